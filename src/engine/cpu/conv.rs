@@ -1,0 +1,132 @@
+//! The convolution kernels: each chooses a method, by shape alone, and hands over to it.
+
+use rayon::prelude::*;
+
+use super::buffers::LINE;
+use super::direct::{Addend, Epilogue, Sweep};
+use super::pack::{Matrices, extent, packed_len};
+use super::strip::{Finish, Packed};
+use super::winograd::{MAX_CHANNELS, Winograd, matrix_pitch};
+use super::{Cpu, Isa, outer};
+use crate::engine::{Activation, Conv, Convolve, InputGradient, Pack, Purpose, WeightGradient};
+
+#[derive(Clone, Copy)]
+enum Method {
+    Direct,
+    /// Winograd with 2 x 2 outputs a tile.
+    Small,
+    /// Winograd with 4 x 4 outputs a tile.
+    Large,
+}
+
+impl Method {
+    /// The batch plays no part, so an image's result does not depend on the images beside it.
+    fn of(conv: &Conv) -> Self {
+        let (window, output) = (conv.window, conv.output());
+        let suits = |channels: usize| channels.is_multiple_of(LINE) && (32..=MAX_CHANNELS).contains(&channels);
+        let plain = window.size == [3, 3] && window.stride == 1 && window.pad[0] == window.pad[1] && window.pad[0] <= 1;
+        if !(plain && suits(conv.input.channels) && suits(conv.filters)) {
+            return Self::Direct;
+        }
+        let products = |side: usize| output.height.div_ceil(side) * output.width.div_ceil(side) * (side + 2).pow(2);
+        if products(4) < products(2) { Self::Large } else { Self::Small }
+    }
+}
+
+/// Evaluates `$tiled` with `$winograd` at the convolution's tile size, or else `$direct`.
+macro_rules! by_method {
+    ($cpu:expr, $conv:expr, |$winograd:ident| $tiled:expr, $direct:expr) => {{
+        let (isa, spares, conv) = ($cpu.isa, &$cpu.spares, $conv);
+        match Method::of(&conv) {
+            Method::Direct => $direct,
+            Method::Small => {
+                let $winograd = Winograd::<4, 2> { isa, spares, conv };
+                $tiled
+            }
+            Method::Large => {
+                let $winograd = Winograd::<6, 4> { isa, spares, conv };
+                $tiled
+            }
+        }
+    }};
+}
+
+pub fn filter_len(isa: Isa, conv: &Conv, purpose: Purpose) -> usize {
+    let (rows, columns) = extent(conv, purpose);
+    match Method::of(conv) {
+        Method::Direct => packed_len(isa.widths(), conv.window.taps() * rows, columns),
+        Method::Small => 16 * matrix_pitch(conv),
+        Method::Large => 36 * matrix_pitch(conv),
+    }
+}
+
+impl Cpu {
+    pub(super) fn pack(&self, kernel: &Pack) {
+        let weights = self.buffers.read(kernel.weights);
+        let scale = kernel.scale.map(|span| self.buffers.read(span));
+        let matrices = Matrices { conv: kernel.conv, purpose: kernel.purpose, weights: &weights, scale: scale.as_deref() };
+        let filter = &mut *self.buffers.write(kernel.filter);
+        by_method!(self, kernel.conv, |winograd| winograd.pack(&matrices, filter), pack_direct(self.isa, &matrices, filter));
+    }
+
+    pub(super) fn convolve(&self, kernel: &Convolve) {
+        let (input, filter) = (self.buffers.read(kernel.input), self.buffers.read(kernel.filter));
+        let [bias, addend] = [kernel.bias, kernel.addend].map(|span| span.map(|span| self.buffers.read(span)));
+        let slopes;
+        let finish = match kernel.activation {
+            Activation::Identity => Finish::Identity,
+            Activation::Relu => Finish::Relu,
+            Activation::Leaky(span) => {
+                slopes = self.buffers.read(span);
+                Finish::Leaky(&slopes)
+            }
+        };
+        let addend = addend.as_deref().map_or(Addend::Nothing, Addend::Values);
+        let epilogue = Epilogue { bias: bias.as_deref(), addend, finish };
+        let output = &mut *self.buffers.write(kernel.output);
+        by_method!(self, kernel.conv, |winograd| winograd.run(kernel.purpose, &input, &filter, epilogue, output), {
+            let packed = Packed { values: &filter, depth: kernel.conv.depth() };
+            Sweep::forward(&kernel.conv).run(self.isa, &input, packed, epilogue, output);
+        });
+    }
+
+    pub(super) fn input_gradient(&self, kernel: &InputGradient) {
+        let (gradient, filter) = (self.buffers.read(kernel.gradient), self.buffers.read(kernel.filter));
+        let addend = if kernel.accumulate { Addend::Output } else { Addend::Nothing };
+        let epilogue = Epilogue { bias: None, addend, finish: Finish::Identity };
+        let output = &mut *self.buffers.write(kernel.output);
+        by_method!(self, kernel.conv, |winograd| winograd.run(Purpose::InputGradient, &gradient, &filter, epilogue, output), {
+            let packed = Packed { values: &filter, depth: kernel.conv.window.taps() * kernel.conv.filters };
+            for sweep in Sweep::backward(&kernel.conv).filter(|sweep| sweep.has_taps() || !kernel.accumulate) {
+                sweep.run(self.isa, &gradient, packed, epilogue, output);
+            }
+        });
+    }
+
+    pub(super) fn weight_gradient(&self, kernel: &WeightGradient) {
+        let (input, gradient) = (self.buffers.read(kernel.input), self.buffers.read(kernel.gradient));
+        let output = &mut *self.buffers.write(kernel.output);
+        by_method!(
+            self,
+            kernel.conv,
+            |winograd| winograd.weight_gradient(&input, &gradient, output),
+            outer::weight_gradient(self.isa, &self.spares, &kernel.conv, &input, &gradient, output)
+        );
+    }
+}
+
+/// Stacks the taps' matrices into one.
+fn pack_direct(isa: Isa, matrices: &Matrices, filter: &mut [f32]) {
+    let (rows, columns) = extent(&matrices.conv, matrices.purpose);
+    let (taps, width) = (matrices.conv.window.taps(), isa.widths().panel);
+    filter.par_chunks_mut(taps * rows * width).enumerate().for_each(|(index, panel)| {
+        isa.run(
+            #[inline(always)]
+            || {
+                for (tap, place) in panel.chunks_exact_mut(panel.len() / taps).enumerate() {
+                    matrices.copy(tap, 0..rows, index * width..columns.min((index + 1) * width), place);
+                }
+            },
+        );
+    });
+}

@@ -1,0 +1,64 @@
+//! The vector instructions in use, chosen when the program starts.
+
+use pulp::{Simd, WithSimd};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Isa {
+    Native(pulp::Arch),
+    /// Plain arithmetic in AVX-512's shape, so that any machine can test the widest tiles.
+    #[cfg(test)]
+    Wide,
+}
+
+impl Default for Isa {
+    fn default() -> Self {
+        Self::Native(pulp::Arch::new())
+    }
+}
+
+/// Vectors across a tile: six rows of them must fit the registers, with room for the operands.
+pub const fn tile_vectors<S: Simd>() -> usize {
+    if S::REGISTER_COUNT >= 32 || S::F32_LANES >= 16 { 4 } else { 2 }
+}
+
+/// How a matrix's columns are cut into panels.
+#[derive(Clone, Copy)]
+pub struct Widths {
+    pub lanes: usize,
+    pub panel: usize,
+}
+
+impl Isa {
+    /// Runs `work` compiled for these instructions. A closure must be `#[inline(always)]` to gain from it.
+    #[inline(always)]
+    pub fn run<Work: WithSimd>(self, work: Work) -> Work::Output {
+        match self {
+            Self::Native(arch) => arch.dispatch(work),
+            #[cfg(test)]
+            Self::Wide => Simd::vectorize(pulp::Scalar512b, work),
+        }
+    }
+
+    pub fn widths(self) -> Widths {
+        struct Ask;
+        impl WithSimd for Ask {
+            type Output = Widths;
+            fn with_simd<S: Simd>(self, _: S) -> Widths {
+                Widths { lanes: S::F32_LANES, panel: S::F32_LANES * tile_vectors::<S>() }
+            }
+        }
+        self.run(Ask)
+    }
+}
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}

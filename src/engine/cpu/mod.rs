@@ -1,0 +1,99 @@
+//! The CPU back end, in f32.
+//!
+//! Every sum runs in an order that the shapes alone decide, so results do not depend on the number of
+//! threads or on the width of the vectors.
+
+mod buffers;
+mod classifier;
+mod conv;
+mod direct;
+mod isa;
+mod norm;
+mod outer;
+mod pack;
+mod pool;
+mod stem;
+mod strip;
+mod transform;
+mod winograd;
+
+use self::buffers::{Buffers, Spares};
+pub use self::isa::Isa;
+use super::{Backend, Conv, Element, Kernel, Preferences, Purpose, Span};
+use crate::error::Result;
+
+/// The values that one task of an element-wise kernel handles.
+const GRAIN: usize = 1 << 15;
+
+#[derive(Default)]
+pub struct Cpu {
+    isa: Isa,
+    buffers: Buffers,
+    spares: Spares,
+}
+
+impl Cpu {
+    pub fn with_isa(isa: Isa) -> Self {
+        Self { isa, ..Self::default() }
+    }
+}
+
+impl Backend for Cpu {
+    fn allocate(&mut self, buffer: usize, element: Element, len: usize) -> Result<()> {
+        self.buffers.allocate(buffer, if element == Element::Byte { len } else { len * size_of::<f32>() })
+    }
+
+    fn write(&mut self, span: Span, values: &[f32]) -> Result<()> {
+        self.buffers.write(span).copy_from_slice(values);
+        Ok(())
+    }
+
+    fn write_bytes(&mut self, span: Span, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        fill(&mut self.buffers.write(span));
+        Ok(())
+    }
+
+    fn read(&mut self, span: Span) -> Result<Vec<f32>> {
+        Ok(self.buffers.read(span).to_vec())
+    }
+
+    fn filter_len(&self, conv: &Conv, purpose: Purpose) -> usize {
+        conv::filter_len(self.isa, conv, purpose)
+    }
+
+    fn preferences(&self) -> Preferences {
+        Preferences { channel_multiple: 1, cached_values: rayon::current_num_threads() << 19 }
+    }
+
+    fn launch(&mut self, kernel: &Kernel) -> Result<()> {
+        match kernel {
+            Kernel::Patches(kernel) => self.patches(kernel),
+            Kernel::Pack(kernel) => self.pack(kernel),
+            Kernel::Convolve(kernel) => self.convolve(kernel),
+            Kernel::InputGradient(kernel) => self.input_gradient(kernel),
+            Kernel::WeightGradient(kernel) => self.weight_gradient(kernel),
+            Kernel::Normalise(kernel) => self.normalise(kernel),
+            Kernel::NormaliseGradient(kernel) => self.normalise_gradient(kernel),
+            Kernel::Fold(kernel) => self.fold(kernel),
+            Kernel::MaxPool(kernel) => self.max_pool(kernel),
+            Kernel::MaxPoolGradient(kernel) => self.max_pool_gradient(kernel),
+            Kernel::Average(kernel) => self.average(kernel),
+            Kernel::AverageGradient(kernel) => self.average_gradient(kernel),
+            Kernel::SumImages(kernel) => self.sum_images(kernel),
+            Kernel::Mix(kernel) => self.mix(kernel),
+            Kernel::Linear(kernel) => self.linear(kernel),
+            Kernel::CrossEntropy(kernel) => self.cross_entropy(kernel),
+            Kernel::LinearGradient(kernel) => self.linear_gradient(kernel),
+            Kernel::Sgd(kernel) => self.sgd(kernel),
+        }
+        Ok(())
+    }
+}
+
+/// `sum += factor * values`, element by element.
+#[inline(always)]
+fn add_scaled(sum: &mut [f32], factor: f32, values: &[f32]) {
+    for (sum, value) in sum.iter_mut().zip(values) {
+        *sum += factor * value;
+    }
+}

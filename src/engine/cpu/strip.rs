@@ -1,0 +1,218 @@
+//! The one matrix product: six rows, read where they lie, times a packed matrix, with a fused epilogue.
+
+use std::ops::Range;
+
+use pulp::{Simd, WithSimd};
+
+use super::buffers::LINE;
+use super::isa::{Isa, prefetch, tile_vectors};
+
+pub const ROWS: usize = 6;
+/// The most products summed in one pass, so that a strip's rows stay in the first-level cache.
+pub const DEPTH_BLOCK: usize = 256;
+/// The most columns in one pass, so that their weights stay in the second-level cache.
+pub const COLUMN_BLOCK: usize = 256;
+
+/// What a row reads in the padding.
+pub static ZEROS: [f32; DEPTH_BLOCK] = [0.0; DEPTH_BLOCK];
+
+/// A matrix as `pack` lays it out: panels of columns, each `[depth][width]`, the last padded to whole vectors.
+#[derive(Clone, Copy)]
+pub struct Packed<'a> {
+    pub values: &'a [f32],
+    pub depth: usize,
+}
+
+/// `len` operands from each row, which meet the packed rows from `first` on.
+#[derive(Clone, Copy)]
+pub struct Segment {
+    pub rows: [*const f32; ROWS],
+    pub first: usize,
+    pub len: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Finish<'a> {
+    Identity,
+    Relu,
+    Leaky(&'a [f32]),
+}
+
+/// `output = finish(rows * packed + bias + addend)` over some columns. Pointers are to column 0.
+///
+/// A row's operands are `STEP` floats apart. A strip short of rows repeats its last.
+pub struct Strip<'a, const STEP: usize> {
+    pub segments: &'a [Segment],
+    /// The rows that the next strip will read, to fetch ahead.
+    pub upcoming: &'a [Segment],
+    pub packed: Packed<'a>,
+    /// Starts at a panel.
+    pub columns: Range<usize>,
+    pub bias: Option<&'a [f32]>,
+    pub addend: Option<[*const f32; ROWS]>,
+    pub finish: Finish<'a>,
+    pub output: [*mut f32; ROWS],
+}
+
+impl<const STEP: usize> Strip<'_, STEP> {
+    /// # Safety
+    /// Each segment's rows must be readable for its length, and each addend and output row over
+    /// `columns`. No other thread may touch those outputs.
+    #[inline(always)]
+    pub unsafe fn run(&self, isa: Isa) {
+        isa.run(Vouched(self));
+    }
+
+    /// # Safety
+    /// As for [`Self::run`]; `width` is more than `VECTORS - 1` vectors, and all of them if `FULL`.
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const VECTORS: usize, const FULL: bool>(&self, simd: S, column: usize, width: usize) {
+        let (lanes, depth) = (S::F32_LANES, self.packed.depth);
+        let panel = &self.packed.values[column * depth..][..depth * VECTORS * lanes];
+        let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
+        for segment in self.segments {
+            let weights = panel[segment.first * VECTORS * lanes..][..segment.len * VECTORS * lanes].as_ptr();
+            let weights = weights.cast::<[S::f32s; VECTORS]>();
+            let rows = segment.rows;
+            macro_rules! step {
+                ($index:expr) => {
+                    // SAFETY: the index is under the segment's length, which bounds its rows and `weights`.
+                    let weights = unsafe { weights.add($index).read_unaligned() };
+                    for row in 0..ROWS {
+                        // SAFETY: as above.
+                        let operand = simd.splat_f32s(unsafe { *rows[row].add($index * STEP) });
+                        for vector in 0..VECTORS {
+                            sums[row][vector] = simd.mul_add_e_f32s(operand, weights[vector], sums[row][vector]);
+                        }
+                    }
+                };
+            }
+            for quad in 0..segment.len / 4 {
+                step!(quad * 4);
+                step!(quad * 4 + 1);
+                step!(quad * 4 + 2);
+                step!(quad * 4 + 3);
+            }
+            for index in segment.len / 4 * 4..segment.len {
+                step!(index);
+            }
+        }
+
+        for vector in 0..VECTORS {
+            let at = column + vector * lanes;
+            let count = if FULL { lanes } else { lanes.min(width - vector * lanes) };
+            let mut values = [sums[0][vector]; ROWS];
+            for row in 0..ROWS {
+                values[row] = sums[row][vector];
+            }
+            if let Some(bias) = self.bias {
+                let bias = load(simd, &bias[at..at + count]);
+                for value in &mut values {
+                    *value = simd.add_f32s(*value, bias);
+                }
+            }
+            // Every addend is read before any store, as it may be the output and rows may repeat.
+            if let Some(addend) = &self.addend {
+                for row in 0..ROWS {
+                    // SAFETY: these columns are within the strip's.
+                    let addend = unsafe { std::slice::from_raw_parts(addend[row].add(at), count) };
+                    values[row] = simd.add_f32s(values[row], load(simd, addend));
+                }
+            }
+            for row in 0..ROWS {
+                let value = self.finish.apply(simd, values[row], at..at + count);
+                // SAFETY: as above, and the caller owns these outputs.
+                store(simd, unsafe { std::slice::from_raw_parts_mut(self.output[row].add(at), count) }, value);
+            }
+        }
+    }
+}
+
+impl Finish<'_> {
+    #[inline(always)]
+    pub fn apply<S: Simd>(&self, simd: S, value: S::f32s, channels: Range<usize>) -> S::f32s {
+        let zero = simd.splat_f32s(0.0);
+        // Zero goes first: x86 then passes a NaN on, and a diverged network cannot look healthy.
+        match self {
+            Self::Identity => value,
+            Self::Relu => simd.max_f32s(zero, value),
+            Self::Leaky(slopes) => {
+                let slopes = load(simd, &slopes[channels]);
+                simd.mul_add_e_f32s(slopes, simd.min_f32s(zero, value), simd.max_f32s(zero, value))
+            }
+        }
+    }
+}
+
+/// Loads up to one vector.
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, values: &[f32]) -> S::f32s {
+    if values.len() == S::F32_LANES {
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(values))
+    } else {
+        simd.partial_load_f32s(values)
+    }
+}
+
+/// Stores up to one vector.
+#[inline(always)]
+pub fn store<S: Simd>(simd: S, place: &mut [f32], vector: S::f32s) {
+    if place.len() == S::F32_LANES {
+        place.copy_from_slice(bytemuck::cast_slice(std::slice::from_ref(&vector)));
+    } else {
+        simd.partial_store_f32s(place, vector);
+    }
+}
+
+/// A strip whose caller has met [`Strip::run`]'s conditions.
+struct Vouched<'a, const STEP: usize>(&'a Strip<'a, STEP>);
+
+impl<const STEP: usize> WithSimd for Vouched<'_, STEP> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let (strip, wide) = (self.0, tile_vectors::<S>() == 4);
+        let panel = S::F32_LANES * tile_vectors::<S>();
+        let panels = strip.columns.len().div_ceil(panel);
+        let ahead = strip.upcoming.first().map_or(0, |segment| segment.len.div_ceil(LINE * panels) * LINE);
+        for index in 0..panels {
+            let column = strip.columns.start + index * panel;
+            let width = panel.min(strip.columns.end - column);
+            // Spread the fetching of the next rows over this strip's tiles.
+            for segment in strip.upcoming {
+                let mut offset = index * ahead;
+                while offset < segment.len.min((index + 1) * ahead) {
+                    segment.rows.iter().for_each(|row| prefetch(row.wrapping_add(offset)));
+                    offset += LINE;
+                }
+            }
+            for offset in (column..column + panel).step_by(LINE) {
+                strip.output.iter().for_each(|row| prefetch(row.wrapping_add(offset)));
+                strip.addend.iter().flatten().for_each(|row| prefetch(row.wrapping_add(offset)));
+            }
+            // SAFETY: vouched for, and each arm's vectors match the width.
+            unsafe {
+                match width.div_ceil(S::F32_LANES) {
+                    4 if wide && width == panel => strip.tile::<S, 4, true>(simd, column, width),
+                    4 if wide => strip.tile::<S, 4, false>(simd, column, width),
+                    3 if wide => strip.tile::<S, 3, false>(simd, column, width),
+                    2 if !wide && width == panel => strip.tile::<S, 2, true>(simd, column, width),
+                    2 => strip.tile::<S, 2, false>(simd, column, width),
+                    _ => strip.tile::<S, 1, false>(simd, column, width),
+                }
+            }
+        }
+    }
+}
+
+/// Cuts `0..len` into runs of at most `block`.
+pub fn blocks(len: usize, block: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    (0..len).step_by(block).map(move |start| start..len.min(start + block))
+}
+
+/// The row that each of a strip's slots stands for, when it starts at `first` and rows stop at `end`.
+#[inline(always)]
+pub fn strip_rows(first: usize, end: usize) -> [usize; ROWS] {
+    std::array::from_fn(|slot| (first + slot).min(end - 1))
+}

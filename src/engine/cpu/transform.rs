@@ -1,0 +1,156 @@
+//! The small matrices of Winograd's minimal filtering, F(m x m, 3 x 3), derived when the crate compiles.
+//!
+//! Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", CVPR 2016.
+
+use pulp::Simd;
+
+/// A tile with `IN` inputs and `OUT` outputs a side.
+pub struct Tile<const IN: usize, const OUT: usize>;
+
+impl<const IN: usize, const OUT: usize> Tile<IN, OUT> {
+    /// Where the polynomials are evaluated, besides infinity. For six inputs, points near one another in
+    /// size round less than the textbook's 1 and 2.
+    const POINTS: [f64; 5] = if IN == 4 { [0.0, 1.0, -1.0, 0.0, 0.0] } else { [0.0, 0.625, -0.625, 1.5, -1.5] };
+
+    /// B transposed. Row `j` holds the coefficients of the polynomial that is zero at every other point.
+    pub const INPUT: [[f32; IN]; IN] = {
+        let mut matrix = [[0.0; IN]; IN];
+        let mut row = 0;
+        while row < IN {
+            let mut coefficients = [0.0; IN];
+            coefficients[0] = 1.0;
+            let mut point = 0;
+            while point < IN - 1 {
+                let mut power = IN;
+                while point != row && power > 0 {
+                    power -= 1;
+                    let lower = if power > 0 { coefficients[power - 1] } else { 0.0 };
+                    coefficients[power] = lower - Self::POINTS[point] * coefficients[power];
+                }
+                point += 1;
+            }
+            let mut power = 0;
+            while power < IN {
+                matrix[row][power] = coefficients[power] as f32;
+                power += 1;
+            }
+            row += 1;
+        }
+        matrix
+    };
+    /// G.
+    pub const FILTER: [[f32; 3]; IN] = Self::powers(true);
+    /// A.
+    pub const GRADIENT: [[f32; OUT]; IN] = Self::powers(false);
+    pub const OUTPUT: [[f32; IN]; OUT] = transpose(Self::GRADIENT);
+    pub const FILTER_GRADIENT: [[f32; IN]; 3] = transpose(Self::FILTER);
+
+    /// Each point's powers, divided by its distances to the other points if `lagrange`.
+    const fn powers<const COUNT: usize>(lagrange: bool) -> [[f32; COUNT]; IN] {
+        let mut matrix = [[0.0; COUNT]; IN];
+        matrix[IN - 1][COUNT - 1] = 1.0;
+        let mut row = 0;
+        while row < IN - 1 {
+            let (mut value, mut other) = (1.0, 0);
+            while lagrange && other < IN - 1 {
+                if other != row {
+                    value /= Self::POINTS[row] - Self::POINTS[other];
+                }
+                other += 1;
+            }
+            let mut power = 0;
+            while power < COUNT {
+                matrix[row][power] = value as f32;
+                value *= Self::POINTS[row];
+                power += 1;
+            }
+            row += 1;
+        }
+        matrix
+    }
+}
+
+const fn transpose<const ROWS: usize, const COLUMNS: usize>(matrix: [[f32; COLUMNS]; ROWS]) -> [[f32; ROWS]; COLUMNS] {
+    let mut result = [[0.0; ROWS]; COLUMNS];
+    let mut index = 0;
+    while index < ROWS * COLUMNS {
+        result[index % COLUMNS][index / COLUMNS] = matrix[index / COLUMNS][index % COLUMNS];
+        index += 1;
+    }
+    result
+}
+
+/// `matrix * values`. Inlined with a constant matrix, the zeros and ones cost nothing.
+#[inline(always)]
+fn apply<S: Simd, const TO: usize, const FROM: usize>(
+    simd: S,
+    matrix: &[[f32; FROM]; TO],
+    values: [S::f32s; FROM],
+) -> [S::f32s; TO] {
+    let mut result = [values[0]; TO];
+    for row in 0..TO {
+        let mut started = false;
+        // From the right, where most rows end in a one.
+        for column in (0..FROM).rev() {
+            let (factor, value) = (matrix[row][column], values[column]);
+            if factor == 0.0 {
+                continue;
+            }
+            result[row] = match (started, factor == 1.0) {
+                (false, true) => value,
+                (false, false) => simd.mul_f32s(simd.splat_f32s(factor), value),
+                (true, true) => simd.add_f32s(result[row], value),
+                (true, false) => simd.mul_add_e_f32s(simd.splat_f32s(factor), value, result[row]),
+            };
+            started = true;
+        }
+    }
+    result
+}
+
+/// `matrix * X * transpose(matrix)` for a vector of channels, with `X` read and the result written by (row, column).
+#[inline(always)]
+pub fn sandwich<S: Simd, const TO: usize, const FROM: usize>(
+    simd: S,
+    matrix: &[[f32; FROM]; TO],
+    read: impl Fn(usize, usize) -> S::f32s,
+    mut write: impl FnMut(usize, usize, S::f32s),
+) {
+    let zero = simd.splat_f32s(0.0);
+    let mut half = [[zero; TO]; FROM];
+    for (row, half) in half.iter_mut().enumerate() {
+        let mut values = [zero; FROM];
+        for (column, value) in values.iter_mut().enumerate() {
+            *value = read(row, column);
+        }
+        *half = apply(simd, matrix, values);
+    }
+    for column in 0..TO {
+        let mut values = [zero; FROM];
+        for (value, half) in values.iter_mut().zip(&half) {
+            *value = half[column];
+        }
+        let result = apply(simd, matrix, values);
+        for (row, &value) in result.iter().enumerate() {
+            write(row, column, value);
+        }
+    }
+}
+
+/// Runs `$body` with `$simd` bound to the instructions of `$isa`. A closure cannot be generic, so the
+/// variables that the body uses are listed with their types.
+macro_rules! with_simd {
+    ($isa:expr, <$($size:ident),*> |$simd:ident: $s:ident, $($name:ident: $type:ty),*| $body:block) => {{
+        struct Work<'a, $(const $size: usize),*> { $($name: $type),* }
+        impl<'a, $(const $size: usize),*> pulp::WithSimd for Work<'a, $($size),*> {
+            type Output = ();
+            #[inline(always)]
+            fn with_simd<$s: pulp::Simd>(self, $simd: $s) {
+                let Self { $($name),* } = self;
+                $body
+            }
+        }
+        $isa.run(Work::<$($size),*> { $($name),* })
+    }};
+}
+pub(super) use with_simd;

@@ -1,0 +1,106 @@
+//! The geometry of NHWC tensors and of the windows that slide over them.
+
+/// One image's worth of a tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Grid {
+    pub height: usize,
+    pub width: usize,
+    pub channels: usize,
+}
+
+impl Grid {
+    pub fn square(side: usize, channels: usize) -> Self {
+        Self { height: side, width: side, channels }
+    }
+
+    pub fn pixels(&self) -> usize {
+        self.height * self.width
+    }
+
+    pub fn values(&self) -> usize {
+        self.pixels() * self.channels
+    }
+}
+
+/// Pairs are (height, width).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    pub size: [usize; 2],
+    pub stride: usize,
+    pub pad: [usize; 2],
+    /// Keep a last window that hangs over the edge, as PyTorch's `ceil_mode` does. Pools only.
+    pub ceil: bool,
+}
+
+impl Window {
+    pub const POINT: Self = Self::valid(1, 1);
+
+    /// A square window without padding.
+    pub const fn valid(size: usize, stride: usize) -> Self {
+        Self { size: [size; 2], stride, pad: [0; 2], ceil: false }
+    }
+
+    /// A square window, padded so that stride 1 keeps the size.
+    pub const fn same(size: usize, stride: usize) -> Self {
+        Self { pad: [size / 2; 2], ..Self::valid(size, stride) }
+    }
+
+    pub fn taps(&self) -> usize {
+        self.size[0] * self.size[1]
+    }
+
+    /// The grid of this window's positions over `input`.
+    pub fn over(&self, input: Grid, channels: usize) -> Grid {
+        let overhang = if self.ceil { self.stride - 1 } else { 0 };
+        let positions = |extent: usize, axis: usize| {
+            (extent + 2 * self.pad[axis] + overhang - self.size[axis]) / self.stride + 1
+        };
+        Grid { height: positions(input.height, 0), width: positions(input.width, 1), channels }
+    }
+
+    /// The input pixel under `tap` at output position (`y`, `x`), or `None` in the padding.
+    #[inline(always)]
+    pub fn source(&self, input: Grid, [y, x]: [usize; 2], tap: [usize; 2]) -> Option<usize> {
+        let row = (y * self.stride + tap[0]).wrapping_sub(self.pad[0]);
+        let column = (x * self.stride + tap[1]).wrapping_sub(self.pad[1]);
+        (row < input.height && column < input.width).then(|| row * input.width + column)
+    }
+
+    /// Every tap's (row, column), in the order that weights store them.
+    pub fn each_tap(&self) -> impl Iterator<Item = [usize; 2]> + use<> {
+        let [height, width] = self.size;
+        (0..height).flat_map(move |y| (0..width).map(move |x| [y, x]))
+    }
+}
+
+/// A convolution. Its weights are laid out `[tap][input channel][filter]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Conv {
+    pub batch: usize,
+    pub input: Grid,
+    pub window: Window,
+    pub filters: usize,
+}
+
+impl Conv {
+    pub fn output(&self) -> Grid {
+        self.window.over(self.input, self.filters)
+    }
+
+    /// The number of products summed into each output value.
+    pub fn depth(&self) -> usize {
+        self.window.taps() * self.input.channels
+    }
+
+    pub fn weights_len(&self) -> usize {
+        self.depth() * self.filters
+    }
+
+    pub fn input_len(&self) -> usize {
+        self.batch * self.input.values()
+    }
+
+    pub fn output_len(&self) -> usize {
+        self.batch * self.output().values()
+    }
+}

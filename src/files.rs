@@ -1,0 +1,103 @@
+//! Reading files within limits, and publishing them whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, InFile, Result};
+
+/// The most bytes in a suite, recipe, policy, key or template.
+pub const SETTINGS_LIMIT: u64 = 1 << 20;
+
+/// Opens a regular file of at most `limit` bytes. A pipe or a device is refused before it can block.
+pub fn open(path: &Path, limit: u64) -> io::Result<(File, u64)> {
+    let facts = fs::metadata(path)?;
+    if !facts.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    if facts.len() > limit {
+        return Err(io::Error::other(format!("larger than the limit of {} MiB", limit >> 20)));
+    }
+    Ok((File::open(path)?, facts.len()))
+}
+
+pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (file, len) = open(path, limit)?;
+    let mut bytes = Vec::with_capacity(len as usize + 1);
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// UTF-8, or UTF-16 if a byte-order mark says so.
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let (file, _) = open(path, limit).in_file(path)?;
+    let mut text = String::new();
+    let mut reader = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    reader.read_to_string(&mut text).map_err(|cause| Error::in_file(path, format!("{cause}; save it as UTF-8")))?;
+    Ok(text)
+}
+
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    toml::from_str(&read_text(path, SETTINGS_LIMIT)?).map_err(|cause| Error::in_file(path, cause.to_string().trim_end()))
+}
+
+/// The folder that relative paths in this file start from.
+pub fn folder_of(path: &Path) -> PathBuf {
+    path.parent().map_or_else(PathBuf::new, Path::to_path_buf)
+}
+
+/// As [`folder_of`], but never the empty path, which cannot be opened.
+pub fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Writes beside `path` and renames, so that a reader or a crash never meets half a file.
+pub fn publish_with(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
+    let attempt = || {
+        fs::create_dir_all(parent(path))?;
+        let draft = tempfile::Builder::new().prefix(".draft-").make_in(parent(path), |path| File::create_new(path))?;
+        let mut writer = BufWriter::new(draft.as_file());
+        write(&mut writer)?;
+        writer.flush()?;
+        drop(writer);
+        draft.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    attempt().map_err(|cause| Error::writing(path, cause))
+}
+
+/// Publishes a file that cannot be made again, so it is on the disk before it takes the name.
+pub fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
+    publish_with(path, |writer| {
+        writer.write_all(bytes)?;
+        writer.flush()?;
+        writer.get_ref().sync_data()
+    })
+}
+
+/// Refuses a stored format that a later release wrote.
+pub fn check_format(found: u32, known: u32) -> std::result::Result<(), String> {
+    if (1..=known).contains(&found) {
+        return Ok(());
+    }
+    Err(format!("it has format {found}, and this release reads up to {known}; upgrade fer-audit"))
+}
+
+/// Parses versioned JSON, reading its `format` first so that a later one is not mistaken for damage.
+pub fn versioned_json<T: DeserializeOwned>(bytes: &[u8], known: u32) -> std::result::Result<T, String> {
+    #[derive(serde::Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    let version: Version = serde_json::from_slice(bytes).map_err(|cause| cause.to_string())?;
+    check_format(version.format, known)?;
+    serde_json::from_slice(bytes).map_err(|cause| cause.to_string())
+}
+
+/// Indented JSON with a final newline.
+pub fn pretty_json(value: &impl serde::Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec_pretty(value).expect("stored types have string keys");
+    bytes.push(b'\n');
+    bytes
+}

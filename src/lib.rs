@@ -1,0 +1,10 @@
+pub mod bench;
+pub mod digest;
+pub mod emotion;
+pub mod engine;
+pub mod error;
+pub mod files;
+pub mod model;
+pub mod random;
+pub mod text;
+pub mod weights;

@@ -1,0 +1,240 @@
+//! A network on a device: its buffers, and a compiled program for each batch size that it has met.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use super::graph::Architecture;
+use super::inference::Folded;
+use super::state::State;
+use super::stem::{ReadyStem, Stem};
+use super::training::Pass;
+use crate::emotion::CLASSES;
+use crate::engine::{Backend, CrossEntropy, Element, Linear, LinearGradient, Machine, Program, Purpose, Sgd, Span};
+use crate::error::Result;
+
+#[derive(Clone, Copy)]
+pub(super) struct Weights {
+    pub parameters: Span,
+    pub statistics: Span,
+}
+
+/// A batch.
+pub enum Input<'a> {
+    /// Grey faces, each with whether to mirror it.
+    Faces(Vec<(&'a [u8], bool)>),
+    /// Rows of features, for a network with no trunk.
+    Features(Vec<f32>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Optimiser {
+    pub momentum: f32,
+    pub weight_decay: f32,
+}
+
+/// The buffers at both ends of a batch, at the largest batch's size.
+struct Ends {
+    faces: Span,
+    features: Span,
+    logits: Span,
+}
+
+struct Learning {
+    optimiser: Optimiser,
+    gradients: Span,
+    momenta: Span,
+    rate: Span,
+    loss: Span,
+    targets: Span,
+    logit_gradient: Span,
+    feature_gradient: Span,
+    stem: Option<ReadyStem>,
+    programs: HashMap<usize, Program>,
+}
+
+pub struct Network<'a> {
+    architecture: &'a Architecture,
+    machine: Machine,
+    weights: Weights,
+    ends: Ends,
+    stem: Option<Stem>,
+    learning: Option<Learning>,
+    folded: Option<Folded>,
+    is_folded: bool,
+    programs: HashMap<usize, Program>,
+}
+
+impl<'a> Network<'a> {
+    /// A network for batches of up to `capacity` images.
+    pub fn new(architecture: &'a Architecture, backend: Box<dyn Backend>, state: &State, capacity: usize) -> Result<Self> {
+        let mut machine = Machine::new(backend);
+        let weights = Weights {
+            parameters: machine.upload(Element::Float, &state.parameters)?,
+            statistics: machine.upload(Element::Float, &state.statistics)?,
+        };
+        let ends = Ends {
+            faces: machine.keep(Element::Byte, capacity * architecture.side * architecture.side)?,
+            features: machine.keep(Element::Float, capacity * architecture.features)?,
+            logits: machine.keep(Element::Float, capacity * CLASSES)?,
+        };
+        let stem = Stem::new(architecture, &mut machine)?;
+        Ok(Self { architecture, machine, weights, ends, stem, learning: None, folded: None, is_folded: false, programs: HashMap::new() })
+    }
+
+    pub fn state(&mut self) -> Result<State> {
+        let backend = &mut self.machine.backend;
+        Ok(State { parameters: backend.read(self.weights.parameters)?, statistics: backend.read(self.weights.statistics)? })
+    }
+
+    /// Makes room for training, from the given momenta or from rest.
+    pub fn start_learning(&mut self, optimiser: Optimiser, momenta: Option<&[f32]>) -> Result<()> {
+        let stem = self.stem.as_ref().map(|stem| stem.room(&mut self.machine, Purpose::Training)).transpose()?;
+        let mut floats = |len| self.machine.keep(Element::Float, len);
+        let learning = Learning {
+            optimiser,
+            gradients: floats(self.weights.parameters.len)?,
+            momenta: floats(self.weights.parameters.len)?,
+            rate: floats(1)?,
+            loss: floats(1)?,
+            targets: floats(self.ends.logits.len)?,
+            logit_gradient: floats(self.ends.logits.len)?,
+            feature_gradient: floats(self.ends.features.len)?,
+            stem,
+            programs: HashMap::new(),
+        };
+        momenta.map_or(Ok(()), |momenta| self.machine.backend.write(learning.momenta, momenta))?;
+        self.learning = Some(learning);
+        Ok(())
+    }
+
+    fn learning(&self) -> &Learning {
+        self.learning.as_ref().expect("training starts with `start_learning`")
+    }
+
+    pub fn set_rate(&mut self, rate: f32) -> Result<()> {
+        let span = self.learning().rate;
+        self.machine.backend.write(span, &[rate])
+    }
+
+    pub fn momenta(&mut self) -> Result<Vec<f32>> {
+        let span = self.learning().momenta;
+        self.machine.backend.read(span)
+    }
+
+    /// The last step's gradient of every parameter.
+    pub fn gradients(&mut self) -> Result<Vec<f32>> {
+        let span = self.learning().gradients;
+        self.machine.backend.read(span)
+    }
+
+    /// The sum of the steps' losses since the last call. This waits for the device.
+    pub fn take_loss(&mut self) -> Result<f32> {
+        let span = self.learning().loss;
+        let loss = self.machine.backend.read(span)?[0];
+        self.machine.backend.write(span, &[0.0])?;
+        Ok(loss)
+    }
+
+    /// One update. Each image has a row of `targets`, which sums to its weight in the loss.
+    pub fn step(&mut self, input: &Input, targets: &[f32]) -> Result<()> {
+        let batch = self.feed(input)?;
+        if !self.learning().programs.contains_key(&batch) {
+            self.compile_step(batch);
+        }
+        let learning = self.learning.as_ref().expect("checked above");
+        self.machine.backend.write(learning.targets.first(targets.len()), targets)?;
+        self.is_folded = false;
+        self.machine.run(&learning.programs[&batch])
+    }
+
+    fn compile_step(&mut self, batch: usize) {
+        let learning = self.learning.as_mut().expect("training starts with `start_learning`");
+        let (architecture, mut program) = (self.architecture, Program::default());
+        let (faces, head) = self.ends.for_batch(architecture, self.weights, batch);
+        let Linear { classes, features, weights, logits } = head;
+        let mut pass = self.stem.as_ref().zip(learning.stem).map(|stem| Pass::new(architecture, &mut self.machine, self.weights, stem, batch));
+        if let Some(pass) = &mut pass {
+            pass.forward(&mut program, faces, features);
+        }
+        let (targets, gradient) = (learning.targets.first(logits.len), learning.logit_gradient.first(logits.len));
+        let feature_gradient = pass.is_some().then(|| learning.feature_gradient.first(features.len));
+        let weight_gradient = learning.gradients.at(&architecture.head());
+        program.push("head", head);
+        program.push("head", CrossEntropy { classes, logits, targets, loss: learning.loss, gradient });
+        program.push("head", LinearGradient { classes, features, weights, gradient, weight_gradient, feature_gradient });
+        if let Some((pass, feature_gradient)) = pass.zip(feature_gradient) {
+            pass.backward(&mut program, feature_gradient, learning.gradients);
+        }
+        let Optimiser { momentum, weight_decay } = learning.optimiser;
+        let Learning { gradients, momenta, rate, .. } = *learning;
+        program.push("update", Sgd { parameters: self.weights.parameters, gradients, momenta, rate, momentum, weight_decay });
+        learning.programs.insert(batch, program);
+    }
+
+    /// Each image's scores for the classes, in evaluation mode.
+    pub fn logits(&mut self, input: &Input) -> Result<Vec<f32>> {
+        let logits = self.infer(input)?.logits;
+        self.machine.backend.read(logits)
+    }
+
+    /// Each image's pooled features, in evaluation mode.
+    pub fn features(&mut self, input: &Input) -> Result<Vec<f32>> {
+        let features = self.infer(input)?.features;
+        self.machine.backend.read(features)
+    }
+
+    fn infer(&mut self, input: &Input) -> Result<Linear> {
+        let batch = self.feed(input)?;
+        if let Some(stem) = self.stem.as_ref().filter(|_| !self.is_folded) {
+            let folded = match &mut self.folded {
+                Some(folded) => folded,
+                empty => empty.insert(Folded::new(self.architecture, &mut self.machine, self.weights, stem)?),
+            };
+            self.machine.run(&folded.refresh)?;
+            self.is_folded = true;
+        }
+        let (faces, head) = self.ends.for_batch(self.architecture, self.weights, batch);
+        if let Entry::Vacant(place) = self.programs.entry(batch) {
+            let trunk = self.folded.as_ref().zip(self.stem.as_ref());
+            let trunk = trunk.map(|(folded, stem)| folded.compile(self.architecture, &mut self.machine, stem, faces, head.features));
+            place.insert(trunk.unwrap_or_default()).push("head", head.clone());
+        }
+        self.machine.run(&self.programs[&batch])?;
+        Ok(head)
+    }
+
+    /// Copies a batch to the device, and returns its size.
+    fn feed(&mut self, input: &Input) -> Result<usize> {
+        let side = self.architecture.side;
+        match input {
+            Input::Features(rows) => {
+                self.machine.backend.write(self.ends.features.first(rows.len()), rows)?;
+                Ok(rows.len() / self.architecture.features)
+            }
+            Input::Faces(faces) => {
+                self.machine.backend.write_bytes(self.ends.faces.first(faces.len() * side * side), &mut |bytes| {
+                    for (place, &(face, mirror)) in bytes.chunks_exact_mut(side * side).zip(faces) {
+                        place.copy_from_slice(face);
+                        if mirror {
+                            place.chunks_exact_mut(side).for_each(<[u8]>::reverse);
+                        }
+                    }
+                })?;
+                Ok(faces.len())
+            }
+        }
+    }
+}
+
+impl Ends {
+    /// The faces of a batch, and the classifier over its features.
+    fn for_batch(&self, architecture: &Architecture, weights: Weights, batch: usize) -> (Span, Linear) {
+        let head = Linear {
+            classes: CLASSES,
+            features: self.features.first(batch * architecture.features),
+            weights: weights.parameters.at(&architecture.head()),
+            logits: self.logits.first(batch * CLASSES),
+        };
+        (self.faces.first(batch * architecture.side * architecture.side), head)
+    }
+}
