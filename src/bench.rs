@@ -40,7 +40,9 @@ impl Bench<'_> {
     pub fn profile(&self) -> Result<Vec<Timing>> {
         let (timings, received) = mpsc::channel();
         let mut steps: Vec<Vec<Timing>> = Vec::new();
-        self.measure(Box::new(Profiled { inner: self.device.open()?, timings }), || steps.push(received.try_iter().collect()))?;
+        self.measure(Box::new(Profiled { inner: self.device.open()?, timings }), || {
+            steps.push(received.try_iter().collect())
+        })?;
         let mut best = steps.pop().unwrap_or_default();
         for step in steps.iter().skip(1) {
             best.iter_mut().zip(step).for_each(|(best, timing)| best.time = best.time.min(timing.time));
@@ -67,11 +69,17 @@ impl Bench<'_> {
             while steps == 0 || (round > 0 && start.elapsed() < self.round) {
                 let input = match face {
                     0 => Input::Features(rows.clone()),
-                    _ => Input::Faces((0..batch).map(|_| (&faces[random.random_range(0..pool) * face..][..face], random.random())).collect()),
+                    _ => Input::Faces(
+                        (0..batch)
+                            .map(|_| (&faces[random.random_range(0..pool) * face..][..face], random.random()))
+                            .collect(),
+                    ),
                 };
                 if self.work == Work::Train {
                     let mut targets = vec![0.0; batch * CLASSES];
-                    targets.chunks_mut(CLASSES).for_each(|row| row[random.random_range(0..CLASSES)] = 1.0 / batch as f32);
+                    targets
+                        .chunks_mut(CLASSES)
+                        .for_each(|row| row[random.random_range(0..CLASSES)] = 1.0 / batch as f32);
                     network.step(&input, &targets)?;
                 } else {
                     network.logits(&input)?;

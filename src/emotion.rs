@@ -47,7 +47,9 @@ impl Emotion {
     /// Reads any common spelling, in any letter case.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        Self::ALL.into_iter().find(|emotion| emotion.spellings().iter().any(|spelling| spelling.eq_ignore_ascii_case(text)))
+        Self::ALL
+            .into_iter()
+            .find(|emotion| emotion.spellings().iter().any(|spelling| spelling.eq_ignore_ascii_case(text)))
     }
 }
 

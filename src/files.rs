@@ -40,7 +40,8 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
 }
 
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    toml::from_str(&read_text(path, SETTINGS_LIMIT)?).map_err(|cause| Error::in_file(path, cause.to_string().trim_end()))
+    toml::from_str(&read_text(path, SETTINGS_LIMIT)?)
+        .map_err(|cause| Error::in_file(path, cause.to_string().trim_end()))
 }
 
 /// The folder that relative paths in this file start from.
@@ -100,4 +101,17 @@ pub fn pretty_json(value: &impl serde::Serialize) -> Vec<u8> {
     let mut bytes = serde_json::to_vec_pretty(value).expect("stored types have string keys");
     bytes.push(b'\n');
     bytes
+}
+
+/// Makes a folder that git ignores and other users cannot enter.
+pub fn secret_folder(path: &Path) -> Result<PathBuf> {
+    let ignore = path.join(".gitignore");
+    if !ignore.exists() {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(path).map_err(|cause| Error::writing(path, cause))?;
+        publish(&ignore, b"*\n")?;
+    }
+    Ok(path.to_owned())
 }

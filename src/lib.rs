@@ -1,10 +1,49 @@
+//! Repeatable, signed cross-corpus audits of facial expression recognition models.
+//!
+//! One half produces evidence and the other judges it. They share only plain data, and never import each
+//! other; `docs/architecture.md` has the map. The command line is the stable interface, and this library is not.
+
+#![deny(unsafe_code)]
+
+// Wiring.
+pub mod audit;
+pub mod cli;
+pub mod demo;
+
+// Judging.
+pub mod analysis;
+pub mod attest;
+pub mod baseline;
+pub mod policy;
+pub mod report;
+
+// Producing.
 pub mod bench;
+pub mod candidate;
+pub mod doctor;
+pub mod engine;
+pub mod face;
+pub mod model;
+pub mod prepare;
+pub mod run;
+pub mod train;
+pub mod weights;
+
+// Shared.
+pub mod corpus;
 pub mod digest;
 pub mod emotion;
-pub mod engine;
 pub mod error;
+pub mod evidence;
 pub mod files;
-pub mod model;
+pub mod lanes;
+pub mod leakage;
+pub mod picture;
+pub mod progress;
+pub mod protocol;
 pub mod random;
+pub mod store;
+pub mod suite;
+pub mod table;
 pub mod text;
-pub mod weights;
+pub mod workspace;

@@ -47,3 +47,13 @@ pub fn note(message: impl Display) {
 pub fn print(message: impl Display) {
     let _ = writeln!(std::io::stdout(), "{}", harmless(&message.to_string()));
 }
+
+/// A name that is safe for a file or a corpus.
+pub fn slug(name: &str) -> String {
+    let words = name.split(|character: char| !character.is_alphanumeric() && !"._".contains(character));
+    let joined: String = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").chars().take(40).collect();
+    Some(joined.trim_matches(|character: char| !character.is_alphanumeric()))
+        .filter(|slug| !slug.is_empty())
+        .unwrap_or("unnamed")
+        .to_owned()
+}

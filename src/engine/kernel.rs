@@ -26,8 +26,24 @@ macro_rules! kernels {
 }
 
 kernels!(
-    Patches, Pack, Convolve, InputGradient, WeightGradient, Normalise, NormaliseGradient, Fold, MaxPool,
-    MaxPoolGradient, Average, AverageGradient, SumImages, Mix, Linear, CrossEntropy, LinearGradient, Sgd
+    Patches,
+    Pack,
+    Convolve,
+    InputGradient,
+    WeightGradient,
+    Normalise,
+    NormaliseGradient,
+    Fold,
+    MaxPool,
+    MaxPoolGradient,
+    Average,
+    AverageGradient,
+    SumImages,
+    Mix,
+    Linear,
+    CrossEntropy,
+    LinearGradient,
+    Sgd
 );
 
 /// Unrolls grey faces (bytes) into one row of `depth` values for each position of the window. Taps in the
@@ -47,6 +63,8 @@ pub enum Purpose {
     /// The forward pass of training, whose rounding errors batch norm and ReLU magnify.
     Training,
     Inference,
+    /// Inference with one filter for inputs of any height and width.
+    AnySize,
     InputGradient,
 }
 

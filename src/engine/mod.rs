@@ -6,6 +6,8 @@
 #![expect(unsafe_code, reason = "the matrix kernels work through raw pointers")]
 
 pub mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod device;
 mod kernel;
 mod memory;
@@ -14,7 +16,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-pub use device::Device;
+pub use device::{Device, DeviceChoice};
 pub use kernel::*;
 pub use memory::{Element, Machine, Span};
 pub use shape::{Conv, Grid, Window};

@@ -56,7 +56,11 @@ impl Backend for Profiled {
             self.launch(&step.kernel)?;
             self.wait()?;
             // Whoever asked for timings may have stopped listening.
-            let _ = self.timings.send(Timing { layer: step.layer.clone(), kernel: step.kernel.name(), time: start.elapsed() });
+            let _ = self.timings.send(Timing {
+                layer: step.layer.clone(),
+                kernel: step.kernel.name(),
+                time: start.elapsed(),
+            });
         }
         Ok(())
     }

@@ -52,9 +52,8 @@ impl Window {
     /// The grid of this window's positions over `input`.
     pub fn over(&self, input: Grid, channels: usize) -> Grid {
         let overhang = if self.ceil { self.stride - 1 } else { 0 };
-        let positions = |extent: usize, axis: usize| {
-            (extent + 2 * self.pad[axis] + overhang - self.size[axis]) / self.stride + 1
-        };
+        let positions =
+            |extent: usize, axis: usize| (extent + 2 * self.pad[axis] + overhang - self.size[axis]) / self.stride + 1;
         Grid { height: positions(input.height, 0), width: positions(input.width, 1), channels }
     }
 

@@ -75,14 +75,25 @@ fn assert_close(found: &[f32], wanted: &[f32], tolerance: f32) {
 
 /// Checks `analytic` against central differences of `sum(upstream * forward(point))`, at spread-out coordinates.
 #[track_caller]
-fn check_gradient(point: &[f32], upstream: &[f32], analytic: &[f32], step: f32, mut forward: impl FnMut(&[f32]) -> Vec<f32>) {
+fn check_gradient(
+    point: &[f32],
+    upstream: &[f32],
+    analytic: &[f32],
+    step: f32,
+    mut forward: impl FnMut(&[f32]) -> Vec<f32>,
+) {
     let coordinates: Vec<_> = (0..24).map(|index| index * (point.len() - 1) / 23).collect();
     let mut loss = |index: usize, change: f32| {
         let mut moved = point.to_vec();
         moved[index] += change;
-        forward(&moved).iter().zip(upstream).map(|(&output, &weight)| f64::from(output) * f64::from(weight)).sum::<f64>()
+        forward(&moved)
+            .iter()
+            .zip(upstream)
+            .map(|(&output, &weight)| f64::from(output) * f64::from(weight))
+            .sum::<f64>()
     };
-    let numeric: Vec<_> = coordinates.iter().map(|&index| (loss(index, step) - loss(index, -step)) as f32 / (2.0 * step)).collect();
+    let numeric: Vec<_> =
+        coordinates.iter().map(|&index| (loss(index, step) - loss(index, -step)) as f32 / (2.0 * step)).collect();
     assert_close(&coordinates.iter().map(|&index| analytic[index]).collect::<Vec<_>>(), &numeric, 5e-3);
 }
 
@@ -95,7 +106,8 @@ fn naive_conv(conv: Conv, input: &[f32], weights: &[f32]) -> Vec<f32> {
             let row = (y * window.stride + tap / window.size[1]) as isize - window.pad[0] as isize;
             let column = (x * window.stride + tap % window.size[1]) as isize - window.pad[1] as isize;
             if (0..conv.input.height as isize).contains(&row) && (0..conv.input.width as isize).contains(&column) {
-                let start = ((image * conv.input.height + row as usize) * conv.input.width + column as usize) * channels;
+                let start =
+                    ((image * conv.input.height + row as usize) * conv.input.width + column as usize) * channels;
                 for channel in 0..channels {
                     for (sum, &weight) in sums.iter_mut().zip(&weights[(tap * channels + channel) * conv.filters..]) {
                         *sum += f64::from(input[start + channel]) * f64::from(weight);
@@ -120,10 +132,13 @@ fn any_conv() -> impl Strategy<Value = Conv> {
         Window { size: [3, 1], pad: [1, 0], ..Window::POINT },
     ]);
     let channels = || prop::sample::select(vec![3, 10, 32, 48, 64, 80, 272]);
-    (window, 1..4_usize, 0..11_usize, 0..11_usize, channels(), channels()).prop_map(|(window, batch, height, width, channels, filters)| {
-        let [height, width] = [(height, 0), (width, 1)].map(|(extra, axis)| window.size[axis] - 2 * window.pad[axis] + extra);
-        Conv { batch, input: Grid { height, width, channels }, window, filters }
-    })
+    (window, 1..4_usize, 0..11_usize, 0..11_usize, channels(), channels()).prop_map(
+        |(window, batch, height, width, channels, filters)| {
+            let [height, width] =
+                [(height, 0), (width, 1)].map(|(extra, axis)| window.size[axis] - 2 * window.pad[axis] + extra);
+            Conv { batch, input: Grid { height, width, channels }, window, filters }
+        },
+    )
 }
 
 proptest! {
@@ -166,7 +181,9 @@ proptest! {
 
 #[test]
 fn neither_threads_nor_vector_width_change_a_bit() {
-    for (window, channels, filters) in [(Window::same(3, 1), 80, 272), (Window::same(3, 2), 48, 100), (Window::POINT, 300, 40), (Window::POINT, 8, 10)] {
+    for (window, channels, filters) in
+        [(Window::same(3, 1), 80, 272), (Window::same(3, 2), 48, 100), (Window::POINT, 300, 40), (Window::POINT, 8, 10)]
+    {
         let conv = Conv { batch: 7, input: Grid::square(19, channels), window, filters };
         let (input, weights) = (noise("input", conv.input_len()), noise("weights", conv.weights_len()));
         let upstream = noise("upstream", conv.output_len());
@@ -186,7 +203,12 @@ fn neither_threads_nor_vector_width_change_a_bit() {
 
 const CHANNELS: usize = 5;
 
-fn normalise(rig: &mut Rig, [input, affine]: [&[f32]; 2], shortcut: Option<&[f32]>, relu: bool) -> (Normalise, Vec<f32>) {
+fn normalise(
+    rig: &mut Rig,
+    [input, affine]: [&[f32]; 2],
+    shortcut: Option<&[f32]>,
+    relu: bool,
+) -> (Normalise, Vec<f32>) {
     let kernel = Normalise {
         input: rig.put(input),
         affine: rig.put(affine),
@@ -203,7 +225,8 @@ fn normalise(rig: &mut Rig, [input, affine]: [&[f32]; 2], shortcut: Option<&[f32
 #[test]
 fn batch_norm_keeps_its_precision_under_a_large_mean() {
     let rows = 3000;
-    let input: Vec<f32> = (0..rows * CHANNELS).map(|index| if (index / CHANNELS).is_multiple_of(2) { 1001.0 } else { 999.0 }).collect();
+    let input: Vec<f32> =
+        (0..rows * CHANNELS).map(|index| if (index / CHANNELS).is_multiple_of(2) { 1001.0 } else { 999.0 }).collect();
     let mut rig = Rig::new();
     let (kernel, output) = normalise(&mut rig, [&input, &[[2.0; CHANNELS], [0.5; CHANNELS]].concat()], None, false);
     assert_close(&output[..2 * CHANNELS], &[[2.5; CHANNELS], [-1.5; CHANNELS]].concat(), 1e-5);
@@ -225,9 +248,17 @@ fn batch_norms_gradients_are_numerically_right() {
             (true, Some(_)) => Gate::Output(forward.output),
         };
         let (gradient, affine_gradient) = (rig.put(&upstream), rig.room(affine.len()));
-        let kernel = NormaliseGradient { input: forward.input, gradient, gate, affine: forward.affine, saved: forward.saved, affine_gradient };
+        let kernel = NormaliseGradient {
+            input: forward.input,
+            gradient,
+            gate,
+            affine: forward.affine,
+            saved: forward.saved,
+            affine_gradient,
+        };
         let of_input = rig.run(kernel, forward.input);
-        let run = |operands: [&[f32]; 2], shortcut: Option<&[f32]>| normalise(&mut Rig::new(), operands, shortcut, relu).1;
+        let run =
+            |operands: [&[f32]; 2], shortcut: Option<&[f32]>| normalise(&mut Rig::new(), operands, shortcut, relu).1;
         check_gradient(&input, &upstream, &of_input, 1e-3, |input| run([input, &affine], shortcut));
         check_gradient(&affine, &upstream, &rig.get(affine_gradient), 1e-3, |affine| run([&input, affine], shortcut));
         if shortcut.is_some() {
@@ -241,7 +272,9 @@ fn the_pools_gradients_are_numerically_right() {
     let grid = Grid { height: 7, width: 6, channels: 3 };
     // Distinct values, so that a small step never changes a winner.
     let input: Vec<f32> = (0..2 * grid.values()).map(|index| (index * 101 % 257) as f32 / 16.0 - 12.0).collect();
-    for window in [Window::same(3, 2), Window { ceil: true, ..Window::valid(3, 2) }, Window { ceil: true, ..Window::valid(2, 2) }] {
+    for window in
+        [Window::same(3, 2), Window { ceil: true, ..Window::valid(3, 2) }, Window { ceil: true, ..Window::valid(2, 2) }]
+    {
         let len = 2 * window.over(grid, 3).values();
         let pool = |rig: &mut Rig, input: &[f32]| {
             let (input, winners, output) = (rig.put(input), rig.0.keep(Element::Byte, len).unwrap(), rig.room(len));
@@ -270,10 +303,18 @@ fn the_classifiers_gradients_are_numerically_right() {
     let run = |features: &[f32], weights: &[f32]| {
         let mut rig = Rig::new();
         let [features, weights, targets, loss] = [features, weights, &targets, &[0.0]].map(|values| rig.put(values));
-        let [logits, gradient, of_features, of_weights] = [targets, targets, features, weights].map(|like| rig.room(like.len));
+        let [logits, gradient, of_features, of_weights] =
+            [targets, targets, features, weights].map(|like| rig.room(like.len));
         rig.run(Linear { classes, features, weights, logits }, logits);
         let loss = rig.run(CrossEntropy { classes, logits, targets, loss, gradient }, loss);
-        let kernel = LinearGradient { classes, features, weights, gradient, weight_gradient: of_weights, feature_gradient: Some(of_features) };
+        let kernel = LinearGradient {
+            classes,
+            features,
+            weights,
+            gradient,
+            weight_gradient: of_weights,
+            feature_gradient: Some(of_features),
+        };
         (loss, rig.run(kernel, of_features), rig.get(of_weights))
     };
     let (_, of_features, of_weights) = run(&features, &weights);

@@ -131,7 +131,8 @@ impl Architecture {
             Some(input) => (self.layers[input].output, Role::Filter),
             None => (Grid::square(self.side, 3), Role::StemFilter),
         };
-        let weights = self.tensor(format!("{conv}.weight"), vec![filters, grid.channels, window.size[0], window.size[1]], role);
+        let weights =
+            self.tensor(format!("{conv}.weight"), vec![filters, grid.channels, window.size[0], window.size[1]], role);
         let mut pair = |parts: [(&str, Role); 2]| {
             let [first, second] = parts.map(|(part, role)| self.tensor(format!("{norm}.{part}"), vec![filters], role));
             first.start..second.end

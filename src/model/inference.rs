@@ -52,14 +52,23 @@ impl Folded {
         Ok(Self { refresh, units })
     }
 
-    pub fn compile(&self, architecture: &Architecture, machine: &mut Machine, stem: &Stem, faces: Span, features: Span) -> Program {
+    pub fn compile(
+        &self,
+        architecture: &Architecture,
+        machine: &mut Machine,
+        stem: &Stem,
+        faces: Span,
+        features: Span,
+    ) -> Program {
         let (layers, face) = (&architecture.layers, architecture.side * architecture.side);
         let (batch, readers) = (faces.len / face, architecture.last_readers());
         let widest = layers.iter().map(|layer| layer.output.values()).max().unwrap_or(1);
         let few = (machine.backend.preferences().cached_values / widest).clamp(1, batch);
         // The early, wide layers end where nothing but one value is still needed.
         let is_waist = |index: usize| readers[..index].iter().all(|&reader| reader <= index);
-        let waist = (0..layers.len()).rfind(|&index| is_waist(index) && few * layers[index].output.pixels() >= LEAST_PIXELS).unwrap_or(0);
+        let waist = (0..layers.len())
+            .rfind(|&index| is_waist(index) && few * layers[index].output.pixels() >= LEAST_PIXELS)
+            .unwrap_or(0);
 
         let mut run = Run { folded: self, architecture, machine, stem, readers, program: Program::default() };
         let (image, last) = (layers[waist].output.values(), layers.len() - 1);
@@ -96,14 +105,21 @@ impl Run<'_> {
         let mut values = vec![source; range.start];
         for index in range.clone() {
             let layer = &layers[index];
-            let output = if index + 1 == range.end { result } else { self.machine.borrow(Element::Value, batch * layer.output.values()) };
+            let output = if index + 1 == range.end {
+                result
+            } else {
+                self.machine.borrow(Element::Value, batch * layer.output.values())
+            };
             match (&layer.operation, self.folded.units[index]) {
                 (Operation::Unit(unit), Some((filter, bias))) => {
                     let plain = match (filter, unit.input) {
                         (Filter::Plain(filter), Some(input)) => {
                             let conv = self.architecture.conv(layer, input, unit.window, batch);
                             let addend = unit.shortcut.map(|value| values[value]);
-                            Convolve { addend, ..Convolve::plain(conv, Purpose::Inference, values[input], filter, output) }
+                            Convolve {
+                                addend,
+                                ..Convolve::plain(conv, Purpose::Inference, values[input], filter, output)
+                            }
                         }
                         (Filter::Stem(ready), _) => {
                             let convolve = self.stem.forward(self.machine, &mut self.program, source, ready, output);
@@ -117,7 +133,8 @@ impl Run<'_> {
                 }
                 (&Operation::MaxPool { input, window }, _) => {
                     let grid = layers[input].output;
-                    self.program.push(&layer.name, MaxPool { grid, window, input: values[input], winners: None, output });
+                    self.program
+                        .push(&layer.name, MaxPool { grid, window, input: values[input], winners: None, output });
                 }
                 (Operation::Unit(_), None) => unreachable!("every unit is folded"),
             }

@@ -66,7 +66,12 @@ pub struct Network<'a> {
 
 impl<'a> Network<'a> {
     /// A network for batches of up to `capacity` images.
-    pub fn new(architecture: &'a Architecture, backend: Box<dyn Backend>, state: &State, capacity: usize) -> Result<Self> {
+    pub fn new(
+        architecture: &'a Architecture,
+        backend: Box<dyn Backend>,
+        state: &State,
+        capacity: usize,
+    ) -> Result<Self> {
         let mut machine = Machine::new(backend);
         let weights = Weights {
             parameters: machine.upload(Element::Float, &state.parameters)?,
@@ -78,12 +83,25 @@ impl<'a> Network<'a> {
             logits: machine.keep(Element::Float, capacity * CLASSES)?,
         };
         let stem = Stem::new(architecture, &mut machine)?;
-        Ok(Self { architecture, machine, weights, ends, stem, learning: None, folded: None, is_folded: false, programs: HashMap::new() })
+        Ok(Self {
+            architecture,
+            machine,
+            weights,
+            ends,
+            stem,
+            learning: None,
+            folded: None,
+            is_folded: false,
+            programs: HashMap::new(),
+        })
     }
 
     pub fn state(&mut self) -> Result<State> {
         let backend = &mut self.machine.backend;
-        Ok(State { parameters: backend.read(self.weights.parameters)?, statistics: backend.read(self.weights.statistics)? })
+        Ok(State {
+            parameters: backend.read(self.weights.parameters)?,
+            statistics: backend.read(self.weights.statistics)?,
+        })
     }
 
     /// Makes room for training, from the given momenta or from rest.
@@ -152,7 +170,11 @@ impl<'a> Network<'a> {
         let (architecture, mut program) = (self.architecture, Program::default());
         let (faces, head) = self.ends.for_batch(architecture, self.weights, batch);
         let Linear { classes, features, weights, logits } = head;
-        let mut pass = self.stem.as_ref().zip(learning.stem).map(|stem| Pass::new(architecture, &mut self.machine, self.weights, stem, batch));
+        let mut pass = self
+            .stem
+            .as_ref()
+            .zip(learning.stem)
+            .map(|stem| Pass::new(architecture, &mut self.machine, self.weights, stem, batch));
         if let Some(pass) = &mut pass {
             pass.forward(&mut program, faces, features);
         }
@@ -161,13 +183,17 @@ impl<'a> Network<'a> {
         let weight_gradient = learning.gradients.at(&architecture.head());
         program.push("head", head);
         program.push("head", CrossEntropy { classes, logits, targets, loss: learning.loss, gradient });
-        program.push("head", LinearGradient { classes, features, weights, gradient, weight_gradient, feature_gradient });
+        program
+            .push("head", LinearGradient { classes, features, weights, gradient, weight_gradient, feature_gradient });
         if let Some((pass, feature_gradient)) = pass.zip(feature_gradient) {
             pass.backward(&mut program, feature_gradient, learning.gradients);
         }
         let Optimiser { momentum, weight_decay } = learning.optimiser;
         let Learning { gradients, momenta, rate, .. } = *learning;
-        program.push("update", Sgd { parameters: self.weights.parameters, gradients, momenta, rate, momentum, weight_decay });
+        program.push(
+            "update",
+            Sgd { parameters: self.weights.parameters, gradients, momenta, rate, momentum, weight_decay },
+        );
         learning.programs.insert(batch, program);
     }
 
@@ -196,7 +222,8 @@ impl<'a> Network<'a> {
         let (faces, head) = self.ends.for_batch(self.architecture, self.weights, batch);
         if let Entry::Vacant(place) = self.programs.entry(batch) {
             let trunk = self.folded.as_ref().zip(self.stem.as_ref());
-            let trunk = trunk.map(|(folded, stem)| folded.compile(self.architecture, &mut self.machine, stem, faces, head.features));
+            let trunk = trunk
+                .map(|(folded, stem)| folded.compile(self.architecture, &mut self.machine, stem, faces, head.features));
             place.insert(trunk.unwrap_or_default()).push("head", head.clone());
         }
         self.machine.run(&self.programs[&batch])?;

@@ -71,7 +71,9 @@ impl State {
                     misshapen.push(format!("{} is {:?} and not {:?}", wanted.name, found.dims(), wanted.shape));
                 }
                 Some(found) => {
-                    let values = found.to_dtype(DType::F32).and_then(|found| found.permute(wanted.axes())?.flatten_all()?.to_vec1::<f32>());
+                    let values = found
+                        .to_dtype(DType::F32)
+                        .and_then(|found| found.permute(wanted.axes())?.flatten_all()?.to_vec1::<f32>());
                     let values = values.map_err(|cause| format!("{}: {cause}", wanted.name))?;
                     if !values.iter().all(|value| value.is_finite()) {
                         broken.push(wanted.name.clone());
@@ -86,11 +88,14 @@ impl State {
                 && !architecture.tensors.iter().any(|tensor| tensor.name == **name)
         };
         let surplus = tensors.keys().filter(unused).cloned().collect();
-        let faults = [("of the wrong shape", misshapen), ("missing", missing), ("surplus", surplus), ("not finite", broken)];
+        let faults =
+            [("of the wrong shape", misshapen), ("missing", missing), ("surplus", surplus), ("not finite", broken)];
         let faults: Vec<_> = faults
             .iter()
             .filter(|(_, names)| !names.is_empty())
-            .map(|(fault, names)| format!("{} {fault} ({})", crate::text::count(names.len(), "tensor"), crate::text::some(names, 3)))
+            .map(|(fault, names)| {
+                format!("{} {fault} ({})", crate::text::count(names.len(), "tensor"), crate::text::some(names, 3))
+            })
             .collect();
         if faults.is_empty() { Ok(state) } else { Err(faults.join("; ")) }
     }
@@ -99,7 +104,8 @@ impl State {
     pub fn export(&self, architecture: &Architecture) -> candle_core::Result<Tensors> {
         let mut tensors = Tensors::new();
         for tensor in &architecture.tensors {
-            let (axes, values) = (tensor.axes(), if tensor.role.is_statistic() { &self.statistics } else { &self.parameters });
+            let (axes, values) =
+                (tensor.axes(), if tensor.role.is_statistic() { &self.statistics } else { &self.parameters });
             let stored: Vec<_> = axes.iter().map(|&axis| tensor.shape[axis]).collect();
             let mut back: Vec<_> = (0..axes.len()).collect();
             back.sort_by_key(|&position| axes[position]);
@@ -109,7 +115,8 @@ impl State {
         let head = &self.parameters[architecture.head()];
         let classes = head.len() / (architecture.features + 1);
         let (weights, biases) = head.split_at(head.len() - classes);
-        tensors.insert("fc.weight".into(), Tensor::from_slice(weights, (classes, architecture.features), &Device::Cpu)?);
+        tensors
+            .insert("fc.weight".into(), Tensor::from_slice(weights, (classes, architecture.features), &Device::Cpu)?);
         tensors.insert("fc.bias".into(), Tensor::new(biases, &Device::Cpu)?);
         Ok(tensors)
     }

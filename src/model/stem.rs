@@ -7,8 +7,8 @@
 
 use super::graph::{Architecture, Operation};
 use crate::engine::{
-    Conv, Convolve, Element, GREY_CENTRE, GREY_SCALE, Grid, Machine, Mix, Pack, Patches, Program, Purpose,
-    Span, SumImages, WeightGradient, Window,
+    Conv, Convolve, Element, GREY_CENTRE, GREY_SCALE, Grid, Machine, Mix, Pack, Patches, Program, Purpose, Span,
+    SumImages, WeightGradient, Window,
 };
 use crate::error::Result;
 
@@ -38,7 +38,8 @@ pub struct ReadyStem {
 impl Stem {
     /// `None` if the architecture has no trunk.
     pub fn new(architecture: &Architecture, machine: &mut Machine) -> Result<Option<Self>> {
-        let Some((layer, Operation::Unit(unit))) = architecture.layers.first().map(|layer| (layer, &layer.operation)) else {
+        let Some((layer, Operation::Unit(unit))) = architecture.layers.first().map(|layer| (layer, &layer.operation))
+        else {
             return Ok(None);
         };
         let depth = unit.window.taps().next_multiple_of(machine.backend.preferences().channel_multiple);
@@ -54,12 +55,17 @@ impl Stem {
                 scaling.deviation.map(|deviation| GREY_SCALE / deviation),
                 [0, 1, 2].map(|channel| (GREY_CENTRE - scaling.mean[channel]) / scaling.deviation[channel]),
             ],
-            mixed: [machine.keep(Element::Float, conv.weights_len())?, machine.keep(Element::Float, conv.weights_len())?],
+            mixed: [
+                machine.keep(Element::Float, conv.weights_len())?,
+                machine.keep(Element::Float, conv.weights_len())?,
+            ],
             ones: machine.keep(Element::Value, input.values())?,
         };
         let white = machine.keep(Element::Byte, side * side)?;
         machine.backend.write_bytes(white, &mut |bytes| bytes.fill(u8::MAX))?;
-        machine.backend.launch(&Patches { side, window: unit.window, depth, faces: white, output: stem.ones }.into())?;
+        machine
+            .backend
+            .launch(&Patches { side, window: unit.window, depth, faces: white, output: stem.ones }.into())?;
         Ok(Some(stem))
     }
 
@@ -82,7 +88,14 @@ impl Stem {
     }
 
     /// Unrolls the faces. Returns the convolution that is then left to do, whose input is the caller's to release.
-    pub fn forward(&self, machine: &mut Machine, program: &mut Program, faces: Span, ready: ReadyStem, output: Span) -> Convolve {
+    pub fn forward(
+        &self,
+        machine: &mut Machine,
+        program: &mut Program,
+        faces: Span,
+        ready: ReadyStem,
+        output: Span,
+    ) -> Convolve {
         let conv = Conv { batch: faces.len / (self.side * self.side), ..self.conv };
         let input = machine.borrow(Element::Value, conv.input_len());
         let (side, window, depth) = (self.side, self.window, conv.input.channels);
@@ -95,10 +108,14 @@ impl Stem {
         let total = machine.borrow(Element::Value, self.conv.output_len());
         program.push(&self.name, WeightGradient { conv, input: patches, gradient, output: self.mixed[0] });
         program.push(&self.name, SumImages { input: gradient, output: total });
-        program.push(&self.name, WeightGradient { conv: self.conv, input: self.ones, gradient: total, output: self.mixed[1] });
+        program.push(
+            &self.name,
+            WeightGradient { conv: self.conv, input: self.ones, gradient: total, output: self.mixed[1] },
+        );
         machine.release(total);
         for channel in 0..3 {
-            let terms = (0..2).map(|image| (self.factors[image][channel], self.mixed[image].first(output.len / 3))).collect();
+            let terms =
+                (0..2).map(|image| (self.factors[image][channel], self.mixed[image].first(output.len / 3))).collect();
             program.push(&self.name, Mix { terms, output: channel_part(output, channel) });
         }
     }

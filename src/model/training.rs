@@ -4,8 +4,8 @@ use super::graph::{Architecture, Layer, Operation, Unit, Value};
 use super::network::Weights;
 use super::stem::{ReadyStem, Stem};
 use crate::engine::{
-    Average, AverageGradient, Conv, Convolve, Element, Gate, InputGradient, Machine, MaxPool, MaxPoolGradient, Normalise,
-    NormaliseGradient, Pack, Program, Purpose, Span, WeightGradient,
+    Average, AverageGradient, Conv, Convolve, Element, Gate, InputGradient, Machine, MaxPool, MaxPoolGradient,
+    Normalise, NormaliseGradient, Pack, Program, Purpose, Span, WeightGradient,
 };
 
 /// What a layer's forward pass leaves for its backward pass, besides its output.
@@ -27,7 +27,13 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(architecture: &'a Architecture, machine: &'a mut Machine, weights: Weights, stem: (&'a Stem, ReadyStem), batch: usize) -> Self {
+    pub fn new(
+        architecture: &'a Architecture,
+        machine: &'a mut Machine,
+        weights: Weights,
+        stem: (&'a Stem, ReadyStem),
+        batch: usize,
+    ) -> Self {
         let gradients = vec![None; architecture.layers.len()];
         Self { architecture, machine, weights, stem, batch, outputs: Vec::new(), memos: Vec::new(), gradients }
     }
@@ -38,8 +44,12 @@ impl<'a> Pass<'a> {
             let memo = match &layer.operation {
                 Operation::Unit(unit) => self.unit_forward(program, layer, unit, faces, output),
                 &Operation::MaxPool { input, window } => {
-                    let (grid, winners) = (self.architecture.layers[input].output, self.machine.borrow(Element::Byte, output.len));
-                    program.push(&layer.name, MaxPool { grid, window, input: self.outputs[input], winners: Some(winners), output });
+                    let (grid, winners) =
+                        (self.architecture.layers[input].output, self.machine.borrow(Element::Byte, output.len));
+                    program.push(
+                        &layer.name,
+                        MaxPool { grid, window, input: self.outputs[input], winners: Some(winners), output },
+                    );
                     Memo::MaxPool { winners }
                 }
             };
@@ -47,11 +57,15 @@ impl<'a> Pass<'a> {
             self.memos.push(memo);
         }
         let last = self.outputs.len() - 1;
-        program.push("average", Average { grid: self.architecture.layers[last].output, input: self.outputs[last], output: features });
+        program.push(
+            "average",
+            Average { grid: self.architecture.layers[last].output, input: self.outputs[last], output: features },
+        );
     }
 
     fn unit_forward(&mut self, program: &mut Program, layer: &Layer, unit: &Unit, faces: Span, output: Span) -> Memo {
-        let (sums, weights) = (self.machine.borrow(Element::Value, output.len), self.weights.parameters.at(&unit.weights));
+        let (sums, weights) =
+            (self.machine.borrow(Element::Value, output.len), self.weights.parameters.at(&unit.weights));
         let convolve = if let Some(input) = unit.input {
             let conv = self.architecture.conv(layer, input, unit.window, self.batch);
             let filter = self.pack(program, layer, conv, Purpose::Training, weights);
@@ -89,7 +103,10 @@ impl<'a> Pass<'a> {
     pub fn backward(mut self, program: &mut Program, feature_gradient: Span, results: Span) {
         let last = self.outputs.len() - 1;
         let (output, _) = self.gradient_of(last);
-        program.push("average", AverageGradient { grid: self.architecture.layers[last].output, gradient: feature_gradient, output });
+        program.push(
+            "average",
+            AverageGradient { grid: self.architecture.layers[last].output, gradient: feature_gradient, output },
+        );
         for (index, layer) in self.architecture.layers.iter().enumerate().rev() {
             let gradient = self.gradients[index].expect("every layer has a reader");
             match (&layer.operation, self.memos[index]) {
@@ -99,8 +116,12 @@ impl<'a> Pass<'a> {
                         (true, None) => Gate::Recompute,
                         (true, Some(_)) => Gate::Output(self.outputs[index]),
                     };
-                    let (affine, affine_gradient) = (self.weights.parameters.at(&unit.affine), results.at(&unit.affine));
-                    program.push(&layer.name, NormaliseGradient { input: sums, gradient, gate, affine, saved, affine_gradient });
+                    let (affine, affine_gradient) =
+                        (self.weights.parameters.at(&unit.affine), results.at(&unit.affine));
+                    program.push(
+                        &layer.name,
+                        NormaliseGradient { input: sums, gradient, gate, affine, saved, affine_gradient },
+                    );
                     self.hand_on(gradient, unit.shortcut);
                     self.conv_backward(program, layer, unit, [input, sums], results.at(&unit.weights));
                     self.machine.release(sums);
@@ -123,12 +144,21 @@ impl<'a> Pass<'a> {
     /// A gated gradient is the shortcut's gradient as it stands, so it changes hands with no copy.
     fn hand_on(&mut self, gradient: Span, shortcut: Option<Value>) {
         match shortcut {
-            Some(value) => assert!(self.gradients[value].replace(gradient).is_none(), "a shortcut must be its value's last reader"),
+            Some(value) => {
+                assert!(self.gradients[value].replace(gradient).is_none(), "a shortcut must be its value's last reader")
+            }
             None => self.machine.release(gradient),
         }
     }
 
-    fn conv_backward(&mut self, program: &mut Program, layer: &Layer, unit: &Unit, [input, gradient]: [Span; 2], result: Span) {
+    fn conv_backward(
+        &mut self,
+        program: &mut Program,
+        layer: &Layer,
+        unit: &Unit,
+        [input, gradient]: [Span; 2],
+        result: Span,
+    ) {
         let Some(value) = unit.input else {
             self.stem.0.backward(self.machine, program, input, gradient, result);
             return self.machine.release(input);

@@ -18,7 +18,8 @@ pub fn fetch(model: &str, file: &str) -> Result<PathBuf> {
     if !(name.split('/').all(is_plain) && is_plain(revision)) {
         return Err(Error::Input(format!("`hf:{model}` is not a model's name; write it as `hf:OWNER/NAME`")));
     }
-    let cache = dirs::cache_dir().ok_or_else(|| Error::Input("there is no cache folder for downloads; set HOME".into()))?;
+    let cache =
+        dirs::cache_dir().ok_or_else(|| Error::Input("there is no cache folder for downloads; set HOME".into()))?;
     let path = cache.join("fer-audit/hub").join(name).join(revision).join(file);
     if path.is_file() {
         return Ok(path);
@@ -36,11 +37,12 @@ pub fn fetch(model: &str, file: &str) -> Result<PathBuf> {
     if let Ok(token) = std::env::var("HF_TOKEN") {
         request = request.header("Authorization", format!("Bearer {token}"));
     }
-    let download = request.call().and_then(|mut reply| reply.body_mut().with_config().limit(super::LIMIT).read_to_vec());
+    let download =
+        request.call().and_then(|mut reply| reply.body_mut().with_config().limit(super::LIMIT).read_to_vec());
     let bytes = download.map_err(|cause| match cause {
-        ureq::Error::StatusCode(401 | 403 | 404) => {
-            Error::Input(format!("the hub has no {file} for `hf:{model}` ({cause}); check the name, or set HF_TOKEN for a gated model"))
-        }
+        ureq::Error::StatusCode(401 | 403 | 404) => Error::Input(format!(
+            "the hub has no {file} for `hf:{model}` ({cause}); check the name, or set HF_TOKEN for a gated model"
+        )),
         _ => Error::Incomplete(format!("cannot download {file} of `hf:{model}`: {cause}")),
     })?;
     files::publish(&path, &bytes)?;

@@ -15,7 +15,8 @@ fn dot(left: &[f32], right: &[f32]) -> f32 {
             lanes[lane] += left[lane] * right[lane];
         }
     }
-    let folded: [f32; 8] = std::array::from_fn(|lane| (lanes[lane] + lanes[lane + 8]) + (lanes[lane + 16] + lanes[lane + 24]));
+    let folded: [f32; 8] =
+        std::array::from_fn(|lane| (lanes[lane] + lanes[lane + 8]) + (lanes[lane + 16] + lanes[lane + 24]));
     folded.into_iter().chain(left_rest.iter().zip(right_rest).map(|(left, right)| left * right)).sum()
 }
 
@@ -54,7 +55,8 @@ impl Cpu {
     }
 
     pub(super) fn linear_gradient(&self, kernel: &LinearGradient) {
-        let (features, gradient) = (self.buffers.read::<f32>(kernel.features), self.buffers.read::<f32>(kernel.gradient));
+        let (features, gradient) =
+            (self.buffers.read::<f32>(kernel.features), self.buffers.read::<f32>(kernel.gradient));
         let (classes, width) = (kernel.classes, kernel.weights.len / kernel.classes - 1);
         let mut sums = self.buffers.write::<f32>(kernel.weight_gradient);
         sums.fill(0.0);
@@ -79,10 +81,12 @@ impl Cpu {
     }
 
     pub(super) fn sgd(&self, kernel: &Sgd) {
-        let (mut parameters, mut momenta) = (self.buffers.write::<f32>(kernel.parameters), self.buffers.write::<f32>(kernel.momenta));
+        let (mut parameters, mut momenta) =
+            (self.buffers.write::<f32>(kernel.parameters), self.buffers.write::<f32>(kernel.momenta));
         let (gradients, rate) = (self.buffers.read::<f32>(kernel.gradients), self.buffers.read::<f32>(kernel.rate)[0]);
         let (isa, momentum, weight_decay) = (self.isa, kernel.momentum, kernel.weight_decay);
-        let tasks = parameters.par_chunks_mut(GRAIN).zip(momenta.par_chunks_mut(GRAIN)).zip(gradients.par_chunks(GRAIN));
+        let tasks =
+            parameters.par_chunks_mut(GRAIN).zip(momenta.par_chunks_mut(GRAIN)).zip(gradients.par_chunks(GRAIN));
         tasks.for_each(|((parameters, momenta), gradients)| {
             isa.run(
                 #[inline(always)]

@@ -21,7 +21,7 @@ enum Method {
 
 impl Method {
     /// The batch plays no part, so an image's result does not depend on the images beside it.
-    fn of(conv: &Conv) -> Self {
+    fn of(conv: &Conv, purpose: Purpose) -> Self {
         let (window, output) = (conv.window, conv.output());
         let suits = |channels: usize| channels.is_multiple_of(LINE) && (32..=MAX_CHANNELS).contains(&channels);
         let plain = window.size == [3, 3] && window.stride == 1 && window.pad[0] == window.pad[1] && window.pad[0] <= 1;
@@ -29,15 +29,15 @@ impl Method {
             return Self::Direct;
         }
         let products = |side: usize| output.height.div_ceil(side) * output.width.div_ceil(side) * (side + 2).pow(2);
-        if products(4) < products(2) { Self::Large } else { Self::Small }
+        if purpose == Purpose::AnySize || products(4) < products(2) { Self::Large } else { Self::Small }
     }
 }
 
 /// Evaluates `$tiled` with `$winograd` at the convolution's tile size, or else `$direct`.
 macro_rules! by_method {
-    ($cpu:expr, $conv:expr, |$winograd:ident| $tiled:expr, $direct:expr) => {{
+    ($cpu:expr, $conv:expr, $purpose:expr, |$winograd:ident| $tiled:expr, $direct:expr) => {{
         let (isa, spares, conv) = ($cpu.isa, &$cpu.spares, $conv);
-        match Method::of(&conv) {
+        match Method::of(&conv, $purpose) {
             Method::Direct => $direct,
             Method::Small => {
                 let $winograd = Winograd::<4, 2> { isa, spares, conv };
@@ -53,7 +53,7 @@ macro_rules! by_method {
 
 pub fn filter_len(isa: Isa, conv: &Conv, purpose: Purpose) -> usize {
     let (rows, columns) = extent(conv, purpose);
-    match Method::of(conv) {
+    match Method::of(conv, purpose) {
         Method::Direct => packed_len(isa.widths(), conv.window.taps() * rows, columns),
         Method::Small => 16 * matrix_pitch(conv),
         Method::Large => 36 * matrix_pitch(conv),
@@ -64,9 +64,16 @@ impl Cpu {
     pub(super) fn pack(&self, kernel: &Pack) {
         let weights = self.buffers.read(kernel.weights);
         let scale = kernel.scale.map(|span| self.buffers.read(span));
-        let matrices = Matrices { conv: kernel.conv, purpose: kernel.purpose, weights: &weights, scale: scale.as_deref() };
+        let matrices =
+            Matrices { conv: kernel.conv, purpose: kernel.purpose, weights: &weights, scale: scale.as_deref() };
         let filter = &mut *self.buffers.write(kernel.filter);
-        by_method!(self, kernel.conv, |winograd| winograd.pack(&matrices, filter), pack_direct(self.isa, &matrices, filter));
+        by_method!(
+            self,
+            kernel.conv,
+            kernel.purpose,
+            |winograd| winograd.pack(&matrices, filter),
+            pack_direct(self.isa, &matrices, filter)
+        );
     }
 
     pub(super) fn convolve(&self, kernel: &Convolve) {
@@ -84,10 +91,16 @@ impl Cpu {
         let addend = addend.as_deref().map_or(Addend::Nothing, Addend::Values);
         let epilogue = Epilogue { bias: bias.as_deref(), addend, finish };
         let output = &mut *self.buffers.write(kernel.output);
-        by_method!(self, kernel.conv, |winograd| winograd.run(kernel.purpose, &input, &filter, epilogue, output), {
-            let packed = Packed { values: &filter, depth: kernel.conv.depth() };
-            Sweep::forward(&kernel.conv).run(self.isa, &input, packed, epilogue, output);
-        });
+        by_method!(
+            self,
+            kernel.conv,
+            kernel.purpose,
+            |winograd| winograd.run(kernel.purpose, &input, &filter, epilogue, output),
+            {
+                let packed = Packed { values: &filter, depth: kernel.conv.depth() };
+                Sweep::forward(&kernel.conv).run(self.isa, &input, packed, epilogue, output);
+            }
+        );
     }
 
     pub(super) fn input_gradient(&self, kernel: &InputGradient) {
@@ -95,12 +108,18 @@ impl Cpu {
         let addend = if kernel.accumulate { Addend::Output } else { Addend::Nothing };
         let epilogue = Epilogue { bias: None, addend, finish: Finish::Identity };
         let output = &mut *self.buffers.write(kernel.output);
-        by_method!(self, kernel.conv, |winograd| winograd.run(Purpose::InputGradient, &gradient, &filter, epilogue, output), {
-            let packed = Packed { values: &filter, depth: kernel.conv.window.taps() * kernel.conv.filters };
-            for sweep in Sweep::backward(&kernel.conv).filter(|sweep| sweep.has_taps() || !kernel.accumulate) {
-                sweep.run(self.isa, &gradient, packed, epilogue, output);
+        by_method!(
+            self,
+            kernel.conv,
+            Purpose::InputGradient,
+            |winograd| winograd.run(Purpose::InputGradient, &gradient, &filter, epilogue, output),
+            {
+                let packed = Packed { values: &filter, depth: kernel.conv.window.taps() * kernel.conv.filters };
+                for sweep in Sweep::backward(&kernel.conv).filter(|sweep| sweep.has_taps() || !kernel.accumulate) {
+                    sweep.run(self.isa, &gradient, packed, epilogue, output);
+                }
             }
-        });
+        );
     }
 
     pub(super) fn weight_gradient(&self, kernel: &WeightGradient) {
@@ -109,6 +128,7 @@ impl Cpu {
         by_method!(
             self,
             kernel.conv,
+            Purpose::InputGradient,
             |winograd| winograd.weight_gradient(&input, &gradient, output),
             outer::weight_gradient(self.isa, &self.spares, &kernel.conv, &input, &gradient, output)
         );
@@ -119,14 +139,16 @@ impl Cpu {
 fn pack_direct(isa: Isa, matrices: &Matrices, filter: &mut [f32]) {
     let (rows, columns) = extent(&matrices.conv, matrices.purpose);
     let (taps, width) = (matrices.conv.window.taps(), isa.widths().panel);
-    filter.par_chunks_mut(taps * rows * width).enumerate().for_each(|(index, panel)| {
-        isa.run(
-            #[inline(always)]
-            || {
-                for (tap, place) in panel.chunks_exact_mut(panel.len() / taps).enumerate() {
-                    matrices.copy(tap, 0..rows, index * width..columns.min((index + 1) * width), place);
-                }
-            },
-        );
-    });
+    filter[..packed_len(isa.widths(), taps * rows, columns)].par_chunks_mut(taps * rows * width).enumerate().for_each(
+        |(index, panel)| {
+            isa.run(
+                #[inline(always)]
+                || {
+                    for (tap, place) in panel.chunks_exact_mut(panel.len() / taps).enumerate() {
+                        matrices.copy(tap, 0..rows, index * width..columns.min((index + 1) * width), place);
+                    }
+                },
+            );
+        },
+    );
 }

@@ -54,7 +54,8 @@ impl Cpu {
             isa.run(
                 #[inline(always)]
                 || {
-                    let (origin, mut sums, mut squares) = (&block[..channels], vec![0.0; channels], vec![0.0; channels]);
+                    let (origin, mut sums, mut squares) =
+                        (&block[..channels], vec![0.0; channels], vec![0.0; channels]);
                     for row in block.chunks_exact(channels) {
                         for channel in 0..channels {
                             let distance = row[channel] - origin[channel];
@@ -80,7 +81,8 @@ impl Cpu {
 
     pub(super) fn normalise(&self, kernel: &Normalise) {
         let (input, affine) = (&*self.buffers.read::<f32>(kernel.input), self.buffers.read::<f32>(kernel.affine));
-        let (mut running, mut saved) = (self.buffers.write::<f32>(kernel.running), self.buffers.write::<f32>(kernel.saved));
+        let (mut running, mut saved) =
+            (self.buffers.write::<f32>(kernel.running), self.buffers.write::<f32>(kernel.saved));
         let (isa, channels) = (self.isa, affine.len() / 2);
         let rows = (input.len() / channels) as f64;
         for (channel, (mean, variance)) in self.moments(input, channels).into_iter().enumerate() {
@@ -106,7 +108,8 @@ impl Cpu {
                         if let Some(shortcut) = shortcut {
                             let shortcut = &shortcut[start..][..channels];
                             for channel in 0..channels {
-                                output[channel] = rectify(map.apply(channel, input[channel]) + shortcut[channel], floor);
+                                output[channel] =
+                                    rectify(map.apply(channel, input[channel]) + shortcut[channel], floor);
                             }
                         } else {
                             for channel in 0..channels {
@@ -121,34 +124,42 @@ impl Cpu {
 
     pub(super) fn normalise_gradient(&self, kernel: &NormaliseGradient) {
         let (affine, saved) = (self.buffers.read::<f32>(kernel.affine), self.buffers.read::<f32>(kernel.saved));
-        let (mut input, mut gradient) = (self.buffers.write::<f32>(kernel.input), self.buffers.write::<f32>(kernel.gradient));
+        let (mut input, mut gradient) =
+            (self.buffers.write::<f32>(kernel.input), self.buffers.write::<f32>(kernel.gradient));
         let (isa, channels) = (self.isa, affine.len() / 2);
         let (task, scale) = (task_len(channels), scales(&affine, &saved));
         let map = Affine { mean: &saved, scale: &scale, shift: &affine[channels..] };
         let output = if let Gate::Output(span) = kernel.gate { Some(self.buffers.read::<f32>(span)) } else { None };
         let (output, always) = (output.as_deref(), kernel.gate != Gate::Recompute);
 
-        let tasks = gradient.par_chunks_mut(task).zip(input.par_chunks(task)).enumerate().map(|(index, (gradient, input))| {
-            isa.run(
-                #[inline(always)]
-                || {
-                    let (map, mut sums, mut products) = (map.cut(channels), vec![0.0; channels], vec![0.0; channels]);
-                    for (row, (gradient, input)) in gradient.chunks_exact_mut(channels).zip(input.chunks_exact(channels)).enumerate() {
-                        if let Some(output) = output {
-                            for (gradient, &output) in gradient.iter_mut().zip(&output[index * task + row * channels..]) {
-                                *gradient = gated(output > 0.0, *gradient);
+        let tasks =
+            gradient.par_chunks_mut(task).zip(input.par_chunks(task)).enumerate().map(|(index, (gradient, input))| {
+                isa.run(
+                    #[inline(always)]
+                    || {
+                        let (map, mut sums, mut products) =
+                            (map.cut(channels), vec![0.0; channels], vec![0.0; channels]);
+                        for (row, (gradient, input)) in
+                            gradient.chunks_exact_mut(channels).zip(input.chunks_exact(channels)).enumerate()
+                        {
+                            if let Some(output) = output {
+                                for (gradient, &output) in
+                                    gradient.iter_mut().zip(&output[index * task + row * channels..])
+                                {
+                                    *gradient = gated(output > 0.0, *gradient);
+                                }
+                            }
+                            for channel in 0..channels {
+                                let passed =
+                                    gated(always | (map.apply(channel, input[channel]) > 0.0), gradient[channel]);
+                                sums[channel] += passed;
+                                products[channel] += passed * (input[channel] - map.mean[channel]);
                             }
                         }
-                        for channel in 0..channels {
-                            let passed = gated(always | (map.apply(channel, input[channel]) > 0.0), gradient[channel]);
-                            sums[channel] += passed;
-                            products[channel] += passed * (input[channel] - map.mean[channel]);
-                        }
-                    }
-                    [products, sums]
-                },
-            )
-        });
+                        [products, sums]
+                    },
+                )
+            });
         let mut totals = vec![0.0; 2 * channels];
         for [products, sums] in tasks.collect::<Vec<_>>() {
             for (totals, part) in totals.chunks_mut(channels).zip([products, sums]) {
@@ -187,7 +198,8 @@ impl Cpu {
         let (mut output, channels) = (self.buffers.write::<f32>(kernel.output), affine.len() / 2);
         for channel in 0..channels {
             let scale = affine[channel] / (running[channels + channel] + kernel.epsilon).sqrt();
-            (output[channel], output[channels + channel]) = (scale, affine[channels + channel] - scale * running[channel]);
+            (output[channel], output[channels + channel]) =
+                (scale, affine[channels + channel] - scale * running[channel]);
         }
     }
 }

@@ -24,7 +24,9 @@ pub type Block = [Range<usize>; 2];
 /// Cuts an output into blocks of about equal height.
 pub fn output_blocks(height: usize, width: usize) -> Vec<Block> {
     let even = height.div_ceil(height.div_ceil(HEIGHT)).next_multiple_of(ROWS);
-    blocks(height, even).flat_map(|rows| blocks(width, COLUMN_BLOCK).map(move |columns| [rows.clone(), columns])).collect()
+    blocks(height, even)
+        .flat_map(|rows| blocks(width, COLUMN_BLOCK).map(move |columns| [rows.clone(), columns]))
+        .collect()
 }
 
 /// The right operand, and the place of the result.
@@ -61,7 +63,11 @@ impl Outer<'_> {
                             left(term, &mut gathered[index * HEIGHT..][..rows.len()]);
                             let right = &self.right[term * self.right_stride..][columns.clone()];
                             for (panel, values) in right.chunks(widths.panel).enumerate() {
-                                let width = if values.len() == widths.panel { widths.panel } else { values.len().next_multiple_of(widths.lanes) };
+                                let width = if values.len() == widths.panel {
+                                    widths.panel
+                                } else {
+                                    values.len().next_multiple_of(widths.lanes)
+                                };
                                 let row = &mut panels[panel * widths.panel * depth + index * width..][..width];
                                 if values.len() < width {
                                     row.fill(0.0);
@@ -73,8 +79,9 @@ impl Outer<'_> {
                 );
                 for first in (0..rows.len()).step_by(ROWS) {
                     let slots = strip_rows(first, rows.len());
-                    let output = slots
-                        .map(|row| self.output.at((rows.start + row) * self.output_stride + columns.start, columns.len()));
+                    let output = slots.map(|row| {
+                        self.output.at((rows.start + row) * self.output_stride + columns.start, columns.len())
+                    });
                     let strip = Strip::<HEIGHT> {
                         segments: &[Segment { rows: slots.map(|row| gathered[row..].as_ptr()), first: 0, len: depth }],
                         upcoming: &[],

@@ -19,7 +19,7 @@ pub struct Matrices<'a> {
 pub fn extent(conv: &Conv, purpose: Purpose) -> (usize, usize) {
     match purpose {
         Purpose::InputGradient => (conv.filters, conv.input.channels),
-        Purpose::Training | Purpose::Inference => (conv.input.channels, conv.filters),
+        _ => (conv.input.channels, conv.filters),
     }
 }
 

@@ -29,7 +29,10 @@ impl Cpu {
                             }
                         }
                         if let Some(winners) = &mut winners {
-                            winners[x * channels..].iter_mut().zip(&best_taps).for_each(|(winner, &tap)| *winner = tap as u8);
+                            winners[x * channels..]
+                                .iter_mut()
+                                .zip(&best_taps)
+                                .for_each(|(winner, &tap)| *winner = tap as u8);
                         }
                     }
                 },
@@ -50,23 +53,29 @@ impl Cpu {
         let (gradient, winners) = (self.buffers.read::<f32>(kernel.gradient), self.buffers.read::<u8>(kernel.winners));
         let (pooled, taps) = (window.over(grid, channels), window.each_tap().collect::<Vec<_>>());
         let images = gradient.par_chunks(pooled.values()).zip(winners.par_chunks(pooled.values()));
-        self.buffers.write::<f32>(kernel.output).par_chunks_mut(grid.values()).zip(images).for_each(|(output, (gradient, winners))| {
-            isa.run(
-                #[inline(always)]
-                || {
-                    output.fill(0.0);
-                    for (index, (gradient, winners)) in gradient.chunks_exact(channels).zip(winners.chunks_exact(channels)).enumerate() {
-                        let position = [index / pooled.width, index % pooled.width];
-                        for (number, &tap) in (0..).zip(&taps) {
-                            let Some(pixel) = window.source(grid, position, tap) else { continue };
-                            for ((sum, &gradient), &winner) in output[pixel * channels..].iter_mut().zip(gradient).zip(winners) {
-                                *sum += if winner == number { gradient } else { 0.0 };
+        self.buffers.write::<f32>(kernel.output).par_chunks_mut(grid.values()).zip(images).for_each(
+            |(output, (gradient, winners))| {
+                isa.run(
+                    #[inline(always)]
+                    || {
+                        output.fill(0.0);
+                        for (index, (gradient, winners)) in
+                            gradient.chunks_exact(channels).zip(winners.chunks_exact(channels)).enumerate()
+                        {
+                            let position = [index / pooled.width, index % pooled.width];
+                            for (number, &tap) in (0..).zip(&taps) {
+                                let Some(pixel) = window.source(grid, position, tap) else { continue };
+                                for ((sum, &gradient), &winner) in
+                                    output[pixel * channels..].iter_mut().zip(gradient).zip(winners)
+                                {
+                                    *sum += if winner == number { gradient } else { 0.0 };
+                                }
                             }
                         }
-                    }
-                },
-            );
-        });
+                    },
+                );
+            },
+        );
     }
 
     pub(super) fn average(&self, kernel: &Average) {

@@ -15,30 +15,34 @@ impl Cpu {
         let (faces, pitch) = (&*self.buffers.read::<u8>(kernel.faces), side + 2 * window.pad[1] + BURST);
         let mut output = self.buffers.write::<f32>(kernel.output);
         let lines = output.par_chunks_mut(grid.width * depth).enumerate().with_min_len(8);
-        lines.for_each_init(|| vec![0.0; height * pitch], |band, (index, line)| {
-            let face = &faces[index / grid.height * side * side..][..side * side];
-            for (tap, row) in band.chunks_exact_mut(pitch).enumerate() {
-                let y = (index % grid.height * window.stride + tap).wrapping_sub(window.pad[0]);
-                if y < side {
-                    for (value, &byte) in row[window.pad[1]..].iter_mut().zip(&face[y * side..][..side]) {
-                        *value = (f32::from(byte) - GREY_CENTRE) / GREY_SCALE;
-                    }
-                } else {
-                    row.fill(0.0);
-                }
-            }
-            for x in 0..grid.width {
-                for tap in 0..height {
-                    let (from, to) = (&band[tap * pitch + x * window.stride..], &mut line[x * depth + tap * width..]);
-                    if width <= BURST && to.len() >= BURST {
-                        to[..BURST].copy_from_slice(&from[..BURST]);
+        lines.for_each_init(
+            || vec![0.0; height * pitch],
+            |band, (index, line)| {
+                let face = &faces[index / grid.height * side * side..][..side * side];
+                for (tap, row) in band.chunks_exact_mut(pitch).enumerate() {
+                    let y = (index % grid.height * window.stride + tap).wrapping_sub(window.pad[0]);
+                    if y < side {
+                        for (value, &byte) in row[window.pad[1]..].iter_mut().zip(&face[y * side..][..side]) {
+                            *value = (f32::from(byte) - GREY_CENTRE) / GREY_SCALE;
+                        }
                     } else {
-                        to[..width].copy_from_slice(&from[..width]);
+                        row.fill(0.0);
                     }
                 }
-                line[x * depth + height * width..(x + 1) * depth].fill(0.0);
-            }
-        });
+                for x in 0..grid.width {
+                    for tap in 0..height {
+                        let (from, to) =
+                            (&band[tap * pitch + x * window.stride..], &mut line[x * depth + tap * width..]);
+                        if width <= BURST && to.len() >= BURST {
+                            to[..BURST].copy_from_slice(&from[..BURST]);
+                        } else {
+                            to[..width].copy_from_slice(&from[..width]);
+                        }
+                    }
+                    line[x * depth + height * width..(x + 1) * depth].fill(0.0);
+                }
+            },
+        );
     }
 
     pub(super) fn sum_images(&self, kernel: &SumImages) {

@@ -65,7 +65,13 @@ impl<const IN: usize, const OUT: usize> Winograd<'_, IN, OUT> {
     }
 
     /// Transforms a tile of an input (`SIDE` is `IN`) or of an output's gradient (`SIDE` is `OUT`).
-    fn spread<const SIDE: usize>(&self, source: &[f32], grid: Grid, offsets: [[Option<usize>; SIDE]; SIDE], tile: &mut [f32]) {
+    fn spread<const SIDE: usize>(
+        &self,
+        source: &[f32],
+        grid: Grid,
+        offsets: [[Option<usize>; SIDE]; SIDE],
+        tile: &mut [f32],
+    ) {
         let channels = grid.channels;
         let pixels = &offsets.map(|row| row.map(|at| at.map_or(&PADDING[..], |at| &source[at..])[..channels].as_ptr()));
         assert!(tile.len() >= IN * IN * pitch(channels));
@@ -126,7 +132,7 @@ impl<const IN: usize, const OUT: usize> Winograd<'_, IN, OUT> {
         let (conv, pad) = (self.conv, self.conv.window.pad[0]);
         let (from, to, pad) = match purpose {
             Purpose::InputGradient => (conv.output(), conv.input, 2 - pad),
-            Purpose::Training | Purpose::Inference => (conv.input, conv.output(), pad),
+            _ => (conv.input, conv.output(), pad),
         };
         let tiles = conv.batch * Self::tiles_per_image(to);
         // Big filters come from memory, so they must serve many tiles. Small ones leave room for tiles in cache.
@@ -162,14 +168,20 @@ impl<const IN: usize, const OUT: usize> Winograd<'_, IN, OUT> {
         for columns in blocks(filters, COLUMN_BLOCK) {
             for pass in blocks(packed.depth, DEPTH_BLOCK) {
                 let segment = |first: usize, position: usize| Segment {
-                    rows: strip_rows(first, tiles)
-                        .map(|tile| spread[tile * spread_len + position * pitch(packed.depth)..][pass.clone()].as_ptr()),
+                    rows: strip_rows(first, tiles).map(|tile| {
+                        spread[tile * spread_len + position * pitch(packed.depth)..][pass.clone()].as_ptr()
+                    }),
                     first: pass.start,
                     len: pass.len(),
                 };
                 for first in (0..tiles).step_by(ROWS) {
-                    let output = strip_rows(first, tiles).map(|tile| sums.at(tile * sums_len + position * pitch(filters), filters));
-                    let upcoming = if first + ROWS < tiles { segment(first + ROWS, position) } else { segment(0, (position + 1) % (IN * IN)) };
+                    let output = strip_rows(first, tiles)
+                        .map(|tile| sums.at(tile * sums_len + position * pitch(filters), filters));
+                    let upcoming = if first + ROWS < tiles {
+                        segment(first + ROWS, position)
+                    } else {
+                        segment(0, (position + 1) % (IN * IN))
+                    };
                     let strip = Strip::<1> {
                         segments: &[segment(first, position)],
                         upcoming: &[upcoming],
@@ -188,8 +200,16 @@ impl<const IN: usize, const OUT: usize> Winograd<'_, IN, OUT> {
     }
 
     /// Turns one tile's sums back into pixels.
-    fn gather(&self, sums: &[f32], channels: usize, offsets: [[Option<usize>; OUT]; OUT], epilogue: Epilogue, output: Shared) {
-        let pixels = &offsets.map(|row| row.map(|at| at.map(|at| (output.at(at, channels), epilogue.addend.at(output, at, channels)))));
+    fn gather(
+        &self,
+        sums: &[f32],
+        channels: usize,
+        offsets: [[Option<usize>; OUT]; OUT],
+        epilogue: Epilogue,
+        output: Shared,
+    ) {
+        let pixels = &offsets
+            .map(|row| row.map(|at| at.map(|at| (output.at(at, channels), epilogue.addend.at(output, at, channels)))));
         assert!(sums.len() >= IN * IN * pitch(channels));
         type Pixel = Option<(*mut f32, Option<*const f32>)>;
         with_simd!(self.isa, <IN, OUT> |simd: S, sums: &'a [f32], channels: usize, pixels: &'a [[Pixel; OUT]; OUT], epilogue: Epilogue<'a>| {

@@ -1,0 +1,42 @@
+//! Joins the two halves: producing evidence, and judging and signing it.
+
+mod baselines;
+mod certify;
+mod folder;
+mod verify;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::baselines::build as build_baselines;
+pub use self::certify::{Certified, Request, certify};
+pub use self::verify::verify;
+use crate::digest::Digest;
+use crate::evidence::Evidence;
+use crate::policy::Verdict;
+use crate::report::Report;
+
+const REPORT: &str = "report.json";
+const POLICY: &str = "policy.json";
+
+/// What the signed statement says of an audit, beside the digests of its files.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Summary {
+    pub verdict: Verdict,
+    pub candidate: String,
+    pub candidate_digest: Digest,
+    pub tool: String,
+    pub issued: String,
+}
+
+impl Summary {
+    fn of(evidence: &Evidence, report: &Report) -> Self {
+        Self {
+            verdict: report.judgement.verdict,
+            candidate: evidence.header.candidate.name.clone(),
+            candidate_digest: evidence.header.candidate.digest,
+            tool: report.stamp.tool.clone(),
+            issued: report.stamp.issued.clone(),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The commands that deal with corpora.
+
+use std::path::{Path, PathBuf};
+
+use crate::candidate::RecipeFile;
+use crate::corpus::lock::{self, Mode};
+use crate::corpus::{self, Split};
+use crate::error::{Error, Result};
+use crate::prepare::{Preparer, review};
+use crate::store::{self, Store};
+use crate::suite::Suite;
+use crate::{files, text};
+
+pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
+    if suite.exists() {
+        return Err(Error::in_file(suite, "it is already there, and is never replaced; name a new file with --suite"));
+    }
+    files::publish(suite, corpus::init::draft(folders, files::parent(suite))?.as_bytes())?;
+    text::print(format_args!("wrote {}; check it, then run `fer-audit lock`", suite.display()));
+    Ok(())
+}
+
+pub fn lock(suite: &Path, check: bool) -> Result<()> {
+    for corpus in lock::open(&Suite::load(suite)?, if check { Mode::Check } else { Mode::Update })? {
+        let count = |split| format!("{} {split}", corpus.entries().iter().filter(|entry| entry.split == split).count());
+        let sides = [Split::Train, Split::Validation, Split::Test].map(count).join(", ");
+        let left_out = corpus.manifest.ledger.found - corpus.entries().len();
+        text::print(format_args!(
+            "{}: {sides}, {left_out} left out; manifest {}",
+            corpus.name(),
+            corpus.digest.short()
+        ));
+    }
+    Ok(())
+}
+
+pub fn prepare(suite: &Path, csv: Option<&Path>, sheets: bool) -> Result<()> {
+    let suite = Suite::load(suite)?;
+    // Faces are cached by size. The baseline's is known now, and a candidate's is made when it is audited.
+    let side = suite.baseline.as_deref().map(RecipeFile::load).transpose()?.map(|file| file.recipe.side());
+    let store = Store::open(&suite.folder())?;
+    let (preparer, corpora) = (Preparer::new(&suite, &store)?, lock::open(&suite, Mode::Use)?);
+    let mut found = Vec::new();
+    for corpus in &corpora {
+        let detections = preparer.detections(corpus)?;
+        side.map(|side| preparer.faces(corpus, detections.as_deref(), side)).transpose()?;
+        let (misses, images) =
+            (Preparer::misses(corpus, detections.as_deref()), text::count(corpus.entries().len(), "image"));
+        let by_class: String = misses.iter().map(|(class, count)| format!(", {count} of {class}")).collect();
+        match detections {
+            Some(_) => text::print(format_args!(
+                "{}: {images}, {} with no face found{by_class}",
+                corpus.name(),
+                misses.values().sum::<usize>()
+            )),
+            None => text::print(format_args!("{}: {images}, already cropped", corpus.name())),
+        }
+        for (kind, misses) in [("faces", false), ("misses", true)].into_iter().filter(|_| sheets) {
+            if let Some(sheet) = review::contact_sheet(corpus, detections.as_deref(), misses)? {
+                let path = suite.folder().join(store::FOLDER).join(format!("sheets/{}-{kind}.png", corpus.name()));
+                files::publish(&path, &sheet.png())?;
+                text::print(format_args!("  {}", path.display()));
+            }
+        }
+        found.extend(detections.map(|detections| (corpus, detections)));
+    }
+    csv.map_or(Ok(()), |path| {
+        files::publish(path, &review::table(found.iter().map(|(corpus, detections)| (*corpus, &detections[..]))))
+    })
+}

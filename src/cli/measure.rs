@@ -1,0 +1,69 @@
+//! The commands that measure and check the engine.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::arguments;
+use crate::bench::Bench;
+use crate::engine::DeviceChoice;
+use crate::error::{Error, Result};
+use crate::train::Recipe;
+use crate::{doctor, text};
+
+pub fn bench(arguments: &arguments::Bench) -> Result<()> {
+    let &arguments::Bench { work, backbone, batch, size, .. } = arguments;
+    // A recipe's batch is never one image, and a benchmark's may be.
+    let recipe = Recipe { backbone, size, batch_size: Some(if batch == 1 { 2 } else { batch }), ..Recipe::default() };
+    recipe
+        .check()
+        .map_err(|cause| Error::Input(cause.replace("`size`", "--size").replace("`batch_size`", "--batch")))?;
+    let (architecture, device) = (&backbone.architecture(recipe.side()), &arguments.on.device.devices()?[0]);
+    let bench = Bench { architecture, device, work, batch, rounds: 5, round: Duration::from_millis(400) };
+    let rate = bench.images_per_second()?;
+
+    let (mut by_layer, mut by_kernel) = (BTreeMap::<_, f64>::new(), BTreeMap::<_, f64>::new());
+    for timing in if arguments.layers { bench.profile()? } else { Vec::new() } {
+        *by_kernel.entry(timing.kernel).or_default() += 1e3 * timing.time.as_secs_f64();
+        *by_layer.entry((timing.layer, timing.kernel)).or_default() += 1e3 * timing.time.as_secs_f64();
+    }
+    if arguments.json {
+        let mut result = json!({"images_per_s": rate, "backbone": backbone, "batch": batch, "size": recipe.side(), "device": device.kind(), "precision": device.precision()});
+        if arguments.layers {
+            result["layers"] = by_layer
+                .iter()
+                .map(|((layer, kernel), time)| json!({"layer": layer, "kernel": kernel, "ms": time}))
+                .collect();
+        }
+        text::print(result);
+        return Ok(());
+    }
+    by_layer
+        .iter()
+        .for_each(|((layer, kernel), time)| text::print(format_args!("{layer:<28} {kernel:<18} {time:9.3} ms")));
+    by_kernel
+        .iter()
+        .for_each(|(kernel, time)| text::print(format_args!("{:<28} {kernel:<18} {time:9.3} ms", "all layers")));
+    text::print(format_args!("{rate:.1} images a second on {device}, in {}", device.precision()));
+    Ok(())
+}
+
+/// Goes on after a failure, so that one run tells everything.
+pub fn doctor(choice: &DeviceChoice) -> Result<u8> {
+    doctor::surroundings().iter().for_each(text::print);
+    let mut failures = 0;
+    for device in choice.devices()? {
+        text::print(format_args!("{device}, in {}, against {}:", device.precision(), doctor::reference_name(&device)));
+        for check in doctor::examine(&device, true) {
+            failures += usize::from(!check.passed());
+            text::print(format_args!("  {check}"));
+        }
+    }
+    text::print(if failures == 0 {
+        "all checks passed".into()
+    } else {
+        format!("{} failed", text::count(failures, "check"))
+    });
+    Ok(u8::from(failures > 0))
+}

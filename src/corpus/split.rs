@@ -1,0 +1,128 @@
+//! Splits. They follow from digests of names alone, so they are the same on any machine and in any order.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::listing::Item;
+use super::manifest::{Facts, Split};
+use crate::digest::Digest;
+use crate::suite::{Role, Splits};
+
+/// Numbers the images so that those sharing a person or a video, even through others, share a number.
+/// An image with neither is a cluster of its own. Numbers count up from 0 in order of first appearance.
+pub fn clusters<'a>(images: impl Iterator<Item = &'a Facts>) -> Vec<usize> {
+    fn root(parents: &mut [usize], mut index: usize) -> usize {
+        while parents[index] != index {
+            parents[index] = parents[parents[index]];
+            index = parents[index];
+        }
+        index
+    }
+    let (mut parents, mut firsts) = (Vec::new(), HashMap::new());
+    for (index, facts) in images.enumerate() {
+        parents.push(index);
+        for (kind, name) in [&facts.person, &facts.video].into_iter().enumerate() {
+            let Some(name) = name else { continue };
+            let first = *firsts.entry((kind, name.to_lowercase())).or_insert(index);
+            let (one, other) = (root(&mut parents, first), root(&mut parents, index));
+            parents[one.max(other)] = one.min(other);
+        }
+    }
+    let (mut numbers, count) = (HashMap::new(), parents.len());
+    let number = |index| {
+        let next = numbers.len();
+        *numbers.entry(root(&mut parents, index)).or_insert(next)
+    };
+    (0..count).map(number).collect()
+}
+
+/// Images that stay together, by their places among the items.
+type Group = Vec<usize>;
+
+/// Each item's split. The items are in order of path.
+pub fn assign(items: &[Item], role: Role, splits: Splits) -> Result<Vec<Split>, String> {
+    let has = |split| items.iter().any(|item| item.split == Some(split));
+    let mut sides = vec![Split::Test; items.len()];
+    match role {
+        Role::Test => {}
+        Role::Auto if !has(Split::Validation) && !has(Split::Test) => {
+            cut(
+                strata(items, (0..items.len()).collect(), splits),
+                &[(Split::Test, 0.1), (Split::Validation, 0.1)],
+                &mut sides,
+            )?;
+        }
+        Role::Auto if !has(Split::Train) => {
+            return Err("it has no training images; set `split = \"test\"` to make it a target only".into());
+        }
+        Role::Auto => {
+            for (side, item) in sides.iter_mut().zip(items) {
+                *side = item.split.unwrap_or(Split::Train);
+            }
+            // With one held-out part, that part is the test, and validation is cut from training, as in the paper.
+            if !(has(Split::Validation) && has(Split::Test)) {
+                let training = (0..items.len()).filter(|&index| sides[index] == Split::Train).collect();
+                sides.fill(Split::Test);
+                cut(strata(items, training, splits), &[(Split::Validation, 0.2)], &mut sides)?;
+            }
+        }
+    }
+    Ok(sides)
+}
+
+/// Groups in a shuffled order: one list if people are to stay together, else a list for each class.
+fn strata(items: &[Item], chosen: Vec<usize>, splits: Splits) -> Vec<Vec<Group>> {
+    let name = |index: usize| items[index].facts.person.as_ref().or(items[index].facts.video.as_ref());
+    let by_person = splits == Splits::Honest && chosen.iter().any(|&index| name(index).is_some());
+    let numbers =
+        if by_person { clusters(chosen.iter().map(|&index| &items[index].facts)) } else { (0..chosen.len()).collect() };
+    let mut groups = vec![Group::new(); numbers.iter().max().map_or(0, |last| last + 1)];
+    numbers.into_iter().zip(chosen).for_each(|(number, index)| groups[number].push(index));
+    groups.sort_by_cached_key(|group| match name(group[0]).filter(|_| by_person) {
+        Some(name) => Digest::of(name.to_lowercase().as_bytes()),
+        None => Digest::of(items[group[0]].path.as_bytes()),
+    });
+    let mut strata = BTreeMap::<_, Vec<Group>>::new();
+    for group in groups {
+        strata.entry((!by_person).then(|| items[group[0]].label)).or_default().push(group);
+    }
+    strata.into_values().collect()
+}
+
+/// Gives each held-out side its share of every stratum, and the rest to training. No side is left empty.
+fn cut(mut strata: Vec<Vec<Group>>, shares: &[(Split, f64)], sides: &mut [Split]) -> Result<(), String> {
+    let count = |strata: &[Vec<Group>]| strata.iter().map(Vec::len).sum::<usize>();
+    if count(&strata) <= shares.len() {
+        return Err(format!(
+            "a split needs {} people (or images, where people are unknown), and it has {}; add more, or set `split = \"test\"`",
+            shares.len() + 1,
+            count(&strata)
+        ));
+    }
+    let sizes: Vec<usize> = strata.iter().map(|groups| groups.iter().map(Vec::len).sum()).collect();
+    for (number, &(split, share)) in shares.iter().enumerate() {
+        // A group must remain for training and for each later side.
+        let mut spare = count(&strata) - (shares.len() - number);
+        let (mut taken, mut owed) = (Vec::new(), 0.0);
+        for (groups, &size) in strata.iter_mut().zip(&sizes) {
+            owed += share * size as f64;
+            // First those that fit, so that one prolific person cannot fill a side; then any that comes closer.
+            for part_that_must_fit in [1.0, 0.5] {
+                taken.extend(groups.extract_if(.., |group| {
+                    let fits = spare > 0 && part_that_must_fit * group.len() as f64 <= owed;
+                    if fits {
+                        (owed, spare) = (owed - group.len() as f64, spare - 1);
+                    }
+                    fits
+                }));
+            }
+        }
+        if taken.is_empty() {
+            let groups = strata.iter_mut().max_by_key(|groups| groups.len()).expect("counted above");
+            let smallest = (0..groups.len()).min_by_key(|&index| groups[index].len()).expect("counted above");
+            taken.push(groups.remove(smallest));
+        }
+        taken.into_iter().flatten().for_each(|index| sides[index] = split);
+    }
+    strata.into_iter().flatten().flatten().for_each(|index| sides[index] = Split::Train);
+    Ok(())
+}

@@ -1,0 +1,12 @@
+//! Finding and aligning faces.
+
+mod align;
+mod area;
+mod boxes;
+mod cascade;
+mod nets;
+
+pub use align::align;
+pub use boxes::Detection;
+pub use cascade::Detector;
+pub use nets::DetectorWeights;

@@ -1,0 +1,147 @@
+//! The one way from a file's bytes to pixels.
+
+use std::io::Cursor;
+
+use fast_image_resize::images::{Image, ImageRef};
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use image::codecs::png::{CompressionType, FilterType as PngFilter, PngEncoder};
+use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageFormat, ImageReader};
+
+use crate::digest::Digest;
+
+pub const PIXEL_LIMIT: u64 = 64_000_000;
+pub const BYTE_LIMIT: u64 = 256 << 20;
+
+/// Upright 8-bit pixels: one channel if every pixel is grey, else red, green and blue.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Picture {
+    pub width: usize,
+    pub height: usize,
+    pub channels: usize,
+    pub pixels: Vec<u8>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("{0} x {1} pixels is past the limit of {limit} million; scale it down", limit = PIXEL_LIMIT / 1_000_000)]
+    TooLarge(u32, u32),
+    #[error("{0}")]
+    Unreadable(String),
+}
+
+impl From<image::ImageError> for DecodeError {
+    fn from(cause: image::ImageError) -> Self {
+        Self::Unreadable(cause.to_string())
+    }
+}
+
+/// A rectangle of a picture, in pixels.
+#[derive(Clone, Copy)]
+pub struct Region {
+    pub left: f64,
+    pub top: f64,
+    pub width: f64,
+    pub height: f64,
+}
+
+impl Picture {
+    /// Tells the format by content, applies EXIF rotation, scales to 8 bits and drops alpha.
+    pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let format =
+            image::guess_format(bytes).map_err(|_| DecodeError::Unreadable("not an image in a known format".into()))?;
+        let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
+        let (width, height) = decoder.dimensions();
+        if u64::from(width) * u64::from(height) > PIXEL_LIMIT {
+            return Err(DecodeError::TooLarge(width, height));
+        }
+        if width == 0 || height == 0 || (format == ImageFormat::Jpeg && !is_whole_jpeg(bytes)) {
+            return Err(DecodeError::Unreadable("the image is cut short".into()));
+        }
+        let orientation = decoder.orientation()?;
+        let mut image = DynamicImage::from_decoder(decoder)?;
+        image.apply_orientation(orientation);
+        let (width, height) = (image.width() as usize, image.height() as usize);
+        if !image.color().has_color() {
+            return Ok(Self { width, height, channels: 1, pixels: image.into_luma8().into_raw() });
+        }
+        let colour = Self { width, height, channels: 3, pixels: image.into_rgb8().into_raw() };
+        let is_grey = colour.pixels.as_chunks().0.iter().all(|&[red, green, blue]| red == green && green == blue);
+        Ok(if is_grey { colour.into_grey() } else { colour })
+    }
+
+    /// Equal for the same picture in any lossless format.
+    pub fn digest(&self) -> Digest {
+        let shape = format!("{} {} {}\n", self.width, self.height, self.channels);
+        Digest::of_parts([shape.as_bytes(), &self.pixels])
+    }
+
+    /// By the weights of ITU-R 601, as Pillow and OpenCV do.
+    pub fn into_grey(self) -> Self {
+        if self.channels == 1 {
+            return self;
+        }
+        let luma = |&[red, green, blue]: &[u8; 3]| {
+            ((19_595 * u32::from(red) + 38_470 * u32::from(green) + 7_471 * u32::from(blue) + 0x8000) >> 16) as u8
+        };
+        Self { channels: 1, pixels: self.pixels.as_chunks().0.iter().map(luma).collect(), ..self }
+    }
+
+    /// Bilinear, and averaging when it shrinks, as Pillow's is.
+    pub fn resized(&self, width: usize, height: usize) -> Self {
+        self.resampled(
+            Region { left: 0.0, top: 0.0, width: self.width as f64, height: self.height as f64 },
+            width,
+            height,
+        )
+    }
+
+    /// A region, which must lie inside the picture, at a new size.
+    pub fn resampled(&self, region: Region, width: usize, height: usize) -> Self {
+        self.filtered(region, [width, height], FilterType::Bilinear)
+    }
+
+    pub fn filtered(&self, region: Region, [width, height]: [usize; 2], filter: FilterType) -> Self {
+        let kind = if self.channels == 1 { PixelType::U8 } else { PixelType::U8x3 };
+        let source = ImageRef::new(self.width as u32, self.height as u32, &self.pixels, kind)
+            .expect("a picture holds all its pixels");
+        let mut target = Image::new(width as u32, height as u32, kind);
+        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).crop(
+            region.left,
+            region.top,
+            region.width,
+            region.height,
+        );
+        Resizer::new().resize(&source, &mut target, &options).expect("the region lies inside the picture");
+        Self { width, height, channels: self.channels, pixels: target.into_vec() }
+    }
+
+    pub fn mirrored(&self) -> Self {
+        let rows = self.pixels.chunks(self.width * self.channels);
+        Self { pixels: rows.flat_map(|row| row.chunks(self.channels).rev().flatten().copied()).collect(), ..*self }
+    }
+
+    /// A PNG of the pixels, with no metadata.
+    pub fn png(&self) -> Vec<u8> {
+        let (mut bytes, colour) =
+            (Vec::new(), if self.channels == 1 { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 });
+        PngEncoder::new_with_quality(&mut bytes, CompressionType::Fast, PngFilter::Sub)
+            .write_image(&self.pixels, self.width as u32, self.height as u32, colour)
+            .expect("a picture holds all its pixels");
+        bytes
+    }
+}
+
+/// Whether an end marker follows the first scan. The decoder would fill a missing part with grey.
+fn is_whole_jpeg(bytes: &[u8]) -> bool {
+    let mut rest = &bytes[2..];
+    loop {
+        rest = match rest {
+            [0xff, 0xda, scans @ ..] => return scans.windows(2).rev().any(|marker| marker == [0xff, 0xd9]),
+            [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] => {
+                rest.get(2 + usize::from(u16::from_be_bytes([*high, *low]))..).unwrap_or_default()
+            }
+            [_, later @ ..] => later,
+            [] => return false,
+        };
+    }
+}

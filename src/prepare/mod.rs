@@ -1,0 +1,179 @@
+//! Faces, prepared once into the cache and shared by every fit.
+
+pub mod review;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::corpus::{Corpus, Entry, SHARD};
+use crate::digest::Digest;
+use crate::emotion::Emotion;
+use crate::error::{Error, Result};
+use crate::face::{self, Detection, Detector, DetectorWeights};
+use crate::picture::{Picture, Region};
+use crate::progress::Progress;
+use crate::store::{Kind, Record, Store};
+use crate::suite::{Framing, Suite};
+use crate::text;
+
+/// Raised whenever detection, alignment or resizing changes.
+const VERSION: u32 = 1;
+/// A detection counts as the face in a corpus's own box if they overlap by this much.
+const LEAST_OVERLAP: f32 = 0.2;
+
+/// What the detector made of one image.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Found {
+    pub faces: usize,
+    /// The face in the corpus's box where it gives one, else the largest.
+    pub chosen: Option<Detection>,
+}
+
+pub struct Preparer<'a> {
+    store: &'a Store,
+    detector: Option<DetectorWeights>,
+}
+
+/// A corpus's grey faces at one size, in the order of its entries.
+pub struct Faces {
+    shards: Vec<Record<()>>,
+    len: usize,
+}
+
+impl Faces {
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.shards[index / SHARD].data()[index % SHARD * self.len..][..self.len]
+    }
+}
+
+impl<'a> Preparer<'a> {
+    /// The detector's path, if the suite needs one.
+    pub fn check(suite: &Suite) -> Result<Option<&std::path::Path>> {
+        let Some(corpus) = suite.corpora.iter().find(|corpus| corpus.framing == Framing::Scene) else {
+            return Ok(None);
+        };
+        let remedy = "run `pip download --no-deps facenet-pytorch==2.6.0` and set `detector` to that wheel";
+        let missing = || {
+            Error::in_file(
+                &suite.path,
+                format!("corpus `{}` has `framing = \"scene\"`, which needs a face detector; {remedy}", corpus.name),
+            )
+        };
+        suite.detector.as_deref().ok_or_else(missing).map(Some)
+    }
+
+    pub fn new(suite: &Suite, store: &'a Store) -> Result<Self> {
+        Ok(Self { store, detector: Self::check(suite)?.map(DetectorWeights::open).transpose()? })
+    }
+
+    fn detector_for(&self, corpus: &Corpus) -> Option<&DetectorWeights> {
+        self.detector.as_ref().filter(|_| corpus.spec.framing == Framing::Scene)
+    }
+
+    /// Covers how this corpus's faces are prepared, at any size.
+    pub fn method(&self, corpus: &Corpus) -> Digest {
+        Digest::of_value(&(VERSION, self.detector_for(corpus).map(|weights| weights.digest)))
+    }
+
+    /// Covers one shard's prepared faces, at any size.
+    pub fn shard_key(&self, corpus: &Corpus, entries: &[Entry]) -> Digest {
+        Digest::of_parts(entries.iter().map(Entry::content).chain([self.method(corpus).0.to_vec()]))
+    }
+
+    /// What was found in each image, or `None` for a corpus that is already cropped.
+    pub fn detections(&self, corpus: &Corpus) -> Result<Option<Vec<Found>>> {
+        let Some(weights) = self.detector_for(corpus) else { return Ok(None) };
+        let progress = Progress::new(format!("finding faces in {}", corpus.name()), corpus.entries().len() as f64);
+        let (mut all, mut warned, idle) = (Vec::<Found>::new(), false, Mutex::new(Vec::new()));
+        let find = |entry: &Entry| {
+            let spare = idle.lock().expect("no holder panics").pop();
+            let mut detector = spare.map_or_else(|| Detector::new(weights), Ok)?;
+            let faces = detector.detect(&corpus.picture(entry)?)?;
+            idle.lock().expect("no holder panics").push(detector);
+            progress.advance(1.0);
+            Ok(Found { faces: faces.len(), chosen: choose(faces, entry) })
+        };
+        for entries in corpus.entries().chunks(SHARD) {
+            let make = || {
+                Ok((
+                    crate::lanes::map(entries, rayon::current_num_threads(), |_, entry| find(entry))?,
+                    Vec::<u8>::new(),
+                ))
+            };
+            all.extend(
+                self.store
+                    .get_or_make::<Vec<Found>, u8>(Kind::Detections, self.shard_key(corpus, entries), make)?
+                    .about,
+            );
+            progress.reach(all.len() as f64);
+            let misses = all.iter().filter(|found| found.chosen.is_none()).count();
+            if 2 * misses > all.len() && !std::mem::replace(&mut warned, true) {
+                let hint = "if its images are already cropped to the face, set `framing = \"cropped\"`";
+                progress.note(format_args!(
+                    "warning: corpus `{}`: no face in {misses} of its first {}; {hint}",
+                    corpus.name(),
+                    text::count(all.len(), "image")
+                ));
+            }
+        }
+        Ok(Some(all))
+    }
+
+    /// The images in which no face was found, by class.
+    pub fn misses(corpus: &Corpus, detections: Option<&[Found]>) -> BTreeMap<Emotion, usize> {
+        let mut misses = BTreeMap::new();
+        for (entry, _) in
+            corpus.entries().iter().zip(detections.unwrap_or_default()).filter(|(_, found)| found.chosen.is_none())
+        {
+            *misses.entry(entry.label).or_default() += 1;
+        }
+        misses
+    }
+
+    pub fn faces(&self, corpus: &Corpus, detections: Option<&[Found]>, side: usize) -> Result<Faces> {
+        let progress = Progress::new(format!("preparing {}", corpus.name()), corpus.entries().len() as f64);
+        let mut shards = Vec::new();
+        for (shard, entries) in corpus.entries().chunks(SHARD).enumerate() {
+            let prepare = |(index, entry)| {
+                Ok(face_of(corpus, entry, detections.map(|all| all[shard * SHARD + index]), side)?.pixels)
+            };
+            let make = || Ok(((), entries.par_iter().enumerate().map(prepare).collect::<Result<Vec<_>>>()?.concat()));
+            shards.push(self.store.get_or_make(
+                Kind::Faces,
+                Digest::of_value(&(self.shard_key(corpus, entries), side)),
+                make,
+            )?);
+            progress.advance(entries.len() as f64);
+        }
+        Ok(Faces { shards, len: side * side })
+    }
+}
+
+fn choose(faces: Vec<Detection>, entry: &Entry) -> Option<Detection> {
+    let given = entry.facts.face.map(|frame| frame.map(|edge| edge as f32));
+    let merit = |face: &Detection| given.map_or(face.area(), |given| face.overlap(given));
+    faces
+        .into_iter()
+        .filter(|face| given.is_none() || merit(face) >= LEAST_OVERLAP)
+        .max_by(|one, other| merit(one).total_cmp(&merit(other)))
+}
+
+/// No image is dropped: with no face found, it is the corpus's box if there is one, else the whole picture.
+fn face_of(corpus: &Corpus, entry: &Entry, found: Option<Found>, side: usize) -> Result<Picture> {
+    let grey = corpus.picture(entry)?.into_grey();
+    if let Some(face) = found.and_then(|found| found.chosen) {
+        return Ok(face::align(&grey, &face, side));
+    }
+    let inside = |edge: i32, limit: usize| f64::from(edge).clamp(0.0, limit as f64);
+    let region = found.and(entry.facts.face).map(|[left, top, right, bottom]| {
+        let (left, top) = (inside(left, grey.width), inside(top, grey.height));
+        Region { left, top, width: inside(right, grey.width) - left, height: inside(bottom, grey.height) - top }
+    });
+    Ok(match region.filter(|region| region.width > 0.0 && region.height > 0.0) {
+        Some(region) => grey.resampled(region, side, side),
+        None => grey.resized(side, side),
+    })
+}

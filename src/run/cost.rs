@@ -1,0 +1,85 @@
+//! How long work will take, from a short trial on the device that will do it.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::jobs::Job;
+use super::{Runner, features};
+use crate::bench::{Bench, Work};
+use crate::candidate::Learner;
+use crate::digest::Digest;
+use crate::engine::Device;
+use crate::error::Result;
+use crate::evidence::History;
+use crate::lanes;
+use crate::model::Architecture;
+use crate::store::Kind;
+use crate::train::recipe::Layers;
+
+/// A trial's batch is cut down to about this many activations on a CPU, so that it takes a moment.
+const TRIAL_VALUES: usize = 40_000_000;
+
+/// Seconds of the whole run for one image, with `lanes` fits going side by side.
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub lanes: usize,
+    pub training: f64,
+    pub evaluation: f64,
+    pub feature: f64,
+}
+
+impl Cost {
+    pub fn measure(runner: &Runner, learner: &Learner, jobs: usize) -> Result<Self> {
+        let (trunk, head) = (&learner.architecture, Architecture::head_only(learner.architecture.features()));
+        let seconds = |architecture: &Architecture, device: &Device, work, batch: usize, lanes: usize| -> Result<f64> {
+            let batch = if *device == Device::Cpu {
+                batch.min(TRIAL_VALUES / architecture.activations().max(1)).max(2)
+            } else {
+                batch
+            };
+            let bench = Bench { architecture, device, work, batch, rounds: 1, round: Duration::from_millis(30) };
+            Ok(lanes::map(&vec![(); lanes], lanes, |_, ()| bench.images_per_second())?.into_iter().sum::<f64>().recip())
+        };
+        let (device, batch) = (&runner.devices[0], learner.settings.batch(1));
+        let (fitted, device, feature) = match learner.settings.train {
+            Layers::Head => (&head, &Device::Cpu, seconds(trunk, device, Work::Infer, features::BATCH, 1)?),
+            Layers::All => (trunk, device, 0.0),
+        };
+        let each = device.lanes(fitted.activations() * learner.settings.batch(2)).min(jobs);
+        let devices = if *device == Device::Cpu { 1 } else { runner.devices.len() };
+        let [training, evaluation] = [Work::Train, Work::Infer].map(|work| seconds(fitted, device, work, batch, each));
+        Ok(Self {
+            lanes: each * devices,
+            training: training? / devices as f64,
+            evaluation: evaluation? / devices as f64,
+            feature,
+        })
+    }
+
+    /// The seconds that these jobs still need, leaving out the keys in `counted`, to which theirs are added.
+    pub fn estimate(
+        &self,
+        runner: &Runner,
+        learner: &Learner,
+        jobs: &[&Job],
+        counted: &mut HashSet<Digest>,
+    ) -> Result<f64> {
+        let (store, sides, mut seconds) = (&runner.workspace.store, &runner.workspace.sides, 0.0);
+        if learner.settings.train == Layers::Head {
+            let missing = features::shards(runner, learner, jobs)
+                .into_iter()
+                .filter(|shard| !store.seems_to_have(Kind::Features, shard.key) && counted.insert(shard.key));
+            seconds += missing.map(|shard| shard.images.len() as f64 * self.feature).sum::<f64>();
+        }
+        for job in jobs.iter().filter(|job| counted.insert(job.key)) {
+            let done = store.get::<History>(Kind::Checkpoints, job.key)?.map_or(0, |record| record.about.losses.len());
+            let epochs =
+                if store.seems_to_have(Kind::Fits, job.key) { 0 } else { learner.settings.epochs as usize - done };
+            let validation: usize = job.sources.iter().map(|&source| sides[source].validation.indices().len()).sum();
+            let tests: usize = job.targets.iter().map(|&(target, _)| sides[target].test.indices().len()).sum();
+            seconds += (epochs * job.training_images) as f64 * self.training
+                + (epochs * validation + tests) as f64 * self.evaluation;
+        }
+        Ok(seconds)
+    }
+}

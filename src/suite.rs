@@ -1,0 +1,253 @@
+//! The suite file, which names a workspace's corpora.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::emotion::Emotion;
+use crate::error::{Error, Result};
+use crate::files;
+
+pub const FILE_NAME: &str = "fer-audit.toml";
+const MOST_CORPORA: usize = 64;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Suite {
+    pub name: String,
+    /// The recipe whose within-corpus results are the baselines.
+    pub baseline: Option<PathBuf>,
+    pub policy: Option<PathBuf>,
+    #[serde(default)]
+    pub splits: Splits,
+    /// MTCNN's weights: a folder, or the facenet-pytorch wheel.
+    pub detector: Option<PathBuf>,
+    #[serde(default, rename = "corpus")]
+    pub corpora: Vec<CorpusSpec>,
+    #[serde(skip)]
+    pub path: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Splits {
+    /// Each person stays on one side, and copies of test images are left out of training.
+    #[default]
+    Honest,
+    /// By image, stratified, with copies kept.
+    Paper,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CorpusSpec {
+    pub name: String,
+    pub root: PathBuf,
+    pub layout: Layout,
+    pub setting: Setting,
+    pub framing: Framing,
+    pub table: Option<PathBuf>,
+    pub pattern: Option<String>,
+    #[serde(default)]
+    pub columns: Columns,
+    #[serde(default)]
+    pub labels: Labels,
+    #[serde(default)]
+    pub split: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layout {
+    Folders,
+    Table,
+    Pattern,
+    Jaffe,
+    Gemep,
+    Ckplus,
+    OuluCasia,
+    Kdef,
+    Iaslab,
+    Emotionet,
+    Sfew,
+    RafDb,
+    AffWild2,
+    Fer2013,
+    Ferplus,
+    Affectnet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Setting {
+    #[serde(alias = "in-lab")]
+    Lab,
+    #[serde(alias = "in-the-wild")]
+    Wild,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Framing {
+    /// Use the whole image.
+    Cropped,
+    /// Find the face and align it.
+    Scene,
+}
+
+/// What a corpus's images are used for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Its official split, or else one of ours.
+    #[default]
+    Auto,
+    /// A target only.
+    Test,
+}
+
+/// A table's own names for the columns that have a meaning.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Columns {
+    pub path: Option<String>,
+    pub label: Option<String>,
+    pub subject: Option<String>,
+    pub video: Option<String>,
+    pub split: Option<String>,
+}
+
+/// A user's own labels, in lower case. `None` is a label outside the seven classes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "BTreeMap<String, String>", into = "BTreeMap<String, String>")]
+pub struct Labels(pub BTreeMap<String, Option<Emotion>>);
+
+const SKIP: &str = "skip";
+
+impl TryFrom<BTreeMap<String, String>> for Labels {
+    type Error = String;
+
+    fn try_from(entries: BTreeMap<String, String>) -> std::result::Result<Self, String> {
+        let mut labels = BTreeMap::new();
+        for (label, class) in entries {
+            let emotion = Emotion::parse(&class);
+            if emotion.is_none() && !class.eq_ignore_ascii_case(SKIP) {
+                let classes = Emotion::ALL.map(Emotion::name).join(", ");
+                return Err(format!("the label `{label}` maps to `{class}`; use one of {classes} or {SKIP}"));
+            }
+            if labels.insert(label.trim().to_lowercase(), emotion).is_some_and(|other| other != emotion) {
+                return Err(format!("the label `{label}` is mapped twice, and letter case does not count"));
+            }
+        }
+        Ok(Self(labels))
+    }
+}
+
+impl From<Labels> for BTreeMap<String, String> {
+    fn from(labels: Labels) -> Self {
+        labels.0.into_iter().map(|(label, class)| (label, class.map_or(SKIP, Emotion::name).to_owned())).collect()
+    }
+}
+
+impl Labels {
+    /// The class of a label, which is `None` for one to skip. The error says how to map an unknown label.
+    pub fn class(&self, label: &str) -> std::result::Result<Option<Emotion>, String> {
+        let key = label.trim().to_lowercase();
+        if let Some(class) = self.0.get(&key).copied().or_else(|| Emotion::parse(&key).map(Some)) {
+            return Ok(class);
+        }
+        // Many corpora have this eighth class, and none of the seven is a synonym of it.
+        if key == "contempt" {
+            return Ok(None);
+        }
+        Err(format!("unknown label `{label}`; under `labels`, map it to one of the seven classes or to \"{SKIP}\""))
+    }
+}
+
+impl Suite {
+    /// Reads the file, and makes its paths start at its folder.
+    pub fn load(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            return Err(Error::in_file(
+                path,
+                "no suite file here; write one with `fer-audit init DIR...`, or name one with --suite",
+            ));
+        }
+        let mut suite = Self { path: path.to_owned(), ..files::read_toml(path)? };
+        suite.check().map_err(|cause| Error::in_file(path, cause))?;
+        let folder = suite.folder();
+        let corpus_paths =
+            suite.corpora.iter_mut().flat_map(|corpus| corpus.table.iter_mut().chain([&mut corpus.root]));
+        for path in
+            [&mut suite.baseline, &mut suite.policy, &mut suite.detector].into_iter().flatten().chain(corpus_paths)
+        {
+            *path = folder.join(&*path);
+        }
+        Ok(suite)
+    }
+
+    /// The workspace.
+    pub fn folder(&self) -> PathBuf {
+        files::folder_of(&self.path)
+    }
+
+    fn check(&self) -> std::result::Result<(), String> {
+        if !(1..=MOST_CORPORA).contains(&self.corpora.len()) {
+            return Err(format!(
+                "a suite has from 1 to {MOST_CORPORA} `[[corpus]]` tables, and this has {}",
+                self.corpora.len()
+            ));
+        }
+        for (index, corpus) in self.corpora.iter().enumerate() {
+            corpus.check().map_err(|cause| format!("corpus `{}`: {cause}", corpus.name))?;
+            if self.corpora[..index].iter().any(|other| other.name.to_lowercase() == corpus.name.to_lowercase()) {
+                return Err(format!("two corpora are named `{}`; rename one", corpus.name));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a name is safe as a file's name, and between the `+` that joins sources.
+pub fn is_plain_name(name: &str) -> bool {
+    name.len() <= 100
+        && name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|character| character.is_alphanumeric() || "._-".contains(character))
+}
+
+impl CorpusSpec {
+    fn check(&self) -> std::result::Result<(), String> {
+        let is_table = self.layout == Layout::Table;
+        let Columns { path, label, subject, video, split } = &self.columns;
+        let faults = [
+            (
+                !is_plain_name(&self.name),
+                "a name is up to 100 letters, digits, `.`, `_` and `-`, and starts with a letter or digit",
+            ),
+            (is_table && self.table.is_none(), "the `table` layout needs `table`, the file that lists the images"),
+            (!is_table && self.table.is_some(), "`table` is only for `layout = \"table\"`"),
+            (
+                !is_table && [path, label, subject, video, split].iter().any(|name| name.is_some()),
+                "`columns` is only for `layout = \"table\"`",
+            ),
+            (
+                self.layout == Layout::Pattern && self.pattern.is_none(),
+                "the `pattern` layout needs `pattern`, such as \"{subject}_{label}.jpg\"",
+            ),
+            (
+                self.pattern.is_some() && !matches!(self.layout, Layout::Pattern | Layout::Table | Layout::Gemep),
+                "`pattern` is only for the layouts `pattern`, `table` and `gemep`",
+            ),
+            (
+                !self.labels.0.is_empty()
+                    && !matches!(
+                        self.layout,
+                        Layout::Folders | Layout::Table | Layout::Pattern | Layout::Gemep | Layout::Iaslab
+                    ),
+                "this layout has fixed labels, so remove `labels`",
+            ),
+        ];
+        faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, message)| Err(message.to_owned()))
+    }
+}
