@@ -16,6 +16,8 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 pub use device::{Device, DeviceChoice};
 pub use kernel::*;
 pub use memory::{Element, Machine, Span};
@@ -60,8 +62,9 @@ pub struct Preferences {
 }
 
 /// Kernels to run in order.
-#[derive(Default)]
 pub struct Program {
+    /// Tells programs apart, for a back end that records them.
+    pub id: u64,
     pub steps: Vec<Step>,
 }
 
@@ -69,6 +72,13 @@ pub struct Step {
     /// The layer that the kernel belongs to, for profiles.
     pub layer: String,
     pub kernel: Kernel,
+}
+
+impl Default for Program {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self { id: NEXT.fetch_add(1, Ordering::Relaxed), steps: Vec::new() }
+    }
 }
 
 impl Program {

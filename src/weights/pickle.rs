@@ -253,7 +253,9 @@ impl<'a> Reader<'a> {
             }
             0x98 => {}
             _ => {
-                return Err(format!("its pickle has the instruction {code:#04x}, which no file of plain tensors needs"));
+                return Err(format!(
+                    "its pickle has the instruction {code:#04x}, which no file of plain tensors needs"
+                ));
             }
         }
         Ok(())
