@@ -25,7 +25,7 @@ impl Cpu {
         let (features, weights) = (self.buffers.read::<f32>(kernel.features), self.buffers.read::<f32>(kernel.weights));
         let (weights, biases) = weights.split_at(weights.len() - kernel.classes);
         let (mut logits, width) = (self.buffers.write::<f32>(kernel.logits), weights.len() / kernel.classes);
-        self.isa.run(
+        self.isa.vectorised(
             #[inline(always)]
             || {
                 for (logits, features) in logits.chunks_mut(kernel.classes).zip(features.chunks(width)) {
@@ -61,7 +61,7 @@ impl Cpu {
         let mut sums = self.buffers.write::<f32>(kernel.weight_gradient);
         sums.fill(0.0);
         let (weight_sums, bias_sums) = sums.split_at_mut(classes * width);
-        self.isa.run(
+        self.isa.vectorised(
             #[inline(always)]
             || {
                 for (gradient, features) in gradient.chunks(classes).zip(features.chunks(width)) {
@@ -88,7 +88,7 @@ impl Cpu {
         let tasks =
             parameters.par_chunks_mut(GRAIN).zip(momenta.par_chunks_mut(GRAIN)).zip(gradients.par_chunks(GRAIN));
         tasks.for_each(|((parameters, momenta), gradients)| {
-            isa.run(
+            isa.vectorised(
                 #[inline(always)]
                 || {
                     for ((parameter, velocity), gradient) in parameters.iter_mut().zip(momenta).zip(gradients) {

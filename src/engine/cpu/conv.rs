@@ -141,7 +141,7 @@ fn pack_direct(isa: Isa, matrices: &Matrices, filter: &mut [f32]) {
     let (taps, width) = (matrices.conv.window.taps(), isa.widths().panel);
     filter[..packed_len(isa.widths(), taps * rows, columns)].par_chunks_mut(taps * rows * width).enumerate().for_each(
         |(index, panel)| {
-            isa.run(
+            isa.vectorised(
                 #[inline(always)]
                 || {
                     for (tap, place) in panel.chunks_exact_mut(panel.len() / taps).enumerate() {

@@ -29,7 +29,13 @@ pub struct Widths {
 }
 
 impl Isa {
-    /// Runs `work` compiled for these instructions. A closure must be `#[inline(always)]` to gain from it.
+    /// Runs plain loops compiled for these instructions. The closure must be `#[inline(always)]`.
+    #[inline(always)]
+    pub fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
+        self.run(work)
+    }
+
+    /// Runs `work` with these instructions.
     #[inline(always)]
     pub fn run<Work: WithSimd>(self, work: Work) -> Work::Output {
         match self {

@@ -51,7 +51,7 @@ impl Cpu {
     fn moments(&self, input: &[f32], channels: usize) -> Vec<(f64, f64)> {
         let isa = self.isa;
         let tasks = input.par_chunks(task_len(channels)).map(|block| {
-            isa.run(
+            isa.vectorised(
                 #[inline(always)]
                 || {
                     let (origin, mut sums, mut squares) =
@@ -98,7 +98,7 @@ impl Cpu {
         let (shortcut, floor) = (shortcut.as_deref(), if kernel.relu { 0.0 } else { f32::NEG_INFINITY });
         let task = task_len(channels);
         self.buffers.write::<f32>(kernel.output).par_chunks_mut(task).enumerate().for_each(|(index, block)| {
-            isa.run(
+            isa.vectorised(
                 #[inline(always)]
                 || {
                     let map = map.cut(channels);
@@ -134,7 +134,7 @@ impl Cpu {
 
         let tasks =
             gradient.par_chunks_mut(task).zip(input.par_chunks(task)).enumerate().map(|(index, (gradient, input))| {
-                isa.run(
+                isa.vectorised(
                     #[inline(always)]
                     || {
                         let (map, mut sums, mut products) =
@@ -177,7 +177,7 @@ impl Cpu {
             (slope[channel], level[channel]) = ((gamma * reciprocal / rows) as f32, (sum / rows) as f32);
         }
         input.par_chunks_mut(task).zip(gradient.par_chunks(task)).for_each(|(input, gradient)| {
-            isa.run(
+            isa.vectorised(
                 #[inline(always)]
                 || {
                     let (map, slope, level) = (map.cut(channels), &slope[..channels], &level[..channels]);

@@ -39,7 +39,8 @@ pub struct Outer<'a> {
 }
 
 impl Outer<'_> {
-    /// Sums one block over the operands' rows `terms`. `left` copies the block's part of a left row.
+    /// Sums one block over the operands' rows `terms`. `left` copies the block's part of a left row,
+    /// and `hint` says about where it will read.
     ///
     /// # Safety
     /// No other thread may touch this block of the output.
@@ -50,13 +51,14 @@ impl Outer<'_> {
         [rows, columns]: &Block,
         terms: Range<usize>,
         mut left: impl FnMut(usize, &mut [f32]),
+        hint: impl Fn(usize) -> *const f32,
     ) {
-        let widths = isa.widths();
+        let (widths, mut upcoming) = (isa.widths(), Vec::new());
         spares.with(PASS * HEIGHT + packed_len(widths, PASS, columns.len()), |space| {
             let (gathered, panels) = space.split_at_mut(PASS * HEIGHT);
             for pass in blocks(terms.len(), PASS) {
                 let depth = pass.len();
-                isa.run(
+                isa.vectorised(
                     #[inline(always)]
                     || {
                         for (index, term) in (terms.start + pass.start..terms.start + pass.end).enumerate() {
@@ -77,14 +79,23 @@ impl Outer<'_> {
                         }
                     },
                 );
+                // Each strip fetches its share of the next pass's rows, so that gathering never waits on memory.
+                let mut next = (terms.start + pass.end..terms.end).take(PASS).step_by(ROWS);
                 for first in (0..rows.len()).step_by(ROWS) {
+                    upcoming.clear();
+                    for term in next.by_ref().take(PASS.div_ceil(rows.len())) {
+                        let terms = strip_rows(term, terms.end);
+                        let right = terms.map(|term| self.right[term * self.right_stride + columns.start..].as_ptr());
+                        upcoming.push(Segment { rows: right, first: 0, len: columns.len() });
+                        upcoming.push(Segment { rows: terms.map(&hint), first: 0, len: rows.len() });
+                    }
                     let slots = strip_rows(first, rows.len());
                     let output = slots.map(|row| {
                         self.output.at((rows.start + row) * self.output_stride + columns.start, columns.len())
                     });
                     let strip = Strip::<HEIGHT> {
                         segments: &[Segment { rows: slots.map(|row| gathered[row..].as_ptr()), first: 0, len: depth }],
-                        upcoming: &[],
+                        upcoming: &upcoming,
                         packed: Packed { values: panels, depth },
                         columns: 0..columns.len(),
                         bias: None,
@@ -107,6 +118,9 @@ pub fn weight_gradient(isa: Isa, spares: &Spares, conv: &Conv, input: &[f32], gr
     let pixels = conv.batch * grid.pixels();
     let share = pixels.div_ceil((TASKS / blocks.len()).max(1)).next_multiple_of(PASS).max(4 * PASS);
     let taps: Vec<_> = conv.window.each_tap().collect();
+    let locate = |pixel: usize| {
+        (pixel / grid.pixels(), [pixel % grid.pixels() / grid.width, pixel % grid.pixels() % grid.width])
+    };
     spares.with((pixels.div_ceil(share) - 1) * output.len(), |partials| {
         let mut sums: Vec<_> = partials.chunks_mut(output.len()).map(Shared::new).collect();
         sums.insert(0, Shared::new(output));
@@ -114,8 +128,7 @@ pub fn weight_gradient(isa: Isa, spares: &Spares, conv: &Conv, input: &[f32], gr
             let (part, block) = (task / blocks.len(), &blocks[task % blocks.len()]);
             let (first_tap, first_channel) = (block[0].start / channels, block[0].start % channels);
             let patch = |pixel: usize, mut row: &mut [f32]| {
-                let (image, within) = (pixel / grid.pixels(), pixel % grid.pixels());
-                let (position, mut channel) = ([within / grid.width, within % grid.width], first_channel);
+                let ((image, position), mut channel) = (locate(pixel), first_channel);
                 for &tap in &taps[first_tap..] {
                     let (run, rest) = row.split_at_mut(row.len().min(channels - channel));
                     match conv.window.source(conv.input, position, tap) {
@@ -131,6 +144,11 @@ pub fn weight_gradient(isa: Isa, spares: &Spares, conv: &Conv, input: &[f32], gr
                     (row, channel) = (rest, 0);
                 }
             };
+            let hint = |pixel: usize| {
+                let (image, position) = locate(pixel);
+                let source = conv.window.source(conv.input, position, taps[first_tap]).unwrap_or_default();
+                input[(image * conv.input.pixels() + source) * channels + first_channel..].as_ptr()
+            };
             let outer = Outer {
                 right: gradient,
                 right_stride: conv.filters,
@@ -139,7 +157,7 @@ pub fn weight_gradient(isa: Isa, spares: &Spares, conv: &Conv, input: &[f32], gr
                 accumulate: false,
             };
             // SAFETY: each task has its own block of its own part's sum.
-            unsafe { outer.block(isa, spares, block, part * share..pixels.min((part + 1) * share), patch) };
+            unsafe { outer.block(isa, spares, block, part * share..pixels.min((part + 1) * share), patch, hint) };
         });
         let len = output.len();
         output.par_chunks_mut(4096).enumerate().for_each(|(index, sum)| {

@@ -11,7 +11,7 @@ impl Cpu {
         let (input, pooled) = (&*self.buffers.read::<f32>(kernel.input), window.over(grid, channels));
         let (line, taps) = (pooled.width * channels, window.each_tap().collect::<Vec<_>>());
         let pool_line = |index: usize, output: &mut [f32], mut winners: Option<&mut [u8]>| {
-            isa.run(
+            isa.vectorised(
                 #[inline(always)]
                 || {
                     let (image, y) = (&input[index / pooled.height * grid.values()..], index % pooled.height);
@@ -55,7 +55,7 @@ impl Cpu {
         let images = gradient.par_chunks(pooled.values()).zip(winners.par_chunks(pooled.values()));
         self.buffers.write::<f32>(kernel.output).par_chunks_mut(grid.values()).zip(images).for_each(
             |(output, (gradient, winners))| {
-                isa.run(
+                isa.vectorised(
                     #[inline(always)]
                     || {
                         output.fill(0.0);

@@ -74,27 +74,17 @@ impl<const STEP: usize> Strip<'_, STEP> {
             let weights = panel[segment.first * VECTORS * lanes..][..segment.len * VECTORS * lanes].as_ptr();
             let weights = weights.cast::<[S::f32s; VECTORS]>();
             let rows = segment.rows;
-            macro_rules! step {
-                ($index:expr) => {
-                    // SAFETY: the index is under the segment's length, which bounds its rows and `weights`.
-                    let weights = unsafe { weights.add($index).read_unaligned() };
-                    for row in 0..ROWS {
-                        // SAFETY: as above.
-                        let operand = simd.splat_f32s(unsafe { *rows[row].add($index * STEP) });
-                        for vector in 0..VECTORS {
-                            sums[row][vector] = simd.mul_add_e_f32s(operand, weights[vector], sums[row][vector]);
-                        }
+            // Not unrolled: the compiler then loads ahead, runs out of registers and loses a third of the speed.
+            for index in 0..segment.len {
+                // SAFETY: the index is under the segment's length, which bounds its rows and `weights`.
+                let weights = unsafe { weights.add(index).read_unaligned() };
+                for row in 0..ROWS {
+                    // SAFETY: as above.
+                    let operand = simd.splat_f32s(unsafe { *rows[row].add(index * STEP) });
+                    for vector in 0..VECTORS {
+                        sums[row][vector] = simd.mul_add_e_f32s(operand, weights[vector], sums[row][vector]);
                     }
-                };
-            }
-            for quad in 0..segment.len / 4 {
-                step!(quad * 4);
-                step!(quad * 4 + 1);
-                step!(quad * 4 + 2);
-                step!(quad * 4 + 3);
-            }
-            for index in segment.len / 4 * 4..segment.len {
-                step!(index);
+                }
             }
         }
 
@@ -175,16 +165,15 @@ impl<const STEP: usize> WithSimd for Vouched<'_, STEP> {
         let (strip, wide) = (self.0, tile_vectors::<S>() == 4);
         let panel = S::F32_LANES * tile_vectors::<S>();
         let panels = strip.columns.len().div_ceil(panel);
-        let ahead = strip.upcoming.first().map_or(0, |segment| segment.len.div_ceil(LINE * panels) * LINE);
         for index in 0..panels {
             let column = strip.columns.start + index * panel;
             let width = panel.min(strip.columns.end - column);
             // Spread the fetching of the next rows over this strip's tiles.
             for segment in strip.upcoming {
-                let mut offset = index * ahead;
-                while offset < segment.len.min((index + 1) * ahead) {
+                let mut offset = index * LINE;
+                while offset < segment.len {
                     segment.rows.iter().for_each(|row| prefetch(row.wrapping_add(offset)));
-                    offset += LINE;
+                    offset += panels * LINE;
                 }
             }
             for offset in (column..column + panel).step_by(LINE) {

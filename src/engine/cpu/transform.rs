@@ -80,7 +80,17 @@ const fn transpose<const ROWS: usize, const COLUMNS: usize>(matrix: [[f32; COLUM
     result
 }
 
-/// `matrix * values`. Inlined with a constant matrix, the zeros and ones cost nothing.
+/// A loop over at most six indices, written out. The compiler will not unroll these by itself, and only
+/// unrolled do a constant matrix's zeros and ones cost nothing.
+macro_rules! unrolled {
+    ($index:ident < $count:expr => $body:block) => { unrolled!($index, $count, $body, 0 1 2 3 4 5) };
+    ($index:ident, $count:expr, $body:block, $($value:literal)*) => {$({
+        let $index: usize = std::convert::identity($value);
+        if $index < $count $body
+    })*};
+}
+
+/// `matrix * values`.
 #[inline(always)]
 fn apply<S: Simd, const TO: usize, const FROM: usize>(
     simd: S,
@@ -88,23 +98,21 @@ fn apply<S: Simd, const TO: usize, const FROM: usize>(
     values: [S::f32s; FROM],
 ) -> [S::f32s; TO] {
     let mut result = [values[0]; TO];
-    for row in 0..TO {
-        let mut started = false;
+    unrolled!(row < TO => {
+        let mut sum = None;
         // From the right, where most rows end in a one.
-        for column in (0..FROM).rev() {
-            let (factor, value) = (matrix[row][column], values[column]);
-            if factor == 0.0 {
-                continue;
-            }
-            result[row] = match (started, factor == 1.0) {
-                (false, true) => value,
-                (false, false) => simd.mul_f32s(simd.splat_f32s(factor), value),
-                (true, true) => simd.add_f32s(result[row], value),
-                (true, false) => simd.mul_add_e_f32s(simd.splat_f32s(factor), value, result[row]),
+        unrolled!(back < FROM => {
+            let (factor, value) = (matrix[row][FROM - 1 - back], values[FROM - 1 - back]);
+            sum = match sum {
+                _ if factor == 0.0 => sum,
+                None if factor == 1.0 => Some(value),
+                None => Some(simd.mul_f32s(simd.splat_f32s(factor), value)),
+                Some(sum) if factor == 1.0 => Some(simd.add_f32s(sum, value)),
+                Some(sum) => Some(simd.mul_add_e_f32s(simd.splat_f32s(factor), value, sum)),
             };
-            started = true;
-        }
-    }
+        });
+        result[row] = sum.unwrap_or(values[0]);
+    });
     result
 }
 
@@ -120,20 +128,14 @@ pub fn sandwich<S: Simd, const TO: usize, const FROM: usize>(
     let mut half = [[zero; TO]; FROM];
     for (row, half) in half.iter_mut().enumerate() {
         let mut values = [zero; FROM];
-        for (column, value) in values.iter_mut().enumerate() {
-            *value = read(row, column);
-        }
+        unrolled!(column < FROM => { values[column] = read(row, column) });
         *half = apply(simd, matrix, values);
     }
     for column in 0..TO {
         let mut values = [zero; FROM];
-        for (value, half) in values.iter_mut().zip(&half) {
-            *value = half[column];
-        }
+        unrolled!(row < FROM => { values[row] = half[row][column] });
         let result = apply(simd, matrix, values);
-        for (row, &value) in result.iter().enumerate() {
-            write(row, column, value);
-        }
+        unrolled!(row < TO => { write(row, column, result[row]) });
     }
 }
 

@@ -266,11 +266,10 @@ impl<const IN: usize, const OUT: usize> Winograd<'_, IN, OUT> {
                         accumulate: tiles.start > 0,
                     };
                     for part in &parts {
-                        let left = |tile: usize, row: &mut [f32]| {
-                            copy_short(row, &inputs[tile * input_len + position * pitch(channels)..][part[0].clone()]);
-                        };
+                        let source = |tile: usize| &inputs[tile * input_len + position * pitch(channels)..][part[0].clone()];
+                        let left = |tile: usize, row: &mut [f32]| copy_short(row, source(tile));
                         // SAFETY: this task has the whole sum of its position.
-                        unsafe { outer.block(self.isa, self.spares, part, 0..tiles.len(), left) };
+                        unsafe { outer.block(self.isa, self.spares, part, 0..tiles.len(), left, |tile| source(tile).as_ptr()) };
                     }
                 });
             }
