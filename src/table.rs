@@ -56,12 +56,14 @@ impl Table {
     /// Reads a table whose header is the first row that `is_header` accepts. `wanted` describes that row.
     pub fn read_by(path: &Path, wanted: &str, is_header: impl Fn(&[String]) -> bool) -> Result<Self> {
         let find = |rows: &[Row]| rows.iter().take(HEADER_SEARCH).position(|row| is_header(&row.names()));
-        let mut found = Vec::new();
+        let (mut found, mut text) = (Vec::new(), String::new());
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xlsx")) {
             found.extend(sheets(path)?.into_iter().filter_map(|rows| Some((find(&rows)?, rows))));
         } else {
-            let text = files::read_text(path, BYTE_LIMIT)?;
-            let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
+            text = files::read_text(path, BYTE_LIMIT)?;
+            if !text.contains('\n') {
+                text = text.replace('\r', "\n");
+            }
             let header_with = |separator| Some((separator, find(&records(&text, separator, HEADER_SEARCH).ok()?)?));
             if let Some((separator, header)) = SEPARATORS.into_iter().find_map(header_with) {
                 found.push((header, records(&text, separator, ROW_LIMIT + HEADER_SEARCH).in_file(path)?));
@@ -76,6 +78,7 @@ impl Table {
         rows.drain(..=header);
         rows.retain(|row| !(row.cell(0).eq_ignore_ascii_case(&columns[0]) && row.names() == columns));
         let table = Self { path: path.to_owned(), columns, rows };
+        table.check_quotes(&text)?;
         table.check()?;
         Ok(table)
     }
@@ -109,6 +112,15 @@ impl Table {
                 Err(self
                     .fault(row, "more cells than the header has; put quotes around a value that holds the separator"))
             }
+            None => Ok(()),
+        }
+    }
+
+    /// An unclosed quote swallows the rows after it, and nothing else would show that.
+    fn check_quotes(&self, text: &str) -> Result<()> {
+        let runs_on = |row: &&Row| row.cells.iter().any(|cell| cell.trim().contains('\n'));
+        match self.rows.iter().find(runs_on).filter(|_| text.matches('"').count() % 2 == 1) {
+            Some(row) => Err(self.fault(row, "a cell runs over several lines; close its quote")),
             None => Ok(()),
         }
     }

@@ -45,11 +45,8 @@ pub fn assign(items: &[Item], role: Role, splits: Splits) -> Result<Vec<Split>, 
     match role {
         Role::Test => {}
         Role::Auto if !has(Split::Validation) && !has(Split::Test) => {
-            cut(
-                strata(items, (0..items.len()).collect(), splits),
-                &[(Split::Test, 0.1), (Split::Validation, 0.1)],
-                &mut sides,
-            )?;
+            let (held_out, strata) = (items.len().div_ceil(5), strata(items, (0..items.len()).collect(), splits));
+            cut(strata, &[(Split::Test, held_out.div_ceil(2)), (Split::Validation, held_out / 2)], &mut sides)?;
         }
         Role::Auto if !has(Split::Train) => {
             return Err("it has no training images; set `split = \"test\"` to make it a target only".into());
@@ -60,9 +57,10 @@ pub fn assign(items: &[Item], role: Role, splits: Splits) -> Result<Vec<Split>, 
             }
             // With one held-out part, that part is the test, and validation is cut from training, as in the paper.
             if !(has(Split::Validation) && has(Split::Test)) {
-                let training = (0..items.len()).filter(|&index| sides[index] == Split::Train).collect();
+                let training: Vec<_> = (0..items.len()).filter(|&index| sides[index] == Split::Train).collect();
                 sides.fill(Split::Test);
-                cut(strata(items, training, splits), &[(Split::Validation, 0.2)], &mut sides)?;
+                let validation = training.len().div_ceil(5);
+                cut(strata(items, training, splits), &[(Split::Validation, validation)], &mut sides)?;
             }
         }
     }
@@ -88,8 +86,8 @@ fn strata(items: &[Item], chosen: Vec<usize>, splits: Splits) -> Vec<Vec<Group>>
     strata.into_values().collect()
 }
 
-/// Gives each held-out side its share of every stratum, and the rest to training. No side is left empty.
-fn cut(mut strata: Vec<Vec<Group>>, shares: &[(Split, f64)], sides: &mut [Split]) -> Result<(), String> {
+/// Gives each held-out side its number of images, drawn evenly from the strata, and the rest to training. No side is left empty.
+fn cut(mut strata: Vec<Vec<Group>>, shares: &[(Split, usize)], sides: &mut [Split]) -> Result<(), String> {
     let count = |strata: &[Vec<Group>]| strata.iter().map(Vec::len).sum::<usize>();
     if count(&strata) <= shares.len() {
         return Err(format!(
@@ -104,7 +102,7 @@ fn cut(mut strata: Vec<Vec<Group>>, shares: &[(Split, f64)], sides: &mut [Split]
         let mut spare = count(&strata) - (shares.len() - number);
         let (mut taken, mut owed) = (Vec::new(), 0.0);
         for (groups, &size) in strata.iter_mut().zip(&sizes) {
-            owed += share * size as f64;
+            owed += (share * size) as f64 / sizes.iter().sum::<usize>() as f64;
             // First those that fit, so that one prolific person cannot fill a side; then any that comes closer.
             for part_that_must_fit in [1.0, 0.5] {
                 taken.extend(groups.extract_if(.., |group| {

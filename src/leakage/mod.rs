@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::evidence::Leak;
 use crate::store::{Kind, Store};
 
-pub use self::compare::{Detail, is_copy};
+use self::compare::{Detail, is_copy};
 use self::signature::Signature;
 
 /// Raised whenever what counts as a near copy changes.
@@ -59,6 +59,16 @@ impl<'a> Copies<'a> {
             copies.near.entry(other as usize).or_default().push(one as usize);
         }
         Ok(copies)
+    }
+
+    /// The pixel digests of each two pictures that are near copies.
+    pub fn near_pairs(&self) -> impl Iterator<Item = [Digest; 2]> {
+        let digests: HashMap<_, _> =
+            entries(self.corpora).map(|(corpus, index, entry)| (self.pictures[corpus][index], entry.pixels)).collect();
+        let pairs = self.near.iter().flat_map(|(&one, others)| {
+            others.iter().filter(move |&&other| one < other).map(move |&other| [one, other])
+        });
+        pairs.map(move |pair| pair.map(|picture| digests[&picture]))
     }
 
     /// The picture and its near copies.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::graph::Architecture;
-use super::resnet;
+use super::resnet::{self, Port};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -12,15 +12,21 @@ pub enum Backbone {
     Small,
     Resnet18,
     Resnet50,
+    /// Caffe's ResNet-50, as cydonia999/VGGFace2-pytorch publishes it.
+    Resnet50Vggface2,
+    /// The same, as Samuel Albanie's `_dag` files publish it.
+    Resnet50Vggface2Dag,
 }
 
 impl Backbone {
-    /// The network for faces of `side` pixels, which must be at least [`Self::smallest_side`].
+    /// The network for faces of `side` pixels, which must be at least 16.
     pub fn architecture(self, side: usize) -> Architecture {
         match self {
             Self::Small => resnet::small(side),
             Self::Resnet18 => resnet::resnet18(side),
-            Self::Resnet50 => resnet::resnet50(side),
+            Self::Resnet50 => resnet::resnet50(side, Port::Torch),
+            Self::Resnet50Vggface2 => resnet::resnet50(side, Port::Caffe),
+            Self::Resnet50Vggface2Dag => resnet::resnet50(side, Port::CaffeDag),
         }
     }
 
@@ -28,11 +34,7 @@ impl Backbone {
     pub fn usual_side(self) -> usize {
         match self {
             Self::Small => 48,
-            Self::Resnet18 | Self::Resnet50 => 224,
+            _ => 224,
         }
-    }
-
-    pub fn smallest_side(self) -> usize {
-        16
     }
 }

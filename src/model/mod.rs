@@ -7,8 +7,6 @@ mod network;
 mod resnet;
 mod state;
 mod stem;
-#[cfg(test)]
-mod tests;
 mod training;
 
 pub use backbone::Backbone;

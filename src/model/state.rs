@@ -8,7 +8,7 @@ use crate::random;
 use crate::weights::Tensors;
 
 /// The names of the pretraining classifiers, which fine-tuning discards.
-const CLASSIFIERS: [&str; 1] = ["fc."];
+const CLASSIFIERS: [&str; 2] = ["fc.", "classifier."];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {

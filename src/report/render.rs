@@ -53,7 +53,7 @@ fn environment<'a>() -> Environment<'a> {
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.set_formatter(|output, _, value| Ok(output.write_str(&as_text(&value.to_string()))?));
     environment.add_filter("percent", |value: Value| {
-        f64::try_from(value).map_or("n/a".into(), |share| format!("{:.1}", 100.0 * share).replace("-0.0", "0.0"))
+        f64::try_from(value).map_or("n/a".into(), |share| format!("{:.1}", 100.0 * share + 1e-9).replace("-0.0", "0.0"))
     });
     environment
 }

@@ -187,7 +187,7 @@ impl<'a> Runner<'a> {
             store.put(Kind::Answers, key, &Scored { history: history.clone(), answers }, &[])?;
         }
         progress.note(format_args!(
-            "fitted {} on {name}: kept {}",
+            "scored {} trained on {name}: kept {}",
             learner.file.name,
             epoch_line(&history, history.chosen_epoch)
         ));

@@ -79,12 +79,9 @@ impl Recipe {
     }
 
     pub fn check(&self) -> Result<(), String> {
-        let sides = self.backbone.smallest_side()..=LARGEST_SIDE;
+        let sides = 16..=LARGEST_SIDE;
         let rules = [
-            (
-                sides.contains(&self.side()),
-                format!("`size` must be from {} to {} for this backbone", sides.start(), sides.end()),
-            ),
+            (sides.contains(&self.side()), format!("`size` must be from {} to {}", sides.start(), sides.end())),
             ((1..=10_000).contains(&self.epochs), "`epochs` must be from 1 to 10000".into()),
             (
                 self.learning_rate > 0.0 && self.learning_rate.is_finite(),

@@ -15,6 +15,7 @@ use crate::engine::Conv;
 const PASS: usize = 128;
 /// The most output rows in a block. As a stride it is an odd number of lines, which spreads it over the cache.
 const HEIGHT: usize = 9 * LINE;
+const _: () = assert!(HEIGHT.is_multiple_of(ROWS));
 /// A product with fewer blocks than this is also cut along its sum, to give every thread work.
 const TASKS: usize = 32;
 

@@ -1,0 +1,164 @@
+"""Runs fer-audit and its fastest peer in turn on the same work, and prints the ratios. Above 1, we are faster."""
+
+import argparse
+import hashlib
+import io
+import json
+import multiprocessing
+import os
+import pathlib
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+
+from PIL import Image
+
+HERE = pathlib.Path(__file__).parent
+SUITE = 'name = "timed"\n{keys}\n[[corpus]]\nname = "a"\nroot = "{root}"\nsetting = "wild"\n{corpus}\n'
+
+
+class Options(argparse.Namespace):
+    binary: pathlib.Path
+    data: pathlib.Path
+    peers: pathlib.Path
+    device: str
+    images: int
+    work: list[str]
+
+
+def output(*command: object, codes: tuple[int, ...] = (0,)) -> str:
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)
+    if done.returncode not in codes:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def show(work: str, images: float, ours: float, theirs: float) -> None:
+    """Takes the seconds that each side needed for so many images."""
+    print(f"{work:<52} ours {images / ours:9.1f}/s   peer {images / theirs:9.1f}/s   {theirs / ours:5.2f}x", flush=True)
+
+
+def write_suite(folder: pathlib.Path, root: pathlib.Path, corpus: str, keys: str = "") -> pathlib.Path:
+    suite = pathlib.Path(tempfile.mkdtemp(dir=folder)) / "fer-audit.toml"
+    suite.write_text(SUITE.format(keys=keys, root=root, corpus=corpus))
+    return suite
+
+
+def engine(options: Options, _: pathlib.Path) -> None:
+    on_cpu = options.device == "cpu"
+    shapes = [("resnet50", batch, 224) for batch in ([16] if on_cpu else [128, 64])]
+    for backbone, batch, size in [*shapes, ("resnet18", 64, 64), ("resnet18", 37, 160), ("resnet50", 37, 64)]:
+        for work, mode in (("train", "amp" if on_cpu else "tuned"), ("infer", "infer")):
+            shape = ("--batch", batch, "--size", size)
+            ours = output(
+                options.binary, "bench", work, "--backbone", backbone, *shape, "--json", "--device", options.device
+            )
+            theirs = output(
+                sys.executable, options.data / "yardstick/torch_resnet50.py", mode, "--arch", backbone, *shape
+            )
+            rates = [json.loads(line)["images_per_s"] for line in (ours, theirs)]
+            show(f"{work} {backbone}, {size} px, batch {batch}", 1, 1 / rates[0], 1 / rates[1])
+
+
+def recipe(options: Options, folder: pathlib.Path) -> None:
+    root = folder / "data/fer2013"
+    suite = write_suite(folder, root, 'layout = "fer2013"\nframing = "cropped"')
+    output(options.binary, "keygen", "--out", folder.parent / "key.pem")
+    certify = (
+        "certify",
+        "--candidate",
+        HERE / "recipe.toml",
+        "--key",
+        folder.parent / "key.pem",
+        "--device",
+        options.device,
+    )
+    ours = seconds(lambda: output(options.binary, "--suite", suite, *certify, codes=(3,)))
+    theirs = json.loads(output(sys.executable, HERE / "torch_recipe.py", root))
+    report = json.loads((suite.parent / "audits/all-layers/report.json").read_text())
+    print("ours", report["cells"][0]["accuracy"], report["fits"][0]["history"]["losses"], f"{ours:.0f} s\npeer", theirs)
+    show(
+        "the whole audit, against PyTorch's training alone", 4 * report["corpora"][0]["train"], ours, theirs["seconds"]
+    )
+
+
+def detect_all(paths: list[pathlib.Path]) -> float:
+    import torch
+    from facenet_pytorch import MTCNN
+
+    torch.set_num_threads(1)
+    detector = MTCNN()
+    return seconds(lambda: [detector.detect(Image.open(path).convert("RGB"), landmarks=True) for path in paths])
+
+
+def detection(options: Options, folder: pathlib.Path) -> None:
+    """The peer gets a process for each core, which is its fastest way, and is not charged for starting."""
+    wheel, cores = next(options.peers.resolve().glob("facenet_pytorch-*.whl")), len(os.sched_getaffinity(0))
+    for name in ("facial_expressions", "cmu-faces", "london"):
+        root, table = folder / "data" / name, folder / "tables" / f"{name}.csv"
+        suite = write_suite(
+            folder, root, f'layout = "table"\ntable = "{table}"\nframing = "scene"', f'detector = "{wheel}"'
+        )
+        output(options.binary, "--suite", suite, "lock")
+        ours = seconds(lambda: output(options.binary, "--suite", suite, "prepare"))  # noqa: B023
+        paths = [root / row.split(",")[0] for row in table.read_text().splitlines()[1:]]
+        with multiprocessing.Pool(cores) as pool:
+            theirs = sum(pool.map(detect_all, [paths[core::cores] for core in range(cores)])) / cores
+        show(f"detection on {name}", len(paths), ours, theirs)
+
+
+def hash_one(path: pathlib.Path) -> tuple[str, str]:
+    contents = path.read_bytes()
+    return hashlib.sha256(contents).hexdigest(), hashlib.sha256(Image.open(io.BytesIO(contents)).tobytes()).hexdigest()
+
+
+def locking(options: Options, folder: pathlib.Path) -> None:
+    sources, root = sorted((folder / "data/fer2013").rglob("*.jpg")), folder / "many"
+    random.seed(0)
+    for number in range(options.images):
+        source = random.choice(sources)
+        target = root / source.parent.name / str(number % 100) / f"{number}.jpg"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)
+    os.sync()
+    suite = write_suite(folder, root, 'layout = "folders"\nframing = "cropped"')
+    start, child = time.perf_counter(), subprocess.Popen([options.binary, "--suite", suite, "lock"])
+    _, status, usage = os.wait4(child.pid, 0)
+    ours = time.perf_counter() - start
+    if status != 0:
+        sys.exit("lock failed")
+    with multiprocessing.Pool(len(os.sched_getaffinity(0))) as pool:
+        theirs = seconds(lambda: pool.map(hash_one, sorted(root.rglob("*.jpg")), 1000))
+    show(f"locking {options.images} images, in {usage.ru_maxrss // 1024} MiB", options.images, ours, theirs)
+
+
+def main() -> None:
+    works = {"engine": engine, "recipe": recipe, "detection": detection, "locking": locking}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", nargs="+", choices=list(works))
+    parser.add_argument("--data", type=pathlib.Path, required=True, help="the folder with faces/ and yardstick/")
+    parser.add_argument("--binary", type=pathlib.Path, default=HERE / "../../target/release/fer-audit")
+    parser.add_argument("--peers", type=pathlib.Path, default=pathlib.Path(sys.prefix))
+    parser.add_argument("--device", default="cpu", help="cpu, or cuda where PyTorch sees a GPU")
+    parser.add_argument("--images", type=int, default=400_000, help="how many to lock")
+    options = parser.parse_args(namespace=Options())
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = pathlib.Path(scratch) / "work"
+        if options.work != ["engine"]:
+            output("bash", options.data / "faces/unpack", folder)
+        for work in options.work:
+            works[work](options, folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+//! Tests against real faces and against independent tools. `.ci/run` installs what they need and runs them.
+//!
+//! `FER_AUDIT_DATA` is a folder with `faces/` and `reference/`; `FER_AUDIT_PEERS` is the folder that
+//! `.ci/install-peers` filled. A test fails if what it needs is not there.
+
+#[cfg(feature = "cuda")]
+mod cuda;
+mod faces;
+mod networks;
+mod real_audits;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use support::{Sandbox, finish, repository};
+
+fn from_environment(variable: &str, name: &str) -> PathBuf {
+    let path = repository("")
+        .join(std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}; see docs/development.md")))
+        .join(name);
+    assert!(path.exists(), "{} is missing; see docs/development.md", path.display());
+    path
+}
+
+fn data(name: &str) -> PathBuf {
+    from_environment("FER_AUDIT_DATA", name)
+}
+
+fn peer(name: &str) -> PathBuf {
+    from_environment("FER_AUDIT_PEERS", name)
+}
+
+fn detector() -> PathBuf {
+    peer("facenet_pytorch-2.6.0-py3-none-any.whl")
+}
+
+/// Runs one of the scripts beside this file in the workspace, and returns the JSON that it prints.
+fn python(sandbox: &Sandbox, script: &str, arguments: &[&str]) -> serde_json::Value {
+    let mut command = Command::new(peer("bin/python"));
+    let ran = finish(command.arg(repository("tests/peers").join(script)).args(arguments).current_dir(sandbox.path("")))
+        .exits(0);
+    serde_json::from_str(&ran.out).unwrap()
+}
+
+/// A workspace of the four real corpora, with `keys` at the top of its suite.
+fn real_faces(keys: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    finish(Command::new("bash").arg(data("faces/unpack")).arg(sandbox.path(""))).exits(0);
+    sandbox.write("fer-audit.toml", format!("{keys}\n{}", sandbox.read("fer-audit.toml")));
+    sandbox
+}

@@ -1,0 +1,84 @@
+//! Bad input gets one clear error, exit code 2, and no verdict.
+
+use std::collections::HashMap;
+
+use fer_audit::model::{Backbone, State};
+
+use crate::fixtures::{CERTIFY, RECIPE, entry};
+use crate::snapshot;
+use crate::support::Sandbox;
+
+#[test]
+fn each_mistake_is_named_with_its_remedy() {
+    let sandbox = Sandbox::drawn(&[0, 2], 4);
+    let (architecture, suite) =
+        (Backbone::Small.architecture(32), sandbox.read("fer-audit.toml").replace("baseline = \"quick.toml\"\n", ""));
+    let mut tensors: HashMap<_, _> =
+        State::random(&architecture, 0).export(&architecture).unwrap().into_iter().collect();
+    tensors.insert("conv2.weight".into(), tensors["conv1.weight"].clone());
+    let moved = tensors.remove("bn1.bias").unwrap();
+    tensors.insert("extra".into(), moved);
+    candle_core::safetensors::save(&tensors, sandbox.path("wrong.safetensors")).unwrap();
+    sandbox.write("page.safetensors", "<!DOCTYPE html><title>404</title>");
+    sandbox.write("program.pkl", b"cos\nsystem\n(S'true'\ntR.");
+    sandbox.write("strict.toml", "gap = 10\n");
+    sandbox.write("empty/notes.txt", "");
+    sandbox.images(["odd/bored/1.png", "few/sad/1.png", "few/sad/2.png"]);
+
+    let recipes = [
+        ("epochs", "epoch"),
+        ("\"recipe\"", "\"onnx\""),
+        ("small", "vgg"),
+        ("epochs = 3", "objective = \"irm\""),
+        ("epochs = 3", "epochs = 0"),
+        ("seeds = 1", "seeds = 0"),
+        ("size = 32", "size = 100000"),
+        ("weights = \"random\"\n", ""),
+        ("random", "absent.safetensors"),
+        ("random", "wrong.safetensors"),
+        ("random", "page.safetensors"),
+        ("random", "program.pkl"),
+        ("random", "hf:../up"),
+        ("0.05", "1e30"),
+    ];
+    let with_corpus = |name: &str| format!("name = \"test\"\n{}", entry(name, "folders", ""));
+    let suites = [
+        suite.replacen("framing", "frame", 1),
+        suite.replacen("cropped", "scene", 1),
+        suite.replace("name = \"b\"", "name = \"A\""),
+        suite.replace("name = \"b\"", "name = \"../b\""),
+        suite.clone() + "split = \"cross-validate\"\n",
+        suite.clone() + "labels = { calm = \"relaxed\" }\n",
+        format!("policy = \"strict.toml\"\n{suite}"),
+        with_corpus("absent"),
+        with_corpus("empty"),
+        with_corpus("odd"),
+        with_corpus("few"),
+    ];
+    let cases = recipes
+        .map(|(from, to)| (suite.clone(), RECIPE.replace(from, to)))
+        .into_iter()
+        .chain(suites.map(|suite| (suite, RECIPE.to_owned())));
+    let mut messages = String::new();
+    for (suite, recipe) in cases {
+        sandbox.write("fer-audit.toml", suite);
+        sandbox.write("quick.toml", recipe);
+        let ran = sandbox.run(&format!("{CERTIFY} --threads 1")).exits(2);
+        assert!(ran.out.is_empty() && !sandbox.path("audits").exists());
+        messages += &format!("{}\n", &ran.err[ran.err.find("error: ").unwrap()..]);
+    }
+    snapshot!("errors", messages);
+}
+
+#[test]
+fn a_failure_loses_no_finished_fit_and_no_file_of_the_users() {
+    let sandbox = Sandbox::drawn(&[0, 2], 4);
+    sandbox.write("mine/thesis.txt", "years of work");
+    sandbox.run(&format!("{CERTIFY} --out mine")).exits(2).says("files that are not an audit");
+    sandbox.write("wild.toml", RECIPE.replace("0.05", "1e30"));
+    sandbox.run("certify --candidate wild.toml --device cpu").exits(2).says("NaN").says("wild.toml");
+    sandbox.run("baseline --device cpu").exits(0).says("every fit is already in the cache");
+    sandbox.run(&format!("{CERTIFY} --out mine/thesis.txt/audit")).exits(4).says("run the same command again");
+    sandbox.run(CERTIFY).judged().says("every fit is already in the cache");
+    assert_eq!(sandbox.read("mine/thesis.txt"), "years of work");
+}

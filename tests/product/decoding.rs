@@ -1,0 +1,66 @@
+//! One picture in many formats.
+
+use std::io::Cursor;
+
+use fer_audit::demo::{Style, draw};
+use fer_audit::emotion::Emotion;
+use fer_audit::picture::Picture;
+use image::{DynamicImage, GrayImage, ImageEncoder, ImageFormat};
+use proptest::prelude::*;
+
+use crate::fixtures::seeded;
+
+fn face() -> (Picture, DynamicImage) {
+    let picture = draw(&Style::ALL[2], 1, Emotion::Disgust).resized(40, 56);
+    (picture.clone(), GrayImage::from_raw(40, 56, picture.pixels).unwrap().into())
+}
+
+fn encoded(image: &DynamicImage, format: ImageFormat) -> Vec<u8> {
+    let mut bytes = Cursor::new(Vec::new());
+    image.write_to(&mut bytes, format).unwrap();
+    bytes.into_inner()
+}
+
+#[test]
+fn lossless_formats_give_the_same_pixels() {
+    let (picture, image) = face();
+    let forms: [(DynamicImage, _); 6] = [
+        (image.to_luma16().into(), ImageFormat::Png),
+        (image.to_luma_alpha8().into(), ImageFormat::Png),
+        (image.to_rgba16().into(), ImageFormat::Png),
+        (image.to_rgb8().into(), ImageFormat::Bmp),
+        (image.to_rgb8().into(), ImageFormat::WebP),
+        (image.clone(), ImageFormat::Tiff),
+    ];
+    for (form, format) in forms {
+        assert_eq!(
+            Picture::decode(&encoded(&form, format)).unwrap().digest(),
+            picture.digest(),
+            "{format:?} {:?}",
+            form.color()
+        );
+    }
+    assert_eq!(Picture::decode(b"P2\n3 1\n85\n0 28 85\n").unwrap().pixels, [0, 84, 255], "a PGM has its own maximum");
+}
+
+#[test]
+fn exif_rotation_is_applied() {
+    let (picture, image) = face();
+    let mut bytes = Vec::new();
+    let mut encoder = image::codecs::png::PngEncoder::new(&mut bytes);
+    // One tag: orientation 6, which asks for a quarter turn clockwise.
+    encoder.set_exif_metadata(b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0".to_vec()).unwrap();
+    image.rotate270().write_with_encoder(encoder).unwrap();
+    assert_eq!(Picture::decode(&bytes).unwrap(), picture);
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn a_file_cut_short_is_unreadable(format in prop::sample::select(vec![ImageFormat::Jpeg, ImageFormat::Png, ImageFormat::Bmp, ImageFormat::Pnm]), share in 0.0..0.95) {
+        let bytes = encoded(&face().1, format);
+        prop_assert!(Picture::decode(&bytes).is_ok());
+        prop_assert!(Picture::decode(&bytes[..(bytes.len() as f64 * share) as usize]).is_err());
+    }
+}

@@ -1,0 +1,78 @@
+//! Small corpora of drawn faces and of noise.
+
+use fer_audit::corpus::Manifest;
+use fer_audit::demo::{Style, draw};
+use fer_audit::emotion::Emotion;
+use fer_audit::picture::Picture;
+use rand::Rng;
+
+use crate::support::Sandbox;
+
+pub const RECIPE: &str = "name = \"quick\"\nkind = \"recipe\"\nbackbone = \"small\"\nweights = \"random\"\nsize = 32\nepochs = 3\nlearning_rate = 0.05\nbatch_size = 16\nseeds = 1\n";
+pub const CERTIFY: &str = "certify --candidate quick.toml --device cpu";
+
+/// Compares a text with its file in `snapshots/`.
+#[macro_export]
+macro_rules! snapshot {
+    ($name:expr, $text:expr) => {
+        insta::with_settings!({snapshot_path => "../../snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
+            insta::assert_snapshot!($name, $text);
+        })
+    };
+}
+
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(2013);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
+
+pub fn pgm(picture: &Picture) -> Vec<u8> {
+    [format!("P5\n{} {}\n255\n", picture.width, picture.height).as_bytes(), &picture.pixels].concat()
+}
+
+/// An image that is like no other name's.
+pub fn noise(name: &str) -> Vec<u8> {
+    let mut pixels = vec![0; 256];
+    fer_audit::random::stream(name, &[]).fill_bytes(&mut pixels);
+    pgm(&Picture { width: 16, height: 16, channels: 1, pixels })
+}
+
+/// A suite's entry for the corpus in the folder of that name.
+pub fn entry(name: &str, layout: &str, more: &str) -> String {
+    format!(
+        "\n[[corpus]]\nname = \"{name}\"\nroot = \"{name}\"\nlayout = \"{layout}\"\nsetting = \"lab\"\nframing = \"cropped\"\n{more}\n"
+    )
+}
+
+impl Sandbox {
+    /// A suite of one corpus, `a`.
+    pub fn suite_of(&self, layout: &str, more: &str) {
+        self.write("fer-audit.toml", format!("name = \"test\"\n{}", entry("a", layout, more)));
+    }
+
+    pub fn images<'a>(&self, paths: impl IntoIterator<Item = &'a str>) {
+        paths.into_iter().for_each(|path| self.write(path, noise(path)));
+    }
+
+    pub fn manifest(&self, name: &str) -> Manifest {
+        Manifest::parse(self.read(&format!("manifests/{name}.jsonl")).as_bytes()).unwrap()
+    }
+
+    /// Corpora named a, b, c and so on, each of its own people in one of the demo's styles, and `quick.toml`.
+    pub fn drawn(styles: &[usize], people: u32) -> Self {
+        let (sandbox, mut suite) = (Self::new(), "name = \"test\"\nbaseline = \"quick.toml\"\n".to_owned());
+        for ((name, &style), first) in ('a'..).zip(styles).zip((0..).step_by(1000)) {
+            let corpus = entry(&name.to_string(), "pattern", "pattern = \"{subject}_{label}.pgm\"");
+            suite += &corpus.replace("\"lab\"", &format!("\"{}\"", Style::ALL[style].setting));
+            for (person, emotion) in
+                (first..first + people).flat_map(|person| Emotion::ALL.map(|emotion| (person, emotion)))
+            {
+                sandbox
+                    .write(&format!("{name}/p{person}_{emotion}.pgm"), pgm(&draw(&Style::ALL[style], person, emotion)));
+            }
+        }
+        sandbox.write("fer-audit.toml", suite);
+        sandbox.write("quick.toml", RECIPE);
+        sandbox
+    }
+}

@@ -1,0 +1,77 @@
+//! Seeded simulations of how often intervals hold the truth. `--nocapture` prints the table in the docs.
+
+use fer_audit::analysis::interval::{Difference, Estimate, Share};
+use rand::RngExt;
+use rayon::prelude::*;
+
+const RUNS: u32 = 1000;
+
+/// One person's images, beta-binomial by Pólya's urn.
+fn person(random: &mut fer_audit::random::Stream, images: usize, accuracy: f64, correlation: f64) -> Vec<f64> {
+    let mut weight = (1.0 - correlation) / correlation;
+    let mut right = accuracy * weight;
+    let draw = |_| {
+        let value = f64::from(random.random::<f64>() < right / weight);
+        (right, weight) = (right + value, weight + 1.0);
+        value
+    };
+    (0..images).map(draw).collect()
+}
+
+/// For accuracy, balanced accuracy and the gap: the share of intervals that hold the truth, and the share
+/// that would pass a candidate that is exactly on the threshold.
+fn simulate(people: usize, uneven: bool, accuracy: f64, correlation: f64) -> [[f64; 2]; 3] {
+    let run = |run: u32| {
+        let mut random = fer_audit::random::stream("intervals", &[run, people as u32]);
+        let (mut ours, mut baseline, mut clusters, mut classes) = (vec![], vec![], vec![], vec![]);
+        for cluster in 0..people {
+            let images = if uneven { (-14.0 * random.random::<f64>().ln()).ceil() as usize } else { 14 };
+            let right = person(&mut random, images, accuracy, correlation);
+            // The baseline agrees on half of the people, and is 4 points better on average.
+            baseline.extend(if random.random() {
+                right.clone()
+            } else {
+                person(&mut random, images, (accuracy + 0.08).min(0.99), correlation)
+            });
+            ours.extend(right);
+            clusters.resize(ours.len(), cluster);
+            classes.resize_with(ours.len(), || random.random_range(0..7_usize).min(random.random_range(0..7)));
+        }
+        let gap = ((accuracy + 0.08).min(0.99) - accuracy) / 2.0;
+        let shares = [Share::plain(&ours, &clusters), Share::new(&ours, &clusters, |image| classes[image])]
+            .map(|share| share.interval(0.05));
+        let [plain, balanced] =
+            shares.map(|found| [found.low <= accuracy && accuracy <= found.high, found.low >= accuracy]);
+        let found = Difference::new(&baseline, &ours, &clusters).interval(0.05);
+        [plain, balanced, [found.low <= gap && gap <= found.high, found.high <= gap]]
+    };
+    let runs: Vec<_> = (0..RUNS).into_par_iter().map(run).collect();
+    [0, 1, 2]
+        .map(|metric| [0, 1].map(|event| runs.iter().filter(|run| run[metric][event]).count() as f64 / f64::from(RUNS)))
+}
+
+#[test]
+fn intervals_hold_the_truth_with_few_people_and_near_perfect_scores() {
+    for people in [10, 30, 200, 1000] {
+        let settings = [false, true]
+            .into_iter()
+            .flat_map(|uneven| [(0.6, 0.1), (0.6, 0.3), (0.95, 0.1), (0.95, 0.3)].map(|rest| (uneven, rest)));
+        let results: Vec<_> =
+            settings.map(|(uneven, (accuracy, correlation))| simulate(people, uneven, accuracy, correlation)).collect();
+        for (metric, name) in ["accuracy", "balanced accuracy", "gap"].into_iter().enumerate() {
+            let (held, passed) = results.iter().fold((1.0_f64, 0.0_f64), |(held, passed), result| {
+                (held.min(result[metric][0]), passed.max(result[metric][1]))
+            });
+            println!("{people} people, {name}: held at least {held}, passed at most {passed}");
+            assert!(held >= 0.93 && passed <= 0.05, "{people} people, {name}: {held}, {passed}");
+        }
+    }
+}
+
+#[test]
+fn with_no_people_it_is_clopper_and_pearsons_interval() {
+    let (values, clusters): (Vec<_>, Vec<_>) = (0..1000).map(|image| (f64::from(image < 420), image)).unzip();
+    let found = Share::plain(&values, &clusters).interval(0.05);
+    // From SciPy: binomtest(420, 1000).proportion_ci().
+    assert!((found.low - 0.389_18).abs() < 1e-4 && (found.high - 0.451_29).abs() < 1e-4, "{found:?}");
+}

@@ -1,0 +1,106 @@
+//! A scratch workspace, and the real binary run inside it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+pub struct Sandbox(TempDir);
+
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.out, self.err);
+        self
+    }
+
+    /// Asserts that a verdict was reached, whichever it is.
+    #[track_caller]
+    pub fn judged(self) -> Self {
+        assert!([0, 1, 3].contains(&self.code), "exit {}:\n{}", self.code, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.err.contains(words) || self.out.contains(words), "no `{words}` in:\n{}\n{}", self.out, self.err);
+        self
+    }
+}
+
+pub fn finish(command: &mut Command) -> Ran {
+    let output = command.output().unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ran { code: output.status.code().unwrap_or(-1), out, err }
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let sandbox = Self(tempfile::tempdir().unwrap());
+        fs::create_dir(sandbox.path("")).unwrap();
+        sandbox
+    }
+
+    /// A path from the workspace. The user's configuration lies beside it.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join("work").join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
+    }
+
+    pub fn json(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn edit(&self, name: &str, from: &str, to: &str) {
+        assert!(self.read(name).contains(from), "{name} has no `{from}`");
+        self.write(name, self.read(name).replace(from, to));
+    }
+
+    /// The arguments are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fer-audit"));
+        command
+            .args(arguments.split(' '))
+            .current_dir(self.path(""))
+            .env("XDG_CONFIG_HOME", self.0.path().join("config"));
+        if cfg!(target_os = "macos") {
+            command.env("HOME", self.0.path());
+        }
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Ran {
+        finish(&mut self.command(arguments))
+    }
+
+    /// The public half of the key that was made on first use.
+    pub fn public_key(&self) -> PathBuf {
+        let folder = if cfg!(target_os = "macos") { "Library/Application Support" } else { "config" };
+        self.0.path().join(folder).join("fer-audit/key.pub.pem")
+    }
+
+    pub fn verify(&self, audit: &str) -> Ran {
+        finish(self.command(&format!("verify {audit} --key")).arg(self.public_key()))
+    }
+}
+
+/// A path from the repository's root.
+pub fn repository(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
