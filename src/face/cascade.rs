@@ -60,6 +60,8 @@ impl Detector {
             proposals = self.examine(picture, stage, &frames)?;
         }
         proposals.iter_mut().for_each(|proposal| proposal.found.frame = proposal.corrected(1.0));
+        // Frames that overhang a small picture are cut to the same crop and tie exactly. Here the reference keeps the last.
+        proposals.reverse();
         Ok(Overlap::Smaller.suppress(proposals, 0.7).into_iter().map(|proposal| proposal.found).collect())
     }
 

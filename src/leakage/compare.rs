@@ -8,10 +8,10 @@ use crate::picture::Picture;
 /// The most pixels along a picture's longer side that are compared.
 const MOST_DETAIL: usize = 192;
 /// Pictures are compared at this share of the smaller one's size, below which filters and codecs differ.
-const SHARE_OF_SIZE: f64 = 0.5;
-const PATCH: usize = 3;
+const SHARE_OF_SIZE: f64 = 0.35;
+const PATCH: usize = 2;
 /// The most that a copy's worst patch differs (root mean square), as a share of the picture's contrast.
-const TOLERANCE: f32 = 0.2;
+const TOLERANCE: f32 = 0.105;
 
 pub struct Detail(Picture);
 
@@ -27,7 +27,7 @@ pub fn is_copy(one: &Detail, other: &Detail, mirrored: bool) -> bool {
     difference(one, other, mirrored) <= TOLERANCE
 }
 
-pub fn difference(Detail(one): &Detail, Detail(other): &Detail, mirrored: bool) -> f32 {
+fn difference(Detail(one): &Detail, Detail(other): &Detail, mirrored: bool) -> f32 {
     let common = |a: usize, b: usize| ((a.min(b) as f64 * SHARE_OF_SIZE) as usize).max(PATCH);
     let (width, height) = (common(one.width, other.width), common(one.height, other.height));
     let (one, other) = (one.resized(width, height), other.resized(width, height));

@@ -7,7 +7,7 @@ import random
 
 from PIL import Image, ImageOps
 
-random.seed(4)
+random.seed(5)
 folder = pathlib.Path("planted/neutral")
 folder.mkdir(parents=True)
 sources = []

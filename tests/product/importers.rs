@@ -392,7 +392,7 @@ fn affectnet_in_both_releases() {
     let order = [Neutral, Happiness, Sadness, Surprise, Fear, Disgust, Anger, Anger];
     assert_eq!(manifest.entries.iter().map(|entry| entry.label).collect::<Vec<_>>(), order);
     assert_eq!((manifest.entries[0].facts.face, manifest.entries[1].facts.face), (Some([2, 3, 12, 13]), None));
-    assert_eq!((manifest.ledger.other_class, manifest.ledger.missing, sides(&manifest)), (4, 1, [6, 1, 1]));
+    assert_eq!((manifest.ledger.other_class, manifest.ledger.missing, sides(&manifest)), (4, 1, [5, 2, 1]));
 
     for (set, id, label) in (0..8).map(|label| ("train", label, label)).chain([("val", 0, 6)]) {
         arrays.image(&format!("{set}_set/images/{id}.jpg"));
