@@ -5,7 +5,13 @@ use std::io::Cursor;
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use image::codecs::png::{CompressionType, FilterType as PngFilter, PngEncoder};
-use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageFormat, ImageReader};
+use image::metadata::Orientation;
+use image::{
+    DynamicImage, ExtendedColorType, GrayImage, ImageDecoder, ImageEncoder, ImageFormat, ImageReader, RgbImage,
+};
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 use crate::digest::Digest;
 
@@ -49,16 +55,14 @@ impl Picture {
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let format =
             image::guess_format(bytes).map_err(|_| DecodeError::Unreadable("not an image in a known format".into()))?;
-        let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
-        let (width, height) = decoder.dimensions();
-        if u64::from(width) * u64::from(height) > PIXEL_LIMIT {
-            return Err(DecodeError::TooLarge(width, height));
-        }
-        if width == 0 || height == 0 || (format == ImageFormat::Jpeg && !is_whole_jpeg(bytes)) {
-            return Err(DecodeError::Unreadable("the image is cut short".into()));
-        }
-        let orientation = decoder.orientation()?;
-        let mut image = DynamicImage::from_decoder(decoder)?;
+        let (mut image, orientation) = if format == ImageFormat::Jpeg {
+            jpeg(bytes)?
+        } else {
+            let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
+            check_size(decoder.dimensions())?;
+            let orientation = decoder.orientation()?;
+            (DynamicImage::from_decoder(decoder)?, orientation)
+        };
         image.apply_orientation(orientation);
         let (width, height) = (image.width() as usize, image.height() as usize);
         if !image.color().has_color() {
@@ -129,6 +133,41 @@ impl Picture {
             .expect("a picture holds all its pixels");
         bytes
     }
+}
+
+fn check_size((width, height): (u32, u32)) -> Result<(), DecodeError> {
+    match u64::from(width) * u64::from(height) {
+        0 => Err(DecodeError::Unreadable("the image has no pixels".into())),
+        1..=PIXEL_LIMIT => Ok(()),
+        _ => Err(DecodeError::TooLarge(width, height)),
+    }
+}
+
+/// Calls `image`'s own JPEG decoder directly. Through `image` the headers are parsed three times, which for a
+/// small face is most of the work.
+fn jpeg(bytes: &[u8]) -> Result<(DynamicImage, Orientation), DecodeError> {
+    let unreadable = |cause: zune_jpeg::errors::DecodeErrors| DecodeError::Unreadable(cause.to_string());
+    let options = DecoderOptions::default().set_strict_mode(false).set_max_width(usize::MAX).set_max_height(usize::MAX);
+    let mut decoder = zune_jpeg::JpegDecoder::new_with_options(ZCursor::new(bytes), options);
+    decoder.decode_headers().map_err(unreadable)?;
+    let (width, height) = decoder.dimensions().map_or((0, 0), |(width, height)| (width as u32, height as u32));
+    check_size((width, height))?;
+    let is_grey = decoder.input_colorspace() == Some(ColorSpace::Luma);
+    decoder.set_options(options.jpeg_set_out_colorspace(if is_grey { ColorSpace::Luma } else { ColorSpace::RGB }));
+    let orientation =
+        decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif)).unwrap_or(Orientation::NoTransforms);
+    let pixels = decoder.decode().map_err(unreadable)?;
+    let image = if is_grey {
+        GrayImage::from_raw(width, height, pixels).map(Into::into)
+    } else {
+        RgbImage::from_raw(width, height, pixels).map(Into::into)
+    };
+    Ok((
+        image
+            .filter(|_| is_whole_jpeg(bytes))
+            .ok_or_else(|| DecodeError::Unreadable("the image is cut short".into()))?,
+        orientation,
+    ))
 }
 
 /// Whether an end marker follows the first scan. The decoder would fill a missing part with grey.

@@ -1,6 +1,7 @@
 """Runs fer-audit and its fastest peer in turn on the same work, and prints the ratios. Above 1, we are faster."""
 
 import argparse
+import functools
 import hashlib
 import io
 import json
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from unittest import mock
 
 from PIL import Image
 
@@ -97,7 +99,9 @@ def detect_all(paths: list[pathlib.Path]) -> float:
     from facenet_pytorch import MTCNN
 
     torch.set_num_threads(1)
-    detector = MTCNN()
+    # The package's own weight files are in a format that today's PyTorch reads only when told to trust it.
+    with mock.patch("torch.load", functools.partial(torch.load, weights_only=False)):
+        detector = MTCNN()
     return seconds(lambda: [detector.detect(Image.open(path).convert("RGB"), landmarks=True) for path in paths])
 
 

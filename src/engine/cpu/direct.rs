@@ -60,8 +60,16 @@ pub struct Sweep {
     passes: Vec<Vec<Tap>>,
 }
 
-/// A lattice point: its image, row and column.
-type Point = [usize; 3];
+/// Six lattice points.
+#[derive(Default)]
+struct Points {
+    /// The row and column of each one's source pixel.
+    places: [[usize; 2]; ROWS],
+    sources: [usize; ROWS],
+    targets: [usize; ROWS],
+    /// Whether any tap of any of them falls in the padding.
+    padded: bool,
+}
 
 impl Sweep {
     pub fn forward(conv: &Conv) -> Self {
@@ -121,6 +129,7 @@ impl Sweep {
     }
 
     pub fn run(&self, isa: Isa, source: &[f32], packed: Packed, epilogue: Epilogue, output: &mut [f32]) {
+        assert!(source.len() >= self.batch * self.source.values());
         let [height, width] = self.lattice();
         let (rows, columns) = (self.batch * height * width, self.target.channels);
         let column_blocks = columns.div_ceil(COLUMN_BLOCK);
@@ -154,65 +163,79 @@ impl Sweep {
             for (index, points) in strips.iter().enumerate() {
                 std::mem::swap(&mut segments, &mut upcoming);
                 self.locate(source, taps, strips.get(index + 1), &mut upcoming);
-                let offsets = points.map(|point| self.target_offset(point));
-                let addends = offsets.map(|offset| addend.at(output, offset, channels));
+                let offsets = points.targets;
+                let (mut outputs, mut addends) = ([std::ptr::null_mut(); ROWS], [std::ptr::null(); ROWS]);
+                for slot in 0..ROWS {
+                    outputs[slot] = output.at(offsets[slot], channels);
+                    addends[slot] = addend.at(output, offsets[slot], channels).unwrap_or(std::ptr::null());
+                }
                 let strip = Strip::<1> {
                     segments: &segments,
                     upcoming: &upcoming,
                     packed,
                     columns: columns.clone(),
                     bias: epilogue.bias.filter(|_| last),
-                    addend: addends[0].map(|first| addends.map(|row| row.unwrap_or(first))),
+                    addend: (!addends[0].is_null()).then_some(addends),
                     finish: if last { epilogue.finish } else { Finish::Identity },
-                    output: offsets.map(|offset| output.at(offset, channels)),
+                    output: outputs,
                 };
-                // SAFETY: every pointer came from a checked range, and tasks own distinct blocks.
+                // SAFETY: every source is a pixel of the batch, whose length was checked, and tasks own distinct blocks.
                 unsafe { strip.run(isa) };
             }
         }
     }
 
     /// The points of `rows`, in sixes.
-    fn strips(&self, rows: Range<usize>) -> Vec<[Point; ROWS]> {
-        let [height, width] = self.lattice();
-        let mut point = [rows.start / (height * width), rows.start / width % height, rows.start % width];
-        let mut left = rows.len();
-        let mut next = |_| {
-            let current = point;
-            if left > 1 {
-                left -= 1;
-                point = match point {
-                    [image, y, x] if x + 1 < width => [image, y, x + 1],
-                    [image, y, _] if y + 1 < height => [image, y + 1, 0],
-                    [image, ..] => [image + 1, 0, 0],
-                };
-            }
-            current
-        };
-        (0..rows.len().div_ceil(ROWS)).map(|_| std::array::from_fn(&mut next)).collect()
-    }
-
-    #[inline(always)]
-    fn target_offset(&self, [image, y, x]: Point) -> usize {
-        let (y, x) = (y * self.target_stride + self.target_start[0], x * self.target_stride + self.target_start[1]);
-        ((image * self.target.height + y) * self.target.width + x) * self.target.channels
-    }
-
-    #[inline(always)]
-    fn locate(&self, source: &[f32], taps: &[Tap], points: Option<&[Point; ROWS]>, segments: &mut Vec<Segment>) {
-        segments.clear();
-        let (Some(points), grid) = (points, self.source) else { return };
-        for tap in taps {
-            let mut rows = [ZEROS.as_ptr(); ROWS];
-            for (row, &[image, y, x]) in rows.iter_mut().zip(points) {
-                let y = (y * self.source_stride).wrapping_add_signed(tap.shift[0]);
-                let x = (x * self.source_stride).wrapping_add_signed(tap.shift[1]);
-                if y < grid.height && x < grid.width {
-                    let pixel = (image * grid.height + y) * grid.width + x;
-                    *row = source[pixel * grid.channels + tap.channel..][..tap.len].as_ptr();
+    fn strips(&self, rows: Range<usize>) -> Vec<Points> {
+        let ([height, width], source, target) = (self.lattice(), self.source, self.target);
+        let shifts = |axis: usize| self.passes.iter().flatten().map(move |tap| tap.shift[axis]);
+        let [down, across] = [(0, source.height), (1, source.width)]
+            .map(|(axis, extent)| -shifts(axis).min().unwrap_or(0)..extent as isize - shifts(axis).max().unwrap_or(0));
+        let (mut image, mut y, mut x) =
+            (rows.start / (height * width), rows.start / width % height, rows.start % width);
+        let mut strips = Vec::new();
+        strips.resize_with(rows.len().div_ceil(ROWS), Points::default);
+        for (index, points) in strips.iter_mut().enumerate() {
+            for slot in 0..ROWS {
+                let (row, column) = (y * self.source_stride, x * self.source_stride);
+                points.places[slot] = [row, column];
+                points.sources[slot] = ((image * source.height + row) * source.width + column) * source.channels;
+                points.padded |= !(down.contains(&(row as isize)) && across.contains(&(column as isize)));
+                let (row, column) =
+                    (y * self.target_stride + self.target_start[0], x * self.target_stride + self.target_start[1]);
+                points.targets[slot] = ((image * target.height + row) * target.width + column) * target.channels;
+                if index * ROWS + slot + 1 < rows.len() {
+                    (image, y, x) = match (y + 1 < height, x + 1 < width) {
+                        (_, true) => (image, y, x + 1),
+                        (true, false) => (image, y + 1, 0),
+                        (false, false) => (image + 1, 0, 0),
+                    };
                 }
             }
-            segments.push(Segment { rows, first: tap.first, len: tap.len });
+        }
+        strips
+    }
+
+    #[inline(always)]
+    fn locate(&self, source: &[f32], taps: &[Tap], points: Option<&Points>, segments: &mut Vec<Segment>) {
+        let (Some(points), grid) = (points, self.source) else { return segments.clear() };
+        segments.resize(taps.len(), Segment { rows: [ZEROS.as_ptr(); ROWS], first: 0, len: 0 });
+        for (segment, tap) in segments.iter_mut().zip(taps) {
+            let shift = (tap.shift[0] * grid.width as isize + tap.shift[1]) * grid.channels as isize;
+            let start = source.as_ptr().wrapping_offset(shift).wrapping_add(tap.channel);
+            (segment.first, segment.len) = (tap.first, tap.len);
+            for (row, &offset) in segment.rows.iter_mut().zip(&points.sources) {
+                *row = start.wrapping_add(offset);
+            }
+            if points.padded {
+                for (row, [y, x]) in segment.rows.iter_mut().zip(&points.places) {
+                    if y.wrapping_add_signed(tap.shift[0]) >= grid.height
+                        || x.wrapping_add_signed(tap.shift[1]) >= grid.width
+                    {
+                        *row = ZEROS.as_ptr();
+                    }
+                }
+            }
         }
     }
 }

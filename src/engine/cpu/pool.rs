@@ -3,48 +3,97 @@
 use rayon::prelude::*;
 
 use super::{Cpu, GRAIN, add_scaled};
-use crate::engine::{Average, AverageGradient, MaxPool, MaxPoolGradient};
+use crate::engine::{Average, AverageGradient, Grid, MaxPool, MaxPoolGradient, Window};
+
+/// One row of a max pool's output.
+struct Line<'a> {
+    image: &'a [f32],
+    y: usize,
+    grid: Grid,
+    window: Window,
+}
+
+#[inline(always)]
+fn raise(best: &mut [f32], values: &[f32]) {
+    for (best, &value) in best.iter_mut().zip(values) {
+        *best = best.max(value);
+    }
+}
+
+impl Line<'_> {
+    /// Down the rows and then along them, each over a whole row, which vectorises however few the channels are.
+    #[inline(always)]
+    fn maxima(&self, output: &mut [f32], spare: &mut Vec<f32>) {
+        let (Self { grid, window, .. }, channels) = (self, self.grid.channels);
+        let (row, padded) = (grid.width * channels, (grid.width + window.pad[1] + window.size[1]) * channels);
+        spare.clear();
+        spare.resize(2 * padded, f32::NEG_INFINITY);
+        let (columns, windows) = spare.split_at_mut(padded);
+        for y in (0..window.size[0]).map(|tap| (self.y * window.stride + tap).wrapping_sub(window.pad[0])) {
+            if y < grid.height {
+                raise(&mut columns[window.pad[1] * channels..], &self.image[y * row..][..row]);
+            }
+        }
+        for tap in 0..window.size[1] {
+            raise(windows, &columns[tap * channels..]);
+        }
+        for (pixel, best) in output.chunks_exact_mut(channels).zip(windows.chunks(window.stride * channels)) {
+            pixel.copy_from_slice(&best[..channels]);
+        }
+    }
+
+    #[inline(always)]
+    fn winners(&self, output: &mut [f32], winners: &mut [u8], taps: &mut Vec<u32>) {
+        let (channels, [height, width]) = (self.grid.channels, self.window.size);
+        taps.resize(channels, 0);
+        output.fill(f32::NEG_INFINITY);
+        for (x, (best, winners)) in
+            output.chunks_exact_mut(channels).zip(winners.chunks_exact_mut(channels)).enumerate()
+        {
+            taps.fill(0);
+            for down in 0..height {
+                for across in 0..width {
+                    let Some(pixel) = self.window.source(self.grid, [self.y, x], [down, across]) else { continue };
+                    for ((tap, best), &value) in taps.iter_mut().zip(&mut *best).zip(&self.image[pixel * channels..]) {
+                        // Taps come in order. As a choice this would compile to masked stores, which are slow.
+                        *tap = (*tap).max(u32::from(value > *best) * (down * width + across) as u32);
+                        *best = best.max(value);
+                    }
+                }
+            }
+            winners.iter_mut().zip(&*taps).for_each(|(winner, &tap)| *winner = tap as u8);
+        }
+    }
+}
 
 impl Cpu {
     pub(super) fn max_pool(&self, kernel: &MaxPool) {
-        let (isa, grid, window, channels) = (self.isa, kernel.grid, kernel.window, kernel.grid.channels);
-        let (input, pooled) = (&*self.buffers.read::<f32>(kernel.input), window.over(grid, channels));
-        let (line, taps) = (pooled.width * channels, window.each_tap().collect::<Vec<_>>());
-        let pool_line = |index: usize, output: &mut [f32], mut winners: Option<&mut [u8]>| {
-            isa.vectorised(
-                #[inline(always)]
-                || {
-                    let (image, y) = (&input[index / pooled.height * grid.values()..], index % pooled.height);
-                    let mut best_taps = vec![0_u32; if winners.is_some() { channels } else { 0 }];
-                    output.fill(f32::NEG_INFINITY);
-                    for (x, best) in output.chunks_exact_mut(channels).enumerate() {
-                        for (number, &tap) in (0..).zip(&taps) {
-                            let Some(pixel) = window.source(grid, [y, x], tap) else { continue };
-                            let values = &image[pixel * channels..][..channels];
-                            for ((best_tap, &best), &value) in best_taps.iter_mut().zip(&*best).zip(values) {
-                                *best_tap = std::hint::select_unpredictable(value > best, number, *best_tap);
-                            }
-                            for (best, &value) in best.iter_mut().zip(values) {
-                                *best = best.max(value);
-                            }
-                        }
-                        if let Some(winners) = &mut winners {
-                            winners[x * channels..]
-                                .iter_mut()
-                                .zip(&best_taps)
-                                .for_each(|(winner, &tap)| *winner = tap as u8);
-                        }
-                    }
-                },
-            );
-        };
-        let mut output = self.buffers.write::<f32>(kernel.output);
+        let (isa, grid, window) = (self.isa, kernel.grid, kernel.window);
+        let (input, pooled) = (&*self.buffers.read::<f32>(kernel.input), window.over(grid, grid.channels));
+        let (line, mut output) = (pooled.width * grid.channels, self.buffers.write::<f32>(kernel.output));
         let lines = output.par_chunks_mut(line).enumerate().with_min_len(GRAIN.div_ceil(8 * line));
+        let place = |index: usize| Line {
+            image: &input[index / pooled.height * grid.values()..],
+            y: index % pooled.height,
+            grid,
+            window,
+        };
         match kernel.winners {
-            None => lines.for_each(|(index, output)| pool_line(index, output, None)),
-            Some(winners) => lines
-                .zip(self.buffers.write::<u8>(winners).par_chunks_mut(line))
-                .for_each(|((index, output), winners)| pool_line(index, output, Some(winners))),
+            None => lines.for_each_init(Vec::new, |spare, (index, output)| {
+                isa.vectorised(
+                    #[inline(always)]
+                    || place(index).maxima(output, spare),
+                );
+            }),
+            Some(winners) => lines.zip(self.buffers.write::<u8>(winners).par_chunks_mut(line)).for_each_init(
+                Vec::new,
+                |spare, ((index, output), winners)| {
+                    isa.vectorised(
+                        #[inline(always)]
+                        || place(index).winners(output, winners, spare),
+                    );
+                },
+            ),
         }
     }
 
