@@ -80,6 +80,7 @@ impl Bench<'_> {
                     targets
                         .chunks_mut(CLASSES)
                         .for_each(|row| row[random.random_range(0..CLASSES)] = 1.0 / batch as f32);
+                    network.draw_dropout(&mut random)?;
                     network.step(&input, &targets)?;
                 } else {
                     network.logits(&input)?;

@@ -9,6 +9,7 @@ use crate::analysis::interval::{Estimate, Interval};
 use crate::analysis::{ALPHA, Estimates, Target};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::protocol::Exposure;
 
 /// With fewer test people than this, where people are known, a corpus can fail but not pass.
 const LEAST_PEOPLE: usize = 10;
@@ -73,6 +74,8 @@ pub enum Doubt {
     /// It misses at 95%, but not once the number of criteria is allowed for.
     ManyTests,
     FewPeople,
+    /// The predictor does not say what it was trained on.
+    Undeclared,
     NoBaseline,
     /// The baseline's interval does not clear the majority class.
     WeakBaseline,
@@ -83,6 +86,7 @@ pub enum Doubt {
 #[derive(Debug, Serialize)]
 pub struct Finding {
     pub corpus: String,
+    pub exposure: Exposure,
     pub criterion: Criterion,
     pub threshold: f64,
     pub interval: Option<Interval>,
@@ -93,7 +97,7 @@ pub struct Finding {
 #[derive(Serialize)]
 pub struct Judgement {
     pub verdict: Verdict,
-    /// The corpora that have a deciding cell. A pass needs two.
+    /// The corpora that have a deciding cell, and that the candidate is not known to have seen. A pass needs two.
     pub deciding_corpora: usize,
     pub criteria: Vec<Finding>,
 }
@@ -101,6 +105,7 @@ pub struct Judgement {
 /// One criterion on one corpus, before it is weighed.
 struct Test<'a> {
     target: &'a Target,
+    exposure: Exposure,
     criterion: Criterion,
     threshold: f64,
     estimate: Option<&'a dyn Estimate>,
@@ -131,18 +136,29 @@ impl Policy {
         // Bonferroni's allowance: a sound candidate fails by chance no more often for being tested more.
         let strict = ALPHA / tests.iter().filter(|test| test.estimate.is_some()).count().max(1) as f64;
         let criteria: Vec<_> = tests.iter().map(|test| test.weigh(strict)).collect();
+        // A corpus that the candidate was trained on can fail it, and is otherwise no evidence.
+        let deciding_corpora = cells.iter().filter(|(_, estimates, _)| estimates.exposure != Exposure::Seen).count();
+        let is_settled =
+            |(test, finding): (&Test, &Finding)| test.exposure == Exposure::Seen || finding.result == Verdict::Pass;
         let verdict = if criteria.iter().any(|finding| finding.result == Verdict::Fail) {
             Verdict::Fail
-        } else if cells.len() >= LEAST_CORPORA && criteria.iter().all(|finding| finding.result == Verdict::Pass) {
+        } else if deciding_corpora >= LEAST_CORPORA && tests.iter().zip(&criteria).all(is_settled) {
             Verdict::Pass
         } else {
             Verdict::Inconclusive
         };
-        Judgement { verdict, deciding_corpora: cells.len(), criteria }
+        Judgement { verdict, deciding_corpora, criteria }
     }
 
     fn tests<'a>(&self, target: &'a Target, estimates: &'a Estimates, has_gap: bool) -> Vec<Test<'a>> {
-        let test = |criterion, threshold, estimate, doubt| Test { target, criterion, threshold, estimate, doubt };
+        let test = |criterion, threshold, estimate, doubt| Test {
+            target,
+            exposure: estimates.exposure,
+            criterion,
+            threshold,
+            estimate,
+            doubt,
+        };
         let classes = target.classes().count();
         let floor = (classes as f64).recip() + self.floor * (1.0 - (classes as f64).recip());
         let gap_doubt = target.baseline_accuracy().map_or(Some(Doubt::NoBaseline), |accuracy| {
@@ -181,7 +197,9 @@ impl Test<'_> {
             _ => Some(Doubt::WideInterval),
         });
         let few = self.target.people.is_some_and(|people| people < LEAST_PEOPLE).then_some(Doubt::FewPeople);
-        let doubts: Vec<_> = [self.doubt, few, unsettled].into_iter().flatten().filter(|_| !fails).collect();
+        let undeclared = (self.exposure == Exposure::Undeclared).then_some(Doubt::Undeclared);
+        let doubts: Vec<_> =
+            [self.doubt, undeclared, few, unsettled].into_iter().flatten().filter(|_| !fails).collect();
         let result = match (fails, doubts.is_empty()) {
             (true, _) => Verdict::Fail,
             (false, true) => Verdict::Pass,
@@ -189,6 +207,7 @@ impl Test<'_> {
         };
         Finding {
             corpus: self.target.name.clone(),
+            exposure: self.exposure,
             criterion: self.criterion,
             threshold: self.threshold,
             interval,

@@ -15,12 +15,15 @@ pub enum Condition {
     WithinSetting,
     CrossSetting,
     LeaveOneOut,
+    /// A predictor that the tool did not train. Its cells have no sources.
+    Fixed,
 }
 
 impl fmt::Display for Condition {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(
-            ["within-corpus", "single-source", "within-setting", "cross-setting", "leave-one-out"][*self as usize],
+            ["within-corpus", "single-source", "within-setting", "cross-setting", "leave-one-out", "fixed"]
+                [*self as usize],
         )
     }
 }
@@ -53,6 +56,47 @@ pub struct Member {
 impl From<&CorpusSpec> for Member {
     fn from(spec: &CorpusSpec) -> Self {
         Self { name: spec.name.clone(), setting: spec.setting, target_only: spec.split == Role::Test }
+    }
+}
+
+/// What a candidate is put through.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Design {
+    Learner {
+        experiments: Vec<Experiment>,
+    },
+    /// `trained_on` is `None` if the predictor does not declare it.
+    Predictor {
+        trained_on: Option<Sources>,
+    },
+}
+
+/// Whether a cell's target was among what its model learned from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exposure {
+    HeldOut,
+    Seen,
+    Undeclared,
+}
+
+impl Design {
+    pub fn plan(&self, members: &[Member], seeds: u32) -> Plan {
+        match self {
+            Self::Learner { experiments } => Plan::new(members, experiments, seeds),
+            Self::Predictor { .. } => Plan::fixed(members),
+        }
+    }
+
+    pub fn exposure(&self, cell: &Cell) -> Exposure {
+        let sources = match self {
+            Self::Learner { .. } => Some(&cell.sources),
+            Self::Predictor { trained_on } => trained_on.as_ref(),
+        };
+        sources.map_or(Exposure::Undeclared, |sources| {
+            if sources.contains(&cell.target) { Exposure::Seen } else { Exposure::HeldOut }
+        })
     }
 }
 
@@ -103,6 +147,13 @@ impl Plan {
         Self { seeds, cells }
     }
 
+    /// A predictor's plan: one cell on each corpus.
+    pub fn fixed(members: &[Member]) -> Self {
+        let cell =
+            |member: &Member| Cell { condition: Condition::Fixed, sources: Vec::new(), target: member.name.clone() };
+        Self { seeds: 1, cells: members.iter().map(cell).collect() }
+    }
+
     /// The within-corpus cells of these corpora, from which baselines are made.
     pub fn within<'a>(names: impl Iterator<Item = &'a str>, seeds: u32) -> Self {
         let cell = |name: &str| Cell {
@@ -130,6 +181,9 @@ impl Plan {
 impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         use crate::text::count;
+        if self.cells.iter().any(|cell| cell.condition == Condition::Fixed) {
+            return formatter.write_str(&count(self.cells.len(), "fixed cell"));
+        }
         let sets = count(self.source_sets().len(), "source set");
         write!(formatter, "{sets}, {}, {}", count(self.fits(), "fit"), count(self.cells.len(), "cell"))
     }

@@ -1,6 +1,6 @@
 //! Seeded randomness. Each use has its own stream, so none depends on what was drawn before it.
 
-use rand::SeedableRng;
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::digest::Digest;
@@ -9,4 +9,9 @@ pub type Stream = ChaCha8Rng;
 
 pub fn stream(purpose: &str, numbers: &[u32]) -> Stream {
     ChaCha8Rng::from_seed(Digest::of_value(&(purpose, numbers)).0)
+}
+
+/// Factors that drop a `share` of values and scale up the rest.
+pub fn dropout(random: &mut Stream, len: usize, share: f32) -> Vec<f32> {
+    (0..len).map(|_| f32::from(random.random::<f32>() >= share) / (1.0 - share)).collect()
 }

@@ -92,6 +92,13 @@ impl Store {
         Ok(Some(Record { about, map, len }))
     }
 
+    /// A record that this run has just made.
+    pub fn need<About: DeserializeOwned>(&self, kind: Kind, key: Digest) -> Result<Record<About>> {
+        self.get(kind, key)?.ok_or_else(|| {
+            Error::Incomplete(format!("{} was removed or damaged during the run", self.path(kind, key).display()))
+        })
+    }
+
     pub fn put(&self, kind: Kind, key: Digest, about: &impl Serialize, data: &[&[u8]]) -> Result<()> {
         let about = serde_json::to_vec(about).expect("stored types have string keys");
         let len = (data.iter().map(|part| part.len()).sum::<usize>() as u64).to_le_bytes();
@@ -117,7 +124,7 @@ impl Store {
         }
         let (about, data) = make()?;
         self.put(kind, key, &about, &[bytemuck::cast_slice(&data)])?;
-        self.get(kind, key)?.ok_or_else(|| Error::writing(&self.path(kind, key), "it does not read back as written"))
+        self.need(kind, key)
     }
 
     /// Frees a record that is no longer needed. If that fails, it only takes up room.

@@ -94,6 +94,41 @@ def recipe(options: Options, folder: pathlib.Path) -> None:
     )
 
 
+def inception(options: Options, _: pathlib.Path) -> None:
+    import torch
+    from facenet_pytorch import InceptionResnetV1
+
+    model = InceptionResnetV1(classify=True, num_classes=7).to(options.device, memory_format=torch.channels_last)
+    optimiser = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
+    faces = torch.randn(32, 3, 160, 160, device=options.device).contiguous(memory_format=torch.channels_last)
+
+    def step() -> float:
+        optimiser.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(faces), torch.arange(32, device=options.device) % 7)
+        torch.autograd.backward(loss)
+        optimiser.step()
+        return loss.item()
+
+    ours = output(
+        options.binary,
+        "bench",
+        "train",
+        "--backbone",
+        "inception-resnet-v1",
+        "--batch",
+        32,
+        "--json",
+        "--device",
+        options.device,
+    )
+    show(
+        "train inception-resnet-v1, 160 px, batch 32",
+        32,
+        32 / json.loads(ours)["images_per_s"],
+        min(seconds(step) for _ in range(4)),
+    )
+
+
 def detect_all(paths: list[pathlib.Path]) -> float:
     import torch
     from facenet_pytorch import MTCNN
@@ -147,7 +182,7 @@ def locking(options: Options, folder: pathlib.Path) -> None:
 
 
 def main() -> None:
-    works = {"engine": engine, "recipe": recipe, "detection": detection, "locking": locking}
+    works = {"engine": engine, "inception": inception, "recipe": recipe, "detection": detection, "locking": locking}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", nargs="+", choices=list(works))
     parser.add_argument("--data", type=pathlib.Path, required=True, help="the folder with faces/ and yardstick/")
@@ -158,7 +193,7 @@ def main() -> None:
     options = parser.parse_args(namespace=Options())
     with tempfile.TemporaryDirectory() as scratch:
         folder = pathlib.Path(scratch) / "work"
-        if options.work != ["engine"]:
+        if set(options.work) - {"engine", "inception"}:
             output("bash", options.data / "faces/unpack", folder)
         for work in options.work:
             works[work](options, folder)

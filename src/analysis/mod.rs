@@ -10,7 +10,7 @@ pub use self::metrics::Metrics;
 use crate::corpus::{self, Manifest};
 use crate::emotion::Emotion;
 use crate::evidence::{Answer, Answers, Evidence, Run};
-use crate::protocol::{Cell, Condition, Sources};
+use crate::protocol::{Cell, Condition, Exposure, Sources};
 
 /// Intervals are at 95% unless they say otherwise.
 pub const ALPHA: f64 = 0.05;
@@ -31,6 +31,7 @@ pub struct Scores {
     pub condition: Condition,
     pub sources: Sources,
     pub target: String,
+    pub exposure: Exposure,
     pub images: usize,
     pub no_face: usize,
     #[serde(flatten)]
@@ -45,6 +46,7 @@ pub struct Scores {
 
 /// What a policy weighs in one cell.
 pub struct Estimates {
+    pub exposure: Exposure,
     pub gap: Option<Difference>,
     pub balanced_accuracy: Share,
     pub coverage: Share,
@@ -121,6 +123,7 @@ impl Target {
             condition: cell.condition,
             sources: cell.sources.clone(),
             target: self.name.clone(),
+            exposure: evidence.header.design.exposure(cell),
             images: self.labels.len(),
             no_face: self
                 .shares(&seeds, |answer, _| answer == Answer::NoFace)
@@ -139,6 +142,7 @@ impl Target {
         let seeds = seeds_of(&evidence.answers, &cell.sources, &self.name);
         let right = self.rightness(&seeds);
         Estimates {
+            exposure: evidence.header.design.exposure(cell),
             gap: self.gap(&right),
             balanced_accuracy: Share::new(&right, &self.clusters, |image| self.labels[image].index()),
             coverage: Share::plain(&self.shares(&seeds, |answer, _| answer.predicted().is_some()), &self.clusters),

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use super::baselines::Baselines;
 use super::{POLICY, REPORT, Summary, folder};
 use crate::attest::{self, Envelope, keys};
-use crate::candidate::Learner;
+use crate::candidate::{Candidate, Learner};
 use crate::digest::Digest;
 use crate::engine::Device;
 use crate::error::{Error, Result};
 use crate::evidence::{self, CorpusRecord, Evidence, Header};
 use crate::policy::{Policy, Verdict};
 use crate::prepare::Preparer;
-use crate::protocol::{Experiment, Member, Plan};
+use crate::protocol::{Design, Experiment, Member, Plan};
 use crate::report::{self, ConditionSummary, Report, Stamp, Template};
 use crate::run::Runner;
 use crate::suite::Suite;
@@ -39,11 +39,23 @@ pub fn certify(request: &Request) -> Result<Certified> {
     // Everything that the user could have got wrong is read before any long work starts.
     let suite = Suite::load(request.suite)?;
     let (policy, template) = (Policy::load(suite.policy.as_deref())?, Template::load(request.template)?);
-    let (learner, baseline) =
-        (Learner::load(request.candidate)?, suite.baseline.as_deref().map(Learner::load).transpose()?);
-    let experiments: Vec<_> =
-        Experiment::ALL.into_iter().filter(|experiment| request.experiments.contains(experiment)).collect();
-    let plan = Plan::new(&suite.corpora.iter().map(Member::from).collect::<Vec<_>>(), &experiments, learner.file.seeds);
+    let (candidate, baseline) =
+        (Candidate::load(request.candidate)?, suite.baseline.as_deref().map(Learner::load).transpose()?);
+    let (identity, members) =
+        (candidate.identity(&request.devices[0]), suite.corpora.iter().map(Member::from).collect::<Vec<_>>());
+    let design = match &candidate {
+        Candidate::Learner(_) => Design::Learner {
+            experiments: Experiment::ALL
+                .into_iter()
+                .filter(|experiment| request.experiments.contains(experiment))
+                .collect(),
+        },
+        Candidate::Checkpoint(checkpoint) => Design::Predictor {
+            trained_on: checkpoint
+                .trained_on(&members.iter().map(|member| member.name.as_str()).collect::<Vec<_>>())?,
+        },
+    };
+    let plan = design.plan(&members, identity.seeds);
     if plan.cells.is_empty() {
         return Err(Error::in_file(
             &suite.path,
@@ -52,12 +64,12 @@ pub fn certify(request: &Request) -> Result<Certified> {
     }
     Preparer::check(&suite)?;
     let out =
-        request.out.map_or_else(|| suite.folder().join("audits").join(text::slug(&learner.file.name)), Path::to_owned);
+        request.out.map_or_else(|| suite.folder().join("audits").join(text::slug(&identity.name)), Path::to_owned);
     folder::check_free(&out)?;
     let key = keys::signing_key(request.key)?;
     text::note(format_args!("plan {}: {plan}", Digest::of_value(&(&plan, policy)).short()));
 
-    let evidence = gather(Workspace::open(suite)?, &learner, baseline.as_ref(), &plan, experiments, request.devices)?;
+    let evidence = gather(Workspace::open(suite)?, &candidate, baseline.as_ref(), &plan, design, request.devices)?;
     let stamp = Stamp {
         format: report::FORMAT,
         method: report::METHOD,
@@ -81,20 +93,23 @@ pub fn certify(request: &Request) -> Result<Certified> {
 
 fn gather(
     workspace: Workspace,
-    learner: &Learner,
+    candidate: &Candidate,
     baseline: Option<&Learner>,
     plan: &Plan,
-    experiments: Vec<Experiment>,
+    design: Design,
     devices: &[Device],
 ) -> Result<Evidence> {
     let runner = Runner::new(&workspace, devices)?;
     let baselines = baseline.map(|learner| Baselines::load(&runner, learner)).transpose()?;
-    let tasks: Vec<_> =
-        baselines.iter().map(|baselines| (baselines.learner, &baselines.plan)).chain([(learner, plan)]).collect();
+    let own = if let Candidate::Learner(learner) = candidate { Some((&**learner, plan)) } else { None };
+    let tasks: Vec<_> = baselines.iter().map(|baselines| (baselines.learner, &baselines.plan)).chain(own).collect();
     let mut schedule = runner.schedule(&tasks)?;
     let (baseline, baselines) =
         baselines.map(|baselines| baselines.complete(schedule.run_next()?)).transpose()?.unzip();
-    let outcome = schedule.run_next()?;
+    let outcome = match candidate {
+        Candidate::Learner(_) => schedule.run_next()?,
+        Candidate::Checkpoint(checkpoint) => runner.score(checkpoint)?,
+    };
     drop(schedule);
 
     let corpora =
@@ -111,8 +126,8 @@ fn gather(
         format: evidence::FORMAT,
         suite: workspace.suite.name.clone(),
         splits: workspace.suite.splits,
-        experiments,
-        candidate: learner.identity(&devices[0]),
+        design,
+        candidate: candidate.identity(&devices[0]),
         baseline,
         corpora: corpora.collect(),
         leakage: workspace.leaks.clone(),

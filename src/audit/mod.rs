@@ -2,6 +2,7 @@
 
 mod baselines;
 mod certify;
+mod export;
 mod folder;
 mod verify;
 
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::baselines::build as build_baselines;
 pub use self::certify::{Certified, Request, certify};
+pub use self::export::export;
 pub use self::verify::verify;
 use crate::digest::Digest;
 use crate::evidence::Evidence;

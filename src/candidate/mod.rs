@@ -1,137 +1,68 @@
 //! What is audited, read from its file.
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+mod checkpoint;
+mod learner;
+
+use std::path::Path;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
-use crate::digest::Digest;
+pub use self::checkpoint::Checkpoint;
+pub use self::learner::{Learner, RecipeFile};
 use crate::engine::Device;
 use crate::error::{Error, InFile, Result};
 use crate::evidence::Identity;
 use crate::files;
-use crate::model::{Architecture, State};
-use crate::train::Recipe;
-use crate::train::recipe::RANDOM_WEIGHTS;
-use crate::weights::WeightsFile;
 
-const MOST_SEEDS: u32 = 1000;
+pub enum Candidate {
+    /// Trained by the tool, under the whole protocol.
+    Learner(Box<Learner>),
+    /// Already trained, and scored once on each corpus.
+    Checkpoint(Box<Checkpoint>),
+}
 
-/// The keys that every candidate's file has, beside those of its kind.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    Recipe,
+    Checkpoint,
+}
+
+/// The keys that every candidate's file has.
 #[derive(Deserialize)]
 struct Common {
     name: String,
-    kind: String,
-    #[serde(default = "papers_seeds")]
-    seeds: u32,
+    kind: Kind,
 }
 
-fn papers_seeds() -> u32 {
-    5
-}
-
-/// A candidate's file, before any weights are fetched.
-pub struct RecipeFile {
-    pub path: PathBuf,
-    pub name: String,
-    pub seeds: u32,
-    pub recipe: Recipe,
-}
-
-impl RecipeFile {
+impl Candidate {
     pub fn load(path: &Path) -> Result<Self> {
-        let Common { name, kind, seeds } = files::read_toml(path)?;
-        if kind != "recipe" {
-            return Err(Error::in_file(
-                path,
-                format!("`kind = \"{kind}\"` is not supported; this release audits only `kind = \"recipe\"`"),
-            ));
-        }
-        if !(1..=MOST_SEEDS).contains(&seeds) {
-            return Err(Error::in_file(path, format!("`seeds` is a count, from 1 to {MOST_SEEDS}")));
-        }
-        // The keys are taken from the parsed document, so that an error still points at its line.
-        let text = files::read_text(path, files::SETTINGS_LIMIT)?;
-        let mut table = toml::de::DeTable::parse(&text).in_file(path)?;
-        for key in ["name", "kind", "seeds"] {
-            table.get_mut().remove(key);
-        }
-        let recipe = Recipe::deserialize(toml::de::Deserializer::from(table)).map_err(|mut cause| {
-            cause.set_input(Some(&text));
-            Error::in_file(path, cause.to_string().trim_end())
-        })?;
-        recipe.check().in_file(path)?;
-        Ok(Self { path: path.to_owned(), name, seeds, recipe })
-    }
-}
-
-/// A recipe with its weights: given sources and a seed, it makes a predictor.
-pub struct Learner {
-    pub file: RecipeFile,
-    pub architecture: Architecture,
-    /// The recipe with its defaults filled in, and its weights named by their digest.
-    pub settings: Recipe,
-    weights: Option<WeightsFile>,
-    pretrained: OnceLock<std::result::Result<State, String>>,
-}
-
-impl Learner {
-    pub fn load(path: &Path) -> Result<Self> {
-        let file = RecipeFile::load(path)?;
-        let recipe = &file.recipe;
-        let weights = match recipe.weights.as_deref() {
-            None => {
-                return Err(Error::in_file(path, "`weights` is missing; give a file, \"hf:OWNER/NAME\" or \"random\""));
-            }
-            Some(RANDOM_WEIGHTS) => None,
-            Some(source) => Some(WeightsFile::open(source, &files::folder_of(path)).map_err(|error| match error {
-                Error::Input(cause) => Error::in_file(path, format!("`weights`: {cause}")),
-                other => other,
-            })?),
-        };
-        let named = weights.as_ref().map_or(RANDOM_WEIGHTS.into(), |weights| format!("sha256:{}", weights.digest));
-        let settings = Recipe { weights: Some(named), size: Some(recipe.side()), ..recipe.clone() };
-        let learner = Self {
-            architecture: recipe.backbone.architecture(recipe.side()),
-            file,
-            settings,
-            weights,
-            pretrained: OnceLock::new(),
-        };
-        // Weights that do not fit are refused before any data is touched.
-        learner.trunk(0)?;
-        Ok(learner)
-    }
-
-    /// Covers everything that a fit depends on, besides its data, seed and device.
-    pub fn digest(&self) -> Digest {
-        Digest::of_value(&self.settings)
+        let Common { name, kind } = files::read_toml(path)?;
+        Ok(match kind {
+            Kind::Recipe => Self::Learner(Learner::load(path)?.into()),
+            Kind::Checkpoint => Self::Checkpoint(Checkpoint::load(path, name)?.into()),
+        })
     }
 
     pub fn identity(&self, device: &Device) -> Identity {
-        Identity {
-            name: self.file.name.clone(),
-            kind: "recipe".into(),
-            digest: self.digest(),
-            settings: serde_json::to_value(&self.settings).expect("a recipe is plain data"),
-            seeds: self.file.seeds,
-            device: device.kind().into(),
-            precision: device.precision().into(),
+        match self {
+            Self::Learner(learner) => learner.identity(device),
+            Self::Checkpoint(checkpoint) => checkpoint.identity(device),
         }
     }
+}
 
-    /// The seed that the trunk depends on, which is always 0 for pretrained weights.
-    pub fn trunk_seed(&self, seed: u32) -> u32 {
-        if self.weights.is_some() { 0 } else { seed }
+/// Reads a file's keys but for those in `common`. They are taken out of the parsed document, so that an error
+/// still points at its line.
+fn own_keys<T: DeserializeOwned>(path: &Path, common: &[&str]) -> Result<T> {
+    let text = files::read_text(path, files::SETTINGS_LIMIT)?;
+    let mut table = toml::de::DeTable::parse(&text).in_file(path)?;
+    for &key in common {
+        table.get_mut().remove(key);
     }
-
-    /// The network before training, with a classifier of zeros.
-    pub fn trunk(&self, seed: u32) -> Result<State> {
-        let Some(weights) = &self.weights else { return Ok(State::random(&self.architecture, seed)) };
-        let import = || {
-            let fault = |cause| format!("it does not fit the `backbone` of {}: {cause}", self.file.path.display());
-            State::import(&self.architecture, &weights.tensors()?).map_err(fault)
-        };
-        self.pretrained.get_or_init(import).clone().in_file(&weights.path)
-    }
+    T::deserialize(toml::de::Deserializer::from(table)).map_err(|mut cause| {
+        cause.set_input(Some(&text));
+        Error::in_file(path, cause.to_string().trim_end())
+    })
 }

@@ -59,7 +59,7 @@ pub enum Command {
         #[arg(long)]
         sheets: bool,
     },
-    /// Show a candidate's source sets, fits and cells, without reading any image
+    /// Show a recipe's source sets, fits and cells, without reading any image
     Plan {
         #[command(flatten)]
         scope: Scope,
@@ -84,6 +84,21 @@ pub enum Command {
         /// A report template in place of the built-in one
         #[arg(long, value_name = "FILE")]
         template: Option<PathBuf>,
+        #[command(flatten)]
+        on: On,
+    },
+    /// Write one fit as safetensors that PyTorch loads, training it if the cache lacks it
+    Export {
+        /// The recipe's file
+        #[arg(long, value_name = "FILE")]
+        candidate: PathBuf,
+        /// The corpora that it trains on, separated by commas
+        #[arg(long, value_name = "LIST", value_delimiter = ',', required = true)]
+        sources: Vec<String>,
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        seed: u32,
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
         #[command(flatten)]
         on: On,
     },

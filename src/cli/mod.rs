@@ -66,6 +66,9 @@ fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
                 template,
             });
         }
+        Command::Export { candidate, sources, seed, out, on } => {
+            audit::export(Suite::load(suite)?, candidate, sources.clone(), *seed, &doctor::trusted(&on.device)?, out)?;
+        }
         Command::Verify { dir, key } => {
             let summary = audit::verify(dir, &keys::read_public(key)?)?;
             text::print(format_args!(

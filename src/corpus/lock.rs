@@ -56,7 +56,7 @@ impl LockFile {
 /// Hashes every corpus of the suite, and holds it against its manifest.
 pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
     let (mut corpora, mut refusals) = (Vec::new(), Vec::new());
-    let lock_path = suite.path.with_extension("lock");
+    let lock_path = suite.folder().join("fer-audit.lock");
     let mut lock = LockFile::read(&lock_path)?;
     for spec in &suite.corpora {
         let path = suite.folder().join("manifests").join(format!("{}.jsonl", spec.name));

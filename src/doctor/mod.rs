@@ -80,7 +80,7 @@ pub fn examine(device: &Device, thorough: bool) -> Vec<Check> {
         Box::new(Cpu::with_isa(if is_cpu { Isa::Native(pulp::Arch::Scalar) } else { Isa::default() }))
             as Box<dyn Backend>
     };
-    let networks = [(Backbone::Small, 48), (Backbone::Resnet50, 33)];
+    let networks = [(Backbone::Small, 48), (Backbone::Resnet50, 33), (Backbone::InceptionResnetV1, 75)];
     let networks = networks.into_iter().take(if thorough { networks.len() } else { 1 });
     networks
         .flat_map(|(backbone, side)| {
@@ -141,9 +141,10 @@ fn exercise(architecture: &Architecture, backend: Box<dyn Backend>) -> Result<[V
     let targets: Vec<_> =
         (0..BATCH * CLASSES).map(|index| f32::from(index % CLASSES == index / CLASSES % 3) / BATCH as f32).collect();
     let mut scores = Vec::new();
-    for _ in 0..if architecture.activations() < 100_000 { 3 } else { 1 } {
+    for _ in 0..if architecture.layers() < 10 { 3 } else { 1 } {
         random.fill_bytes(&mut faces);
         let input = Input::Faces(faces.chunks(faces.len() / BATCH).map(|face| (face, false)).collect());
+        network.draw_dropout(&mut random)?;
         network.step(&input, &targets)?;
         scores = network.logits(&input)?;
     }

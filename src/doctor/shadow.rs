@@ -50,6 +50,9 @@ fn results(kernel: &Kernel) -> Vec<Span> {
         Kernel::AverageGradient(kernel) => vec![kernel.output],
         Kernel::SumImages(kernel) => vec![kernel.output],
         Kernel::Mix(kernel) => vec![kernel.output],
+        Kernel::CopyChannels(kernel) => vec![kernel.output],
+        Kernel::BiasGradient(kernel) => vec![kernel.output, kernel.gradient],
+        Kernel::Multiply(kernel) => vec![kernel.output],
         Kernel::Linear(kernel) => vec![kernel.logits],
         Kernel::CrossEntropy(kernel) => vec![kernel.loss, kernel.gradient],
         Kernel::LinearGradient(kernel) => kernel.feature_gradient.into_iter().chain([kernel.weight_gradient]).collect(),
@@ -90,6 +93,11 @@ impl Backend for Shadowed {
     }
 
     fn launch(&mut self, kernel: &Kernel) -> Result<()> {
+        // This one writes only some channels, and the others may hold what each back end left there.
+        if let Kernel::CopyChannels(copy) = kernel {
+            let before = self.pair[1].read(copy.output)?;
+            self.write(copy.output, &before)?;
+        }
         self.pair[1].launch(kernel)?;
         let launched =
             self.pair[0].launch(kernel).and_then(|()| self.pair[0].wait()).map_err(|cause| cause.to_string());

@@ -11,7 +11,7 @@ use crate::corpus::Manifest;
 use crate::digest::Digest;
 use crate::emotion::Emotion;
 use crate::files;
-use crate::protocol::{Experiment, Member, Plan, Sources};
+use crate::protocol::{Design, Member, Plan, Sources};
 use crate::suite::{Framing, Splits};
 
 pub const FORMAT: u32 = 1;
@@ -36,7 +36,7 @@ pub struct Header {
     pub format: u32,
     pub suite: String,
     pub splits: Splits,
-    pub experiments: Vec<Experiment>,
+    pub design: Design,
     pub candidate: Identity,
     pub baseline: Option<Identity>,
     pub corpora: Vec<CorpusRecord>,
@@ -111,7 +111,7 @@ impl Header {
     }
 
     pub fn plan(&self) -> Plan {
-        Plan::new(&self.members(), &self.experiments, self.candidate.seeds)
+        self.design.plan(&self.members(), self.candidate.seeds)
     }
 
     fn baseline_plan(&self) -> Plan {

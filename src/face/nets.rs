@@ -18,8 +18,11 @@ const LIMIT: u64 = 64 << 20;
 /// A dense layer is a convolution whose window is its whole input.
 type Spec = (&'static str, usize, usize, usize);
 
+/// A head's name and outputs.
+type Head = (&'static str, usize);
+
 /// Each network's file, trunk and heads.
-const NETS: [(&str, &[Spec], &[(&str, usize)]); 3] = [
+const NETS: [(&str, &[Spec], &[Head]); 3] = [
     ("pnet.pt", &[("conv1", 3, 10, 2), ("conv2", 3, 16, 0), ("conv3", 3, 32, 0)], &[("conv4_1", 2), ("conv4_2", 4)]),
     (
         "rnet.pt",
@@ -82,7 +85,7 @@ impl DetectorWeights {
     }
 }
 
-fn layers(tensors: &weights::Tensors, trunk: &[Spec], heads: &[(&str, usize)]) -> candle_core::Result<Vec<HostLayer>> {
+fn layers(tensors: &weights::Tensors, trunk: &[Spec], heads: &[Head]) -> candle_core::Result<Vec<HostLayer>> {
     let get = |name: String, shape: &[usize]| match tensors.get(&name) {
         Some(tensor) if tensor.elem_count() == shape.iter().product::<usize>() => {
             tensor.to_dtype(DType::F32)?.reshape(shape)

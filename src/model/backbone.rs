@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::graph::Architecture;
+use super::inception;
 use super::resnet::{self, Port};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -16,13 +17,16 @@ pub enum Backbone {
     Resnet50Vggface2,
     /// The same, as Samuel Albanie's `_dag` files publish it.
     Resnet50Vggface2Dag,
+    /// facenet-pytorch's.
+    InceptionResnetV1,
 }
 
 impl Backbone {
-    /// The network for faces of `side` pixels, which must be at least 16.
+    /// The network for faces of `side` pixels, which must be at least [`Self::smallest_side`].
     pub fn architecture(self, side: usize) -> Architecture {
         match self {
             Self::Small => resnet::small(side),
+            Self::InceptionResnetV1 => inception::inception_resnet_v1(side),
             Self::Resnet18 => resnet::resnet18(side),
             Self::Resnet50 => resnet::resnet50(side, Port::Torch),
             Self::Resnet50Vggface2 => resnet::resnet50(side, Port::Caffe),
@@ -30,10 +34,15 @@ impl Backbone {
         }
     }
 
+    pub fn smallest_side(self) -> usize {
+        if self == Self::InceptionResnetV1 { inception::SMALLEST_SIDE } else { 16 }
+    }
+
     /// The size that the paper, or else the backbone's makers, used.
     pub fn usual_side(self) -> usize {
         match self {
             Self::Small => 48,
+            Self::InceptionResnetV1 => 160,
             _ => 224,
         }
     }

@@ -17,6 +17,8 @@ pub struct Architecture {
     pub(super) features: usize,
     pub(super) parameters: usize,
     pub(super) statistics: usize,
+    /// The channels that dropout acts on, and the share that it drops.
+    pub(super) dropout: (usize, f32),
 }
 
 /// Input channel `c` is `(grey - mean[c]) / deviation[c]`, with grey from 0 to 255.
@@ -34,7 +36,14 @@ pub(super) struct Layer {
 
 pub(super) enum Operation {
     Unit(Unit),
-    MaxPool { input: Value, window: Window },
+    Residual(Residual),
+    MaxPool {
+        input: Value,
+        window: Window,
+    },
+    Concatenate(Vec<Value>),
+    /// Each channel's mean, with dropout in training.
+    Average(Value),
 }
 
 /// Convolution, batch norm, shortcut and ReLU.
@@ -47,6 +56,24 @@ pub(super) struct Unit {
     pub running: Range<usize>,
     pub epsilon: f32,
     pub shortcut: Option<Value>,
+    pub relu: bool,
+}
+
+/// `relu(shortcut + scale * (conv(input) + bias))`, with a 1 x 1 window.
+pub(super) struct Residual {
+    pub input: Value,
+    pub shortcut: Value,
+    /// The weights, and then the biases.
+    pub parameters: Range<usize>,
+    pub scale: f32,
+    pub relu: bool,
+}
+
+pub(super) struct ResidualSpec {
+    pub name: String,
+    pub input: Value,
+    pub shortcut: Value,
+    pub scale: f32,
     pub relu: bool,
 }
 
@@ -92,7 +119,9 @@ impl Operation {
     pub fn inputs(&self) -> Vec<Value> {
         match self {
             Self::Unit(unit) => unit.input.into_iter().chain(unit.shortcut).collect(),
-            Self::MaxPool { input, .. } => vec![*input],
+            Self::Residual(residual) => vec![residual.input, residual.shortcut],
+            Self::MaxPool { input, .. } | Self::Average(input) => vec![*input],
+            Self::Concatenate(inputs) => inputs.clone(),
         }
     }
 }
@@ -104,11 +133,28 @@ impl Architecture {
     }
 
     pub(super) fn new(side: usize, scaling: Scaling) -> Self {
-        Self { side, scaling, layers: Vec::new(), tensors: Vec::new(), features: 0, parameters: 0, statistics: 0 }
+        Self {
+            side,
+            scaling,
+            layers: Vec::new(),
+            tensors: Vec::new(),
+            features: 0,
+            parameters: 0,
+            statistics: 0,
+            dropout: (0, 0.0),
+        }
     }
 
     pub fn features(&self) -> usize {
         self.features
+    }
+
+    pub fn layers(&self) -> usize {
+        self.layers.len()
+    }
+
+    pub fn scaling(&self) -> Scaling {
+        self.scaling
     }
 
     pub fn side(&self) -> usize {
@@ -141,6 +187,30 @@ impl Architecture {
         let running = pair([("running_mean", Role::RunningMean), ("running_var", Role::RunningVariance)]);
         let unit = Unit { input, window, weights, affine, running, epsilon, shortcut, relu };
         self.push(conv, window.over(grid, filters), Operation::Unit(unit))
+    }
+
+    /// A unit over one pixel, whose weights PyTorch stores as a matrix.
+    pub(super) fn dense(&mut self, spec: UnitSpec) -> Value {
+        let (weights, value) = (self.tensors.len(), self.unit(spec));
+        self.tensors[weights].shape.truncate(2);
+        value
+    }
+
+    pub(super) fn residual(&mut self, ResidualSpec { name, input, shortcut, scale, relu }: ResidualSpec) -> Value {
+        let (channels, output) = (self.layers[input].output.channels, self.layers[shortcut].output);
+        let weights = self.tensor(format!("{name}.weight"), vec![output.channels, channels, 1, 1], Role::Filter);
+        let parameters = weights.start..self.tensor(format!("{name}.bias"), vec![output.channels], Role::Beta).end;
+        self.push(name, output, Operation::Residual(Residual { input, shortcut, parameters, scale, relu }))
+    }
+
+    pub(super) fn concatenate(&mut self, name: &str, inputs: Vec<Value>) -> Value {
+        let channels = inputs.iter().map(|&input| self.layers[input].output.channels).sum();
+        self.push(name.to_owned(), Grid { channels, ..self.layers[inputs[0]].output }, Operation::Concatenate(inputs))
+    }
+
+    pub(super) fn average_with_dropout(&mut self, name: &str, input: Value, share: f32) -> Value {
+        self.dropout = (self.layers[input].output.channels, share);
+        self.push(name.to_owned(), Grid::square(1, self.dropout.0), Operation::Average(input))
     }
 
     pub(super) fn max_pool(&mut self, name: &str, input: Value, window: Window) -> Value {

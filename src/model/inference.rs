@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
+use super::branches;
 use super::graph::{Architecture, Operation};
 use super::network::Weights;
 use super::stem::{ReadyStem, Stem};
-use crate::engine::{Activation, Average, Convolve, Element, Fold, Machine, MaxPool, Pack, Program, Purpose, Span};
+use crate::engine::{
+    Activation, Average, Convolve, Element, Fold, Machine, MaxPool, Pack, Program, Purpose, Span, Window,
+};
 use crate::error::Result;
 
 /// A layer is taken a few images at a time only if those still give its filters this many pixels to work on.
@@ -29,6 +32,21 @@ impl Folded {
         let (mut refresh, mut units, purpose) = (Program::default(), Vec::new(), Purpose::Inference);
         let maps = machine.keep(Element::Float, architecture.statistics)?;
         for layer in &architecture.layers {
+            if let Operation::Residual(residual) = &layer.operation {
+                let conv = architecture.conv(layer, residual.input, Window::POINT, 1);
+                let filter = machine.keep(Element::Value, machine.backend.filter_len(&conv, purpose))?;
+                let (bias, weights) =
+                    (machine.keep(Element::Float, conv.filters)?, weights.parameters.at(&residual.parameters));
+                residual.prepare(
+                    machine,
+                    &mut refresh,
+                    &layer.name,
+                    Pack { conv, purpose, weights, scale: None, filter },
+                    Some(bias),
+                );
+                units.push(Some((Filter::Plain(filter), bias)));
+                continue;
+            }
             let Operation::Unit(unit) = &layer.operation else {
                 units.push(None);
                 continue;
@@ -136,7 +154,27 @@ impl Run<'_> {
                     self.program
                         .push(&layer.name, MaxPool { grid, window, input: values[input], winners: None, output });
                 }
-                (Operation::Unit(_), None) => unreachable!("every unit is folded"),
+                (Operation::Residual(residual), Some((Filter::Plain(filter), bias))) => {
+                    let conv = self.architecture.conv(layer, residual.input, Window::POINT, batch);
+                    self.program
+                        .push(&layer.name, residual.forward(conv, Purpose::Inference, &values, [filter, bias, output]));
+                }
+                (Operation::Concatenate(inputs), _) => {
+                    let joins =
+                        branches::joins(self.architecture, inputs, inputs.iter().map(|&input| values[input]), output);
+                    joins.into_iter().for_each(|join| self.program.push(&layer.name, join));
+                }
+                (&Operation::Average(input), _) => {
+                    branches::average(
+                        self.machine,
+                        &mut self.program,
+                        layer,
+                        [layers[input].output, layer.output],
+                        [values[input], output],
+                        None,
+                    );
+                }
+                (Operation::Unit(_) | Operation::Residual(_), _) => unreachable!("every convolution is folded"),
             }
             for input in layer.operation.inputs().into_iter().filter(|&input| self.readers[input] == index) {
                 self.machine.release(values[input]);

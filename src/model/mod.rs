@@ -1,8 +1,11 @@
 //! Networks as data, and their compilation to programs for the engine.
 
 mod backbone;
+mod branches;
 mod graph;
+mod inception;
 mod inference;
+mod input;
 mod network;
 mod resnet;
 mod state;
@@ -11,5 +14,6 @@ mod training;
 
 pub use backbone::Backbone;
 pub use graph::Architecture;
-pub use network::{Input, Network, Optimiser};
+pub use input::Input;
+pub use network::{Midway, Network, Optimiser};
 pub use state::State;

@@ -5,25 +5,32 @@ use std::collections::hash_map::Entry;
 
 use super::graph::Architecture;
 use super::inference::Folded;
+use super::input::Input;
 use super::state::State;
 use super::stem::{ReadyStem, Stem};
 use super::training::Pass;
 use crate::emotion::CLASSES;
-use crate::engine::{Backend, CrossEntropy, Element, Linear, LinearGradient, Machine, Program, Purpose, Sgd, Span};
+use crate::engine::{
+    Backend, CrossEntropy, Element, Linear, LinearGradient, Machine, Mix, Program, Purpose, Sgd, Span,
+};
 use crate::error::Result;
+use crate::random::{self, Stream};
 
 #[derive(Clone, Copy)]
 pub(super) struct Weights {
     pub parameters: Span,
     pub statistics: Span,
+    /// The factors of a step's dropout.
+    pub dropout: Span,
 }
 
-/// A batch.
-pub enum Input<'a> {
-    /// Grey faces, each with whether to mirror it.
-    Faces(Vec<(&'a [u8], bool)>),
-    /// Rows of features, for a network with no trunk.
-    Features(Vec<f32>),
+/// A step between its two passes, as an objective sees it.
+pub struct Midway {
+    pub features: Vec<f32>,
+    pub logits: Vec<f32>,
+    pub targets: Vec<f32>,
+    /// To be added to the gradient that the classifier passes back.
+    pub feature_gradient: Option<Vec<f32>>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,9 +54,11 @@ struct Learning {
     loss: Span,
     targets: Span,
     logit_gradient: Span,
-    feature_gradient: Span,
+    /// The classifier's, an objective's, and their sum.
+    feature_gradients: [Span; 3],
     stem: Option<ReadyStem>,
-    programs: HashMap<usize, Program>,
+    /// The two passes, by batch size and by whether an objective steers.
+    programs: HashMap<(usize, bool), [Program; 2]>,
 }
 
 pub struct Network<'a> {
@@ -76,6 +85,7 @@ impl<'a> Network<'a> {
         let weights = Weights {
             parameters: machine.upload(Element::Float, &state.parameters)?,
             statistics: machine.upload(Element::Float, &state.statistics)?,
+            dropout: machine.upload(Element::Float, &vec![1.0; capacity * architecture.dropout.0])?,
         };
         let ends = Ends {
             faces: machine.keep(Element::Byte, capacity * architecture.side * architecture.side)?,
@@ -116,7 +126,11 @@ impl<'a> Network<'a> {
             loss: floats(1)?,
             targets: floats(self.ends.logits.len)?,
             logit_gradient: floats(self.ends.logits.len)?,
-            feature_gradient: floats(self.ends.features.len)?,
+            feature_gradients: [
+                floats(self.ends.features.len)?,
+                floats(self.ends.features.len)?,
+                floats(self.ends.features.len)?,
+            ],
             stem,
             programs: HashMap::new(),
         };
@@ -153,21 +167,60 @@ impl<'a> Network<'a> {
         Ok(loss)
     }
 
-    /// One update. Each image has a row of `targets`, which sums to its weight in the loss.
-    pub fn step(&mut self, input: &Input, targets: &[f32]) -> Result<()> {
-        let batch = self.feed(input)?;
-        if !self.learning().programs.contains_key(&batch) {
-            self.compile_step(batch);
-        }
-        let learning = self.learning.as_ref().expect("checked above");
-        self.machine.backend.write(learning.targets.first(targets.len()), targets)?;
-        self.is_folded = false;
-        self.machine.run(&learning.programs[&batch])
+    /// Draws the dropout of the next step, if the network has any. Until then nothing is dropped.
+    pub fn draw_dropout(&mut self, random: &mut Stream) -> Result<()> {
+        let factors = random::dropout(random, self.weights.dropout.len, self.architecture.dropout.1);
+        self.machine.backend.write(self.weights.dropout, &factors)
     }
 
-    fn compile_step(&mut self, batch: usize) {
+    /// One update. Each image has a row of `targets`, which sums to its weight in the loss.
+    pub fn step(&mut self, input: &Input, targets: &[f32]) -> Result<()> {
+        let batch = self.forward(input, false)?;
+        self.backward(batch, false, targets)
+    }
+
+    /// An update that `steer` has a say in. This waits for the device.
+    pub fn steered_step(
+        &mut self,
+        input: &Input,
+        targets: Vec<f32>,
+        steer: impl FnOnce(&mut Midway) -> Result<()>,
+    ) -> Result<()> {
+        let batch = self.forward(input, true)?;
+        let (Linear { features, logits, .. }, added) =
+            (self.ends.for_batch(self.architecture, self.weights, batch).1, self.learning().feature_gradients[1]);
+        let backend = &mut self.machine.backend;
+        let mut midway = Midway {
+            features: backend.read(features)?,
+            logits: backend.read(logits)?,
+            targets,
+            feature_gradient: None,
+        };
+        steer(&mut midway)?;
+        backend
+            .write(added.first(features.len), &midway.feature_gradient.unwrap_or_else(|| vec![0.0; features.len]))?;
+        self.backward(batch, true, &midway.targets)
+    }
+
+    fn forward(&mut self, input: &Input, steered: bool) -> Result<usize> {
+        let batch = self.feed(input)?;
+        if !self.learning().programs.contains_key(&(batch, steered)) {
+            self.compile_step(batch, steered);
+        }
+        self.is_folded = false;
+        self.machine.run(&self.learning.as_ref().expect("checked above").programs[&(batch, steered)][0])?;
+        Ok(batch)
+    }
+
+    fn backward(&mut self, batch: usize, steered: bool, targets: &[f32]) -> Result<()> {
+        let learning = self.learning.as_ref().expect("the forward pass came first");
+        self.machine.backend.write(learning.targets.first(targets.len()), targets)?;
+        self.machine.run(&learning.programs[&(batch, steered)][1])
+    }
+
+    fn compile_step(&mut self, batch: usize, steered: bool) {
         let learning = self.learning.as_mut().expect("training starts with `start_learning`");
-        let (architecture, mut program) = (self.architecture, Program::default());
+        let (architecture, mut forward, mut backward) = (self.architecture, Program::default(), Program::default());
         let (faces, head) = self.ends.for_batch(architecture, self.weights, batch);
         let Linear { classes, features, weights, logits } = head;
         let mut pass = self
@@ -176,25 +229,30 @@ impl<'a> Network<'a> {
             .zip(learning.stem)
             .map(|stem| Pass::new(architecture, &mut self.machine, self.weights, stem, batch));
         if let Some(pass) = &mut pass {
-            pass.forward(&mut program, faces, features);
+            pass.forward(&mut forward, faces, features);
         }
+        forward.push("head", head);
+
         let (targets, gradient) = (learning.targets.first(logits.len), learning.logit_gradient.first(logits.len));
-        let feature_gradient = pass.is_some().then(|| learning.feature_gradient.first(features.len));
-        let weight_gradient = learning.gradients.at(&architecture.head());
-        program.push("head", head);
-        program.push("head", CrossEntropy { classes, logits, targets, loss: learning.loss, gradient });
-        program
+        let [own, added, both] = learning.feature_gradients.map(|span| span.first(features.len));
+        let (weight_gradient, feature_gradient) =
+            (learning.gradients.at(&architecture.head()), pass.is_some().then_some(own));
+        backward.push("head", CrossEntropy { classes, logits, targets, loss: learning.loss, gradient });
+        backward
             .push("head", LinearGradient { classes, features, weights, gradient, weight_gradient, feature_gradient });
-        if let Some((pass, feature_gradient)) = pass.zip(feature_gradient) {
-            pass.backward(&mut program, feature_gradient, learning.gradients);
+        if let Some(pass) = pass {
+            if steered {
+                backward.push("head", Mix { terms: vec![(1.0, own), (1.0, added)], output: both });
+            }
+            pass.backward(&mut backward, if steered { both } else { own }, learning.gradients);
         }
         let Optimiser { momentum, weight_decay } = learning.optimiser;
         let Learning { gradients, momenta, rate, .. } = *learning;
-        program.push(
+        backward.push(
             "update",
             Sgd { parameters: self.weights.parameters, gradients, momenta, rate, momentum, weight_decay },
         );
-        learning.programs.insert(batch, program);
+        learning.programs.insert((batch, steered), [forward, backward]);
     }
 
     /// Each image's scores for the classes, in evaluation mode.
@@ -232,24 +290,14 @@ impl<'a> Network<'a> {
 
     /// Copies a batch to the device, and returns its size.
     fn feed(&mut self, input: &Input) -> Result<usize> {
-        let side = self.architecture.side;
-        match input {
-            Input::Features(rows) => {
-                self.machine.backend.write(self.ends.features.first(rows.len()), rows)?;
-                Ok(rows.len() / self.architecture.features)
-            }
-            Input::Faces(faces) => {
-                self.machine.backend.write_bytes(self.ends.faces.first(faces.len() * side * side), &mut |bytes| {
-                    for (place, &(face, mirror)) in bytes.chunks_exact_mut(side * side).zip(faces) {
-                        place.copy_from_slice(face);
-                        if mirror {
-                            place.chunks_exact_mut(side).for_each(<[u8]>::reverse);
-                        }
-                    }
-                })?;
-                Ok(faces.len())
-            }
+        if let Input::Features(rows) = input {
+            self.machine.backend.write(self.ends.features.first(rows.len()), rows)?;
+            return Ok(rows.len() / self.architecture.features);
         }
+        self.machine
+            .backend
+            .write_bytes(self.ends.faces.first(input.pixel_count()), &mut |bytes| input.copy_pixels(bytes))?;
+        Ok(input.pixel_count() / self.architecture.side.pow(2))
     }
 }
 

@@ -4,11 +4,12 @@ use candle_core::{DType, Device, Tensor};
 use rand::RngExt;
 
 use super::graph::{Architecture, NamedTensor, Role};
+use crate::emotion::CLASSES;
 use crate::random;
 use crate::weights::Tensors;
 
 /// The names of the pretraining classifiers, which fine-tuning discards.
-const CLASSIFIERS: [&str; 2] = ["fc.", "classifier."];
+const CLASSIFIERS: [&str; 3] = ["fc.", "classifier.", "logits."];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
@@ -25,6 +26,7 @@ impl NamedTensor {
     /// PyTorch's axes, in the order that we store them.
     fn axes(&self) -> Vec<usize> {
         match self.role {
+            Role::Filter if self.shape.len() == 2 => vec![1, 0],
             Role::Filter => vec![2, 3, 1, 0],
             Role::StemFilter => vec![1, 2, 3, 0],
             _ => vec![0],
@@ -100,6 +102,20 @@ impl State {
         if faults.is_empty() { Ok(state) } else { Err(faults.join("; ")) }
     }
 
+    /// Reads the classifier that [`Self::export`] writes.
+    pub fn with_head_from(mut self, architecture: &Architecture, tensors: &Tensors) -> Result<Self, String> {
+        let part = |name: &str, shape: &[usize]| {
+            let tensor = tensors.get(name).filter(|tensor| tensor.dims() == shape);
+            let values = tensor.and_then(|tensor| {
+                tensor.to_dtype(DType::F32).and_then(|tensor| tensor.flatten_all()?.to_vec1::<f32>()).ok()
+            });
+            values.ok_or_else(|| format!("{name} is missing, or not of shape {shape:?}"))
+        };
+        let head = [part("fc.weight", &[CLASSES, architecture.features])?, part("fc.bias", &[CLASSES])?].concat();
+        self.parameters[architecture.head()].copy_from_slice(&head);
+        Ok(self)
+    }
+
     /// The trunk and the classifier (`fc`), as PyTorch names and shapes them.
     pub fn export(&self, architecture: &Architecture) -> candle_core::Result<Tensors> {
         let mut tensors = Tensors::new();
@@ -113,10 +129,9 @@ impl State {
             tensors.insert(tensor.name.clone(), values.permute(back)?.contiguous()?);
         }
         let head = &self.parameters[architecture.head()];
-        let classes = head.len() / (architecture.features + 1);
-        let (weights, biases) = head.split_at(head.len() - classes);
+        let (weights, biases) = head.split_at(head.len() - CLASSES);
         tensors
-            .insert("fc.weight".into(), Tensor::from_slice(weights, (classes, architecture.features), &Device::Cpu)?);
+            .insert("fc.weight".into(), Tensor::from_slice(weights, (CLASSES, architecture.features), &Device::Cpu)?);
         tensors.insert("fc.bias".into(), Tensor::new(biases, &Device::Cpu)?);
         Ok(tensors)
     }

@@ -1,11 +1,12 @@
 //! Compiles a trunk's forward and backward passes for training.
 
-use super::graph::{Architecture, Layer, Operation, Unit, Value};
+use super::branches;
+use super::graph::{Architecture, Layer, Operation, Residual, Unit, Value};
 use super::network::Weights;
 use super::stem::{ReadyStem, Stem};
 use crate::engine::{
-    Average, AverageGradient, Conv, Convolve, Element, Gate, InputGradient, Machine, MaxPool, MaxPoolGradient,
-    Normalise, NormaliseGradient, Pack, Program, Purpose, Span, WeightGradient,
+    Average, AverageGradient, BiasGradient, Conv, Convolve, CopyChannels, Element, Gate, InputGradient, Machine,
+    MaxPool, MaxPoolGradient, Mix, Normalise, NormaliseGradient, Pack, Program, Purpose, Span, WeightGradient, Window,
 };
 
 /// What a layer's forward pass leaves for its backward pass, besides its output.
@@ -13,6 +14,7 @@ use crate::engine::{
 enum Memo {
     Unit { input: Span, sums: Span, saved: Span },
     MaxPool { winners: Span },
+    Nothing,
 }
 
 pub struct Pass<'a> {
@@ -51,6 +53,39 @@ impl<'a> Pass<'a> {
                         MaxPool { grid, window, input: self.outputs[input], winners: Some(winners), output },
                     );
                     Memo::MaxPool { winners }
+                }
+                Operation::Residual(residual) => {
+                    let bias = self.machine.borrow(Element::Float, layer.output.channels);
+                    let (conv, filter) = self.pack_residual(program, layer, residual, Purpose::Training, Some(bias));
+                    program.push(
+                        &layer.name,
+                        residual.forward(conv, Purpose::Training, &self.outputs, [filter, bias, output]),
+                    );
+                    self.machine.release(filter);
+                    self.machine.release(bias);
+                    Memo::Nothing
+                }
+                Operation::Concatenate(inputs) => {
+                    let joins = branches::joins(
+                        self.architecture,
+                        inputs,
+                        inputs.iter().map(|&input| self.outputs[input]),
+                        output,
+                    );
+                    joins.into_iter().for_each(|join| program.push(&layer.name, join));
+                    Memo::Nothing
+                }
+                &Operation::Average(input) => {
+                    let grids = [self.architecture.layers[input].output, layer.output];
+                    branches::average(
+                        self.machine,
+                        program,
+                        layer,
+                        grids,
+                        [self.outputs[input], output],
+                        Some(self.weights.dropout),
+                    );
+                    Memo::Nothing
                 }
             };
             self.outputs.push(output);
@@ -102,7 +137,7 @@ impl<'a> Pass<'a> {
     /// Writes every trunk parameter's gradient into `results`, and releases all scratch.
     pub fn backward(mut self, program: &mut Program, feature_gradient: Span, results: Span) {
         let last = self.outputs.len() - 1;
-        let (output, _) = self.gradient_of(last);
+        let output = self.first_gradient_of(last);
         program.push(
             "average",
             AverageGradient { grid: self.architecture.layers[last].output, gradient: feature_gradient, output },
@@ -128,11 +163,34 @@ impl<'a> Pass<'a> {
                     self.machine.release(saved);
                 }
                 (&Operation::MaxPool { input, window }, Memo::MaxPool { winners }) => {
-                    let (output, started) = self.gradient_of(input);
-                    assert!(!started, "a pool must be the last reader of its input");
+                    let output = self.first_gradient_of(input);
                     let grid = self.architecture.layers[input].output;
                     program.push(&layer.name, MaxPoolGradient { grid, window, gradient, winners, output });
                     self.machine.release(winners);
+                    self.machine.release(gradient);
+                }
+                (Operation::Residual(residual), _) => self.residual_backward(program, index, residual, results),
+                (Operation::Concatenate(inputs), _) => {
+                    let parts: Vec<_> = inputs.iter().map(|&input| self.first_gradient_of(input)).collect();
+                    for join in branches::joins(self.architecture, inputs, parts.into_iter(), gradient) {
+                        program.push(
+                            &layer.name,
+                            CopyChannels { from: join.to, to: 0, input: gradient, output: join.input, ..join },
+                        );
+                    }
+                    self.machine.release(gradient);
+                }
+                (&Operation::Average(input), _) => {
+                    let (grids, output) =
+                        ([layer.output, self.architecture.layers[input].output], self.first_gradient_of(input));
+                    branches::average(
+                        self.machine,
+                        program,
+                        layer,
+                        grids,
+                        [gradient, output],
+                        Some(self.weights.dropout),
+                    );
                     self.machine.release(gradient);
                 }
                 _ => unreachable!("a memo is of its layer's kind"),
@@ -169,6 +227,61 @@ impl<'a> Pass<'a> {
         let filter = self.pack(program, layer, conv, Purpose::InputGradient, self.weights.parameters.at(&unit.weights));
         program.push(&layer.name, InputGradient { conv, gradient, filter, accumulate, output });
         self.machine.release(filter);
+    }
+
+    fn pack_residual(
+        &mut self,
+        program: &mut Program,
+        layer: &Layer,
+        residual: &Residual,
+        purpose: Purpose,
+        bias: Option<Span>,
+    ) -> (Conv, Span) {
+        let conv = self.architecture.conv(layer, residual.input, Window::POINT, self.batch);
+        let filter = self.machine.borrow(Element::Value, self.machine.backend.filter_len(&conv, purpose));
+        let pack =
+            Pack { conv, purpose, weights: self.weights.parameters.at(&residual.parameters), scale: None, filter };
+        residual.prepare(self.machine, program, &layer.name, pack, bias);
+        (conv, filter)
+    }
+
+    fn residual_backward(&mut self, program: &mut Program, index: usize, residual: &Residual, results: Span) {
+        let (layer, gradient) =
+            (&self.architecture.layers[index], self.gradients[index].expect("every layer has a reader"));
+        let (conv, filter) = self.pack_residual(program, layer, residual, Purpose::InputGradient, None);
+        let (unscaled, gate) = (
+            self.machine.borrow(Element::Float, residual.parameters.len()),
+            residual.relu.then_some(self.outputs[index]),
+        );
+        program.push(
+            &layer.name,
+            BiasGradient { gradient, gate, output: unscaled.part(conv.weights_len(), conv.filters) },
+        );
+        program.push(
+            &layer.name,
+            WeightGradient {
+                conv,
+                input: self.outputs[residual.input],
+                gradient,
+                output: unscaled.first(conv.weights_len()),
+            },
+        );
+        program.push(
+            &layer.name,
+            Mix { terms: vec![(residual.scale, unscaled)], output: results.at(&residual.parameters) },
+        );
+        let (output, accumulate) = self.gradient_of(residual.input);
+        program.push(&layer.name, InputGradient { conv, gradient, filter, accumulate, output });
+        self.machine.release(filter);
+        self.machine.release(unscaled);
+        self.hand_on(gradient, Some(residual.shortcut));
+    }
+
+    /// The place of a value's gradient, for a kernel that cannot add to one.
+    fn first_gradient_of(&mut self, value: Value) -> Span {
+        let (place, started) = self.gradient_of(value);
+        assert!(!started, "only a convolution may read a value before its last reader");
+        place
     }
 
     /// The place of a value's gradient, and whether a later layer has already written to it.

@@ -102,10 +102,14 @@ impl<'a> Report<'a> {
         };
         let cells: Vec<_> =
             plan.cells.par_iter().map(|cell| targets[place(&cell.target)].scores(cell, evidence)).collect();
-        let deciding = plan.cells.iter().filter(|cell| cell.condition == Condition::LeaveOneOut).map(|cell| {
-            let index = place(&cell.target);
-            (&targets[index], targets[index].estimates(cell, evidence), !header.corpora[index].member.target_only)
-        });
+        let deciding = plan
+            .cells
+            .iter()
+            .filter(|cell| matches!(cell.condition, Condition::LeaveOneOut | Condition::Fixed))
+            .map(|cell| {
+                let index = place(&cell.target);
+                (&targets[index], targets[index].estimates(cell, evidence), !header.corpora[index].member.target_only)
+            });
         Self {
             stamp,
             judgement: policy.judge(&deciding.collect::<Vec<_>>()),

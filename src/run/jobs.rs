@@ -6,7 +6,7 @@ use super::Runner;
 use crate::candidate::Learner;
 use crate::digest::Digest;
 use crate::engine::NUMERICS;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::evidence::{Answer, History};
 use crate::protocol::{Plan, Sources};
 use crate::store::{Kind, Store};
@@ -29,46 +29,37 @@ pub struct Scored {
     pub answers: Vec<Answer>,
 }
 
-impl Scored {
-    pub fn read(store: &Store, key: Digest) -> Result<Self> {
-        let gone = || {
-            Error::Incomplete(format!(
-                "{} was removed or damaged during the run",
-                store.path(Kind::Answers, key).display()
-            ))
-        };
-        Ok(store.get(Kind::Answers, key)?.ok_or_else(gone)?.about)
-    }
-}
-
 impl Job {
-    pub fn list(runner: &Runner, learner: &Learner, plan: &Plan) -> Vec<Self> {
+    pub fn new<'a>(
+        runner: &Runner,
+        learner: &Learner,
+        names: &Sources,
+        seed: u32,
+        targets: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
         let (workspace, device) = (runner.workspace, &runner.devices[0]);
         let method = |corpus: usize| runner.preparer.method(&workspace.corpora[corpus]);
-        let mut jobs = Vec::new();
-        for (names, targets) in plan.source_sets() {
-            let sources: Vec<_> = names.iter().map(|name| workspace.place(name)).collect();
-            let sides = || sources.iter().map(|&source| &workspace.sides[source]);
-            let data: Vec<_> = sides()
-                .map(|sides| [sides.train.digest, sides.validation.digest, method(sides.train.corpus)])
-                .collect();
-            for seed in 0..plan.seeds {
-                let key =
-                    Digest::of_value(&(learner.digest(), &data, seed, device.kind(), device.precision(), NUMERICS));
-                let target = |target: usize| {
-                    (target, Digest::of_value(&[key, workspace.sides[target].test.digest, method(target)]))
-                };
-                jobs.push(Self {
-                    names: names.clone(),
-                    sources: sources.clone(),
-                    seed,
-                    key,
-                    targets: targets.iter().map(|name| target(workspace.place(name))).collect(),
-                    training_images: sides().map(|sides| sides.train.indices().len()).sum(),
-                });
-            }
+        let sources: Vec<_> = names.iter().map(|name| workspace.place(name)).collect();
+        let sides = || sources.iter().map(|&source| &workspace.sides[source]);
+        let data: Vec<_> =
+            sides().map(|sides| [sides.train.digest, sides.validation.digest, method(sides.train.corpus)]).collect();
+        let key = Digest::of_value(&(learner.digest(), &data, seed, device.kind(), device.precision(), NUMERICS));
+        let target =
+            |target: usize| (target, Digest::of_value(&[key, workspace.sides[target].test.digest, method(target)]));
+        Self {
+            names: names.clone(),
+            training_images: sides().map(|sides| sides.train.indices().len()).sum(),
+            targets: targets.into_iter().map(|name| target(workspace.place(name))).collect(),
+            sources,
+            seed,
+            key,
         }
-        jobs
+    }
+
+    pub fn list(runner: &Runner, learner: &Learner, plan: &Plan) -> Vec<Self> {
+        let sets = plan.source_sets();
+        let fits = sets.iter().flat_map(|set| (0..plan.seeds).map(move |seed| (set, seed)));
+        fits.map(|((names, targets), seed)| Self::new(runner, learner, names, seed, targets.iter().copied())).collect()
     }
 
     /// Every corpus that it reads.

@@ -2,6 +2,7 @@
 
 mod cost;
 mod features;
+mod fixed;
 mod jobs;
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
@@ -15,10 +16,10 @@ use crate::evidence::{Answers, FitRecord, History, Run};
 use crate::model::{Architecture, State};
 use crate::prepare::{Faces, Found, Preparer};
 use crate::progress::Progress;
-use crate::protocol::Plan;
+use crate::protocol::{Plan, Sources};
 use crate::store::Kind;
 use crate::train::recipe::Layers;
-use crate::train::{Event, Examples, Fit, Inputs};
+use crate::train::{self, Event, Examples, Fit, Inputs};
 use crate::workspace::Workspace;
 use crate::{lanes, text};
 
@@ -98,6 +99,23 @@ impl<'a> Runner<'a> {
             )),
         }
         Ok(Schedule { runner: self, queue, progress: Progress::new("fitting".into(), seconds) })
+    }
+
+    /// The whole network of one fit, which is trained now if the cache lacks it.
+    pub fn fitted(&self, learner: &Learner, sources: &Sources, seed: u32) -> Result<State> {
+        let (job, store) = (Job::new(self, learner, sources, seed, []), &self.workspace.store);
+        if store.get::<History>(Kind::Fits, job.key)?.is_none() {
+            let cost = Cost::measure(self, learner, 1)?;
+            let progress = Progress::new("fitting".into(), cost.estimate(self, learner, &[&job], &mut HashSet::new())?);
+            self.fit_all(learner, vec![&job], cost, &progress)?;
+        }
+        let record = store.need::<History>(Kind::Fits, job.key)?;
+        if learner.settings.train == Layers::All {
+            return Ok(train::take_state(&learner.architecture, &mut record.data()));
+        }
+        let mut state = learner.trunk(seed)?;
+        state.parameters[learner.architecture.head()].copy_from_slice(record.data());
+        Ok(state)
     }
 
     fn unfinished<'j>(&self, jobs: &'j [Job]) -> Result<Vec<&'j Job>> {
@@ -198,7 +216,7 @@ impl<'a> Runner<'a> {
         let mut outcome = Outcome::default();
         for job in jobs {
             for (number, &(target, key)) in job.targets.iter().enumerate() {
-                let Scored { history, answers } = Scored::read(&self.workspace.store, key)?;
+                let Scored { history, answers } = self.workspace.store.need(Kind::Answers, key)?.about;
                 let target = self.workspace.corpora[target].name().to_owned();
                 outcome.answers.insert(Run { sources: job.names.clone(), seed: job.seed, target }, answers);
                 outcome.fits.extend((number == 0).then(|| FitRecord {

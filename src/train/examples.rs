@@ -41,6 +41,8 @@ pub struct Standardiser {
 pub struct Example {
     pub corpus: usize,
     pub index: usize,
+    /// Its source's place among the fit's sources.
+    pub domain: usize,
     pub label: Emotion,
 }
 
@@ -55,9 +57,17 @@ impl<'a, Side> Examples<'a, Side> {
     where
         Side: 'p,
     {
-        let places = parts.into_iter().flat_map(|part| part.indices().iter().map(|&index| (part.corpus, index)));
+        let places = parts
+            .into_iter()
+            .enumerate()
+            .flat_map(|(domain, part)| part.indices().iter().map(move |&index| (part.corpus, index, domain)));
         let list = places
-            .map(|(corpus, index)| Example { corpus, index, label: corpora[corpus].entries()[index].label })
+            .map(|(corpus, index, domain)| Example {
+                corpus,
+                index,
+                domain,
+                label: corpora[corpus].entries()[index].label,
+            })
             .collect();
         Self { list, inputs, side: PhantomData }
     }

@@ -1,13 +1,15 @@
 //! One fit: the training loop, its checkpoints, and the fitted network's answers.
 
 mod examples;
+pub mod objective;
 pub mod recipe;
+mod sampler;
 
 use bytemuck::cast_slice;
 use rand::RngExt;
-use rand::seq::SliceRandom;
 
 pub use self::examples::{Examples, Features, Inputs, Standardiser};
+use self::objective::{Batch, Method};
 pub use self::recipe::Recipe;
 use crate::digest::Digest;
 use crate::emotion::{CLASSES, Emotion};
@@ -42,13 +44,17 @@ pub struct Fit<'a> {
     pub listener: &'a dyn Fn(Event),
 }
 
-/// The numbers of a record, cut into states and what follows them.
-fn take_state(architecture: &Architecture, values: &mut &[f32]) -> State {
-    let mut state = State::zeros(architecture);
-    for part in [&mut state.parameters, &mut state.statistics] {
-        let stored = values.split_off(..part.len()).expect("a record's key covers its architecture");
+/// Fills each part from the front of a record's numbers.
+fn take<'a>(values: &mut &[f32], parts: impl IntoIterator<Item = &'a mut Vec<f32>>) {
+    for part in parts {
+        let stored = values.split_off(..part.len()).expect("a record's key covers its shapes");
         part.copy_from_slice(stored);
     }
+}
+
+pub fn take_state(architecture: &Architecture, values: &mut &[f32]) -> State {
+    let mut state = State::zeros(architecture);
+    take(values, [&mut state.parameters, &mut state.statistics]);
     state
 }
 
@@ -74,13 +80,18 @@ impl Fit<'_> {
         let [start, best] = [(); 2].map(|()| stored.as_mut().map(|values| take_state(self.architecture, values)));
         let start = start.map_or_else(initial, Ok)?;
         let mut network = self.network(&start)?;
+        let sizes: Vec<_> = train.list.chunk_by(|one, other| one.domain == other.domain).map(<[_]>::len).collect();
+        let mut method = objective::method(self.recipe, &sizes, self.architecture.features(), self.seed);
+        if let Some(values) = &mut stored {
+            take(values, method.state());
+        }
         network.start_learning(optimiser, stored)?;
         let (mut best, mut history) =
             (best.unwrap_or(start), checkpoint.map(|record| record.about).unwrap_or_default());
 
         let standardiser = train.standardiser();
         for epoch in history.losses.len() as u32..self.recipe.epochs {
-            history.losses.push(self.epoch(&mut network, epoch, train, standardiser.as_ref())?);
+            history.losses.push(self.epoch(&mut network, &mut *method, epoch, train, standardiser.as_ref())?);
             let state = network.state()?;
             if !state.is_finite() {
                 return Err(self.diverged("a weight", epoch));
@@ -98,7 +109,8 @@ impl Fit<'_> {
             history.validation_accuracies.push(accuracy);
             if epoch + 1 < self.recipe.epochs {
                 let momenta = network.momenta()?;
-                let parts = [&state_bytes(&state)[..], &state_bytes(&best), &[cast_slice(&momenta)]].concat();
+                let own: Vec<_> = method.state().into_iter().map(|values| cast_slice(values)).collect();
+                let parts = [&state_bytes(&state)[..], &state_bytes(&best), &own, &[cast_slice(&momenta)]].concat();
                 self.store.put(Kind::Checkpoints, self.key, &history, &parts)?;
             }
             (self.listener)(Event::Epoch(&history));
@@ -115,29 +127,35 @@ impl Fit<'_> {
         Network::new(self.architecture, self.device.open()?, state, self.batch + 1)
     }
 
-    /// One pass over the pooled training images, in an order that only the seed and the epoch decide.
+    /// One epoch, in an order that only the seed and the epoch decide.
     fn epoch(
         &self,
         network: &mut Network,
+        method: &mut dyn Method,
         epoch: u32,
         train: &Examples<Train>,
         standardiser: Option<&Standardiser>,
     ) -> Result<f64> {
         let mut random = random::stream("epoch", &[self.seed, epoch]);
-        let mut picks: Vec<_> =
-            (0..train.list.len()).map(|place| (place, self.recipe.flip && random.random())).collect();
-        picks.shuffle(&mut random);
+        let order = self.recipe.sampler().order(&train.list, &mut random);
+        let picks: Vec<_> = order.into_iter().map(|place| (place, self.recipe.flip && random.random())).collect();
         network.set_rate(self.recipe.rate(epoch))?;
         let (mut rest, mut total, mut unread) = (&picks[..], 0.0, 0);
         while !rest.is_empty() {
             // Batch norm cannot train on one image, so a last batch of one joins the batch before it.
             let batch;
             (batch, rest) = rest.split_at(if rest.len() <= self.batch + 1 { rest.len() } else { self.batch });
-            let mut targets = vec![0.0; batch.len() * CLASSES];
-            for (row, &(place, _)) in targets.chunks_mut(CLASSES).zip(batch) {
-                row[train.list[place].label.index()] = 1.0 / batch.len() as f32;
+            let (labels, domains) =
+                batch.iter().map(|&(place, _)| (train.list[place].label, train.list[place].domain)).unzip();
+            let described = Batch { labels, domains, rate: self.recipe.rate(epoch) };
+            let (mut input, mut targets) = (train.batch(batch.iter().copied(), standardiser), described.targets());
+            method.prepare(&described, &mut input, &mut targets, &mut random);
+            network.draw_dropout(&mut random)?;
+            if method.steers() {
+                network.steered_step(&input, targets, |midway| Ok(method.steer(&described, midway, &mut random)?))?;
+            } else {
+                network.step(&input, &targets)?;
             }
-            network.step(&train.batch(batch.iter().copied(), standardiser), &targets)?;
             (self.listener)(Event::Trained(batch.len()));
             unread += 1;
             // The steps of one look all have the same size, so that the mean weighs every image alike.
@@ -159,32 +177,42 @@ impl Fit<'_> {
         ))
     }
 
-    /// The most probable class of each example. Of equal scores the first class wins.
     pub fn answers<Side>(
         &self,
         network: &mut Network,
         examples: &Examples<Side>,
         standardiser: Option<&Standardiser>,
     ) -> Result<Vec<Answer>> {
-        let mut answers = Vec::with_capacity(examples.list.len());
-        for first in (0..examples.list.len()).step_by(self.batch) {
-            let places = first..examples.list.len().min(first + self.batch);
-            for logits in network
-                .logits(&examples.batch(places.clone().map(|place| (place, false)), standardiser))?
-                .chunks(CLASSES)
-            {
-                if !logits.iter().all(|logit| logit.is_finite()) {
-                    return Err(Error::Input(format!(
-                        "{}: its scores became NaN or infinite; lower `learning_rate`",
-                        self.title
-                    )));
-                }
-                let best = (0..CLASSES).fold(0, |best, class| if logits[class] > logits[best] { class } else { best });
-                let probability = logits.iter().map(|logit| (logit - logits[best]).exp()).sum::<f32>().recip();
-                answers.push(Answer::Ok(Emotion::ALL[best], (probability * 1e4).round() / 1e4));
-            }
-            (self.listener)(Event::Evaluated(places.len()));
-        }
-        Ok(answers)
+        let answers =
+            predict(network, examples, self.batch, standardiser, &|images| (self.listener)(Event::Evaluated(images)))?;
+        answers.ok_or_else(|| {
+            Error::Input(format!("{}: its scores became NaN or infinite; lower `learning_rate`", self.title))
+        })
     }
+}
+
+/// The most probable class of each example, or `None` if any score is not finite. Of equal scores the first wins.
+pub fn predict<Side>(
+    network: &mut Network,
+    examples: &Examples<Side>,
+    batch: usize,
+    standardiser: Option<&Standardiser>,
+    advance: &dyn Fn(usize),
+) -> Result<Option<Vec<Answer>>> {
+    let mut answers = Vec::with_capacity(examples.list.len());
+    for first in (0..examples.list.len()).step_by(batch) {
+        let places = first..examples.list.len().min(first + batch);
+        for logits in
+            network.logits(&examples.batch(places.clone().map(|place| (place, false)), standardiser))?.chunks(CLASSES)
+        {
+            if !logits.iter().all(|logit| logit.is_finite()) {
+                return Ok(None);
+            }
+            let best = (0..CLASSES).fold(0, |best, class| if logits[class] > logits[best] { class } else { best });
+            let probability = logits.iter().map(|logit| (logit - logits[best]).exp()).sum::<f32>().recip();
+            answers.push(Answer::Ok(Emotion::ALL[best], (probability * 1e4).round() / 1e4));
+        }
+        advance(places.len());
+    }
+    Ok(Some(answers))
 }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::objective::Objective;
+use super::sampler::Sampler;
 use crate::model::Backbone;
 
 pub const RANDOM_WEIGHTS: &str = "random";
@@ -18,6 +20,13 @@ pub struct Recipe {
     pub size: Option<usize>,
     pub train: Layers,
     pub objective: Objective,
+    /// The objective's own numbers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strengths: Option<Vec<f64>>,
+    /// The dropout in the heads of entropy regularisation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub head_dropout: Option<f64>,
+    pub sampler: Option<Sampler>,
     pub epochs: u32,
     pub learning_rate: f64,
     /// The learning rate is halved after every so many epochs.
@@ -38,13 +47,6 @@ pub enum Layers {
     Head,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Objective {
-    /// Empirical risk minimisation: the mean cross-entropy.
-    Erm,
-}
-
 impl Default for Recipe {
     fn default() -> Self {
         Self {
@@ -53,6 +55,9 @@ impl Default for Recipe {
             size: None,
             train: Layers::All,
             objective: Objective::Erm,
+            strengths: None,
+            head_dropout: None,
+            sampler: None,
             epochs: 30,
             learning_rate: 0.001,
             halve_every: 10,
@@ -73,14 +78,56 @@ impl Recipe {
         self.batch_size.unwrap_or(if sources == 1 { 64 } else { 128 })
     }
 
+    pub fn strengths(&self) -> Vec<f64> {
+        self.strengths.clone().unwrap_or_else(|| self.objective.usual_strengths().to_vec())
+    }
+
+    pub fn head_dropout(&self) -> f64 {
+        self.head_dropout.unwrap_or(0.5)
+    }
+
+    pub fn sampler(&self) -> Sampler {
+        self.sampler.unwrap_or(self.objective.usual_sampler())
+    }
+
+    /// With every default that applies filled in, as it is hashed and reported.
+    pub fn resolved(&self) -> Self {
+        Self {
+            size: Some(self.side()),
+            strengths: Some(self.strengths()).filter(|strengths| !strengths.is_empty()),
+            head_dropout: (self.objective == Objective::EntropyRegularisation).then(|| self.head_dropout()),
+            sampler: Some(self.sampler()),
+            ..self.clone()
+        }
+    }
+
     /// Epochs count from 0.
     pub fn rate(&self, epoch: u32) -> f32 {
         (self.learning_rate * 0.5_f64.powf(f64::from(epoch / self.halve_every))) as f32
     }
 
     pub fn check(&self) -> Result<(), String> {
-        let sides = 16..=LARGEST_SIDE;
+        let sides = self.backbone.smallest_side()..=LARGEST_SIDE;
+        let (strengths, usual) = (self.strengths(), self.objective.usual_strengths());
+        let shapes_features =
+            matches!(self.objective, Objective::EntropyRegularisation | Objective::Coral | Objective::Dann);
         let rules = [
+            (
+                strengths.len() == usual.len() && strengths.iter().all(|strength| (1e-12..=1e6).contains(strength)),
+                format!(
+                    "`strengths` must be a list of positive numbers as long as this objective's default, {usual:?}"
+                ),
+            ),
+            (
+                self.head_dropout.is_none_or(|share| {
+                    (0.0..1.0).contains(&share) && self.objective == Objective::EntropyRegularisation
+                }),
+                "`head_dropout` is for entropy regularisation only, and must be at least 0 and under 1".into(),
+            ),
+            (
+                !shapes_features || self.train == Layers::All,
+                "this `objective` acts on the trunk, so it needs `train = \"all\"`".into(),
+            ),
             (sides.contains(&self.side()), format!("`size` must be from {} to {}", sides.start(), sides.end())),
             ((1..=10_000).contains(&self.epochs), "`epochs` must be from 1 to 10000".into()),
             (

@@ -36,6 +36,11 @@ impl WeightsFile {
         Ok(Self { digest: Digest::of(&bytes), path, bytes })
     }
 
+    /// One value of a safetensors file's metadata.
+    pub fn metadata(&self, key: &str) -> Option<String> {
+        safetensors::SafeTensors::read_metadata(&self.bytes).ok()?.1.metadata().as_ref()?.get(key).cloned()
+    }
+
     pub fn tensors(&self) -> std::result::Result<Tensors, String> {
         parse(&self.bytes)
     }

@@ -12,9 +12,10 @@ fn every_kernel_compiles_and_takes_only_64_bit_arguments() {
     let launched = regex::Regex::new(r#"\(\s*"([a-z_]+)","#).unwrap();
     let launched: std::collections::BTreeSet<_> =
         launched.captures_iter(&launcher).map(|found| found[1].to_owned()).collect();
+    let entry = regex::Regex::new(r"\.entry (\w+)\(([^)]*)\)").unwrap();
     for capability in [(8, 0), (9, 0), (10, 0)] {
         let ptx = fer_audit::engine::cuda::compile(capability).unwrap().to_src();
-        let entries: Vec<_> = regex::Regex::new(r"\.entry (\w+)\(([^)]*)\)").unwrap().captures_iter(&ptx).collect();
+        let entries: Vec<_> = entry.captures_iter(&ptx).collect();
         assert_eq!(launched, entries.iter().map(|entry| entry[1].to_owned()).collect());
         assert!(entries.iter().all(|entry| entry[2].split(',').all(|parameter| parameter.contains("64 "))));
         assert!(!ptx.contains("atom.") && !ptx.contains("\tred."), "atomics would make reruns differ");

@@ -7,6 +7,7 @@
 mod cuda;
 mod faces;
 mod networks;
+mod objectives;
 mod real_audits;
 #[path = "../support/mod.rs"]
 mod support;

@@ -8,26 +8,45 @@ import sys
 import timm
 import torch
 import torchvision
+from facenet_pytorch import InceptionResnetV1
 from safetensors.torch import load_file, save_file
 
 VGGFACE2_RGB = [131.0912, 103.8827, 91.4953]
 
 
-def build(name):
-    if "vggface2" not in name:
-        return timm.create_model(f"{name}.a1_in1k", pretrained=True)
-    torch.manual_seed(0)
+class Inception(InceptionResnetV1):
+    """With its classifier under the name that the other networks use, and no dropout."""
+
+    def __init__(self):
+        super().__init__(classify=True, num_classes=7, dropout_prob=0)
+        self.fc, self.logits = self.logits, torch.nn.Identity()
+
+    def forward(self, faces):
+        return self.fc(super().forward(faces))
+
+
+def caffe_resnet50():
     model = torchvision.models.resnet50()
     model.maxpool = torch.nn.MaxPool2d(3, 2, ceil_mode=True)
     for stage in (model.layer2, model.layer3, model.layer4):
         stage[0].conv1.stride, stage[0].conv2.stride = (2, 2), (1, 1)
+    model.conv1.weight.data /= 20
+    return model
+
+
+def build(name):
+    if name in ("resnet18", "resnet50"):
+        return timm.create_model(f"{name}.a1_in1k", pretrained=True)
+    torch.manual_seed(0)
+    model = Inception() if name == "inception" else caffe_resnet50()
     for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
+        if isinstance(module, torch.nn.Conv2d | torch.nn.Linear) and name == "inception":
+            module.weight.data *= 4
+        if isinstance(module, torch.nn.BatchNorm2d | torch.nn.BatchNorm1d):
             module.weight.data.uniform_(0.3, 0.7)
             module.bias.data.uniform_(-0.2, 0.2)
             module.running_mean.uniform_(-0.2, 0.2)
             module.running_var.uniform_(0.5, 1.5)
-    model.conv1.weight.data /= 20
     return model
 
 
@@ -35,6 +54,8 @@ def scaled(name, file, dtype):
     grey = load_file(file)["faces"].to(dtype)[:, None]
     if "vggface2" in name:
         mean, deviation = VGGFACE2_RGB if name.endswith("dag") else VGGFACE2_RGB[::-1], [1.0] * 3
+    elif name == "inception":
+        mean, deviation = [127.5] * 3, [128.0] * 3
     else:
         mean, deviation = [123.675, 116.28, 103.53], [58.395, 57.12, 57.375]
     return (grey - torch.tensor(mean, dtype=dtype).view(3, 1, 1)) / torch.tensor(deviation, dtype=dtype).view(3, 1, 1)

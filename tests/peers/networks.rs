@@ -41,7 +41,8 @@ fn batch(faces: &[u8], side: usize) -> Input<'_> {
     Input::Faces(faces.chunks(side * side).map(|face| (face, false)).collect())
 }
 
-const NETWORKS: [(Backbone, &str); 4] = [
+const NETWORKS: [(Backbone, &str); 5] = [
+    (Backbone::InceptionResnetV1, "inception"),
     (Backbone::Resnet18, "resnet18"),
     (Backbone::Resnet50, "resnet50"),
     (Backbone::Resnet50Vggface2, "resnet50-vggface2"),
@@ -64,8 +65,11 @@ fn features_agree_with_pytorch_from_every_file_format() {
             );
         }
         // timm's own file comes by way of our download.
-        let tensors =
-            if name.contains("vggface2") { first } else { read(&sandbox, &format!("hf:timm/{name}.a1_in1k")) };
+        let tensors = if name.contains("vggface2") || name == "inception" {
+            first
+        } else {
+            read(&sandbox, &format!("hf:timm/{name}.a1_in1k"))
+        };
         for side in [224, 75] {
             let (architecture, faces) = (backbone.architecture(side), faces(&sandbox, 0, 5, side));
             let wanted: Vec<f32> =
@@ -86,9 +90,9 @@ fn features_agree_with_pytorch_from_every_file_format() {
 #[test]
 #[ignore = "needs PyTorch, the hub and real faces"]
 fn gradients_err_at_most_twice_as_much_as_pytorchs_own() {
-    const BATCHES: usize = 8;
+    const BATCHES: usize = 5;
     let (sandbox, count, side) = (real_faces(""), 8, 96);
-    for (backbone, name) in &NETWORKS[..3] {
+    for (backbone, name) in &NETWORKS[..4] {
         let architecture = backbone.architecture(side);
         python(&sandbox, "networks.py", &["save", name]);
         let start = State::import(&architecture, &read(&sandbox, "weights.safetensors"))

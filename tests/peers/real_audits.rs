@@ -55,6 +55,11 @@ fn a_head_recipe_is_certified_on_found_and_on_cropped_faces() {
         .filter(|leak| leak["a"] == "fer2013/train" && leak["b"] != "fer2013/train");
     assert_eq!(from_training.map(|leak| leak["exact"].as_u64().unwrap()).sum::<u64>(), 62);
 
+    sandbox.run("export --candidate head.toml --sources fer2013 --out fit.safetensors --device cpu").exits(0);
+    let repeated = python(&sandbox, "exported.py", &[]).as_f64().unwrap();
+    println!("PyTorch repeats {repeated} of an exported fit's answers, from Pillow's own decoding");
+    assert!(repeated > 0.97);
+
     let envelope = sandbox.json("out/attestation.dsse.json");
     let [mut payload, signature] = [&envelope["payload"], &envelope["signatures"][0]["sig"]]
         .map(|text| base64::prelude::BASE64_STANDARD.decode(text.as_str().unwrap()).unwrap());

@@ -1,19 +1,12 @@
 //! Whole audits: what they write, and that they repeat and resume exactly.
 
 use std::fs;
-use std::process::Stdio;
-use std::time::Duration;
 
 use crate::fixtures::{CERTIFY, RECIPE};
 use crate::snapshot;
 use crate::support::{Sandbox, repository};
 
 const PREDICTIONS: &str = "audits/quick/predictions.csv";
-
-fn files_in(sandbox: &Sandbox, folder: &str) -> Vec<std::path::PathBuf> {
-    let entries = fs::read_dir(sandbox.path(folder)).into_iter().flatten().map(|entry| entry.unwrap().path());
-    entries.filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with('.')).collect()
-}
 
 fn forget(sandbox: &Sandbox) {
     [".fer-audit", "baselines", "audits"]
@@ -52,19 +45,12 @@ fn predictions_are_the_same_on_one_thread_on_three_and_after_a_kill() {
     let (wanted, fits) = (sandbox.read(PREDICTIONS), sandbox.json("audits/quick/report.json")["fits"].clone());
     forget(&sandbox);
 
-    let mut child = sandbox.command(&format!("{CERTIFY} --threads 3")).stderr(Stdio::null()).spawn().unwrap();
-    while files_in(&sandbox, ".fer-audit/checkpoints").is_empty() {
-        assert!(child.try_wait().unwrap().is_none(), "the audit ended with no checkpoint");
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    child.kill().unwrap();
-    child.wait().unwrap();
+    sandbox.kill_within_a_fit(&format!("{CERTIFY} --threads 3"));
     assert!(!sandbox.path("audits").exists());
-    assert!(!files_in(&sandbox, ".fer-audit/checkpoints").is_empty(), "the kill must land inside a fit");
     sandbox.run(&format!("{CERTIFY} --threads 3")).judged();
     assert!(sandbox.read(PREDICTIONS) == wanted);
     assert_eq!(sandbox.json("audits/quick/report.json")["fits"], fits);
-    assert_eq!(files_in(&sandbox, ".fer-audit/checkpoints").len(), 0);
+    assert_eq!(sandbox.files_in(".fer-audit/checkpoints").len(), 0);
 }
 
 #[test]
@@ -79,7 +65,7 @@ fn results_are_keyed_by_content_and_damage_is_made_good() {
     sandbox.run("certify --candidate renamed.toml --device cpu").judged().says("every fit is already in the cache");
 
     for path in
-        ["answers", "fits", "faces"].into_iter().flat_map(|kind| files_in(&sandbox, &format!(".fer-audit/{kind}")))
+        ["answers", "fits", "faces"].into_iter().flat_map(|kind| sandbox.files_in(&format!(".fer-audit/{kind}")))
     {
         let mut bytes = fs::read(&path).unwrap();
         bytes[100] ^= 1;
@@ -100,7 +86,7 @@ fn a_head_recipe_computes_features_once_and_learns() {
     let sandbox = Sandbox::drawn(&[0, 0, 1], 20);
     sandbox.write("quick.toml", RECIPE.replace("epochs = 3", "train = \"head\"").replace("= 32", "= 48"));
     sandbox.run(&format!("{CERTIFY} --conditions round-robin")).exits(3);
-    let features = files_in(&sandbox, ".fer-audit/features").len();
+    let features = sandbox.files_in(".fer-audit/features").len();
     assert_eq!(features, 6, "each corpus plain and mirrored");
     fs::remove_dir_all(sandbox.path(".fer-audit/faces")).unwrap();
     sandbox.run(CERTIFY).judged().says("3 fits to run");

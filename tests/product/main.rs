@@ -3,12 +3,14 @@
 mod architecture;
 mod bad_input;
 mod certify;
+mod checkpoints;
 mod decoding;
 mod fixtures;
 mod importers;
 mod intervals;
 mod leaks;
 mod locking;
+mod objectives;
 mod properties;
 #[path = "../support/mod.rs"]
 mod support;

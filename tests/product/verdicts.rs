@@ -8,7 +8,7 @@ use fer_audit::digest::Digest;
 use fer_audit::emotion::Emotion;
 use fer_audit::evidence::{Answer, Answers, CorpusRecord, Evidence, Header, Identity, Run};
 use fer_audit::policy::{Criterion, Doubt, Judgement, Policy, Verdict};
-use fer_audit::protocol::{Experiment, Member};
+use fer_audit::protocol::{Design, Experiment, Member};
 use fer_audit::report::{Report, Stamp, Template};
 use fer_audit::suite::{Framing, Setting, Splits};
 
@@ -85,7 +85,7 @@ fn evidence(people: usize, classes: usize, candidate: Script, baseline: Option<S
         format: 1,
         suite: "scripted".into(),
         splits: Splits::Honest,
-        experiments: vec![Experiment::LeaveOneOut],
+        design: Design::Learner { experiments: vec![Experiment::LeaveOneOut] },
         candidate: identity("candidate"),
         baseline: baseline.map(|_| identity("baseline")),
         corpora: vec![corpus("a"), corpus("b")],

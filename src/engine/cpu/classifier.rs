@@ -90,15 +90,24 @@ impl Cpu {
         tasks.for_each(|((parameters, momenta), gradients)| {
             isa.vectorised(
                 #[inline(always)]
-                || {
-                    for ((parameter, velocity), gradient) in parameters.iter_mut().zip(momenta).zip(gradients) {
-                        let next = momentum * *velocity + (gradient + weight_decay * *parameter);
-                        // A dead unit's momentum decays into subnormal numbers, which some processors crawl through.
-                        *velocity = if next.abs() < 1e-30 { 0.0 } else { next };
-                        *parameter -= rate * *velocity;
-                    }
-                },
+                || descend(parameters, momenta, gradients, [rate, momentum, weight_decay]),
             );
         });
+    }
+}
+
+/// One step of SGD, given its rate, momentum and weight decay.
+#[inline(always)]
+pub fn descend(
+    parameters: &mut [f32],
+    momenta: &mut [f32],
+    gradients: &[f32],
+    [rate, momentum, weight_decay]: [f32; 3],
+) {
+    for ((parameter, velocity), gradient) in parameters.iter_mut().zip(momenta).zip(gradients) {
+        let next = momentum * *velocity + (gradient + weight_decay * *parameter);
+        // A dead unit's momentum decays into subnormal numbers, which some processors crawl through.
+        *velocity = if next.abs() < 1e-30 { 0.0 } else { next };
+        *parameter -= rate * *velocity;
     }
 }

@@ -3,6 +3,7 @@
 //! Every sum runs in an order that the shapes alone decide, so results do not depend on the number of
 //! threads or on the width of the vectors.
 
+mod branches;
 mod buffers;
 mod classifier;
 mod conv;
@@ -18,6 +19,7 @@ mod transform;
 mod winograd;
 
 use self::buffers::{Buffers, Spares};
+pub use self::classifier::descend;
 pub use self::isa::Isa;
 use super::{Backend, Conv, Element, Kernel, Preferences, Purpose, Span};
 use crate::error::Result;
@@ -81,6 +83,9 @@ impl Backend for Cpu {
             Kernel::AverageGradient(kernel) => self.average_gradient(kernel),
             Kernel::SumImages(kernel) => self.sum_images(kernel),
             Kernel::Mix(kernel) => self.mix(kernel),
+            Kernel::CopyChannels(kernel) => self.copy_channels(kernel),
+            Kernel::BiasGradient(kernel) => self.bias_gradient(kernel),
+            Kernel::Multiply(kernel) => self.multiply(kernel),
             Kernel::Linear(kernel) => self.linear(kernel),
             Kernel::CrossEntropy(kernel) => self.cross_entropy(kernel),
             Kernel::LinearGradient(kernel) => self.linear_gradient(kernel),

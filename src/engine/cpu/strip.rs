@@ -66,6 +66,7 @@ impl<const STEP: usize> Strip<'_, STEP> {
     /// # Safety
     /// As for [`Self::run`]; `width` is more than `VECTORS - 1` vectors, and all of them if `FULL`.
     #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "fixed indices keep the sums in registers")]
     unsafe fn tile<S: Simd, const VECTORS: usize, const FULL: bool>(&self, simd: S, column: usize, width: usize) {
         let (lanes, depth) = (S::F32_LANES, self.packed.depth);
         let panel = &self.packed.values[column * depth..][..depth * VECTORS * lanes];
@@ -168,8 +169,8 @@ impl<const STEP: usize> WithSimd for Vouched<'_, STEP> {
         for index in 0..panels {
             let column = strip.columns.start + index * panel;
             let width = panel.min(strip.columns.end - column);
-            // Spread the fetching of the next rows over this strip's tiles.
-            for segment in strip.upcoming {
+            // Spread the fetching of the next rows over this strip's tiles. Short rows lie close to these, and need none.
+            for segment in strip.upcoming.iter().filter(|segment| segment.len >= 2 * LINE) {
                 let mut offset = index * LINE;
                 while offset < segment.len {
                     segment.rows.iter().for_each(|row| prefetch(row.wrapping_add(offset)));

@@ -118,6 +118,7 @@ fn apply<S: Simd, const TO: usize, const FROM: usize>(
 
 /// `matrix * X * transpose(matrix)` for a vector of channels, with `X` read and the result written by (row, column).
 #[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "the index is a column of every row")]
 pub fn sandwich<S: Simd, const TO: usize, const FROM: usize>(
     simd: S,
     matrix: &[[f32; FROM]; TO],

@@ -196,6 +196,17 @@ KERNEL normalise(const Packed* input, const float* affine, const float* saved, c
     }
 }
 
+// Loads a gradient. Given a ReLU's output, it first zeroes the gradient in place where that is not positive.
+__device__ Eight gated(Packed* gradient, const Packed* output, Size index) {
+    Eight passed = load(gradient + index);
+    if (output) {
+        const Eight gate = load(output + index);
+        EACH(k) if (!(gate.at[k] > 0.0f)) passed.at[k] = 0.0f;
+        store(gradient + index, passed);
+    }
+    return passed;
+}
+
 KERNEL gradient_sums(const Packed* input, Packed* gradient, const Packed* output, const float* affine,
                      const float* saved, float* partials, Size count, Size groups, Size recompute) {
     COLUMN;
@@ -203,12 +214,7 @@ KERNEL gradient_sums(const Packed* input, Packed* gradient, const Packed* output
     Eight products = {}, sums = {};
     EACH_ROW(index) {
         const Eight values = load(input + index);
-        Eight passed = load(gradient + index);
-        if (output) {
-            const Eight gate = load(output + index);
-            EACH(k) if (!(gate.at[k] > 0.0f)) passed.at[k] = 0.0f;
-            store(gradient + index, passed);
-        }
+        const Eight passed = gated(gradient, output, index);
         EACH(k) if (!recompute || map.apply(k, values.at[k]) > 0.0f) {
             products.at[k] += passed.at[k] * (values.at[k] - map.mean.at[k]);
             sums.at[k] += passed.at[k];
@@ -240,8 +246,8 @@ KERNEL normalise_gradient(Packed* input, const Packed* gradient, const float* af
         Eight values = load(input + index);
         const Eight passed = load(gradient + index);
         EACH(k) {
-            const float gated = !recompute || map.apply(k, values.at[k]) > 0.0f ? passed.at[k] : 0.0f;
-            values.at[k] = map.scale.at[k] * (gated - level.at[k] - slope.at[k] * (values.at[k] - map.mean.at[k]));
+            const float open = !recompute || map.apply(k, values.at[k]) > 0.0f ? passed.at[k] : 0.0f;
+            values.at[k] = map.scale.at[k] * (open - level.at[k] - slope.at[k] * (values.at[k] - map.mean.at[k]));
         }
         store(input + index, values);
     }
@@ -329,6 +335,34 @@ KERNEL mix(float* output, Size count, double a, const float* first, double b, co
            const float* third) {
     THREAD(index, count);
     output[index] = a * first[index] + (second ? b * second[index] : 0.0) + (third ? c * third[index] : 0.0);
+}
+
+KERNEL copy_channels(const Packed* input, Packed* output, Size count, Size groups, Size input_groups, Size from,
+                     Size output_groups, Size to) {
+    THREAD(index, count);
+    const Size row = (unsigned)index / (unsigned)groups, group = (unsigned)index % (unsigned)groups;
+    output[row * output_groups + to + group] = input[row * input_groups + from + group];
+}
+
+KERNEL gated_sums(Packed* gradient, const Packed* output, float* partials, Size count, Size groups) {
+    const Size group = blockIdx.x * blockDim.x + threadIdx.x;
+    Eight sums = {};
+    EACH_ROW(index) {
+        const Eight passed = gated(gradient, output, index);
+        EACH(k) sums.at[k] += passed.at[k];
+    }
+    write_partials(sums, sums, partials, group, groups);
+}
+
+KERNEL bias_gradient(const float* partials, float* result, Size slabs, Size channels) {
+    THREAD(index, channels * 32);
+    const double sum = total(partials, slabs, channels, index / 32, 0);
+    if (index % 32 == 0) result[index / 32] = sum;
+}
+
+KERNEL multiply(const float* factors, float* output, Size count) {
+    THREAD(index, count);
+    output[index] *= factors[index];
 }
 
 // A warp for each score.

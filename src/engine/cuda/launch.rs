@@ -162,6 +162,23 @@ impl Cuda {
                 };
                 ("mix", output.len, [arguments![output, output.len], term(0), term(1), term(2)].concat())
             }
+            Kernel::CopyChannels(kernels::CopyChannels { rows, from, to, count, input, output }) => {
+                let [all, count, reads, from, writes, to] =
+                    [rows * count, count, input.len / rows, from, output.len / rows, to].map(groups);
+                ("copy_channels", all, arguments![input, output, all, count, reads, from, writes, to])
+            }
+            Kernel::BiasGradient(kernels::BiasGradient { gradient, gate, output }) => {
+                let (threads, slabs, partials) = self.columns(gradient, output.len);
+                self.call(
+                    "gated_sums",
+                    threads,
+                    arguments![gradient, gate, partials, groups(gradient.len), groups(output.len)],
+                )?;
+                ("bias_gradient", 32 * output.len, arguments![partials, output, slabs, output.len])
+            }
+            Kernel::Multiply(kernels::Multiply { factors, output }) => {
+                ("multiply", output.len, arguments![factors, output, output.len])
+            }
             Kernel::Linear(kernels::Linear { classes, features, weights, logits }) => (
                 "linear",
                 32 * logits.len,

@@ -1,0 +1,39 @@
+//! One fit, written out for PyTorch or for a later audit.
+
+use std::path::Path;
+
+use crate::candidate::{Checkpoint, Learner};
+use crate::engine::Device;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::protocol::Sources;
+use crate::run::Runner;
+use crate::suite::{Role, Suite};
+use crate::workspace::Workspace;
+
+/// Fits the recipe on `sources` unless the cache has that fit, and writes it to `out`.
+pub fn export(
+    suite: Suite,
+    candidate: &Path,
+    mut sources: Sources,
+    seed: u32,
+    devices: &[Device],
+    out: &Path,
+) -> Result<()> {
+    sources.sort();
+    sources.dedup();
+    let is_source =
+        |name: &&String| suite.corpora.iter().any(|corpus| corpus.name == **name && corpus.split != Role::Test);
+    if let Some(unknown) = sources.iter().find(|name| !is_source(name)) {
+        return Err(Error::in_file(
+            &suite.path,
+            format!("it has no corpus `{unknown}` that can be trained on; correct --sources"),
+        ));
+    }
+    if out.exists() {
+        return Err(Error::in_file(out, "it is already there, and is never replaced; choose another file with --out"));
+    }
+    let (learner, workspace) = (Learner::load(candidate)?, Workspace::open(suite)?);
+    let state = Runner::new(&workspace, devices)?.fitted(&learner, &sources, seed)?;
+    files::publish(out, &Checkpoint::export(&learner, sources, &state))
+}

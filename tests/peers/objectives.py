@@ -1,0 +1,90 @@
+"""Recomputes step.json from each method's definition, in f64, and prints the relative errors."""
+
+import itertools
+import json
+import pathlib
+
+import torch
+from torch.nn.functional import cross_entropy
+
+torch.set_default_dtype(torch.float64)
+step = json.loads(pathlib.Path("step.json").read_text())
+labels, domains, count = torch.tensor(step["labels"]), torch.tensor(step["domains"]), len(step["sizes"])
+features = torch.tensor(step["features"]).view(len(labels), -1).requires_grad_()
+
+
+def error(found, wanted):
+    return float((torch.as_tensor(found).flatten() - wanted.flatten()).norm() / wanted.norm())
+
+
+def gradient(loss, inputs):
+    return torch.cat([part.flatten() for part in torch.autograd.grad(loss, inputs, retain_graph=True)])
+
+
+def head(number):
+    """A head's state is six parameters and then their momenta."""
+    return [torch.tensor(values).requires_grad_() for values in step["before"][12 * number : 12 * number + 6]]
+
+
+def run(parameters, values):
+    for layer in range(3):
+        values = values @ parameters[2 * layer].view(-1, values.shape[1]).T + parameters[2 * layer + 1]
+        values = values.relu() if layer < 2 else values
+    return values
+
+
+def moved(number, rate):
+    before, after = (torch.tensor(sum(step[when][12 * number : 12 * number + 6], [])) for when in ("before", "after"))
+    return (before - after) / rate
+
+
+def balanced(parameters, rows):
+    losses = cross_entropy(run(parameters, features[rows]), labels[rows], reduction="none")
+    return torch.stack([losses[labels[rows] == label].mean() for label in labels[rows].unique()]).mean() / count
+
+
+def entropy_regularisation():
+    heads, errors = [head(number) for number in range(1 + 2 * count)], []
+    naming = cross_entropy(run(heads[0], features), domains, weight=1 / torch.tensor(step["sizes"]))
+    errors.append(error(moved(0, step["rate"]), gradient(naming, heads[0])))
+    trunk = -0.1 * naming
+    for domain in range(count):
+        for number in (1 + 2 * domain, 2 + 2 * domain):
+            change = moved(number, step["rate"] / 10)
+            if (domains == domain).any():
+                errors.append(error(change, gradient(balanced(heads[number], domains == domain), heads[number])))
+            else:
+                errors.append(float(change.abs().max()))
+        if (domains == domain).any():
+            trunk = trunk - 0.001 * balanced(heads[1 + 2 * domain], domains == domain)
+        trunk = trunk + 0.05 * balanced(heads[2 + 2 * domain], domains != domain)
+    return {"features": error(step["feature_gradient"], gradient(trunk, [features])), "heads": max(errors)}
+
+
+def coral():
+    parts = [features[domains == domain] for domain in range(count) if (domains == domain).sum() > 1]
+    pairs = [
+        (a.mean(0) - b.mean(0)).square().mean() + (a.T.cov() - b.T.cov()).square().mean()
+        for a, b in itertools.combinations(parts, 2)
+    ]
+    return {"features": error(step["feature_gradient"], gradient(torch.stack(pairs).mean(), [features]))}
+
+
+def dann():
+    parameters = head(0)
+    loss = cross_entropy(run(parameters, features), domains)
+    return {
+        "features": error(step["feature_gradient"], -gradient(loss, [features])),
+        "heads": error(moved(0, step["rate"]), gradient(loss, parameters)),
+    }
+
+
+def group_dro():
+    each = cross_entropy(torch.tensor(step["logits"]).view(-1, 7), labels, reduction="none")
+    losses = torch.stack([each[domains == domain].mean() for domain in range(count)]).nan_to_num()
+    weights = (0.01 * losses).softmax(0)
+    ours = torch.tensor(step["targets"]).view(-1, 7).sum(1) @ each
+    return {"weights": error(torch.tensor(step["after"][0]).exp(), weights), "loss": error(ours, weights @ losses)}
+
+
+print(json.dumps(globals()[step["objective"].replace("-", "_")]()))

@@ -1,0 +1,65 @@
+//! `export`, and audits of what it writes.
+
+use crate::fixtures::{CERTIFY, RECIPE};
+use crate::support::Sandbox;
+
+const AUDIT: &str = "certify --candidate fixed.toml --device cpu";
+
+fn declare(sandbox: &Sandbox, trained_on: &str) {
+    sandbox.write(
+        "fixed.toml",
+        format!("name = \"fixed\"\nkind = \"checkpoint\"\nweights = \"fit.safetensors\"\n{trained_on}"),
+    );
+}
+
+#[test]
+fn an_exported_fit_gives_the_fits_own_predictions() {
+    for layers in ["all", "head"] {
+        let sandbox = Sandbox::drawn(&[0, 2], 10);
+        sandbox.write("quick.toml", RECIPE.replace("seeds = 1", &format!("seeds = 2\ntrain = \"{layers}\"")));
+        sandbox.run(CERTIFY).judged();
+        let export = "export --candidate quick.toml --sources a --seed 1 --out fit.safetensors --device cpu";
+        sandbox.run(export).exits(0);
+        sandbox.run(export).exits(2).says("never replaced");
+        declare(&sandbox, "trained_on = [\"a\"]");
+        sandbox.run(AUDIT).judged();
+        sandbox.verify("audits/fixed").exits(0);
+        let rows = |audit: &str, start: &str| -> Vec<String> {
+            sandbox
+                .read(&format!("audits/{audit}/predictions.csv"))
+                .lines()
+                .filter_map(|row| Some(row.strip_prefix(start)?.to_owned()))
+                .collect()
+        };
+        assert_eq!(rows("fixed", ",0,").len(), 14);
+        assert_eq!(rows("fixed", ",0,"), rows("quick", "a,1,"), "{layers}");
+    }
+}
+
+#[test]
+fn only_corpora_that_are_declared_unseen_count_towards_a_pass() {
+    let sandbox = Sandbox::drawn(&[0, 0, 0], 300);
+    sandbox.run("export --candidate quick.toml --sources a,z --out fit.safetensors").exits(2).says("no corpus `z`");
+    sandbox.run("export --candidate quick.toml --sources a --out fit.safetensors --device cpu").exits(0);
+    let exposures = || {
+        sandbox.json("audits/fixed/report.json")["cells"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|cell| cell["exposure"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
+    };
+    let cases = [
+        ("trained_on = []", 0, ["seen", "held-out", "held-out"]),
+        ("trained_on = [\"b\"]", 3, ["seen", "seen", "held-out"]),
+        ("", 3, ["undeclared"; 3]),
+    ];
+    for (declaration, code, wanted) in cases {
+        declare(&sandbox, declaration);
+        sandbox.run(AUDIT).exits(code);
+        assert_eq!(exposures(), wanted);
+    }
+    assert!(sandbox.read("audits/fixed/report.md").contains("does not declare"));
+    declare(&sandbox, "trained_on = [\"A\"]");
+    sandbox.run(AUDIT).exits(2).says("`trained_on` names `A`");
+}
