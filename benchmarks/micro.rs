@@ -7,7 +7,7 @@ use fer_audit::analysis::interval::{Difference, Estimate};
 use fer_audit::demo::{Style, draw};
 use fer_audit::emotion::{CLASSES, Emotion};
 use fer_audit::engine::cpu::Cpu;
-use fer_audit::model::{Backbone, Input, Network, Optimiser, State};
+use fer_audit::model::{Backbone, Input, Network, Optimiser, Rule, State};
 use fer_audit::picture::Picture;
 
 fn networks(criterion: &mut Criterion) {
@@ -19,7 +19,7 @@ fn networks(criterion: &mut Criterion) {
             (backbone.architecture(side), draw(&Style::ALL[2], 0, Emotion::Fear).resized(side, side));
         let mut network =
             Network::new(&architecture, Box::<Cpu>::default(), &State::random(&architecture, 0), BATCH).unwrap();
-        network.start_learning(Optimiser { momentum: 0.9, weight_decay: 0.0 }, None).unwrap();
+        network.start_learning(Optimiser { rule: Rule::Sgd, momentum: 0.9, weight_decay: 0.0 }, None).unwrap();
         let (input, targets) = (Input::Faces(vec![(&face.pixels, false); BATCH]), [0.01; BATCH * CLASSES]);
         group.bench_function(format!("train {backbone:?}"), |bencher| {
             bencher.iter(|| network.step(&input, &targets).unwrap())

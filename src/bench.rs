@@ -9,7 +9,7 @@ use crate::emotion::CLASSES;
 use crate::engine::Device;
 use crate::engine::profile::{Profiled, Timing};
 use crate::error::Result;
-use crate::model::{Architecture, Input, Network, Optimiser, State};
+use crate::model::{Architecture, Input, Network, Optimiser, Rule, State};
 use crate::random;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -55,8 +55,7 @@ impl Bench<'_> {
         let state = State::random(architecture, 0).with_new_head(architecture, 0);
         let mut network = Network::new(architecture, backend, &state, batch)?;
         if self.work == Work::Train {
-            network.start_learning(Optimiser { momentum: 0.9, weight_decay: 0.0 }, None)?;
-            network.set_rate(1e-3)?;
+            network.start_learning(Optimiser { rule: Rule::Sgd, momentum: 0.9, weight_decay: 0.0 }, None)?;
         }
         let (face, pool) = (architecture.side().pow(2), 2 * batch);
         let mut faces = vec![0; pool * face];
@@ -80,6 +79,7 @@ impl Bench<'_> {
                     targets
                         .chunks_mut(CLASSES)
                         .for_each(|row| row[random.random_range(0..CLASSES)] = 1.0 / batch as f32);
+                    network.set_rate(1e-3, steps)?;
                     network.draw_dropout(&mut random)?;
                     network.step(&input, &targets)?;
                 } else {

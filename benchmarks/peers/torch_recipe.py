@@ -20,7 +20,9 @@ Part = tuple[torch.Tensor, torch.Tensor]
 
 def load(root: pathlib.Path, prefix: str) -> Part:
     paths = sorted(root.rglob(f"{prefix}_*.jpg"))
-    faces = numpy.stack([Image.open(path).convert("L").resize((64, 64), Image.Resampling.BILINEAR) for path in paths])
+    faces = numpy.stack(
+        [numpy.asarray(Image.open(path).convert("L").resize((64, 64), Image.Resampling.BILINEAR)) for path in paths]
+    )
     labels = [CLASSES.index(path.parent.name) for path in paths]
     return torch.from_numpy(faces)[:, None].to(DEVICE), torch.tensor(labels, device=DEVICE)
 
@@ -33,7 +35,7 @@ def scores(model: torch.nn.Module, faces: torch.Tensor) -> torch.Tensor:
 def accuracy(model: torch.nn.Module, part: Part) -> float:
     model.eval()
     with torch.no_grad():
-        predicted = torch.cat([scores(model, faces).argmax(1) for faces in part[0].split(64)])
+        predicted = torch.cat([scores(model, faces).argmax(1) for faces in torch.split(part[0], 64)])
     return float((predicted == part[1]).float().mean())
 
 
@@ -49,7 +51,7 @@ def main() -> None:
     for _ in range(4):
         start, total = time.perf_counter(), 0.0
         model.train()
-        for rows in torch.randperm(len(faces), device=DEVICE).split(64):
+        for rows in torch.split(torch.randperm(len(faces), device=DEVICE), 64):
             flip = torch.rand(len(rows), 1, 1, 1, device=DEVICE) < 0.5
             loss = torch.nn.functional.cross_entropy(
                 scores(model, torch.where(flip, faces[rows].flip(3), faces[rows])), labels[rows]

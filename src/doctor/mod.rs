@@ -12,7 +12,7 @@ use crate::emotion::CLASSES;
 use crate::engine::cpu::{Cpu, Isa};
 use crate::engine::{Backend, Device, DeviceChoice};
 use crate::error::{Error, Result};
-use crate::model::{Architecture, Backbone, Input, Network, Optimiser, State};
+use crate::model::{Architecture, Backbone, Input, Network, Optimiser, Rule, State};
 use crate::{random, text};
 
 pub struct Check {
@@ -135,13 +135,16 @@ fn exercise(architecture: &Architecture, backend: Box<dyn Backend>) -> Result<[V
     const BATCH: usize = 7;
     let mut network =
         Network::new(architecture, backend, &State::random(architecture, 0).with_new_head(architecture, 0), BATCH)?;
-    network.start_learning(Optimiser { momentum: 0.9, weight_decay: 1e-4 }, None)?;
-    network.set_rate(1e-4)?;
+    // AdamW gives rounding the weight of signal, so the network that is compared over whole steps takes SGD.
+    let is_small = architecture.layers() < 10;
+    let rule = if is_small { Rule::Sgd } else { Rule::Adamw };
+    network.start_learning(Optimiser { rule, momentum: 0.9, weight_decay: 1e-4 }, None)?;
+    network.set_rate(1e-4, 0)?;
     let (mut random, mut faces) = (random::stream("doctor", &[]), vec![0; BATCH * architecture.side().pow(2)]);
     let targets: Vec<_> =
         (0..BATCH * CLASSES).map(|index| f32::from(index % CLASSES == index / CLASSES % 3) / BATCH as f32).collect();
     let mut scores = Vec::new();
-    for _ in 0..if architecture.layers() < 10 { 3 } else { 1 } {
+    for _ in 0..if is_small { 3 } else { 1 } {
         random.fill_bytes(&mut faces);
         let input = Input::Faces(faces.chunks(faces.len() / BATCH).map(|face| (face, false)).collect());
         network.draw_dropout(&mut random)?;

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::mpsc::Sender;
 
-use crate::engine::{Backend, Conv, Element, Kernel, Preferences, Purpose, Span};
+use crate::engine::{AdamW, Backend, Conv, Element, Kernel, Preferences, Purpose, Span};
 use crate::error::Result;
 
 /// A kernel's name, and its error or failure.
@@ -56,7 +56,7 @@ fn results(kernel: &Kernel) -> Vec<Span> {
         Kernel::Linear(kernel) => vec![kernel.logits],
         Kernel::CrossEntropy(kernel) => vec![kernel.loss, kernel.gradient],
         Kernel::LinearGradient(kernel) => kernel.feature_gradient.into_iter().chain([kernel.weight_gradient]).collect(),
-        Kernel::Sgd(kernel) => vec![kernel.parameters, kernel.momenta],
+        Kernel::Sgd(kernel) | Kernel::AdamW(AdamW(kernel)) => vec![kernel.parameters, kernel.momenta],
     }
 }
 

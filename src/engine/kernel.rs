@@ -46,7 +46,8 @@ kernels!(
     Linear,
     CrossEntropy,
     LinearGradient,
-    Sgd
+    Sgd,
+    AdamW
 );
 
 /// Unrolls grey faces (bytes) into one row of `depth` values for each position of the window. Taps in the
@@ -291,3 +292,12 @@ pub struct Sgd {
     pub momentum: f32,
     pub weight_decay: f32,
 }
+
+/// AdamW's decay of its second moments, and what keeps its divisor from zero: PyTorch's defaults.
+pub const ADAM_SQUARE_DECAY: f32 = 0.999;
+pub const ADAM_EPSILON: f32 = 1e-8;
+
+/// PyTorch's AdamW, over the same buffers as [`Sgd`], where `momentum` is the first beta. `momenta` holds every
+/// first moment and then every second. `rate` holds the rate, and this step's bias correction of each moment.
+#[derive(Clone, Debug)]
+pub struct AdamW(pub Sgd);

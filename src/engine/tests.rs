@@ -329,3 +329,16 @@ fn sgd_follows_pytorchs_rule() {
     let updated = rig.run(Sgd { parameters, gradients, momenta, rate, momentum: 0.9, weight_decay: 0.2 }, parameters);
     assert_close(&[updated[0], rig.get(momenta)[0]], &[0.75, 2.5], 1e-6);
 }
+
+#[test]
+fn adam_w_takes_pytorchs_steps() {
+    let mut rig = Rig::new();
+    let [parameters, momenta] = [&[1.0, -2.0][..], &[0.0; 4]].map(|values| rig.put(values));
+    for (step, gradient) in (1..).zip([[0.5, -0.01], [-1.5, -0.02]]) {
+        let (gradients, rate) =
+            (rig.put(&gradient), rig.put(&[0.1, 1.0 - 0.9_f32.powi(step), 1.0 - 0.999_f32.powi(step)]));
+        rig.run(AdamW(Sgd { parameters, gradients, momenta, rate, momentum: 0.9, weight_decay: 0.2 }), parameters);
+    }
+    // From torch.optim.AdamW(lr=0.1, weight_decay=0.2), after the same two gradients.
+    assert_close(&rig.get(parameters), &[0.91182, -1.72628], 1e-5);
+}

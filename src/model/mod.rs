@@ -15,5 +15,5 @@ mod training;
 pub use backbone::Backbone;
 pub use graph::Architecture;
 pub use input::Input;
-pub use network::{Midway, Network, Optimiser};
+pub use network::{Midway, Network, Optimiser, Rule};
 pub use state::State;

@@ -11,7 +11,8 @@ use super::stem::{ReadyStem, Stem};
 use super::training::Pass;
 use crate::emotion::CLASSES;
 use crate::engine::{
-    Backend, CrossEntropy, Element, Linear, LinearGradient, Machine, Mix, Program, Purpose, Sgd, Span,
+    ADAM_SQUARE_DECAY, AdamW, Backend, CrossEntropy, Element, Kernel, Linear, LinearGradient, Machine, Mix, Program,
+    Purpose, Sgd, Span,
 };
 use crate::error::Result;
 use crate::random::{self, Stream};
@@ -33,8 +34,16 @@ pub struct Midway {
     pub feature_gradient: Option<Vec<f32>>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Rule {
+    Sgd,
+    Adamw,
+}
+
 #[derive(Clone, Copy)]
 pub struct Optimiser {
+    pub rule: Rule,
     pub momentum: f32,
     pub weight_decay: f32,
 }
@@ -121,8 +130,8 @@ impl<'a> Network<'a> {
         let learning = Learning {
             optimiser,
             gradients: floats(self.weights.parameters.len)?,
-            momenta: floats(self.weights.parameters.len)?,
-            rate: floats(1)?,
+            momenta: floats(self.weights.parameters.len * if optimiser.rule == Rule::Adamw { 2 } else { 1 })?,
+            rate: floats(3)?,
             loss: floats(1)?,
             targets: floats(self.ends.logits.len)?,
             logit_gradient: floats(self.ends.logits.len)?,
@@ -143,9 +152,11 @@ impl<'a> Network<'a> {
         self.learning.as_ref().expect("training starts with `start_learning`")
     }
 
-    pub fn set_rate(&mut self, rate: f32) -> Result<()> {
-        let span = self.learning().rate;
-        self.machine.backend.write(span, &[rate])
+    /// Sets the rate of the next step, which has `earlier_steps` before it.
+    pub fn set_rate(&mut self, rate: f32, earlier_steps: usize) -> Result<()> {
+        let Learning { rate: span, optimiser, .. } = *self.learning();
+        let correction = |decay: f32| (1.0 - f64::from(decay).powf(earlier_steps as f64 + 1.0)) as f32;
+        self.machine.backend.write(span, &[rate, correction(optimiser.momentum), correction(ADAM_SQUARE_DECAY)])
     }
 
     pub fn momenta(&mut self) -> Result<Vec<f32>> {
@@ -246,12 +257,10 @@ impl<'a> Network<'a> {
             }
             pass.backward(&mut backward, if steered { both } else { own }, learning.gradients);
         }
-        let Optimiser { momentum, weight_decay } = learning.optimiser;
+        let Optimiser { rule, momentum, weight_decay } = learning.optimiser;
         let Learning { gradients, momenta, rate, .. } = *learning;
-        backward.push(
-            "update",
-            Sgd { parameters: self.weights.parameters, gradients, momenta, rate, momentum, weight_decay },
-        );
+        let update = Sgd { parameters: self.weights.parameters, gradients, momenta, rate, momentum, weight_decay };
+        backward.push("update", if rule == Rule::Adamw { Kernel::from(AdamW(update)) } else { update.into() });
         learning.programs.insert((batch, steered), [forward, backward]);
     }
 

@@ -73,8 +73,11 @@ impl Fit<'_> {
         if let Some(record) = self.store.get::<History>(Kind::Fits, self.key)? {
             return Ok((take_state(self.architecture, &mut record.data()), record.about));
         }
-        let optimiser =
-            Optimiser { momentum: self.recipe.momentum as f32, weight_decay: self.recipe.weight_decay as f32 };
+        let optimiser = Optimiser {
+            rule: self.recipe.optimiser,
+            momentum: self.recipe.momentum as f32,
+            weight_decay: self.recipe.weight_decay as f32,
+        };
         let checkpoint = self.store.get::<History>(Kind::Checkpoints, self.key)?;
         let mut stored = checkpoint.as_ref().map(|record| record.data());
         let [start, best] = [(); 2].map(|()| stored.as_mut().map(|values| take_state(self.architecture, values)));
@@ -139,10 +142,10 @@ impl Fit<'_> {
         let mut random = random::stream("epoch", &[self.seed, epoch]);
         let order = self.recipe.sampler().order(&train.list, &mut random);
         let picks: Vec<_> = order.into_iter().map(|place| (place, self.recipe.flip && random.random())).collect();
-        network.set_rate(self.recipe.rate(epoch))?;
+        // Batch norm cannot train on one image, so a last batch of one joins the batch before it.
+        let mut steps = epoch as usize * (picks.len() - 1).div_ceil(self.batch).max(1);
         let (mut rest, mut total, mut unread) = (&picks[..], 0.0, 0);
         while !rest.is_empty() {
-            // Batch norm cannot train on one image, so a last batch of one joins the batch before it.
             let batch;
             (batch, rest) = rest.split_at(if rest.len() <= self.batch + 1 { rest.len() } else { self.batch });
             let (labels, domains) =
@@ -150,6 +153,7 @@ impl Fit<'_> {
             let described = Batch { labels, domains, rate: self.recipe.rate(epoch) };
             let (mut input, mut targets) = (train.batch(batch.iter().copied(), standardiser), described.targets());
             method.prepare(&described, &mut input, &mut targets, &mut random);
+            network.set_rate(described.rate, steps)?;
             network.draw_dropout(&mut random)?;
             if method.steers() {
                 network.steered_step(&input, targets, |midway| Ok(method.steer(&described, midway, &mut random)?))?;
@@ -157,7 +161,7 @@ impl Fit<'_> {
                 network.step(&input, &targets)?;
             }
             (self.listener)(Event::Trained(batch.len()));
-            unread += 1;
+            (steps, unread) = (steps + 1, unread + 1);
             // The steps of one look all have the same size, so that the mean weighs every image alike.
             if unread == STEPS_BETWEEN_LOOKS || rest.len() <= self.batch + 1 {
                 (total, unread) = (total + f64::from(network.take_loss()?) * batch.len() as f64, 0);

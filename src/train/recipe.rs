@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::objective::Objective;
 use super::sampler::Sampler;
-use crate::model::Backbone;
+use crate::model::{Backbone, Rule};
 
 pub const RANDOM_WEIGHTS: &str = "random";
 pub const LARGEST_SIDE: usize = 1024;
@@ -27,6 +27,7 @@ pub struct Recipe {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub head_dropout: Option<f64>,
     pub sampler: Option<Sampler>,
+    pub optimiser: Rule,
     pub epochs: u32,
     pub learning_rate: f64,
     /// The learning rate is halved after every so many epochs.
@@ -58,6 +59,7 @@ impl Default for Recipe {
             strengths: None,
             head_dropout: None,
             sampler: None,
+            optimiser: Rule::Sgd,
             epochs: 30,
             learning_rate: 0.001,
             halve_every: 10,

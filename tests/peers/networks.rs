@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use candle_core::{DType, Device, Tensor};
 use fer_audit::engine::cpu::Cpu;
-use fer_audit::model::{Backbone, Input, Network, Optimiser, State};
+use fer_audit::model::{Backbone, Input, Network, Optimiser, Rule, State};
 use fer_audit::picture::Picture;
 use fer_audit::weights::{Tensors, WeightsFile};
 
@@ -111,7 +111,7 @@ fn gradients_err_at_most_twice_as_much_as_pytorchs_own() {
             std::fs::rename(sandbox.path("faces.safetensors"), sandbox.path(&format!("faces-{number}.safetensors")))
                 .unwrap();
             let mut network = Network::new(&architecture, Box::<Cpu>::default(), &start, count).unwrap();
-            network.start_learning(Optimiser { momentum: 0.0, weight_decay: 0.0 }, None).unwrap();
+            network.start_learning(Optimiser { rule: Rule::Sgd, momentum: 0.0, weight_decay: 0.0 }, None).unwrap();
             let targets: Vec<_> =
                 (0..count * 7).map(|index| f32::from(index % 7 == index / 7 % 7) / count as f32).collect();
             network.step(&batch(&faces, side), &targets).unwrap();

@@ -15,11 +15,15 @@ fn each_objective_changes_the_fit_and_resumes_from_a_kill_to_the_same_prediction
     let (sandbox, mut seen) = (Sandbox::drawn(&[0, 1, 2], 10), Vec::new());
     sandbox.edit("fer-audit.toml", "baseline = \"quick.toml\"", "");
     let certify = format!("{CERTIFY} --conditions leave-one-out");
-    for objective in ["erm", "entropy-regularisation", "coral", "dann", "group-dro", "mixup"] {
+    let objectives = ["erm", "entropy-regularisation", "coral", "dann", "group-dro", "mixup"]
+        .map(|name| format!("objective = \"{name}\""));
+    for objective in
+        objectives.into_iter().chain(["optimiser = \"adamw\"".into(), "sampler = \"class-balanced\"".into()])
+    {
         // 112 images in batches of 37 leave one over.
         sandbox.write(
             "quick.toml",
-            RECIPE.replace("= 16", "= 37").replace("epochs = 3", &format!("epochs = 6\nobjective = \"{objective}\"")),
+            RECIPE.replace("= 16", "= 37").replace("epochs = 3", &format!("epochs = 6\n{objective}")),
         );
         sandbox.run(&certify).judged();
         let wanted = sandbox.read("audits/quick/predictions.csv");

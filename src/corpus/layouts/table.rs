@@ -30,6 +30,14 @@ pub fn list(spec: &CorpusSpec) -> Result<Listing> {
     let pattern = Pattern::of(spec)?;
 
     let mut listing = Listing { table: Some(file.clone()), ..Listing::new("a table", None) };
+    let alike = ["person", "participant", "actor", "identity", "subject_id", "subject id"]
+        .into_iter()
+        .find(|name| table.column(name).is_some());
+    if let Some(name) = alike.filter(|_| subject.is_none() && pattern.is_none()) {
+        listing.warnings.push(format!(
+            "the column `{name}` is only an attribute; if it names people, set `columns.subject = \"{name}\"`"
+        ));
+    }
     for row in &table.rows {
         let filled = |column: usize| Some(row.cell(column)).filter(|cell| !cell.is_empty());
         let needed = |column: usize| {

@@ -1,9 +1,7 @@
-//! The linear classifier, its loss, and the update of all parameters.
+//! The linear classifier and its loss.
 
-use rayon::prelude::*;
-
-use super::{Cpu, GRAIN, add_scaled};
-use crate::engine::{CrossEntropy, Linear, LinearGradient, Sgd};
+use super::{Cpu, add_scaled};
+use crate::engine::{CrossEntropy, Linear, LinearGradient};
 
 /// A dot product in a fixed number of lanes, whatever the machine's vectors are.
 #[inline(always)]
@@ -78,36 +76,5 @@ impl Cpu {
             sum.fill(0.0);
             weights.chunks(width).zip(gradient).for_each(|(weights, &factor)| add_scaled(sum, factor, weights));
         }
-    }
-
-    pub(super) fn sgd(&self, kernel: &Sgd) {
-        let (mut parameters, mut momenta) =
-            (self.buffers.write::<f32>(kernel.parameters), self.buffers.write::<f32>(kernel.momenta));
-        let (gradients, rate) = (self.buffers.read::<f32>(kernel.gradients), self.buffers.read::<f32>(kernel.rate)[0]);
-        let (isa, momentum, weight_decay) = (self.isa, kernel.momentum, kernel.weight_decay);
-        let tasks =
-            parameters.par_chunks_mut(GRAIN).zip(momenta.par_chunks_mut(GRAIN)).zip(gradients.par_chunks(GRAIN));
-        tasks.for_each(|((parameters, momenta), gradients)| {
-            isa.vectorised(
-                #[inline(always)]
-                || descend(parameters, momenta, gradients, [rate, momentum, weight_decay]),
-            );
-        });
-    }
-}
-
-/// One step of SGD, given its rate, momentum and weight decay.
-#[inline(always)]
-pub fn descend(
-    parameters: &mut [f32],
-    momenta: &mut [f32],
-    gradients: &[f32],
-    [rate, momentum, weight_decay]: [f32; 3],
-) {
-    for ((parameter, velocity), gradient) in parameters.iter_mut().zip(momenta).zip(gradients) {
-        let next = momentum * *velocity + (gradient + weight_decay * *parameter);
-        // A dead unit's momentum decays into subnormal numbers, which some processors crawl through.
-        *velocity = if next.abs() < 1e-30 { 0.0 } else { next };
-        *parameter -= rate * *velocity;
     }
 }

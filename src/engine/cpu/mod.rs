@@ -16,11 +16,12 @@ mod pool;
 mod stem;
 mod strip;
 mod transform;
+mod update;
 mod winograd;
 
 use self::buffers::{Buffers, Spares};
-pub use self::classifier::descend;
 pub use self::isa::Isa;
+pub use self::update::descend;
 use super::{Backend, Conv, Element, Kernel, Preferences, Purpose, Span};
 use crate::error::Result;
 
@@ -90,6 +91,7 @@ impl Backend for Cpu {
             Kernel::CrossEntropy(kernel) => self.cross_entropy(kernel),
             Kernel::LinearGradient(kernel) => self.linear_gradient(kernel),
             Kernel::Sgd(kernel) => self.sgd(kernel),
+            Kernel::AdamW(kernel) => self.adam_w(&kernel.0),
         }
         Ok(())
     }

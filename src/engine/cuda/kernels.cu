@@ -422,3 +422,14 @@ KERNEL sgd(float* parameters, const float* gradients, float* momenta, const floa
     momenta[index] = velocity;
     parameters[index] -= *rate * velocity;
 }
+
+KERNEL adam_w(float* parameters, const float* gradients, float* moments, const float* rates, Size count, double momentum,
+              double weight_decay, double square_decay, double epsilon) {
+    THREAD(index, count);
+    const float gradient = gradients[index], mean = gradient + (float)momentum * (moments[index] - gradient);
+    const float square = (float)square_decay * moments[count + index] + (1.0f - (float)square_decay) * gradient * gradient;
+    moments[index] = mean;
+    moments[count + index] = square;
+    const float change = mean / rates[1] / (sqrtf(square / rates[2]) + (float)epsilon);
+    parameters[index] -= rates[0] * ((float)weight_decay * parameters[index] + change);
+}

@@ -209,6 +209,21 @@ impl Cuda {
                     arguments![features, gradient, weight_gradient, gradient.len / classes, classes, width],
                 )
             }
+            Kernel::AdamW(kernels::AdamW(kernels::Sgd {
+                parameters,
+                gradients,
+                momenta,
+                rate,
+                momentum,
+                weight_decay,
+            })) => {
+                let constants = arguments![momentum, weight_decay, kernels::ADAM_SQUARE_DECAY, kernels::ADAM_EPSILON];
+                (
+                    "adam_w",
+                    parameters.len,
+                    [arguments![parameters, gradients, momenta, rate, parameters.len], constants].concat(),
+                )
+            }
             Kernel::Sgd(kernels::Sgd { parameters, gradients, momenta, rate, momentum, weight_decay }) => (
                 "sgd",
                 parameters.len,

@@ -7,8 +7,8 @@ use cudarc::driver::{CudaEvent, CudaStream, CudaViewMut, PinnedHostSlice};
 
 use crate::error::Result;
 
-/// A step makes two copies, so the host can be this many halves of a step ahead.
-const DEPTH: usize = 6;
+/// A step makes up to four copies, so the host can be two steps ahead.
+const DEPTH: usize = 8;
 /// Larger copies are of weights, which are rare, and not worth pinning memory for.
 const LARGEST_PINNED: usize = 64 << 20;
 

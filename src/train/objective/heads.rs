@@ -1,4 +1,4 @@
-//! The small networks that adversarial methods put on the features. They learn by the recipe's SGD.
+//! The small networks that adversarial methods put on the features. They learn by SGD.
 
 use candle_core::backprop::GradStore;
 use candle_core::{Device, Result, Tensor, Var};

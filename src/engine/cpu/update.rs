@@ -1,0 +1,58 @@
+//! The update of all parameters.
+
+use rayon::prelude::*;
+
+use super::{Cpu, GRAIN};
+use crate::engine::{ADAM_EPSILON, ADAM_SQUARE_DECAY, Sgd};
+
+/// A dead unit's moments decay into subnormal numbers, which some processors crawl through.
+#[inline(always)]
+fn flushed(moment: f32) -> f32 {
+    if moment.abs() < 1e-30 { 0.0 } else { moment }
+}
+
+impl Cpu {
+    pub(super) fn adam_w(&self, kernel: &Sgd) {
+        let (mut parameters, mut moments) =
+            (self.buffers.write::<f32>(kernel.parameters), self.buffers.write::<f32>(kernel.momenta));
+        let (gradients, rates) = (self.buffers.read::<f32>(kernel.gradients), self.buffers.read::<f32>(kernel.rate));
+        let ((means, squares), [rate, first, second]) =
+            (moments.split_at_mut(gradients.len()), [0, 1, 2].map(|index| rates[index]));
+        let all = (parameters.par_iter_mut(), means, squares, &*gradients).into_par_iter().with_min_len(GRAIN);
+        all.for_each(|(parameter, mean, square, &gradient)| {
+            *mean = flushed(gradient + kernel.momentum * (*mean - gradient));
+            *square = flushed(ADAM_SQUARE_DECAY * *square + (1.0 - ADAM_SQUARE_DECAY) * gradient * gradient);
+            *parameter -=
+                rate * (kernel.weight_decay * *parameter + *mean / first / ((*square / second).sqrt() + ADAM_EPSILON));
+        });
+    }
+
+    pub(super) fn sgd(&self, kernel: &Sgd) {
+        let (mut parameters, mut momenta) =
+            (self.buffers.write::<f32>(kernel.parameters), self.buffers.write::<f32>(kernel.momenta));
+        let (gradients, rate) = (self.buffers.read::<f32>(kernel.gradients), self.buffers.read::<f32>(kernel.rate)[0]);
+        let (isa, momentum, weight_decay) = (self.isa, kernel.momentum, kernel.weight_decay);
+        let tasks =
+            parameters.par_chunks_mut(GRAIN).zip(momenta.par_chunks_mut(GRAIN)).zip(gradients.par_chunks(GRAIN));
+        tasks.for_each(|((parameters, momenta), gradients)| {
+            isa.vectorised(
+                #[inline(always)]
+                || descend(parameters, momenta, gradients, [rate, momentum, weight_decay]),
+            );
+        });
+    }
+}
+
+/// One step of SGD, given its rate, momentum and weight decay.
+#[inline(always)]
+pub fn descend(
+    parameters: &mut [f32],
+    momenta: &mut [f32],
+    gradients: &[f32],
+    [rate, momentum, weight_decay]: [f32; 3],
+) {
+    for ((parameter, velocity), gradient) in parameters.iter_mut().zip(momenta).zip(gradients) {
+        *velocity = flushed(momentum * *velocity + (gradient + weight_decay * *parameter));
+        *parameter -= rate * *velocity;
+    }
+}
