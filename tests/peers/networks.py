@@ -119,7 +119,6 @@ def gradients(name, batches):
             step(torch.float64, batch),
         )
         errors.append([error(ours, exact, keys), error(theirs, exact, keys), error(ours, model.state_dict(), running)])
-    print(errors, file=sys.stderr)
     return dict(zip(("ours", "pytorch", "running_statistics"), torch.tensor(errors).mean(0).tolist(), strict=True))
 
 
