@@ -101,15 +101,11 @@ impl Picture {
 
     /// A region, which must lie inside the picture, at a new size.
     pub fn resampled(&self, region: Region, width: usize, height: usize) -> Self {
-        self.filtered(region, [width, height], FilterType::Bilinear)
-    }
-
-    pub fn filtered(&self, region: Region, [width, height]: [usize; 2], filter: FilterType) -> Self {
         let kind = if self.channels == 1 { PixelType::U8 } else { PixelType::U8x3 };
         let source = ImageRef::new(self.width as u32, self.height as u32, &self.pixels, kind)
             .expect("a picture holds all its pixels");
         let mut target = Image::new(width as u32, height as u32, kind);
-        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).crop(
+        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)).crop(
             region.left,
             region.top,
             region.width,

@@ -1,7 +1,6 @@
 //! A recipe, which the tool trains itself.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 use serde::Deserialize;
 
@@ -60,8 +59,8 @@ pub struct Learner {
     pub architecture: Architecture,
     /// The recipe with its defaults filled in, and its weights named by their digest.
     pub settings: Recipe,
-    weights: Option<WeightsFile>,
-    pretrained: OnceLock<std::result::Result<State, String>>,
+    /// `None` for random weights.
+    pretrained: Option<State>,
 }
 
 impl Learner {
@@ -80,16 +79,16 @@ impl Learner {
         };
         let named = weights.as_ref().map_or(RANDOM_WEIGHTS.into(), |weights| format!("sha256:{}", weights.digest));
         let settings = Recipe { weights: Some(named), ..recipe.resolved() };
-        let learner = Self {
-            architecture: recipe.backbone.architecture(recipe.side()),
-            file,
-            settings,
-            weights,
-            pretrained: OnceLock::new(),
+        let architecture = recipe.backbone.architecture(recipe.side());
+        let import = |weights: WeightsFile| {
+            let fault = |cause| format!("it does not fit the `backbone` of {}: {cause}", path.display());
+            weights
+                .tensors()
+                .and_then(|tensors| State::import(&architecture, &tensors).map_err(fault))
+                .in_file(&weights.path)
         };
-        // Weights that do not fit are refused before any data is touched.
-        learner.trunk(0)?;
-        Ok(learner)
+        let pretrained = weights.map(import).transpose()?;
+        Ok(Self { file, architecture, settings, pretrained })
     }
 
     /// Covers everything that a fit depends on, besides its data, seed and device.
@@ -111,16 +110,11 @@ impl Learner {
 
     /// The seed that the trunk depends on, which is always 0 for pretrained weights.
     pub fn trunk_seed(&self, seed: u32) -> u32 {
-        if self.weights.is_some() { 0 } else { seed }
+        if self.pretrained.is_some() { 0 } else { seed }
     }
 
     /// The network before training, with a classifier of zeros.
-    pub fn trunk(&self, seed: u32) -> Result<State> {
-        let Some(weights) = &self.weights else { return Ok(State::random(&self.architecture, seed)) };
-        let import = || {
-            let fault = |cause| format!("it does not fit the `backbone` of {}: {cause}", self.file.path.display());
-            State::import(&self.architecture, &weights.tensors()?).map_err(fault)
-        };
-        self.pretrained.get_or_init(import).clone().in_file(&weights.path)
+    pub fn trunk(&self, seed: u32) -> State {
+        self.pretrained.clone().unwrap_or_else(|| State::random(&self.architecture, seed))
     }
 }

@@ -73,7 +73,7 @@ pub fn compute(
                     empty => empty.insert(Network::new(
                         architecture,
                         runner.devices[0].open()?,
-                        &learner.trunk(jobs[0].seed)?,
+                        &learner.trunk(jobs[0].seed),
                         BATCH,
                     )?),
                 };

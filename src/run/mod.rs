@@ -113,7 +113,7 @@ impl<'a> Runner<'a> {
         if learner.settings.train == Layers::All {
             return Ok(train::take_state(&learner.architecture, &mut record.data()));
         }
-        let mut state = learner.trunk(seed)?;
+        let mut state = learner.trunk(seed);
         state.parameters[learner.architecture.head()].copy_from_slice(record.data());
         Ok(state)
     }
@@ -189,11 +189,11 @@ impl<'a> Runner<'a> {
             listener: &listener,
         };
         let initial = || {
-            Ok(if frozen {
+            if frozen {
                 State::zeros(&head)
             } else {
-                learner.trunk(job.seed)?.with_new_head(&learner.architecture, job.seed)
-            })
+                learner.trunk(job.seed).with_new_head(&learner.architecture, job.seed)
+            }
         };
         let train = Examples::new(job.sources.iter().map(|&source| &sides[source].train), corpora, inputs);
         let validation = Examples::new(job.sources.iter().map(|&source| &sides[source].validation), corpora, inputs);

@@ -66,7 +66,7 @@ impl Fit<'_> {
     /// The weights of the epoch with the best validation accuracy: stored, resumed, or trained from `initial`.
     pub fn run(
         &self,
-        initial: impl FnOnce() -> Result<State>,
+        initial: impl FnOnce() -> State,
         train: &Examples<Train>,
         validation: &Examples<Validation>,
     ) -> Result<(State, History)> {
@@ -81,7 +81,7 @@ impl Fit<'_> {
         let checkpoint = self.store.get::<History>(Kind::Checkpoints, self.key)?;
         let mut stored = checkpoint.as_ref().map(|record| record.data());
         let [start, best] = [(); 2].map(|()| stored.as_mut().map(|values| take_state(self.architecture, values)));
-        let start = start.map_or_else(initial, Ok)?;
+        let start = start.unwrap_or_else(initial);
         let mut network = self.network(&start)?;
         let sizes: Vec<_> = train.list.chunk_by(|one, other| one.domain == other.domain).map(<[_]>::len).collect();
         let mut method = objective::method(self.recipe, &sizes, self.architecture.features(), self.seed);
