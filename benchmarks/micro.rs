@@ -7,8 +7,12 @@ use fer_audit::analysis::interval::{Difference, Estimate};
 use fer_audit::demo::{Style, draw};
 use fer_audit::emotion::{CLASSES, Emotion};
 use fer_audit::engine::cpu::Cpu;
-use fer_audit::model::{Backbone, Input, Network, Optimiser, Rule, State};
+use fer_audit::model::{Backbone, Input, Midway, Network, Optimiser, Rule, State};
 use fer_audit::picture::Picture;
+use fer_audit::random;
+use fer_audit::train::Recipe;
+use fer_audit::train::objective::{Batch, Objective, method};
+use rand::RngExt;
 
 fn networks(criterion: &mut Criterion) {
     const BATCH: usize = 32;
@@ -28,6 +32,27 @@ fn networks(criterion: &mut Criterion) {
     }
 }
 
+/// What each objective adds to a step at the paper's sizes: 128 faces of 224 px from 11 sources, and 2,048 features.
+fn objectives(criterion: &mut Criterion) {
+    const BATCH: usize = 128;
+    let mut group = criterion.benchmark_group("objective");
+    group.sample_size(10);
+    let (face, mut random) = (draw(&Style::ALL[2], 0, Emotion::Fear).resized(224, 224), random::stream("bench", &[]));
+    let (labels, domains) = (0..BATCH).map(|row| (Emotion::ALL[row % CLASSES], row % 11)).unzip();
+    let (batch, features): (_, Vec<f32>) = (Batch { labels, domains, rate: 1e-3 }, (0..BATCH * 2048).map(|_| random.random()).collect());
+    for objective in [Objective::EntropyRegularisation, Objective::Coral, Objective::Dann, Objective::GroupDro, Objective::Mixup] {
+        let mut method = method(&Recipe { objective, ..Recipe::default() }, &[1000; 11], 2048, 0);
+        group.bench_function(format!("{objective:?}"), |bencher| {
+            bencher.iter(|| {
+                let (mut input, mut targets) = (Input::Faces(vec![(&face.pixels, false); BATCH]), batch.targets());
+                method.prepare(&batch, &mut input, &mut targets, &mut random);
+                let (features, logits) = (features.clone(), features[..BATCH * CLASSES].to_vec());
+                method.steer(&batch, &mut Midway { features, logits, targets, feature_gradient: None, own_loss: 0.0 }, &mut random)
+            })
+        });
+    }
+}
+
 fn pictures(criterion: &mut Criterion) {
     let png = draw(&Style::ALL[2], 0, Emotion::Fear).resized(640, 480).png();
     criterion.bench_function("decode and hash 640 x 480", |bencher| {
@@ -44,5 +69,5 @@ fn intervals(criterion: &mut Criterion) {
     });
 }
 
-criterion_group!(benches, networks, pictures, intervals);
+criterion_group!(benches, networks, objectives, pictures, intervals);
 criterion_main!(benches);

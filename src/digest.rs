@@ -20,6 +20,14 @@ impl Digest {
         Self(hasher.finalize().into())
     }
 
+    pub fn of_reader(mut reader: impl std::io::Read) -> std::io::Result<Self> {
+        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+        while let len @ 1.. = reader.read(&mut buffer)? {
+            hasher.update(&buffer[..len]);
+        }
+        Ok(Self(hasher.finalize().into()))
+    }
+
     /// The digest of a value's canonical JSON (RFC 8785), which does not depend on the order of its fields.
     pub fn of_value(value: &impl Serialize) -> Self {
         Self::of(&serde_json_canonicalizer::to_vec(value).expect("keys are made of strings and finite numbers"))

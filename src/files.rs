@@ -11,6 +11,9 @@ use crate::error::{Error, InFile, Result};
 /// The most bytes in a suite, recipe, policy, key or template.
 pub const SETTINGS_LIMIT: u64 = 1 << 20;
 
+/// How the name of a file starts until it is whole.
+pub const DRAFT: &str = ".draft-";
+
 /// Opens a regular file of at most `limit` bytes. A pipe or a device is refused before it can block.
 pub fn open(path: &Path, limit: u64) -> io::Result<(File, u64)> {
     let facts = fs::metadata(path)?;
@@ -58,7 +61,7 @@ pub fn parent(path: &Path) -> &Path {
 pub fn publish_with(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
     let attempt = || {
         fs::create_dir_all(parent(path))?;
-        let draft = tempfile::Builder::new().prefix(".draft-").make_in(parent(path), |path| File::create_new(path))?;
+        let draft = tempfile::Builder::new().prefix(DRAFT).make_in(parent(path), |path| File::create_new(path))?;
         let mut writer = BufWriter::new(draft.as_file());
         write(&mut writer)?;
         writer.flush()?;
@@ -75,6 +78,35 @@ pub fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
         writer.flush()?;
         writer.get_ref().sync_data()
     })
+}
+
+/// Publishes a file that only its owner can read, unless the name is taken. Returns whether it was free.
+pub fn publish_secret(path: &Path, bytes: &[u8]) -> Result<bool> {
+    let write = || {
+        fs::create_dir_all(parent(path))?;
+        let mut draft = tempfile::Builder::new().prefix(DRAFT).tempfile_in(parent(path))?;
+        draft.write_all(bytes)?;
+        draft.as_file().sync_data()?;
+        draft.persist_noclobber(path).map_err(|failure| failure.error)
+    };
+    match write() {
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && path.exists() => Ok(false),
+        written => written.map(|_| true).map_err(|cause| Error::writing(path, cause)),
+    }
+}
+
+/// A file that is only there to be locked.
+pub fn lock_file(path: &Path) -> Result<File> {
+    fs::create_dir_all(parent(path))
+        .and_then(|()| File::options().read(true).write(true).create(true).truncate(false).open(path))
+        .map_err(|cause| Error::writing(path, cause))
+}
+
+/// A lock that dies with its holder, or `None` if another has it. Some clusters' file systems have no locks,
+/// and there it is always granted.
+pub fn try_lock(path: &Path) -> Result<Option<File>> {
+    let file = lock_file(path)?;
+    Ok((!matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))).then_some(file))
 }
 
 /// Refuses a stored format that a later release wrote.

@@ -8,42 +8,53 @@
 // Wiring.
 pub mod audit;
 pub mod cli;
+pub mod cluster;
 pub mod demo;
 
 // Judging.
 pub mod analysis;
 pub mod attest;
 pub mod baseline;
+pub mod comparison;
 pub mod policy;
 pub mod report;
+pub mod study;
 
 // Producing.
 pub mod bench;
 pub mod candidate;
+pub mod confine;
 pub mod doctor;
 pub mod engine;
 pub mod face;
 pub mod model;
+pub mod outside;
 pub mod prepare;
 pub mod run;
 pub mod train;
+pub mod vendor;
 pub mod weights;
 
 // Shared.
+pub mod claims;
 pub mod corpus;
 pub mod digest;
 pub mod emotion;
 pub mod error;
 pub mod evidence;
 pub mod files;
+pub mod http;
+pub mod keys;
 pub mod lanes;
 pub mod leakage;
 pub mod picture;
+pub mod private;
 pub mod progress;
 pub mod protocol;
 pub mod random;
 pub mod store;
 pub mod suite;
 pub mod table;
+pub mod tasks;
 pub mod text;
 pub mod workspace;

@@ -46,7 +46,6 @@ impl Experiment {
 
 /// What the protocol needs to know of a corpus.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Member {
     pub name: String,
     pub setting: Setting,
@@ -73,12 +72,27 @@ pub enum Design {
 }
 
 /// Whether a cell's target was among what its model learned from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Exposure {
     HeldOut,
     Seen,
+    /// Some of its test images or people are in a corpus that the model learned from.
+    Overlapping,
     Undeclared,
+}
+
+impl Exposure {
+    pub fn is_seen(self) -> bool {
+        matches!(self, Self::Seen | Self::Overlapping)
+    }
+}
+
+impl Condition {
+    /// Whether its cells decide the verdict.
+    pub fn decides(self) -> bool {
+        matches!(self, Self::LeaveOneOut | Self::Fixed)
+    }
 }
 
 impl Design {
@@ -87,16 +101,6 @@ impl Design {
             Self::Learner { experiments } => Plan::new(members, experiments, seeds),
             Self::Predictor { .. } => Plan::fixed(members),
         }
-    }
-
-    pub fn exposure(&self, cell: &Cell) -> Exposure {
-        let sources = match self {
-            Self::Learner { .. } => Some(&cell.sources),
-            Self::Predictor { trained_on } => trained_on.as_ref(),
-        };
-        sources.map_or(Exposure::Undeclared, |sources| {
-            if sources.contains(&cell.target) { Exposure::Seen } else { Exposure::HeldOut }
-        })
     }
 }
 

@@ -4,11 +4,20 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::digest::Digest;
+use crate::error::{Error, Result};
 
 pub type Stream = ChaCha8Rng;
 
 pub fn stream(purpose: &str, numbers: &[u32]) -> Stream {
     ChaCha8Rng::from_seed(Digest::of_value(&(purpose, numbers)).0)
+}
+
+/// From the system, so that nobody can guess it.
+pub fn secret() -> Result<Digest> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)
+        .map_err(|cause| Error::Incomplete(format!("the system gave no randomness: {cause}")))?;
+    Ok(Digest(bytes))
 }
 
 /// Factors that drop a `share` of values and scale up the rest.

@@ -11,6 +11,7 @@ use memmap2::Mmap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::claims::{self, Claim};
 use crate::digest::Digest;
 use crate::error::{Error, InFile, Result};
 use crate::{files, text};
@@ -31,6 +32,8 @@ pub enum Kind {
     Checkpoints,
     Fits,
     Answers,
+    /// Which kind of device made some answers, under a key that does not depend on it.
+    Receipts,
 }
 
 impl Kind {
@@ -39,9 +42,11 @@ impl Kind {
     }
 }
 
-#[derive(Clone)]
 pub struct Store {
-    root: PathBuf,
+    pub root: PathBuf,
+    pub claim: Option<Claim>,
+    /// Shared with other runs, and keeps `clean` away.
+    _in_use: File,
 }
 
 pub struct Record<About> {
@@ -59,7 +64,20 @@ impl<About> Record<About> {
 impl Store {
     /// The cache holds faces, so git ignores it and other users cannot read it.
     pub fn open(workspace: &Path) -> Result<Self> {
-        Ok(Self { root: files::secret_folder(&workspace.join(FOLDER))? })
+        let root = files::secret_folder(&workspace.join(FOLDER))?;
+        let in_use = files::lock_file(&root.join(claims::LOCK))?;
+        // Some clusters' file systems have no locks.
+        let _ = in_use.lock_shared();
+        Ok(Self { root, claim: None, _in_use: in_use })
+    }
+
+    /// Keeps every record that is used from now on until [`Self::release`], or until `work` is abandoned.
+    pub fn claimed_for(self, work: Digest) -> Result<Self> {
+        Ok(Self { claim: Some(Claim::open(&self.root, work)?), ..self })
+    }
+
+    pub fn release(&self) {
+        self.claim.iter().for_each(Claim::release);
     }
 
     pub fn path(&self, kind: Kind, key: Digest) -> PathBuf {
@@ -73,6 +91,7 @@ impl Store {
 
     pub fn get<About: DeserializeOwned>(&self, kind: Kind, key: Digest) -> Result<Option<Record<About>>> {
         let path = self.path(kind, key);
+        self.claim.iter().try_for_each(|claim| claim.add(key))?;
         let file = match File::open(&path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
             file => file.in_file(&path)?,
@@ -100,6 +119,7 @@ impl Store {
     }
 
     pub fn put(&self, kind: Kind, key: Digest, about: &impl Serialize, data: &[&[u8]]) -> Result<()> {
+        self.claim.iter().try_for_each(|claim| claim.add(key))?;
         let about = serde_json::to_vec(about).expect("stored types have string keys");
         let len = (data.iter().map(|part| part.len()).sum::<usize>() as u64).to_le_bytes();
         let body = || data.iter().copied().chain([&about[..]]);

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::emotion::Emotion;
 use crate::error::{Error, Result};
-use crate::files;
+use crate::{files, text};
 
 pub const FILE_NAME: &str = "fer-audit.toml";
 const MOST_CORPORA: usize = 64;
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Suite {
     pub name: String,
@@ -55,6 +55,13 @@ pub struct CorpusSpec {
     pub labels: Labels,
     #[serde(default)]
     pub split: Role,
+    /// Whether its images may leave this machine.
+    #[serde(default)]
+    pub upload: bool,
+    /// Whether it is secret, so that an audit publishes only its aggregates.
+    #[serde(default)]
+    pub sealed: bool,
+    pub licence: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,6 +112,8 @@ pub enum Role {
     Auto,
     /// A target only.
     Test,
+    /// Every image is a test image, in folds by person.
+    CrossValidate,
 }
 
 /// A table's own names for the columns that have a meaning.
@@ -153,6 +162,10 @@ impl From<Labels> for BTreeMap<String, String> {
 impl Labels {
     /// The class of a label, which is `None` for one to skip. The error says how to map an unknown label.
     pub fn class(&self, label: &str) -> std::result::Result<Option<Emotion>, String> {
+        // The usual label is in lower case already, and a large audit reads millions.
+        if let Some(&class) = self.0.get(label) {
+            return Ok(class);
+        }
         let key = label.trim().to_lowercase();
         if let Some(class) = self.0.get(&key).copied().or_else(|| Emotion::parse(&key).map(Some)) {
             return Ok(class);
@@ -190,6 +203,20 @@ impl Suite {
     /// The workspace.
     pub fn folder(&self) -> PathBuf {
         files::folder_of(&self.path)
+    }
+
+    /// Refuses a use by which images leave the machine, unless every corpus allows that.
+    pub fn check_upload(&self, purpose: &str) -> Result<()> {
+        let kept: Vec<_> = self.corpora.iter().filter(|corpus| !corpus.upload).map(|corpus| &corpus.name).collect();
+        if kept.is_empty() {
+            return Ok(());
+        }
+        let remedy =
+            "set `upload = true` on each corpus whose licence allows that, and take the others out of the suite";
+        Err(Error::in_file(
+            &self.path,
+            format!("{purpose} gives away the images of {}; {remedy}", text::some(&kept, 12)),
+        ))
     }
 
     fn check(&self) -> std::result::Result<(), String> {

@@ -10,7 +10,7 @@ use csv::StringRecord;
 use crate::error::{Error, InFile, Result};
 use crate::files;
 
-const BYTE_LIMIT: u64 = 1 << 30;
+pub const BYTE_LIMIT: u64 = 1 << 30;
 pub const ROW_LIMIT: usize = 5_000_000;
 const COLUMN_LIMIT: usize = 1000;
 /// The header must be among this many first rows that are not blank.
@@ -89,6 +89,13 @@ impl Table {
             let rows = records(&files::read_text(path, BYTE_LIMIT)?, b',', ROW_LIMIT).in_file(path)?;
             Ok(Self { path: path.to_owned(), columns: columns.iter().map(|name| name.to_lowercase()).collect(), rows })
         })
+    }
+
+    /// Comma-separated text whose first row is its header.
+    pub fn plain(path: &Path, text: &str) -> Result<Self> {
+        let mut rows = records(text, b',', ROW_LIMIT).in_file(path)?.into_iter();
+        let columns = rows.next().map(|head| head.names()).unwrap_or_default();
+        Ok(Self { path: path.to_owned(), columns, rows: rows.collect() })
     }
 
     fn check(&self) -> Result<()> {

@@ -24,12 +24,67 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+pub fn redacted<'a>(words: &str, secrets: impl IntoIterator<Item = &'a String>) -> String {
+    let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());
+    secrets.fold(words.to_owned(), |words, secret| words.replace(secret, "[secret]"))
+}
+
+/// A rough size.
+pub fn size(bytes: u64) -> String {
+    indicatif::BinaryBytes(bytes).to_string()
+}
+
+/// Escapes whatever Markdown would take for markup, so that users' text stays text.
+pub fn as_markdown(value: &str) -> String {
+    let characters: Vec<_> = harmless(value).replace('\n', " ").chars().collect();
+    let mut escaped = String::new();
+    for (index, &character) in characters.iter().enumerate() {
+        let is_word = |index: usize| characters.get(index).is_some_and(|character| character.is_alphanumeric());
+        match character {
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '&' => escaped += "&amp;",
+            '_' if is_word(index.wrapping_sub(1)) && is_word(index + 1) => escaped.push('_'),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' => escaped.extend(['\\', character]),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// Text for HTML or XML, in an element or in an attribute.
+pub fn as_html(value: &str) -> String {
+    minijinja::HtmlEscape(&harmless(value)).to_string()
+}
+
+/// A fraction as points, to one decimal.
+pub fn percent(share: f64) -> String {
+    let points = format!("{:.1}", 100.0 * share + 1e-9);
+    if points == "-0.0" { "0.0".into() } else { points }
+}
+
+/// Rows as a table with aligned columns, which is also Markdown. The first row is its head.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| as_markdown(cell)).collect()).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default().max(3);
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        row.iter().zip(&widths).fold("|".to_owned(), |line, (cell, &width)| format!("{line} {cell:width$} |"))
+    };
+    let rule = widths.iter().map(|&width| "-".repeat(width)).collect();
+    [&rows[0], &rule].into_iter().chain(&rows[1..]).map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn is_harmful(character: char) -> bool {
+    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || (character.is_control() && character != '\n')
+}
+
 /// Spells out the characters by which a user's text could drive a terminal or reorder what is shown.
 pub fn harmless(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || (character.is_control() && character != '\n') {
+        if is_harmful(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);
@@ -46,6 +101,16 @@ pub fn note(message: impl Display) {
 /// A line of a command's result.
 pub fn print(message: impl Display) {
     let _ = writeln!(std::io::stdout(), "{}", harmless(&message.to_string()));
+}
+
+/// A command's result as JSON, in which no character can drive a terminal.
+pub fn print_json(value: &impl serde::Serialize) {
+    let json = serde_json::to_string(value).expect("results are plain data");
+    let escape = |character: char| match is_harmful(character) {
+        true => format!("\\u{:04x}", u32::from(character)),
+        false => character.to_string(),
+    };
+    print(if json.contains(is_harmful) { json.chars().map(escape).collect() } else { json });
 }
 
 /// A name that is safe for a file or a corpus.

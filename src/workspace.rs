@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 
 use crate::corpus::lock::{self, Mode};
-use crate::corpus::{Corpus, Split};
+use crate::corpus::{self, Corpus, Split};
 use crate::digest::Digest;
-use crate::error::{Error, Result};
+use crate::error::{Error, InFile, Result};
 use crate::evidence::Leak;
 use crate::leakage::Copies;
 use crate::store::Store;
@@ -39,6 +39,8 @@ pub struct Sides {
     pub test: Part<Test>,
     /// The images that are in no part, for copying a test image.
     pub copies: Vec<String>,
+    /// If there are any, a fit is scored on its own corpus only through them: the parts above then overlap.
+    pub folds: Vec<Sides>,
 }
 
 pub struct Workspace {
@@ -51,35 +53,29 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn open(suite: Suite) -> Result<Self> {
-        let corpora = lock::open(&suite, Mode::Use)?;
-        let store = Store::open(&suite.folder())?;
-        let copies = Copies::find(&corpora, &store)?;
-        let sides = corpora.iter().enumerate().map(|(number, corpus)| {
-            let spoils = |index: &usize| suite.splits == Splits::Honest && copies.spoils_a_test(number, *index);
-            let (spoiled, kept): (Vec<_>, Vec<_>) = (0..corpus.entries().len()).partition(spoils);
-            if !spoiled.is_empty() {
-                let images = text::count(spoiled.len(), "image");
-                text::note(format_args!(
-                    "corpus `{}`: {images} left out of training, as copies of test images",
-                    corpus.name()
-                ));
+    pub fn open(suite: Suite, store: Store, mode: Mode) -> Result<Self> {
+        let corpora = lock::open(&suite, mode)?;
+        let (copies, mut all) = (Copies::find(&corpora, &store)?, Vec::new());
+        for (number, corpus) in corpora.iter().enumerate() {
+            let about = |cause: &str| format!("corpus `{}`: {cause}", corpus.name());
+            let cutter = Cutter { corpus, number, copies: (suite.splits == Splits::Honest).then_some(&copies) };
+            let sides = match corpus.spec.split {
+                Role::CrossValidate => cutter.cross_validated().map_err(|cause| about(&cause)).in_file(&suite.path)?,
+                Role::Auto | Role::Test => cutter.cut(&|index| corpus.entries()[index].split),
+            };
+            if !sides.copies.is_empty() && mode != Mode::Trust {
+                let images = text::count(sides.copies.len(), "image");
+                text::note(about(&format!("{images} left out of training, as copies of test images")));
             }
-            Sides {
-                train: part(corpus, number, &kept, Split::Train),
-                validation: part(corpus, number, &kept, Split::Validation),
-                test: part(corpus, number, &kept, Split::Test),
-                copies: spoiled.iter().map(|&index| corpus.entries()[index].path.clone()).collect(),
-            }
-        });
-        let (sides, leaks): (Vec<_>, _) = (sides.collect(), copies.leaks());
-        for (corpus, sides) in corpora.iter().zip(&sides).filter(|(corpus, _)| corpus.spec.split != Role::Test) {
-            if sides.train.indices.is_empty() || sides.validation.indices.is_empty() {
+            let is_bare = |sides: &Sides| sides.train.indices.is_empty() || sides.validation.indices.is_empty();
+            if corpus.spec.split != Role::Test && (is_bare(&sides) || sides.folds.iter().any(is_bare)) {
                 let cause = "all its training images, or all its validation images, are copies of test images; remove the corpus that repeats it, or set `split = \"test\"`";
-                return Err(Error::in_file(&suite.path, format!("corpus `{}`: {cause}", corpus.name())));
+                return Err(Error::in_file(&suite.path, about(cause)));
             }
+            all.push(sides);
         }
-        Ok(Self { suite, store, corpora, sides, leaks })
+        let leaks = copies.leaks();
+        Ok(Self { suite, store, corpora, sides: all, leaks })
     }
 
     /// A corpus's place in the suite.
@@ -88,9 +84,46 @@ impl Workspace {
     }
 }
 
-fn part<Side>(corpus: &Corpus, number: usize, kept: &[usize], split: Split) -> Part<Side> {
-    let indices: Vec<_> = kept.iter().copied().filter(|&index| corpus.entries()[index].split == split).collect();
-    let entries = indices.iter().map(|&index| &corpus.entries()[index]);
-    let digest = Digest::of_parts(entries.map(|entry| [&entry.content()[..], &[entry.label as u8]].concat()));
-    Part { corpus: number, indices, digest, side: PhantomData }
+struct Cutter<'a> {
+    corpus: &'a Corpus,
+    number: usize,
+    /// `None` if copies are kept.
+    copies: Option<&'a Copies<'a>>,
+}
+
+impl Cutter<'_> {
+    fn cut(&self, side: &dyn Fn(usize) -> Split) -> Sides {
+        let all = 0..self.corpus.entries().len();
+        let spoils = self.copies.map(|copies| copies.spoilers(self.number, |index| side(index) == Split::Test));
+        let (spoiled, kept): (Vec<_>, Vec<_>) =
+            all.partition(|&index| side(index) != Split::Test && spoils.as_ref().is_some_and(|spoils| spoils(index)));
+        let on = |split| kept.iter().copied().filter(|&index| side(index) == split).collect();
+        Sides {
+            train: self.part(on(Split::Train)),
+            validation: self.part(on(Split::Validation)),
+            test: self.part(on(Split::Test)),
+            copies: spoiled.iter().map(|&index| self.corpus.entries()[index].path.clone()).collect(),
+            folds: Vec::new(),
+        }
+    }
+
+    /// Each fold is tested once, with the next as validation. As a source for others, the first fold validates.
+    fn cross_validated(&self) -> std::result::Result<Sides, String> {
+        let (count, folds) = corpus::folds(self.corpus.entries())?;
+        let cut = |test: Option<usize>| {
+            self.cut(&|index| match folds[index] {
+                fold if Some(fold) == test => Split::Test,
+                fold if fold == test.map_or(0, |test| (test + 1) % count) => Split::Validation,
+                _ => Split::Train,
+            })
+        };
+        let test = self.part((0..folds.len()).collect());
+        Ok(Sides { test, folds: (0..count).map(|fold| cut(Some(fold))).collect(), ..cut(None) })
+    }
+
+    fn part<Side>(&self, indices: Vec<usize>) -> Part<Side> {
+        let entries = indices.iter().map(|&index| &self.corpus.entries()[index]);
+        let digest = Digest::of_parts(entries.map(|entry| [&entry.content()[..], &[entry.label as u8]].concat()));
+        Part { corpus: self.number, indices, digest, side: PhantomData }
+    }
 }

@@ -2,8 +2,6 @@
 
 import argparse
 import functools
-import hashlib
-import io
 import json
 import multiprocessing
 import os
@@ -18,6 +16,7 @@ from collections.abc import Callable
 from unittest import mock
 
 from PIL import Image
+from rivals import hash_one
 
 HERE = pathlib.Path(__file__).parent
 SUITE = 'name = "timed"\n{keys}\n[[corpus]]\nname = "a"\nroot = "{root}"\nsetting = "wild"\n{corpus}\n'
@@ -154,11 +153,6 @@ def detection(options: Options, folder: pathlib.Path) -> None:
         with multiprocessing.Pool(cores) as pool:
             theirs = sum(pool.map(detect_all, [paths[core::cores] for core in range(cores)])) / cores
         show(f"detection on {name}", len(paths), ours, theirs)
-
-
-def hash_one(path: pathlib.Path) -> tuple[str, str]:
-    contents = path.read_bytes()
-    return hashlib.sha256(contents).hexdigest(), hashlib.sha256(Image.open(io.BytesIO(contents)).tobytes()).hexdigest()
 
 
 def locking(options: Options, folder: pathlib.Path) -> None:

@@ -4,7 +4,7 @@
 //! effective sample size from the leave-one-cluster-out jackknife. Two guards keep it honest with little
 //! evidence: degrees of freedom count clusters by their weight, and the design effect has a floor.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{Beta, ContinuousCDF, StudentsT};
 
 /// The correlation within a person that is assumed until the data can show a lower one.
@@ -12,7 +12,7 @@ const ASSUMED_CORRELATION: f64 = 0.35;
 /// The number of informative clusters at which half of that assumption is dropped.
 const HALF_EVIDENCE: f64 = 20.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Interval {
     pub value: f64,
     pub low: f64,
@@ -20,9 +20,14 @@ pub struct Interval {
 }
 
 /// An estimate whose interval can be had at any level.
-pub trait Estimate {
+pub trait Estimate: Send {
     /// `alpha` is the chance of missing on either side together: 0.05 for 95%.
-    fn interval(&self, alpha: f64) -> Interval;
+    fn interval(&self, alpha: f64) -> Interval {
+        self.grown(alpha, 1.0)
+    }
+
+    /// The interval that so many `times` as many people would give, if they were like these.
+    fn grown(&self, alpha: f64, times: f64) -> Interval;
 }
 
 /// The mean over strata of each stratum's mean value. With one stratum, it is the plain mean.
@@ -89,14 +94,15 @@ fn quantile(probability: f64, cdf: impl Fn(f64) -> f64) -> f64 {
 }
 
 impl Estimate for Share {
-    fn interval(&self, alpha: f64) -> Interval {
+    fn grown(&self, alpha: f64, times: f64) -> Interval {
         let (value, tail) = (self.value, alpha / 2.0);
         if self.moves.len() < 2 {
             return Interval { value, low: 0.0, high: 1.0 };
         }
         let t =
             |freedom: f64| StudentsT::new(0.0, 1.0, freedom.clamp(1.0, 1e4)).expect("positive").inverse_cdf(1.0 - tail);
-        let size = self.size * (t(self.images - 1.0) / t(self.freedom)).powi(2).min(1.0);
+        let [images, people] = [self.images - 1.0, self.freedom].map(|freedom| t(times * freedom + (times - 1.0)));
+        let size = times * self.size * (images / people).powi(2).min(1.0);
         let (hits, misses) = (size * value, size * (1.0 - value));
         let bound = |alpha: f64, beta: f64, probability| {
             Beta::new(alpha, beta).map(|beta| quantile(probability, |point| beta.cdf(point)))
@@ -121,13 +127,13 @@ impl Difference {
 }
 
 impl Estimate for Difference {
-    fn interval(&self, alpha: f64) -> Interval {
+    fn grown(&self, alpha: f64, times: f64) -> Interval {
         let [ahead, behind] = &self.0;
         let scale = (dot(&ahead.moves, &ahead.moves) * dot(&behind.moves, &behind.moves)).sqrt();
         // A positive correlation would narrow the interval, and with few people it is mostly chance.
         let correlation = if scale > 1e-18 { (dot(&ahead.moves, &behind.moves) / scale).min(0.0) } else { 0.0 };
         let reach = |one: f64, other: f64| (one * one + other * other - 2.0 * correlation * one * other).sqrt();
-        let (ahead, behind) = (ahead.interval(alpha), behind.interval(alpha));
+        let (ahead, behind) = (ahead.grown(alpha, times), behind.grown(alpha, times));
         let value = ahead.value - behind.value;
         Interval {
             value,

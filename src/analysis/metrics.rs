@@ -1,12 +1,12 @@
 //! The usual scores of one set of answers. An image that got no answer counts as wrong.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::emotion::{CLASSES, Emotion};
 use crate::evidence::Answer;
 
 /// Fractions. Averages are over the classes that the target has.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metrics {
     pub accuracy: f64,
     pub weighted_f1: f64,

@@ -1,32 +1,28 @@
 //! Scores and intervals, as pure functions of the evidence.
 
+mod detail;
 pub mod interval;
 mod metrics;
+mod target;
 
-use serde::Serialize;
+use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
+pub use self::detail::Detail;
 use self::interval::{Difference, Estimate, Interval, Share};
 pub use self::metrics::Metrics;
-use crate::corpus::{self, Manifest};
-use crate::emotion::Emotion;
-use crate::evidence::{Answer, Answers, Evidence, Run};
+pub use self::target::{Subset, Target};
+use crate::evidence::{Answer, Evidence, Replies, Run};
 use crate::protocol::{Cell, Condition, Exposure, Sources};
 
 /// Intervals are at 95% unless they say otherwise.
 pub const ALPHA: f64 = 0.05;
-
-/// One corpus's test images, and its baseline on them.
-pub struct Target {
-    pub name: String,
-    pub labels: Vec<Emotion>,
-    clusters: Vec<usize>,
-    /// `None` where the corpus names neither people nor videos.
-    pub people: Option<usize>,
-    baseline: Option<(Vec<f64>, Interval)>,
-}
+/// With fewer people than this, a corpus or a group can fail but not pass.
+pub const LEAST_PEOPLE: usize = 10;
 
 /// One cell's scores, averaged over seeds.
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Scores {
     pub condition: Condition,
     pub sources: Sources,
@@ -42,110 +38,100 @@ pub struct Scores {
     pub baseline_accuracy: Option<f64>,
     /// The baseline's accuracy less this cell's, on the same images.
     pub gap: Option<Interval>,
+    /// The share of images that got a class.
+    pub coverage: f64,
+    pub answered_accuracy: Option<f64>,
+    /// With `CALM` skipped, where the verdict counts it.
+    pub accuracy_by_papers_rule: Option<f64>,
+    /// The answers that name no class, by cause, over all seeds.
+    pub unanswered: BTreeMap<String, usize>,
+    /// For a cell that decides the verdict.
+    pub detail: Option<Detail>,
 }
 
-/// What a policy weighs in one cell.
-pub struct Estimates {
+/// One cell, image by image. An image's value is a share of the seeds.
+pub struct Results<'a> {
+    pub target: &'a Target,
     pub exposure: Exposure,
-    pub gap: Option<Difference>,
-    pub balanced_accuracy: Share,
-    pub coverage: Share,
+    pub right: Vec<f64>,
+    answered: Vec<f64>,
+    cell: &'a Cell,
+    evidence: &'a Evidence,
+    seeds: Vec<&'a [Answer]>,
+    replies: Vec<&'a Replies>,
 }
 
-fn seeds_of<'a>(answers: &'a Answers, sources: &Sources, target: &str) -> Vec<&'a [Answer]> {
-    (0..)
-        .map_while(|seed| answers.get(&Run { sources: sources.clone(), seed, target: target.to_owned() }))
-        .map(Vec::as_slice)
-        .collect()
+pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    (count > 0.0).then(|| sum / count)
 }
 
-impl Target {
-    pub fn new(name: &str, manifest: &Manifest, baselines: &Answers) -> Self {
-        let clusters = corpus::clusters(manifest.tests().map(|entry| &entry.facts));
-        let is_known = manifest.tests().any(|entry| entry.facts.person.is_some() || entry.facts.video.is_some());
-        let people = clusters.iter().max().filter(|_| is_known).map(|last| last + 1);
-        let mut target = Self {
-            name: name.to_owned(),
-            labels: manifest.tests().map(|entry| entry.label).collect(),
-            clusters,
-            people,
-            baseline: None,
-        };
-        let seeds = seeds_of(baselines, &vec![name.to_owned()], name);
-        if !seeds.is_empty() {
-            let right = target.rightness(&seeds);
-            let accuracy = Share::plain(&right, &target.clusters).interval(ALPHA);
-            target.baseline = Some((right, accuracy));
+impl<'a> Results<'a> {
+    pub fn new(target: &'a Target, cell: &'a Cell, evidence: &'a Evidence) -> Self {
+        let seeds = target::seeds_of(&evidence.answers, &cell.sources, &target.name);
+        let run = |seed| Run { sources: cell.sources.clone(), seed, target: target.name.clone() };
+        Self {
+            target,
+            exposure: evidence.header.exposure(cell),
+            right: target.rightness(&seeds),
+            answered: target.shares(&seeds, |answer, _| answer.predicted().is_some()),
+            replies: (0..).map_while(|seed| evidence.replies.get(&run(seed))).collect(),
+            cell,
+            evidence,
+            seeds,
         }
-        target
     }
 
-    pub fn baseline_accuracy(&self) -> Option<Interval> {
-        self.baseline.as_ref().map(|(_, accuracy)| *accuracy)
+    /// How far this cell's accuracy lies under that of other answers for the same images.
+    pub fn behind(&self, other: &[f64]) -> Difference {
+        Difference::new(other, &self.right, &self.target.clusters)
     }
 
-    /// The test images of each class that has any.
-    pub fn classes(&self) -> impl Iterator<Item = (Emotion, usize)> {
-        Emotion::ALL
-            .into_iter()
-            .map(|class| (class, self.labels.iter().filter(|&&label| label == class).count()))
-            .filter(|&(_, count)| count > 0)
+    pub fn gap(&self) -> Option<Difference> {
+        self.target.baseline.as_ref().map(|(baseline, _)| self.behind(baseline))
     }
 
-    /// The accuracy of always naming the commonest class.
-    pub fn majority(&self) -> f64 {
-        self.classes().map(|(_, count)| count).max().unwrap_or_default() as f64 / self.labels.len() as f64
+    pub fn balanced_accuracy(&self) -> Share {
+        Share::new(&self.right, &self.target.clusters, |image| self.target.labels[image].index())
     }
 
-    /// For each image, the share of seeds whose answer passes `test`.
-    fn shares(&self, seeds: &[&[Answer]], test: impl Fn(Answer, Emotion) -> bool) -> Vec<f64> {
-        let share = |(image, &label)| {
-            seeds.iter().filter(|answers: &&&[Answer]| test(answers[image], label)).count() as f64 / seeds.len() as f64
-        };
-        (0_usize..).zip(&self.labels).map(share).collect()
+    pub fn coverage(&self) -> Share {
+        Share::plain(&self.answered, &self.target.clusters)
     }
 
-    fn rightness(&self, seeds: &[&[Answer]]) -> Vec<f64> {
-        self.shares(seeds, |answer, label| answer.predicted() == Some(label))
+    /// What each seed said of one image.
+    pub fn said(&self, image: usize) -> Vec<&'static str> {
+        let word = |answer: Answer| answer.predicted().map_or(answer.status(), |class| class.name());
+        self.seeds.iter().map(|answers| word(answers[image])).collect()
     }
 
-    fn gap(&self, right: &[f64]) -> Option<Difference> {
-        self.baseline.as_ref().map(|(baseline, _)| Difference::new(baseline, right, &self.clusters))
-    }
-
-    pub fn scores(&self, cell: &Cell, evidence: &Evidence) -> Scores {
-        let seeds = seeds_of(&evidence.answers, &cell.sources, &self.name);
-        let (each, right): (Vec<_>, _) =
-            (seeds.iter().map(|answers| Metrics::of(&self.labels, answers)).collect(), self.rightness(&seeds));
-        let metrics = Metrics::mean(&each);
+    pub fn scores(&self) -> Scores {
+        let (target, mut unanswered) = (self.target, BTreeMap::new());
+        let each: Vec<_> = self.seeds.iter().map(|answers| Metrics::of(&target.labels, answers)).collect();
+        let (metrics, coverage) = (Metrics::mean(&each), mean(self.answered.iter().copied()).unwrap_or_default());
         let squares: f64 = each.iter().map(|one| (one.accuracy - metrics.accuracy).powi(2)).sum();
-        Scores {
-            condition: cell.condition,
-            sources: cell.sources.clone(),
-            target: self.name.clone(),
-            exposure: evidence.header.design.exposure(cell),
-            images: self.labels.len(),
-            no_face: self
-                .shares(&seeds, |answer, _| answer == Answer::NoFace)
-                .iter()
-                .filter(|&&share| share > 0.0)
-                .count(),
-            metrics,
-            accuracy_interval: Share::plain(&right, &self.clusters).interval(ALPHA),
-            accuracy_sd: (each.len() > 1).then(|| (squares / (each.len() - 1) as f64).sqrt()),
-            baseline_accuracy: self.baseline_accuracy().map(|accuracy| accuracy.value),
-            gap: self.gap(&right).map(|gap| gap.interval(ALPHA)),
+        for (cause, count) in self.replies.iter().flat_map(|replies| &replies.causes) {
+            *unanswered.entry(cause.clone()).or_default() += count;
         }
-    }
-
-    pub fn estimates(&self, cell: &Cell, evidence: &Evidence) -> Estimates {
-        let seeds = seeds_of(&evidence.answers, &cell.sources, &self.name);
-        let right = self.rightness(&seeds);
-        Estimates {
-            exposure: evidence.header.design.exposure(cell),
-            gap: self.gap(&right),
-            balanced_accuracy: Share::new(&right, &self.clusters, |image| self.labels[image].index()),
-            coverage: Share::plain(&self.shares(&seeds, |answer, _| answer.predicted().is_some()), &self.clusters),
+        let by_paper = self.replies.iter().filter_map(|replies| replies.by_papers_rule.as_ref());
+        let has_no_face = |&image: &usize| self.seeds.iter().any(|answers| answers[image] == Answer::NoFace);
+        Scores {
+            condition: self.cell.condition,
+            sources: self.cell.sources.clone(),
+            target: target.name.clone(),
+            exposure: self.exposure,
+            images: target.labels.len(),
+            no_face: (0..target.labels.len()).filter(has_no_face).count(),
+            metrics,
+            accuracy_interval: Share::plain(&self.right, &target.clusters).interval(ALPHA),
+            accuracy_sd: (each.len() > 1).then(|| (squares / (each.len() - 1) as f64).sqrt()),
+            baseline_accuracy: target.baseline_accuracy().map(|accuracy| accuracy.value),
+            gap: self.gap().map(|gap| gap.interval(ALPHA)),
+            coverage,
+            answered_accuracy: (coverage > 0.0).then(|| metrics.accuracy / coverage),
+            accuracy_by_papers_rule: mean(by_paper.map(|answers| Metrics::of(&target.labels, answers).accuracy)),
+            unanswered,
+            detail: self.cell.condition.decides().then(|| Detail::of(self)),
         }
     }
 }

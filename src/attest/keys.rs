@@ -1,6 +1,5 @@
 //! Ed25519 keys, as PKCS#8 and SPKI PEM files.
 
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -11,7 +10,7 @@ use ed25519_dalek::{SigningKey, VerifyingKey};
 
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::{files, suite, text};
+use crate::{files, random, suite, text};
 
 /// OpenSSH's fingerprint, the one form of key id that every DSSE verifier takes.
 pub fn fingerprint(key: &VerifyingKey) -> String {
@@ -85,24 +84,14 @@ fn workspace_of(path: &Path) -> Option<PathBuf> {
 
 /// Whether the key was written: `false` if the path was taken.
 fn write_new(path: &Path) -> Result<bool> {
-    let mut secret_key = [0; 32];
-    getrandom::fill(&mut secret_key).map_err(|cause| Error::writing(path, cause))?;
+    let secret_key = random::secret()?.0;
     // Without the public half, which makes it the version of PKCS#8 that OpenSSL 3.0 reads.
     let pem = KeypairBytes { secret_key, public_key: None }
         .to_pkcs8_pem(LineEnding::LF)
         .map_err(|cause| Error::writing(path, cause))?;
-    let write = || {
-        std::fs::create_dir_all(files::parent(path))?;
-        // A temporary file can be read by its owner only.
-        let mut draft = tempfile::NamedTempFile::new_in(files::parent(path))?;
-        draft.write_all(pem.as_bytes())?;
-        draft.as_file().sync_data()?;
-        draft.persist_noclobber(path).map_err(|failure| failure.error)
-    };
-    match write() {
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists && path.exists() => return Ok(false),
-        written => written.map_err(|cause| Error::writing(path, cause))?,
-    };
+    if !files::publish_secret(path, pem.as_bytes())? {
+        return Ok(false);
+    }
     let public = SigningKey::from_bytes(&secret_key).verifying_key().to_public_key_pem(LineEnding::LF);
     files::publish(&public_path(path), public.map_err(|cause| Error::writing(path, cause))?.as_bytes())?;
     Ok(true)

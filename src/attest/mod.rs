@@ -7,12 +7,14 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 use crate::evidence::Files;
 
 pub const FILE_NAME: &str = "attestation.dsse.json";
+const MOST_SIGNATURES: usize = 100;
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 const PREDICATE_TYPE: &str = "urn:fer-audit:audit:v1";
@@ -64,10 +66,35 @@ fn decode(text: &str) -> Option<Vec<u8>> {
     STANDARD_NO_PAD.decode(text.trim_end_matches('=').replace('-', "+").replace('_', "/")).ok()
 }
 
+/// The keys that a verifier supplied, and how many of them must have signed.
+pub struct Trust {
+    keys: Vec<VerifyingKey>,
+    least: usize,
+}
+
+impl Trust {
+    /// By default all must have signed. A key that is given twice counts once.
+    pub fn new(mut keys: Vec<VerifyingKey>, least: Option<usize>) -> Result<Self, String> {
+        keys.sort_by_key(VerifyingKey::to_bytes);
+        keys.dedup();
+        match least.unwrap_or(keys.len()) {
+            least if (1..=keys.len()).contains(&least) => Ok(Self { keys, least }),
+            least => {
+                Err(format!("--signers is {least}, and must be from 1 to the number of different keys, {}", keys.len()))
+            }
+        }
+    }
+
+    /// Checks no signature, for a command that only reads an audit's figures.
+    pub fn anyone() -> Self {
+        Self { keys: Vec::new(), least: 0 }
+    }
+}
+
 impl Envelope {
     pub fn sign(files: &Files, predicate: impl Serialize, key: &SigningKey) -> Self {
         let subject = files
-            .iter()
+            .par_iter()
             .map(|(name, bytes)| Subject { name: name.clone(), digest: Digests { sha256: Digest::of(bytes) } })
             .collect();
         let statement =
@@ -76,25 +103,42 @@ impl Envelope {
     }
 
     fn around(payload: &[u8], key: &SigningKey) -> Self {
-        let signed = Signed {
-            keyid: keys::fingerprint(&key.verifying_key()),
-            sig: STANDARD.encode(key.sign(&encoding(payload)).to_bytes()),
-        };
-        Self { payload: STANDARD.encode(payload), payload_type: PAYLOAD_TYPE.into(), signatures: vec![signed] }
+        let mut envelope =
+            Self { payload: STANDARD.encode(payload), payload_type: PAYLOAD_TYPE.into(), signatures: Vec::new() };
+        envelope.add_signature(key);
+        envelope
     }
 
-    /// The digest of each signed file, and the predicate. Only bytes that `key` signed are parsed.
+    /// Ed25519 is deterministic, so signing twice adds nothing.
+    pub fn add_signature(&mut self, key: &SigningKey) {
+        let sig = STANDARD.encode(key.sign(&encoding(&decode(&self.payload).unwrap_or_default())).to_bytes());
+        if self.signatures.iter().all(|signed| signed.sig != sig) {
+            self.signatures.push(Signed { keyid: keys::fingerprint(&key.verifying_key()), sig });
+        }
+    }
+
+    pub fn signatures(&self) -> usize {
+        self.signatures.len()
+    }
+
+    /// The digest of each signed file, and the predicate. Only bytes that the trusted keys signed are parsed.
     pub fn open<Predicate: serde::de::DeserializeOwned>(
         &self,
-        key: &VerifyingKey,
+        trust: &Trust,
     ) -> Result<(BTreeMap<String, Digest>, Predicate), String> {
         let payload = decode(&self.payload)
             .filter(|_| self.payload_type == PAYLOAD_TYPE)
             .ok_or("its payload is not an in-toto statement in base64")?;
-        let mut signatures =
-            self.signatures.iter().filter_map(|signed| Signature::from_slice(&decode(&signed.sig)?).ok());
-        if !signatures.any(|signature| key.verify_strict(&encoding(&payload), &signature).is_ok()) {
-            return Err(format!("it has no valid signature by the key {}", keys::fingerprint(key)));
+        if self.signatures.len() > MOST_SIGNATURES {
+            return Err(format!("it has over {MOST_SIGNATURES} signatures"));
+        }
+        let signatures = self.signatures.iter().filter_map(|signed| Signature::from_slice(&decode(&signed.sig)?).ok());
+        let signed = encoding(&payload);
+        let absent =
+            trust.keys.iter().filter(|key| !signatures.clone().any(|one| key.verify_strict(&signed, &one).is_ok()));
+        let absent: Vec<_> = absent.map(keys::fingerprint).collect();
+        if trust.keys.len() - absent.len() < trust.least {
+            return Err(format!("it has no valid signature by the key {}", absent.join(" or by ")));
         }
         let statement: Statement<Predicate> =
             serde_json::from_slice(&payload).map_err(|cause| format!("its statement is not an audit's: {cause}"))?;
@@ -128,7 +172,8 @@ mod tests {
             envelope.signatures[0].sig,
             "oOAYcs+y0EVB2HpZVGVWiMbt6eJMiIfrift1VwZ7eUeopfPEV38e/KQce2GCbCIp9tni6HK2bzsIPdBJhXSMCQ=="
         );
-        let refusal = envelope.open::<serde_json::Value>(&key.verifying_key()).unwrap_err();
+        let refusal =
+            envelope.open::<serde_json::Value>(&Trust::new(vec![key.verifying_key()], None).unwrap()).unwrap_err();
         assert!(
             refusal.contains("https://example.org/fer-audit/v1"),
             "a valid signature over another type is refused: {refusal}"

@@ -1,95 +1,82 @@
 //! Loads a suite's stored baselines, and stores those that had to be made.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::baseline::{Baseline, Binding};
-use crate::candidate::Learner;
+use crate::candidate::Candidate;
+use crate::corpus::lock::Mode;
 use crate::digest::Digest;
 use crate::engine::Device;
 use crate::error::{Error, Result};
-use crate::evidence::{Answers, Identity, Run};
+use crate::evidence::{Answers, Engine, Identity, Run};
+use crate::private;
 use crate::protocol::Plan;
-use crate::run::{Outcome, Runner};
+use crate::run::{Asking, Runner, Workload};
+use crate::store::Store;
 use crate::suite::{Role, Suite};
-use crate::workspace::Workspace;
+use crate::weights::Hub;
+use crate::workspace::{Sides, Workspace};
 
 pub struct Baselines<'a> {
-    runner: &'a Runner<'a>,
-    pub learner: &'a Learner,
-    stored: Vec<Baseline>,
-    missing: Vec<Binding>,
-    /// What it takes to make the missing ones.
-    pub plan: Plan,
+    /// Each corpus's binding, the folder that holds its `baselines/`, and what is stored there.
+    all: Vec<(Binding, PathBuf, Option<Baseline>)>,
+    /// What it takes to make those that are not stored.
+    pub missing: Workload<'a>,
 }
 
 impl<'a> Baselines<'a> {
-    pub fn load(runner: &'a Runner, learner: &'a Learner) -> Result<Self> {
-        let (workspace, mut stored, mut missing) = (runner.workspace, Vec::new(), Vec::new());
-        for (corpus, sides) in
-            workspace.corpora.iter().zip(&workspace.sides).filter(|(corpus, _)| corpus.spec.split != Role::Test)
-        {
+    pub fn load(runner: &Runner<'a>, recipe: &'a Candidate) -> Result<Self> {
+        let (Workspace { suite, corpora, sides, .. }, mut all) = (runner.workspace, Vec::new());
+        for (corpus, sides) in corpora.iter().zip(sides).filter(|(corpus, _)| corpus.spec.split != Role::Test) {
+            let learned = |sides: &Sides| [sides.train.digest, sides.validation.digest];
+            let parts = learned(sides).into_iter().chain([runner.preparer.method(corpus)]);
             let binding = Binding {
                 corpus: corpus.name().to_owned(),
                 manifest: corpus.digest,
-                training: Digest::of_value(&[
-                    sides.train.digest,
-                    sides.validation.digest,
-                    runner.preparer.method(corpus),
-                ]),
-                recipe: learner.digest(),
-                seeds: learner.file.seeds,
+                training: Digest::of_value(&parts.chain(sides.folds.iter().flat_map(learned)).collect::<Vec<_>>()),
+                recipe: recipe.digest(),
+                seeds: recipe.file.seeds(),
             };
-            match Baseline::load(&workspace.suite.folder(), &binding, sides.test.indices().len())? {
-                Some(baseline) => stored.push(baseline),
-                None => missing.push(binding),
+            let folder = if corpus.spec.sealed { private::folder(&suite.folder())? } else { suite.folder() };
+            let stored = Baseline::load(&folder, &binding, sides.test.indices().len())?;
+            all.push((binding, folder, stored));
+        }
+        let names = all.iter().filter(|(.., stored)| stored.is_none()).map(|(binding, ..)| binding.corpus.as_str());
+        let assignments = runner.assignments(&Plan::within(names, recipe.file.seeds()));
+        Ok(Self { all, missing: Workload { candidate: recipe, assignments } })
+    }
+
+    /// Stores those whose fits were missing and are now done. Returns who made the baselines, and all their answers.
+    pub fn complete(&self, runner: &Runner) -> Result<(Identity, Answers)> {
+        let (outcome, recipe) = (runner.collect(&self.missing, &Asking::default())?, self.missing.candidate);
+        let (mut answers, mut engines) = (outcome.answers, BTreeSet::new());
+        for (binding, folder, stored) in &self.all {
+            let run = |seed| Run { sources: vec![binding.corpus.clone()], seed, target: binding.corpus.clone() };
+            if let Some(Baseline { identity, answers: seeds, .. }) = stored {
+                // It may come from another device.
+                engines.insert(Engine { device: identity.device.clone(), precision: identity.precision.clone() });
+                answers.extend((0..).map(run).zip(seeds.iter().cloned()));
+            } else {
+                let seeds = (0..binding.seeds).map(|seed| answers[&run(seed)].clone()).collect();
+                Baseline { binding: binding.clone(), identity: recipe.identity(&outcome.engines), answers: seeds }
+                    .save(folder)?;
             }
         }
-        let plan = Plan::within(missing.iter().map(|binding| binding.corpus.as_str()), learner.file.seeds);
-        Ok(Self { runner, learner, stored, missing, plan })
+        Ok((recipe.identity(&(&engines | &outcome.engines)), answers))
     }
-
-    /// Runs the plan, and stores its baselines. Returns who made the baselines, and all their answers.
-    pub fn complete(mut self, mut outcome: Outcome) -> Result<(Identity, Answers)> {
-        let mut identity = self.learner.identity(&self.runner.devices[0]);
-        for binding in self.missing {
-            let answers = (0..binding.seeds)
-                .map(|seed| outcome.answers.remove(&within(&binding, seed)).expect("the plan has this run"))
-                .collect();
-            let baseline = Baseline { binding, identity: identity.clone(), answers };
-            baseline.save(&self.runner.workspace.suite.folder())?;
-            self.stored.push(baseline);
-        }
-        // Stored baselines may come from other devices.
-        let made_on = |field: fn(&Identity) -> &str| {
-            let kinds: std::collections::BTreeSet<_> =
-                self.stored.iter().map(|baseline| field(&baseline.identity)).collect();
-            Vec::from_iter(kinds).join(" and ")
-        };
-        (identity.device, identity.precision) = (made_on(|made| &made.device), made_on(|made| &made.precision));
-        let runs = self
-            .stored
-            .into_iter()
-            .flat_map(|Baseline { binding, answers, .. }| (0..).map(move |seed| within(&binding, seed)).zip(answers));
-        Ok((identity, runs.collect()))
-    }
-}
-
-fn within(binding: &Binding, seed: u32) -> Run {
-    Run { sources: vec![binding.corpus.clone()], seed, target: binding.corpus.clone() }
 }
 
 /// Makes whichever baselines are missing, and returns the paths of all.
 pub fn build(suite: Suite, devices: &[Device]) -> Result<Vec<PathBuf>> {
-    let recipe = suite
-        .baseline
-        .as_ref()
-        .ok_or_else(|| Error::in_file(&suite.path, "it names no `baseline`; set that to a recipe's file"))?;
-    let (learner, workspace) = (Learner::load(recipe)?, Workspace::open(suite)?);
-    let runner = Runner::new(&workspace, devices)?;
-    let baselines = Baselines::load(&runner, &learner)?;
-    let bindings = baselines.stored.iter().map(|baseline| &baseline.binding).chain(&baselines.missing);
-    let paths = bindings.map(|binding| binding.path(&workspace.suite.folder())).collect();
-    let outcome = runner.schedule(&[(&learner, &baselines.plan)])?.run_next()?;
-    baselines.complete(outcome)?;
-    Ok(paths)
+    let no_recipe = || Error::in_file(&suite.path, "it names no `baseline`; set that to a recipe's file");
+    let recipe = Candidate::load_recipe(suite.baseline.as_ref().ok_or_else(no_recipe)?, &Hub::Online)?;
+    let store = Store::open(&suite.folder())?.claimed_for(recipe.digest())?;
+    let workspace = Workspace::open(suite, store, Mode::Use)?;
+    let runner = Runner::new(&workspace, devices, true)?.detecting()?;
+    let baselines = Baselines::load(&runner, &recipe)?;
+    runner.perform(&[&baselines.missing], &Asking::default())?;
+    baselines.complete(&runner)?;
+    workspace.store.release();
+    Ok(baselines.all.iter().map(|(binding, folder, _)| binding.path(folder)).collect())
 }

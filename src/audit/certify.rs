@@ -1,138 +1,142 @@
 //! The whole audit, from a suite and a candidate to a signed folder.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::baselines::Baselines;
-use super::{POLICY, REPORT, Summary, folder};
-use crate::attest::{self, Envelope, keys};
-use crate::candidate::{Candidate, Learner};
+use super::{Brief, Certified, Order, Session, Signer, folder};
+use crate::attest::keys;
+use crate::cluster::Frozen;
+use crate::corpus::lock::Mode;
 use crate::digest::Digest;
 use crate::engine::Device;
-use crate::error::{Error, Result};
-use crate::evidence::{self, CorpusRecord, Evidence, Header};
-use crate::policy::{Policy, Verdict};
+use crate::error::{InFile, Result};
+use crate::evidence::{self, CorpusRecord, CrossValidation, Evidence, Header};
 use crate::prepare::Preparer;
-use crate::protocol::{Design, Experiment, Member, Plan};
-use crate::report::{self, ConditionSummary, Report, Stamp, Template};
-use crate::run::Runner;
-use crate::suite::Suite;
+use crate::protocol::Member;
+use crate::report::Template;
+use crate::run::Asking;
+use crate::weights::Hub;
 use crate::workspace::Workspace;
-use crate::{files, text};
+use crate::{private, text};
 
+#[derive(Default)]
 pub struct Request<'a> {
-    pub suite: &'a Path,
-    pub candidate: &'a Path,
-    pub experiments: &'a [Experiment],
+    /// Whose tasks have been run elsewhere. Then nothing is run here.
+    pub frozen: Option<&'a Frozen>,
     pub devices: &'a [Device],
     pub key: Option<&'a Path>,
     pub out: Option<&'a Path>,
     pub template: Option<&'a Path>,
+    pub signed_by: Option<&'a str>,
+    pub rejudge: bool,
+    pub afresh: bool,
 }
 
-pub struct Certified {
-    pub verdict: Verdict,
-    pub conditions: Vec<ConditionSummary>,
-    pub folder: PathBuf,
-}
-
-pub fn certify(request: &Request) -> Result<Certified> {
-    // Everything that the user could have got wrong is read before any long work starts.
-    let suite = Suite::load(request.suite)?;
-    let (policy, template) = (Policy::load(suite.policy.as_deref())?, Template::load(request.template)?);
-    let (candidate, baseline) =
-        (Candidate::load(request.candidate)?, suite.baseline.as_deref().map(Learner::load).transpose()?);
-    let (identity, members) =
-        (candidate.identity(&request.devices[0]), suite.corpora.iter().map(Member::from).collect::<Vec<_>>());
-    let design = match &candidate {
-        Candidate::Learner(_) => Design::Learner {
-            experiments: Experiment::ALL
-                .into_iter()
-                .filter(|experiment| request.experiments.contains(experiment))
-                .collect(),
-        },
-        Candidate::Checkpoint(checkpoint) => Design::Predictor {
-            trained_on: checkpoint
-                .trained_on(&members.iter().map(|member| member.name.as_str()).collect::<Vec<_>>())?,
-        },
-    };
-    let plan = design.plan(&members, identity.seeds);
-    if plan.cells.is_empty() {
-        return Err(Error::in_file(
-            &suite.path,
-            "these conditions have no cells in this suite; add a corpus that can be trained on, or ask for `round-robin`",
-        ));
+impl Request<'_> {
+    fn asking(&self) -> Asking {
+        let hidden = [self.key, self.out].into_iter().flatten().map(Path::to_owned).chain(keys::default_path().ok());
+        Asking { rejudge: self.rejudge, afresh: self.afresh, hidden: hidden.collect() }
     }
-    Preparer::check(&suite)?;
-    let out =
-        request.out.map_or_else(|| suite.folder().join("audits").join(text::slug(&identity.name)), Path::to_owned);
-    folder::check_free(&out)?;
-    let key = keys::signing_key(request.key)?;
-    text::note(format_args!("plan {}: {plan}", Digest::of_value(&(&plan, policy)).short()));
-
-    let evidence = gather(Workspace::open(suite)?, &candidate, baseline.as_ref(), &plan, design, request.devices)?;
-    let stamp = Stamp {
-        format: report::FORMAT,
-        method: report::METHOD,
-        tool: concat!("fer-audit ", env!("CARGO_PKG_VERSION")).into(),
-        issued: format!("{:.0}", jiff::Timestamp::now()),
-        signer: keys::fingerprint(&key.verifying_key()),
-    };
-    let report = Report::new(&evidence, policy, stamp);
-    let (mut files, [markdown, html]) = (evidence.to_files(), template.render(&report)?);
-    files.insert(POLICY.into(), files::pretty_json(&policy));
-    let grounds = files.keys().cloned().collect::<Vec<_>>();
-    files.extend(
-        [(REPORT, files::pretty_json(&report)), ("report.md", markdown.into()), ("report.html", html.into())]
-            .map(|(name, bytes)| (name.into(), bytes)),
-    );
-    let envelope = Envelope::sign(&files, Summary::of(&evidence, &report), &key);
-    files.insert(attest::FILE_NAME.into(), files::pretty_json(&envelope));
-    folder::publish(&out, &files, &grounds)?;
-    Ok(Certified { verdict: report.judgement.verdict, conditions: report.conditions, folder: out })
 }
 
-fn gather(
-    workspace: Workspace,
-    candidate: &Candidate,
-    baseline: Option<&Learner>,
-    plan: &Plan,
-    design: Design,
-    devices: &[Device],
-) -> Result<Evidence> {
-    let runner = Runner::new(&workspace, devices)?;
-    let baselines = baseline.map(|learner| Baselines::load(&runner, learner)).transpose()?;
-    let own = if let Candidate::Learner(learner) = candidate { Some((&**learner, plan)) } else { None };
-    let tasks: Vec<_> = baselines.iter().map(|baselines| (baselines.learner, &baselines.plan)).chain(own).collect();
-    let mut schedule = runner.schedule(&tasks)?;
-    let (baseline, baselines) =
-        baselines.map(|baselines| baselines.complete(schedule.run_next()?)).transpose()?.unzip();
-    let outcome = match candidate {
-        Candidate::Learner(_) => schedule.run_next()?,
-        Candidate::Checkpoint(checkpoint) => runner.score(checkpoint)?,
-    };
-    drop(schedule);
+pub fn certify(order: &Order, request: &Request) -> Result<Certified> {
+    // Everything that the user could have got wrong is read before any long work starts.
+    let brief = Brief::load(order, &request.frozen.map_or(Hub::Online, |frozen| Hub::Offline(frozen.mirror())))?;
+    let usual = || brief.suite.folder().join("audits").join(text::slug(&brief.candidate.file.name));
+    let (out, template) = (request.out.map_or_else(usual, Path::to_owned), Template::load(request.template)?);
+    folder::check_free(&out)?;
+    let signer = Signer { key: keys::signing_key(request.key)?, name: request.signed_by.map(str::to_owned), template };
+    text::note(format_args!("plan {}: {}", Digest::of_value(&(&brief.plan, &brief.policy)).short(), brief.plan));
 
-    let corpora =
-        workspace.corpora.iter().zip(&workspace.sides).zip(&runner.detections).map(|((corpus, sides), detections)| {
-            CorpusRecord {
-                member: Member::from(&corpus.spec),
-                framing: corpus.spec.framing,
-                manifest: corpus.digest,
-                copies_left_out: sides.copies.clone(),
-                misses: Preparer::misses(corpus, detections.as_deref()),
-            }
+    let (workspace, asking) = (brief.workspace(Mode::Use, true)?, request.asking());
+    let session = brief.session(&workspace, request.devices)?;
+    if let Some(frozen) = request.frozen {
+        frozen.check_terms(&session)?;
+        frozen.check_done(&session)?;
+    } else {
+        session.runner.begin(&session.own, &asking)?;
+        Frozen::new(order, &session)?.register(&workspace.store)?;
+        session.runner.perform(&session.workloads(), &asking)?;
+    }
+    let certified = signer.sign(gather(&session, &asking)?, &brief.policy, &brief.suite.folder(), &out)?;
+    session.runner.close(&session.own, &asking)?;
+    workspace.store.release();
+    Ok(certified)
+}
+
+/// What the audit would take, in words. No candidate is asked, and nothing is trained.
+pub fn rehearse(order: &Order, request: &Request) -> Result<Vec<String>> {
+    let brief = Brief::load(order, &Hub::Online)?;
+    let workspace = brief.workspace(Mode::Use, false)?;
+    let session = brief.session(&workspace, &[Device::Cpu])?;
+    let (tasks, asked) = (session.tasks(), session.runner.rehearse(&session.own, &request.asking())?);
+    let passes: u64 = tasks.iter().map(|task| task.passes).sum();
+    let head = format!("{}; {}, with {passes} training passes", brief.plan, text::count(tasks.len(), "task"));
+    Ok([vec![head], asked].concat())
+}
+
+fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
+    let Session { brief, runner, own, baselines } = session;
+    let Workspace { suite, corpora, sides, leaks, .. } = runner.workspace;
+    let (baseline, baselines) = baselines.as_ref().map(|baselines| baselines.complete(runner)).transpose()?.unzip();
+    let outcome = runner.collect(own, asking)?;
+    let (mut answers, mut replies, mut rules) = (outcome.answers, Default::default(), None);
+    let mut labels_used = std::collections::BTreeSet::new();
+    if let Some(outside) = brief.candidate.outside() {
+        (replies, answers) = evidence::interpret(outcome.replies, &outside.rules).in_file(&outside.path)?;
+        labels_used
+            .extend(replies.values().flat_map(|replies| &replies.labels).map(|label| label.trim().to_lowercase()));
+        // Spelled out, so that the audit does not depend on which spellings a later release knows.
+        let classes =
+            labels_used.iter().map(|label| (label.clone(), outside.rules.labels.class(label).unwrap_or_default()));
+        rules.insert(outside.rules.clone()).labels.0.extend(classes);
+    }
+
+    let mut records = Vec::new();
+    for ((corpus, sides), detections) in corpora.iter().zip(sides).zip(&runner.detections) {
+        // A baseline's detector is no part of what a candidate that was shown whole pictures did.
+        let detections = detections.as_deref().filter(|_| brief.candidate.needs_faces());
+        let tests = sides.test.indices().iter().enumerate();
+        let attempt = || {
+            let own: Vec<_> =
+                answers.iter().filter(|(run, _)| run.target == corpus.name()).map(|(_, answers)| answers).collect();
+            let digest = Digest::of_value(&(corpus.digest, own));
+            private::count_attempt(&suite.folder(), corpus.name(), digest, &brief.candidate.file.name)
+        };
+        let [train, validation] = [sides.train.indices().len(), sides.validation.indices().len()];
+        records.push(CorpusRecord {
+            member: Member::from(&corpus.spec),
+            framing: corpus.spec.framing,
+            manifest: corpus.digest,
+            copies_left_out: sides.copies.clone(),
+            misses: Preparer::misses(corpus, detections),
+            missed_tests: detections.map(|found| {
+                tests.filter(|&(_, &index)| found[index].chosen.is_none()).map(|(place, _)| place).collect()
+            }),
+            cross_validation: (!sides.folds.is_empty()).then_some(CrossValidation {
+                folds: sides.folds.len(),
+                train,
+                validation,
+            }),
+            licence: corpus.spec.licence.clone(),
+            attempts: corpus.spec.sealed.then(attempt).transpose()?,
         });
+    }
     let header = Header {
         format: evidence::FORMAT,
-        suite: workspace.suite.name.clone(),
-        splits: workspace.suite.splits,
-        design,
-        candidate: candidate.identity(&devices[0]),
+        suite: suite.name.clone(),
+        splits: suite.splits,
+        design: brief.design.clone(),
+        candidate: brief.candidate.identity(&outcome.engines),
         baseline,
-        corpora: corpora.collect(),
-        leakage: workspace.leaks.clone(),
+        corpora: records,
+        leakage: leaks.clone(),
         fits: outcome.fits,
+        rules,
+        labels_used,
+        provenance: outcome.provenance,
+        withheld: None,
     };
-    let manifests = workspace.corpora.into_iter().map(|corpus| corpus.manifest).collect();
-    Ok(Evidence { header, manifests, answers: outcome.answers, baselines: baselines.unwrap_or_default() })
+    let manifests = corpora.iter().map(|corpus| corpus.manifest.clone()).collect();
+    let salts = corpora.iter().filter_map(|corpus| Some((corpus.name().to_owned(), corpus.salt?))).collect();
+    Ok(Evidence { header, manifests, answers, baselines: baselines.unwrap_or_default(), replies, salts })
 }

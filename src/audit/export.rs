@@ -2,13 +2,17 @@
 
 use std::path::Path;
 
-use crate::candidate::{Checkpoint, Learner};
+use crate::candidate::{Candidate, Checkpoint};
+use crate::corpus::lock::Mode;
+use crate::digest::Digest;
 use crate::engine::Device;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::protocol::Sources;
 use crate::run::Runner;
+use crate::store::Store;
 use crate::suite::{Role, Suite};
+use crate::weights::Hub;
 use crate::workspace::Workspace;
 
 /// Fits the recipe on `sources` unless the cache has that fit, and writes it to `out`.
@@ -33,7 +37,12 @@ pub fn export(
     if out.exists() {
         return Err(Error::in_file(out, "it is already there, and is never replaced; choose another file with --out"));
     }
-    let (learner, workspace) = (Learner::load(candidate)?, Workspace::open(suite)?);
-    let state = Runner::new(&workspace, devices)?.fitted(&learner, &sources, seed)?;
-    files::publish(out, &Checkpoint::export(&learner, sources, &state))
+    let recipe = Candidate::load_recipe(candidate, &Hub::Online)?;
+    let store = Store::open(&suite.folder())?.claimed_for(Digest::of_value(&(recipe.digest(), &sources, seed)))?;
+    let (learner, workspace) = (recipe.learner().expect("it is a recipe"), Workspace::open(suite, store, Mode::Use)?);
+    let state =
+        Runner::new(&workspace, devices, true)?.detecting()?.fitted(&recipe.file.name, learner, &sources, seed)?;
+    files::publish(out, &Checkpoint::export(learner, sources, &state))?;
+    workspace.store.release();
+    Ok(())
 }

@@ -5,11 +5,18 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
+use crate::attest::Envelope;
 use crate::error::{Error, InFile, Result};
 use crate::evidence::Files;
 use crate::{attest, files, text};
 
 pub const FILE_LIMIT: u64 = 4 << 30;
+const ENVELOPE_LIMIT: u64 = 16 << 20;
+
+pub fn envelope(folder: &Path) -> std::result::Result<Envelope, String> {
+    let bytes = files::read(&folder.join(attest::FILE_NAME), ENVELOPE_LIMIT).map_err(|cause| cause.to_string())?;
+    serde_json::from_slice(&bytes).map_err(|cause| cause.to_string())
+}
 
 /// Refuses a destination that holds anything but an audit.
 pub fn check_free(folder: &Path) -> Result<()> {
@@ -47,12 +54,12 @@ pub fn list(folder: &Path) -> std::result::Result<Vec<String>, String> {
 }
 
 /// Puts the files in place. An earlier audit is replaced only if it has the same `grounds`, the files that
-/// its verdict follows from, and nothing of the user's; any other is moved aside.
+/// its verdict follows from, and nothing of the user's or of a co-signer's; any other is moved aside.
 pub fn publish(folder: &Path, audit: &Files, grounds: &[String]) -> Result<()> {
     check_free(folder)?;
     let (parent, failed) = (files::parent(folder), |cause| Error::writing(folder, cause));
     fs::create_dir_all(parent).map_err(failed)?;
-    let drafts = tempfile::Builder::new().prefix(".draft-").tempdir_in(parent).map_err(failed)?;
+    let drafts = tempfile::Builder::new().prefix(files::DRAFT).tempdir_in(parent).map_err(failed)?;
     let draft = drafts.path().join("new");
     // The attestation goes last, so a draft that a kill leaves behind cannot verify before it is whole.
     let (last, rest): (Vec<_>, Vec<_>) = audit.iter().partition(|(name, _)| *name == attest::FILE_NAME);
@@ -62,17 +69,19 @@ pub fn publish(folder: &Path, audit: &Files, grounds: &[String]) -> Result<()> {
         let names = list(folder).in_file(folder)?;
         let is_same =
             |name: &String| files::read(&folder.join(name), FILE_LIMIT).is_ok_and(|bytes| bytes == audit[name]);
-        let aside = if names.is_empty() || (names.iter().eq(audit.keys()) && grounds.iter().all(is_same)) {
-            drafts.path().join("old")
-        } else {
-            let name = folder.file_name().unwrap_or_default().to_string_lossy();
-            let aside = (1..)
-                .map(|number| parent.join(format!("{name}.earlier-{number}")))
-                .find(|path| !path.exists())
-                .expect("numbers do not run out");
-            text::note(format_args!("the earlier audit in {} is kept as {}", folder.display(), aside.display()));
-            aside
-        };
+        let is_co_signed = envelope(folder).is_ok_and(|envelope| envelope.signatures() > 1);
+        let aside =
+            if names.is_empty() || (!is_co_signed && names.iter().eq(audit.keys()) && grounds.iter().all(is_same)) {
+                drafts.path().join("old")
+            } else {
+                let name = folder.file_name().unwrap_or_default().to_string_lossy();
+                let aside = (1..)
+                    .map(|number| parent.join(format!("{name}.earlier-{number}")))
+                    .find(|path| !path.exists())
+                    .expect("numbers do not run out");
+                text::note(format_args!("the earlier audit in {} is kept as {}", folder.display(), aside.display()));
+                aside
+            };
         fs::rename(folder, aside).map_err(failed)?;
     }
     fs::rename(draft, folder).map_err(failed)

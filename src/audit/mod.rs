@@ -1,17 +1,23 @@
 //! Joins the two halves: producing evidence, and judging and signing it.
 
 mod baselines;
+mod brief;
 mod certify;
 mod export;
 mod folder;
+mod pins;
+mod signing;
 mod verify;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::baselines::build as build_baselines;
-pub use self::certify::{Certified, Request, certify};
+pub use self::brief::{Brief, Order, Session};
+pub use self::certify::{Request, certify, rehearse};
 pub use self::export::export;
-pub use self::verify::verify;
+pub use self::pins::Pins;
+pub use self::signing::{Certified, Signer, co_sign};
+pub use self::verify::{Verified, verify};
 use crate::digest::Digest;
 use crate::evidence::Evidence;
 use crate::policy::Verdict;

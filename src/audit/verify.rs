@@ -2,92 +2,157 @@
 
 use std::path::Path;
 
-use ed25519_dalek::VerifyingKey;
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::{POLICY, REPORT, Summary, folder};
-use crate::attest::{self, Envelope};
+use crate::attest::{self, Envelope, Trust};
+use crate::comparison::Audit;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::evidence::{self, Evidence, Files};
 use crate::files;
+use crate::policy::Policy;
 use crate::report::{self, Report, Stamp};
+use crate::study::Study;
 
 /// Mathematical libraries differ in their last digits.
 const TOLERANCE: f64 = 1e-9;
-const ENVELOPE_LIMIT: u64 = 16 << 20;
+/// The mixed model is found by a search, which such a digit can send another way.
+const SEARCHED: (&str, f64) = ("size_effect", 1e-3);
 
-pub fn verify(folder: &Path, key: &VerifyingKey) -> Result<Summary> {
-    let checked = signed_files(folder, key).and_then(|(files, summary)| recompute(&files, &summary).map(|()| summary));
-    checked.map_err(|cause| Error::NotAuthentic(format!("{}: {cause}", folder.display())))
+pub struct Verified {
+    pub audit: Audit,
+    pub summary: Summary,
+    pub policy: Policy,
+    pub study: Study,
+    pub(super) envelope: Envelope,
+}
+
+type Checked<T> = std::result::Result<T, String>;
+
+/// With `private`, the private part of a sealed audit, every figure is recomputed.
+pub fn verify(folder: &Path, trust: &Trust, private: Option<&Path>) -> Result<Verified> {
+    let check = || {
+        let envelope = folder::envelope(folder).map_err(|cause| format!("{}: {cause}", attest::FILE_NAME))?;
+        let (files, summary) = signed_files(folder, &envelope, trust)?;
+        let policy: Policy =
+            serde_json::from_slice(evidence::file(&files, POLICY)?).map_err(|cause| format!("{POLICY}: {cause}"))?;
+        let mut evidence = Evidence::from_files(&files)?;
+        if let Some(private) = private {
+            evidence = unseal(&evidence, private)
+                .map_err(|cause| format!("its private part, {}: {cause}", private.display()))?;
+        }
+        let Report { judgement, cells, study, .. } = recompute(&files, &evidence, &policy, &summary)?;
+        let audit = Audit { folder: folder.display().to_string(), evidence, verdict: judgement.verdict, cells };
+        Ok(Verified { audit, summary, policy, study, envelope })
+    };
+    check().map_err(|cause: String| Error::NotAuthentic(format!("{}: {cause}", folder.display())))
+}
+
+fn read(folder: &Path, name: &str) -> Checked<Vec<u8>> {
+    files::read(&folder.join(name), folder::FILE_LIMIT).map_err(|cause| format!("{name}: {cause}"))
 }
 
 /// Reads each file once, and only by the names that the folder really holds.
-fn signed_files(folder: &Path, key: &VerifyingKey) -> std::result::Result<(Files, Summary), String> {
-    let read = |name: &str, limit| files::read(&folder.join(name), limit).map_err(|cause| format!("{name}: {cause}"));
-    let envelope = serde_json::from_slice::<Envelope>(&read(attest::FILE_NAME, ENVELOPE_LIMIT)?)
-        .map_err(|cause| cause.to_string());
-    let (mut subjects, summary) =
-        envelope.and_then(|envelope| envelope.open(key)).map_err(|cause| format!("{}: {cause}", attest::FILE_NAME))?;
-    let mut files = Files::new();
-    for name in folder::list(folder)?.into_iter().filter(|name| name != attest::FILE_NAME) {
-        let signed = subjects.remove(&name).ok_or_else(|| format!("{name} was added after signing"))?;
-        let bytes = read(&name, folder::FILE_LIMIT)?;
-        if Digest::of(&bytes) != signed {
-            return Err(format!("{name} was changed after signing"));
-        }
-        files.insert(name, bytes);
-    }
-    subjects.into_keys().next().map_or(Ok((files, summary)), |name| Err(format!("{name} is missing")))
+fn signed_files(folder: &Path, envelope: &Envelope, trust: &Trust) -> Checked<(Files, Summary)> {
+    let (subjects, summary) = envelope.open(trust).map_err(|cause| format!("{}: {cause}", attest::FILE_NAME))?;
+    let check = |name: String| {
+        let signed = subjects.get(&name).ok_or_else(|| format!("{name} was added after signing"))?;
+        let bytes = read(folder, &name)?;
+        if Digest::of(&bytes) == *signed { Ok((name, bytes)) } else { Err(format!("{name} was changed after signing")) }
+    };
+    let checked: Vec<_> =
+        folder::list(folder)?.into_par_iter().filter(|name| name != attest::FILE_NAME).map(check).collect();
+    let files: Files = checked.into_iter().collect::<Checked<_>>()?;
+    subjects
+        .keys()
+        .find(|&name| !files.contains_key(name))
+        .map_or(Ok((files, summary)), |name| Err(format!("{name} is missing")))
 }
 
-fn recompute(files: &Files, summary: &Summary) -> std::result::Result<(), String> {
-    let stated = evidence::file(files, REPORT)?;
-    let stamp: Stamp = files::versioned_json(stated, report::FORMAT).map_err(|cause| format!("{REPORT}: {cause}"))?;
-    if stamp.method != report::METHOD {
-        return Err(format!(
-            "it was judged by method {}, which this release does not know; upgrade fer-audit",
-            stamp.method
-        ));
+/// The whole evidence, if it is what the published part was cut from.
+fn unseal(published: &Evidence, folder: &Path) -> Checked<Evidence> {
+    let wanted = published.header.withheld.ok_or("this audit has no sealed corpus")?;
+    let files: Files = folder::list(folder)?
+        .into_iter()
+        .map(|name| Ok((name.clone(), read(folder, &name)?)))
+        .collect::<Checked<_>>()?;
+    if evidence::digest(&files) != wanted {
+        return Err(format!("it is not the one that the audit names, {}", wanted.short()));
     }
-    let policy =
-        serde_json::from_slice(evidence::file(files, POLICY)?).map_err(|cause| format!("{POLICY}: {cause}"))?;
-    let evidence = Evidence::from_files(files)?;
-    let report = Report::new(&evidence, policy, stamp);
-    if Summary::of(&evidence, &report) != *summary {
-        return Err(format!(
-            "its statement does not agree with its evidence, which gives the verdict `{}`",
-            report.judgement.verdict
-        ));
+    if Evidence::from_files(&files)?.withhold(wanted).to_files() != published.to_files() {
+        return Err("it disagrees with the published evidence".into());
     }
-    let parsed: Value = serde_json::from_slice(stated).map_err(|cause| format!("{REPORT}: {cause}"))?;
+    Evidence::from_files(&files)
+}
+
+fn recompute<'a>(files: &Files, evidence: &'a Evidence, policy: &Policy, summary: &Summary) -> Checked<Report<'a>> {
+    let (bytes, in_report) =
+        (evidence::file(files, REPORT)?, |cause: &dyn ToString| format!("{REPORT}: {}", cause.to_string()));
+    let stamp: Stamp = files::versioned_json(bytes, report::FORMAT).map_err(|cause| in_report(&cause))?;
+    let method = stamp.method;
+    if !(1..=report::METHOD).contains(&method) {
+        return Err(format!("it was judged by method {method}, which this release does not know; upgrade fer-audit"));
+    }
+    if (method == 1) != (evidence.header.format == 1) {
+        return Err(format!("method {method} does not judge evidence of format {}", evidence.header.format));
+    }
+    let stated = evidence
+        .header
+        .withheld
+        .map(|_| serde_json::from_slice(bytes))
+        .transpose()
+        .map_err(|cause| in_report(&cause))?;
+    let report =
+        Report::new(evidence, policy.clone(), stamp, stated.unwrap_or_default()).map_err(|cause| in_report(&cause))?;
+    if Summary::of(evidence, &report) != *summary {
+        let verdict = report.judgement.verdict;
+        return Err(format!("its statement does not agree with its evidence, which gives the verdict `{verdict}`"));
+    }
+    let parsed: Value = serde_json::from_slice(bytes).map_err(|cause| in_report(&cause))?;
     // Written again, a file with a repeated key would be shorter, and readers disagree on which value counts.
-    if files::pretty_json(&parsed).len() != stated.len() {
+    if files::pretty_json(&parsed).len() != bytes.len() {
         return Err(format!("{REPORT} is not laid out as this tool writes it, and may repeat a key"));
     }
-    match difference(&parsed, &serde_json::to_value(&report).map_err(|cause| cause.to_string())?) {
+    let rule = Agreement { tolerance: TOLERANCE, may_lack_keys: method < report::METHOD };
+    match rule.difference(&parsed, &serde_json::to_value(&report).map_err(|cause| cause.to_string())?) {
         Some(place) => {
             Err(format!("{REPORT} does not follow from the evidence at `{}`", place.trim_start_matches('.')))
         }
-        None => Ok(()),
+        None => Ok(report),
     }
 }
 
-/// The path to the first place where two values differ.
-fn difference(stated: &Value, computed: &Value) -> Option<String> {
-    match (stated, computed) {
-        (Value::Object(stated), Value::Object(computed)) if stated.keys().eq(computed.keys()) => {
-            stated.iter().find_map(|(key, value)| Some(format!(".{key}{}", difference(value, &computed[key])?)))
-        }
-        (Value::Array(stated), Value::Array(computed)) if stated.len() == computed.len() => stated
-            .iter()
-            .zip(computed)
-            .enumerate()
-            .find_map(|(index, (one, other))| Some(format!("[{index}]{}", difference(one, other)?))),
-        _ => {
-            let is_close =
-                stated.as_f64().zip(computed.as_f64()).is_some_and(|(one, other)| (one - other).abs() <= TOLERANCE);
-            (!is_close && stated != computed).then(String::new)
+#[derive(Clone, Copy)]
+struct Agreement {
+    tolerance: f64,
+    /// An earlier method stated less.
+    may_lack_keys: bool,
+}
+
+impl Agreement {
+    /// The path to the first place where two values differ.
+    fn difference(self, stated: &Value, computed: &Value) -> Option<String> {
+        match (stated, computed) {
+            (Value::Object(stated), Value::Object(computed))
+                if self.may_lack_keys || stated.len() == computed.len() =>
+            {
+                stated.iter().find_map(|(key, value)| {
+                    let rule = if key == SEARCHED.0 { Self { tolerance: SEARCHED.1, ..self } } else { self };
+                    let within =
+                        computed.get(key).map_or(Some(String::new()), |computed| rule.difference(value, computed));
+                    Some(format!(".{key}{}", within?))
+                })
+            }
+            (Value::Array(stated), Value::Array(computed)) if stated.len() == computed.len() => {
+                let mut pairs = stated.iter().zip(computed).enumerate();
+                pairs.find_map(|(index, (one, other))| Some(format!("[{index}]{}", self.difference(one, other)?)))
+            }
+            _ => {
+                let is_close = |(one, other): (f64, f64)| (one - other).abs() <= self.tolerance * other.abs().max(1.0);
+                (!stated.as_f64().zip(computed.as_f64()).is_some_and(is_close) && stated != computed).then(String::new)
+            }
         }
     }
 }

@@ -1,28 +1,29 @@
 //! A fit as a safetensors file that PyTorch loads, and the candidate that audits such a file.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Learner, own_keys};
+use super::Learner;
 use crate::digest::Digest;
 use crate::emotion::Emotion;
-use crate::engine::Device;
 use crate::error::{Error, InFile, Result};
-use crate::evidence::Identity;
 use crate::files;
-use crate::model::{Architecture, Backbone, State};
+use crate::keys::Keys;
+use crate::model::transformer::{Config, Transformer};
+use crate::model::{Architecture, Backbone, Scaling, State};
 use crate::protocol::Sources;
 use crate::train::Recipe;
-use crate::weights::WeightsFile;
+use crate::train::recipe::Layers;
+use crate::weights::{Hub, WeightsFile};
 
 const FORMAT: u32 = 1;
 /// The one key of the file's metadata. Its value is JSON.
 const METADATA_KEY: &str = "fer-audit";
 
 /// What it takes to use the weights. Channel `c` of the input is `(grey - mean[c]) / deviation[c]`.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Card {
     format: u32,
@@ -33,100 +34,85 @@ struct Card {
     /// In the order of the classifier's outputs.
     classes: Vec<Emotion>,
     sources: Sources,
-}
-
-impl Card {
-    fn new(backbone: Backbone, architecture: &Architecture, sources: Sources) -> Self {
-        let (size, scaling) = (architecture.side(), architecture.scaling());
-        Self {
-            format: FORMAT,
-            backbone,
-            size,
-            mean: scaling.mean,
-            deviation: scaling.deviation,
-            classes: Emotion::ALL.into(),
-            sources,
-        }
-    }
+    /// For a transformer, the part of its `config.json` that bears on the features.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    config: Option<Config>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Keys {
+struct Settings {
     weights: String,
-    trained_on: Option<Sources>,
 }
 
 pub struct Checkpoint {
     pub path: PathBuf,
-    pub name: String,
+    /// With a transformer, only the classifier on its features.
     pub architecture: Architecture,
+    pub transformer: Option<Transformer>,
     pub state: State,
     /// The digest of its file.
     pub weights: Digest,
-    declared: Option<Sources>,
     card: Card,
 }
 
 impl Checkpoint {
     /// The file of a fit, whose `state` has both trunk and classifier.
     pub fn export(learner: &Learner, sources: Sources, state: &State) -> Vec<u8> {
-        let card = Card::new(learner.settings.backbone, &learner.architecture, sources);
+        let Learner { architecture, transformer, settings, .. } = learner;
+        let Scaling { mean, deviation } = transformer.as_ref().map_or(architecture.scaling(), |trunk| trunk.scaling);
+        let (backbone, size, classes) = (settings.backbone, settings.side(), Emotion::ALL.into());
+        let config = transformer.as_ref().map(|trunk| trunk.config.clone());
+        let card = Card { format: FORMAT, backbone, size, mean, deviation, classes, sources, config };
         let metadata =
             HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&card).expect("a card is plain data"))]);
-        let tensors = state.export(&learner.architecture).expect("a state fits its own architecture");
+        let mut tensors = state.export(architecture).expect("a state fits its own architecture");
+        tensors.extend(transformer.iter().flat_map(|trunk| trunk.tensors.clone()));
         safetensors::serialize(tensors, Some(metadata)).expect("every tensor is whole")
     }
 
-    pub(super) fn load(path: &Path, name: String) -> Result<Self> {
-        let Keys { weights, trained_on } = own_keys(path, &["name", "kind"])?;
-        let file = WeightsFile::open(&weights, &files::folder_of(path))?;
+    pub(super) fn load(keys: Keys, hub: &Hub) -> Result<Self> {
+        let (path, folder) = (keys.path.to_owned(), keys.folder());
+        let file = WeightsFile::open(&keys.rest::<Settings>()?.weights, &folder, hub)?;
         let (tensors, fault) = (file.tensors().in_file(&file.path)?, |cause: &str| Error::in_file(&file.path, cause));
         let card = file
             .metadata(METADATA_KEY)
             .ok_or_else(|| fault("it does not say how to use its weights; make it with `fer-audit export`"))?;
         let card: Card = files::versioned_json(card.as_bytes(), FORMAT).in_file(&file.path)?;
-        Recipe { backbone: card.backbone, size: Some(card.size), ..Recipe::default() }.check().in_file(&file.path)?;
-        let architecture = card.backbone.architecture(card.size);
-        if card != Card::new(card.backbone, &architecture, card.sources.clone()) {
-            return Err(fault(
-                "its scaling or its order of classes is not the one that `fer-audit export` writes for this backbone",
-            ));
-        }
-        let state = State::import(&architecture, &tensors)
-            .and_then(|trunk| trunk.with_head_from(&architecture, &tensors))
+        Recipe { backbone: card.backbone, size: Some(card.size), train: Layers::Head, ..Recipe::default() }
+            .check()
             .in_file(&file.path)?;
-        Ok(Self { path: path.to_owned(), name, architecture, state, weights: file.digest, declared: trained_on, card })
+        let scaling = Scaling { mean: card.mean, deviation: card.deviation };
+        let altered = || fault("its scaling or its order of classes is not what `fer-audit export` writes for it");
+        let (architecture, transformer, trunk) = if card.backbone.transformer().is_some() {
+            let transformer =
+                Transformer::new(card.config.clone().ok_or_else(altered)?, tensors.clone(), card.size, scaling)
+                    .in_file(&file.path)?;
+            let head = Architecture::head_only(transformer.width());
+            let zeros = State::zeros(&head);
+            (head, Some(transformer), zeros)
+        } else {
+            let architecture = card.backbone.architecture(card.size);
+            let trunk = State::import(&architecture, &tensors).in_file(&file.path)?;
+            (architecture, None, trunk)
+        };
+        if card.classes != Emotion::ALL || (transformer.is_none() && scaling != architecture.scaling()) {
+            return Err(altered());
+        }
+        let state = trunk.with_head_from(&architecture, &tensors).in_file(&file.path)?;
+        Ok(Self { path, architecture, transformer, state, weights: file.digest, card })
     }
 
-    /// The corpora of a suite that it was trained on, or `None` if that is not declared. A corpus that its own
-    /// file names counts, whatever is declared.
-    pub fn trained_on(&self, corpora: &[&str]) -> Result<Option<Sources>> {
-        let Some(declared) = &self.declared else { return Ok(None) };
-        if let Some(unknown) = declared.iter().find(|name| !corpora.contains(&name.as_str())) {
-            return Err(Error::in_file(
-                &self.path,
-                format!(
-                    "`trained_on` names `{unknown}`; list only corpora of the suite, which are {}",
-                    corpora.join(", ")
-                ),
-            ));
-        }
-        let was_seen = |name: &&&str| declared.iter().chain(&self.card.sources).any(|seen| seen == **name);
-        Ok(Some(corpora.iter().filter(was_seen).map(|&name| name.to_owned()).collect()))
+    pub fn side(&self) -> usize {
+        self.card.size
     }
 
-    pub fn identity(&self, device: &Device) -> Identity {
-        let settings = serde_json::json!({"backbone": self.card.backbone, "size": self.card.size, "weights": format!("sha256:{}", self.weights)});
-        let (device, precision) = (device.kind().into(), device.precision().into());
-        Identity {
-            name: self.name.clone(),
-            kind: "checkpoint".into(),
-            digest: Digest::of_value(&settings),
-            settings,
-            seeds: 1,
-            device,
-            precision,
-        }
+    pub(super) fn sources(&self) -> &Sources {
+        &self.card.sources
+    }
+
+    pub(super) fn settings(&self) -> serde_json::Value {
+        let weights = format!("sha256:{}", self.weights);
+        serde_json::json!({"backbone": self.card.backbone, "size": self.card.size, "weights": weights})
     }
 }

@@ -1,62 +1,28 @@
 //! A recipe, which the tool trains itself.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::Deserialize;
-
-use super::{Kind, own_keys};
 use crate::digest::Digest;
-use crate::engine::Device;
 use crate::error::{Error, InFile, Result};
-use crate::evidence::Identity;
-use crate::files;
-use crate::model::{Architecture, State};
+use crate::keys::Keys;
+use crate::model::transformer::{Config, Transformer};
+use crate::model::{Architecture, Scaling, State};
 use crate::train::Recipe;
 use crate::train::recipe::RANDOM_WEIGHTS;
-use crate::weights::WeightsFile;
+use crate::weights::{Hub, Published, WeightsFile};
 
-const MOST_SEEDS: u32 = 1000;
-
-/// The keys that are not about one fit.
-#[derive(Deserialize)]
-struct Common {
-    name: String,
-    kind: Kind,
-    #[serde(default = "papers_seeds")]
-    seeds: u32,
-}
-
-fn papers_seeds() -> u32 {
-    5
-}
-
-/// A candidate's file, before any weights are fetched.
-pub struct RecipeFile {
-    pub path: PathBuf,
-    pub name: String,
-    pub seeds: u32,
-    pub recipe: Recipe,
-}
-
-impl RecipeFile {
-    pub fn load(path: &Path) -> Result<Self> {
-        let Common { name, kind, seeds } = files::read_toml(path)?;
-        if kind != Kind::Recipe {
-            return Err(Error::in_file(path, "this needs `kind = \"recipe\"`"));
-        }
-        if !(1..=MOST_SEEDS).contains(&seeds) {
-            return Err(Error::in_file(path, format!("`seeds` is a count, from 1 to {MOST_SEEDS}")));
-        }
-        let recipe: Recipe = own_keys(path, &["name", "kind", "seeds"])?;
-        recipe.check().in_file(path)?;
-        Ok(Self { path: path.to_owned(), name, seeds, recipe })
-    }
+pub(super) fn recipe(keys: Keys) -> Result<Recipe> {
+    let path = keys.path;
+    let recipe: Recipe = keys.rest()?;
+    recipe.check().in_file(path).map(|()| recipe)
 }
 
 /// A recipe with its weights: given sources and a seed, it makes a predictor.
 pub struct Learner {
-    pub file: RecipeFile,
+    pub path: PathBuf,
+    /// With a transformer, only the classifier on its features.
     pub architecture: Architecture,
+    pub transformer: Option<Transformer>,
     /// The recipe with its defaults filled in, and its weights named by their digest.
     pub settings: Recipe,
     /// `None` for random weights.
@@ -64,48 +30,51 @@ pub struct Learner {
 }
 
 impl Learner {
-    pub fn load(path: &Path) -> Result<Self> {
-        let file = RecipeFile::load(path)?;
-        let recipe = &file.recipe;
-        let weights = match recipe.weights.as_deref() {
-            None => {
-                return Err(Error::in_file(path, "`weights` is missing; give a file, \"hf:OWNER/NAME\" or \"random\""));
+    pub(super) fn load(keys: Keys, hub: &Hub) -> Result<Self> {
+        let (path, folder) = (keys.path, keys.folder());
+        let recipe = recipe(keys)?;
+        let Some(source) = recipe.weights.as_deref() else {
+            return Err(Error::in_file(path, "`weights` is missing; give a file, \"hf:OWNER/NAME\" or \"random\""));
+        };
+        let of_weights = |error| match error {
+            Error::Input(cause) => Error::in_file(path, format!("`weights`: {cause}")),
+            other => other,
+        };
+        let misfit = |weights: &WeightsFile, cause: String| {
+            Error::in_file(&weights.path, format!("it does not fit the `backbone` of {}: {cause}", path.display()))
+        };
+        let learner = |architecture, transformer, pretrained, digest: Option<Digest>| {
+            let weights = Some(digest.map_or(RANDOM_WEIGHTS.into(), |digest| format!("sha256:{digest}")));
+            let settings = Recipe { weights, ..recipe.resolved() };
+            Ok(Self { path: path.to_owned(), architecture, transformer, settings, pretrained })
+        };
+        if let Some(model_type) = recipe.backbone.transformer() {
+            let published = Published::open(source, &folder, hub).map_err(of_weights)?;
+            let (config, [mean, deviation]): (Config, _) = (published.config()?, published.scaling()?);
+            let weights = &published.weights;
+            if config.model_type != model_type {
+                return Err(misfit(weights, format!("its `model_type` is `{}`", config.model_type)));
             }
-            Some(RANDOM_WEIGHTS) => None,
-            Some(source) => Some(WeightsFile::open(source, &files::folder_of(path)).map_err(|error| match error {
-                Error::Input(cause) => Error::in_file(path, format!("`weights`: {cause}")),
-                other => other,
-            })?),
-        };
-        let named = weights.as_ref().map_or(RANDOM_WEIGHTS.into(), |weights| format!("sha256:{}", weights.digest));
-        let settings = Recipe { weights: Some(named), ..recipe.resolved() };
+            let digest = Digest::of_value(&(weights.digest, &config, mean, deviation));
+            let tensors = weights.tensors().in_file(&weights.path)?;
+            let transformer = Transformer::new(config, tensors, recipe.side(), Scaling { mean, deviation })
+                .map_err(|cause| misfit(weights, cause.to_string()))?;
+            let head = Architecture::head_only(transformer.width());
+            let zeros = State::zeros(&head);
+            return learner(head, Some(transformer), Some(zeros), Some(digest));
+        }
         let architecture = recipe.backbone.architecture(recipe.side());
-        let import = |weights: WeightsFile| {
-            let fault = |cause| format!("it does not fit the `backbone` of {}: {cause}", path.display());
-            weights
-                .tensors()
-                .and_then(|tensors| State::import(&architecture, &tensors).map_err(fault))
-                .in_file(&weights.path)
-        };
-        let pretrained = weights.map(import).transpose()?;
-        Ok(Self { file, architecture, settings, pretrained })
+        if source == RANDOM_WEIGHTS {
+            return learner(architecture, None, None, None);
+        }
+        let weights = WeightsFile::open(source, &folder, hub).map_err(of_weights)?;
+        let state = State::import(&architecture, &weights.tensors().in_file(&weights.path)?);
+        learner(architecture, None, Some(state.map_err(|cause| misfit(&weights, cause))?), Some(weights.digest))
     }
 
     /// Covers everything that a fit depends on, besides its data, seed and device.
     pub fn digest(&self) -> Digest {
         Digest::of_value(&self.settings)
-    }
-
-    pub fn identity(&self, device: &Device) -> Identity {
-        Identity {
-            name: self.file.name.clone(),
-            kind: "recipe".into(),
-            digest: self.digest(),
-            settings: serde_json::to_value(&self.settings).expect("a recipe is plain data"),
-            seeds: self.file.seeds,
-            device: device.kind().into(),
-            precision: device.precision().into(),
-        }
     }
 
     /// The seed that the trunk depends on, which is always 0 for pretrained weights.

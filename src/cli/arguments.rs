@@ -4,14 +4,18 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::bench::Work;
+use super::{auditing, cluster, judging, measure};
 use crate::engine::DeviceChoice;
-use crate::model::Backbone;
 use crate::protocol::Experiment;
-use crate::suite;
+use crate::{confine, suite};
 
 const EXIT_CODES: &str =
     "Exit codes: 0 pass or success, 1 fail, 2 bad input, 3 inconclusive, 4 incomplete (run again), 5 not authentic";
+
+/// The end of a command's help.
+pub fn example(arguments: &str) -> String {
+    format!("Example:\n  fer-audit {arguments}")
+}
 
 /// Audits whether a facial expression model works on corpora that it was not trained on
 #[derive(Parser)]
@@ -30,6 +34,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Draw four small corpora of faces, and audit a recipe on them
+    #[command(after_help = example("demo my-demo"))]
     Demo {
         /// A new or empty folder for the workspace
         #[arg(default_value = "fer-audit-demo")]
@@ -40,17 +45,23 @@ pub enum Command {
         on: On,
     },
     /// Recognise the corpora in some folders, and write a commented suite
+    #[command(after_help = example("init downloads/jaffe downloads/fer2013"))]
     Init {
-        #[arg(required = true)]
+        #[arg(required_unless_present = "paper")]
         dirs: Vec<PathBuf>,
+        /// Write the paper's suite, recipes and results instead
+        #[arg(long, conflicts_with = "dirs")]
+        paper: bool,
     },
     /// Hash the corpora into manifests, accepting any change
+    #[command(after_help = example("lock --check"))]
     Lock {
         /// Write nothing, and name the files that differ from the manifests
         #[arg(long)]
         check: bool,
     },
     /// Find and align the faces, into the cache
+    #[command(after_help = example("prepare --csv faces.csv --sheets"))]
     Prepare {
         /// Write what was found in each image
         #[arg(long, value_name = "FILE")]
@@ -59,77 +70,86 @@ pub enum Command {
         #[arg(long)]
         sheets: bool,
     },
-    /// Show a recipe's source sets, fits and cells, without reading any image
-    Plan {
-        #[command(flatten)]
-        scope: Scope,
-        /// Print every cell as JSON
-        #[arg(long)]
-        json: bool,
-    },
     /// Build and store the within-corpus baselines
+    #[command(after_help = example("baseline --device cpu"))]
     Baseline {
         #[command(flatten)]
         on: On,
     },
     /// Run the protocol on a candidate and sign the report; run it again to resume
-    Certify {
-        #[command(flatten)]
-        scope: Scope,
-        #[command(flatten)]
-        signing: Signing,
-        /// The audit's folder [default: audits/NAME in the workspace]
+    #[command(after_help = example("certify --candidate acme.toml --out audits/acme"))]
+    Certify(auditing::Certify),
+    /// Export the test images under opaque ids, for a vendor to answer offline
+    #[command(after_help = example("blind --out for-acme"))]
+    Blind {
         #[arg(long, value_name = "DIR")]
-        out: Option<PathBuf>,
-        /// A report template in place of the built-in one
-        #[arg(long, value_name = "FILE")]
-        template: Option<PathBuf>,
-        #[command(flatten)]
-        on: On,
+        out: PathBuf,
     },
     /// Write one fit as safetensors that PyTorch loads, training it if the cache lacks it
-    Export {
-        /// The recipe's file
-        #[arg(long, value_name = "FILE")]
-        candidate: PathBuf,
-        /// The corpora that it trains on, separated by commas
-        #[arg(long, value_name = "LIST", value_delimiter = ',', required = true)]
-        sources: Vec<String>,
-        #[arg(long, value_name = "N", default_value_t = 0)]
-        seed: u32,
-        #[arg(long, value_name = "FILE")]
-        out: PathBuf,
-        #[command(flatten)]
-        on: On,
-    },
+    #[command(after_help = example("export --candidate quick.toml --sources fer2013,london --out fit.safetensors"))]
+    Export(auditing::Export),
     /// Check an audit's signature and digests, and recompute its verdict
-    Verify {
-        /// The audit's folder
-        dir: PathBuf,
-        /// The signer's public key, which you must get from the signer
-        #[arg(long, value_name = "PUBLIC_PEM")]
-        key: PathBuf,
+    #[command(after_help = example("verify audits/acme --key auditor.pub.pem --policy default --require-pass"))]
+    Verify(judging::Verify),
+    /// Verify an audit, and add your own signature to it
+    #[command(after_help = example("co-sign audits/acme --signer auditor.pub.pem"))]
+    CoSign(judging::CoSign),
+    /// Compare two audits image by image, and exit 1 on a regression
+    #[command(after_help = example("diff snapshot audits/model --tolerance 0.01 --junit diff.xml"))]
+    Diff(judging::Diff),
+    /// Rank several audits of the same data in one table
+    #[command(after_help = example("compare audits/acme audits/globex"))]
+    Compare(judging::Compare),
+    /// Run the paper's analyses on a table of results, on an audit, or on the paper's own
+    #[command(after_help = example("analyse results.csv --corpora corpora.csv --json"))]
+    Analyse(judging::Analyse),
+    /// Show a candidate's source sets, fits and cells, or freeze its tasks for a cluster
+    #[command(after_help = example("plan --candidate resnet50.toml --out plan.json"))]
+    Plan(cluster::Plan),
+    /// Run one task of a plan; it is safe to repeat
+    #[command(after_help = example("work plan.json --index 0"))]
+    Work(cluster::Work),
+    /// Hand a plan's tasks to a scheduler
+    #[command(subcommand, after_help = example("launch slurm plan.json"))]
+    Launch(cluster::Launch),
+    /// Show what is done, running, failed and left
+    #[command(after_help = example("status plan.json"))]
+    Status(cluster::Status),
+    /// Show the cache's size, and free what no unfinished audit needs
+    #[command(after_help = example("clean --dry-run"))]
+    Clean {
+        /// Only show what would be freed
+        #[arg(long)]
+        dry_run: bool,
+        /// Give up the unfinished audits, and free their work too
+        #[arg(long)]
+        abandon: bool,
     },
     /// Make a signing key
+    #[command(after_help = example("keygen --out ~/keys/auditor.pem"))]
     Keygen {
         /// The private key's file; the public one goes beside it [default: in your configuration folder]
         #[arg(long, value_name = "PEM")]
         out: Option<PathBuf>,
     },
     /// Check a device's kernels, and a whole training step, against the CPU
+    #[command(after_help = example("doctor --device cuda"))]
     Doctor {
         #[command(flatten)]
         on: On,
     },
     /// Measure the engine, in images a second
-    Bench(Bench),
+    #[command(after_help = example("bench train --backbone resnet18 --batch 64 --size 64"))]
+    Bench(measure::Bench),
+    /// Print a script of completions for a shell
+    #[command(after_help = example("completions bash > ~/.local/share/bash-completion/completions/fer-audit"))]
+    Completions { shell: clap_complete::Shell },
+    #[command(name = confine::COMMAND, hide = true)]
+    Supervise { orders: PathBuf, tool: u32 },
 }
 
 #[derive(Args)]
-pub struct Scope {
-    /// The candidate's file
-    #[arg(long, value_name = "FILE")]
-    pub candidate: PathBuf,
+pub struct Conditions {
     /// The conditions to run, separated by commas
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "round-robin,settings,leave-one-out")]
     pub conditions: Vec<Experiment>,
@@ -147,23 +167,4 @@ pub struct On {
     /// auto, cpu, cuda, or cuda:N,M,...
     #[arg(long, default_value = "auto")]
     pub device: DeviceChoice,
-}
-
-#[derive(Args)]
-pub struct Bench {
-    pub work: Work,
-    #[arg(long, default_value = "resnet50")]
-    pub backbone: Backbone,
-    #[arg(long, value_name = "N", default_value_t = 16)]
-    pub batch: usize,
-    /// The faces' side [default: the backbone's usual one]
-    #[arg(long, value_name = "PX")]
-    pub size: Option<usize>,
-    /// Also time each layer's kernels
-    #[arg(long)]
-    pub layers: bool,
-    #[arg(long)]
-    pub json: bool,
-    #[command(flatten)]
-    pub on: On,
 }

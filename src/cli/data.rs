@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::candidate::RecipeFile;
+use crate::candidate::CandidateFile;
 use crate::corpus::lock::{self, Mode};
 use crate::corpus::{self, Split};
 use crate::error::{Error, Result};
+use crate::outside;
 use crate::prepare::{Preparer, review};
 use crate::store::{self, Store};
+use crate::study::published;
 use crate::suite::Suite;
-use crate::{files, text};
+use crate::{claims, files, text};
 
 pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
     if suite.exists() {
@@ -17,6 +19,39 @@ pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
     }
     files::publish(suite, corpus::init::draft(folders, files::parent(suite))?.as_bytes())?;
     text::print(format_args!("wrote {}; check it, then run `fer-audit lock`", suite.display()));
+    Ok(())
+}
+
+pub fn init_paper(suite: &Path) -> Result<()> {
+    let place =
+        |name| if name == crate::suite::FILE_NAME { suite.to_owned() } else { files::folder_of(suite).join(name) };
+    if let Some(taken) = published::FILES.map(|(name, _)| place(name)).iter().find(|path| path.exists()) {
+        return Err(Error::in_file(taken, "it is already there, and is never replaced; use an empty folder"));
+    }
+    published::FILES.into_iter().try_for_each(|(name, text)| files::publish(&place(name), text.as_bytes()))?;
+    text::print(format_args!(
+        "wrote {} and the paper's recipes and results; it says where each corpus goes",
+        suite.display()
+    ));
+    Ok(())
+}
+
+pub fn blind(suite: &Path, out: &Path) -> Result<()> {
+    let suite = Suite::load(suite)?;
+    suite.check_upload("a blind export")?;
+    let images = text::count(outside::blind::export(&suite, &lock::open(&suite, Mode::Use)?, out)?, "image");
+    text::print(format_args!("wrote {images}, and answers.csv to fill in, to {}", out.display()));
+    Ok(())
+}
+
+pub fn clean(suite: &Path, abandon: bool, dry_run: bool) -> Result<()> {
+    let cache = files::secret_folder(&Suite::load(suite)?.folder().join(store::FOLDER))?;
+    let (usage, verb) = (claims::clean(&cache, abandon, dry_run)?, if dry_run { "can be freed" } else { "freed" });
+    let line = |name: &str, bytes, unneeded| {
+        text::print(format_args!("{name:<12} {:>11}, {} {verb}", text::size(bytes), text::size(unneeded)))
+    };
+    usage.iter().for_each(|(kind, usage)| line(kind, usage.bytes, usage.unneeded));
+    line("in all", usage.values().map(|usage| usage.bytes).sum(), usage.values().map(|usage| usage.unneeded).sum());
     Ok(())
 }
 
@@ -37,7 +72,7 @@ pub fn lock(suite: &Path, check: bool) -> Result<()> {
 pub fn prepare(suite: &Path, csv: Option<&Path>, sheets: bool) -> Result<()> {
     let suite = Suite::load(suite)?;
     // Faces are cached by size. The baseline's is known now, and a candidate's is made when it is audited.
-    let side = suite.baseline.as_deref().map(RecipeFile::load).transpose()?.map(|file| file.recipe.side());
+    let side = suite.baseline.as_deref().map(CandidateFile::recipe).transpose()?.map(|recipe| recipe.side());
     let store = Store::open(&suite.folder())?;
     let (preparer, corpora) = (Preparer::new(&suite, &store)?, lock::open(&suite, Mode::Use)?);
     let mut found = Vec::new();

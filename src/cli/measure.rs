@@ -5,22 +5,42 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::arguments;
-use crate::bench::Bench;
+use super::arguments::On;
+use crate::bench::{self, Work};
 use crate::engine::DeviceChoice;
 use crate::error::{Error, Result};
+use crate::model::Backbone;
 use crate::train::Recipe;
 use crate::{doctor, text};
 
-pub fn bench(arguments: &arguments::Bench) -> Result<()> {
-    let &arguments::Bench { work, backbone, batch, size, .. } = arguments;
+#[derive(clap::Args)]
+pub struct Bench {
+    work: Work,
+    #[arg(long, default_value = "resnet50")]
+    backbone: Backbone,
+    #[arg(long, value_name = "N", default_value_t = 16)]
+    batch: usize,
+    /// The faces' side [default: the backbone's usual one]
+    #[arg(long, value_name = "PX")]
+    size: Option<usize>,
+    /// Also time each layer's kernels
+    #[arg(long)]
+    layers: bool,
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    on: On,
+}
+
+pub fn bench(arguments: &Bench) -> Result<()> {
+    let &Bench { work, backbone, batch, size, .. } = arguments;
     // A recipe's batch is never one image, and a benchmark's may be.
     let recipe = Recipe { backbone, size, batch_size: Some(if batch == 1 { 2 } else { batch }), ..Recipe::default() };
     recipe
         .check()
         .map_err(|cause| Error::Input(cause.replace("`size`", "--size").replace("`batch_size`", "--batch")))?;
     let (architecture, device) = (&backbone.architecture(recipe.side()), &arguments.on.device.devices()?[0]);
-    let bench = Bench { architecture, device, work, batch, rounds: 5, round: Duration::from_millis(400) };
+    let bench = bench::Bench { architecture, device, work, batch, rounds: 5, round: Duration::from_millis(400) };
     let rate = bench.images_per_second()?;
 
     let (mut by_layer, mut by_kernel) = (BTreeMap::<_, f64>::new(), BTreeMap::<_, f64>::new());

@@ -1,26 +1,26 @@
 //! Wires the command line to the library.
 
 mod arguments;
+mod auditing;
+mod cluster;
 mod data;
+mod judging;
 mod measure;
 
-use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use self::arguments::{Arguments, Command, Scope};
+use self::arguments::{Arguments, Command};
 use crate::attest::keys;
-use crate::audit::{self, Certified, Request};
-use crate::candidate::RecipeFile;
 use crate::error::{Error, Result};
-use crate::protocol::{Experiment, Member, Plan};
-use crate::suite::{self, Suite};
-use crate::{demo, doctor, text};
+use crate::suite::Suite;
+use crate::{audit, confine, doctor, text};
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(arguments.threads.map_or(0, usize::from)).build();
+    let threads = if let Command::Supervise { .. } = arguments.command { Some(1) } else { arguments.threads };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).build();
     let pool = pool.map_err(|cause| Error::Incomplete(format!("cannot start threads: {cause}")));
     ExitCode::from(pool.and_then(|pool| pool.install(|| run(&arguments))).unwrap_or_else(|error| {
         text::note(format_args!("error: {error}"));
@@ -30,52 +30,28 @@ pub fn main() -> ExitCode {
 
 fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
     match command {
-        Command::Demo { dir, signing, on } => {
-            let devices = &doctor::trusted(&on.device)?;
-            demo::write(dir)?;
-            let (suite, candidate) = (&dir.join(suite::FILE_NAME), &dir.join(demo::RECIPE_FILE));
-            certify(&Request {
-                suite,
-                candidate,
-                experiments: &Experiment::ALL,
-                devices,
-                key: signing.key.as_deref(),
-                out: None,
-                template: None,
-            })?;
-        }
-        Command::Init { dirs } => data::init(suite, dirs)?,
+        Command::Demo { dir, signing, on } => auditing::demo(dir, signing, on)?,
+        Command::Init { paper: true, .. } => data::init_paper(suite)?,
+        Command::Init { dirs, .. } => data::init(suite, dirs)?,
         Command::Lock { check } => data::lock(suite, *check)?,
         Command::Prepare { csv, sheets } => data::prepare(suite, csv.as_deref(), *sheets)?,
-        Command::Plan { scope, json } => plan(suite, scope, *json)?,
         Command::Baseline { on } => {
-            audit::build_baselines(Suite::load(suite)?, &doctor::trusted(&on.device)?)?
-                .iter()
-                .for_each(|path| text::print(path.display()));
+            let paths = audit::build_baselines(Suite::load(suite)?, &doctor::trusted(&on.device)?)?;
+            paths.iter().for_each(|path| text::print(path.display()));
         }
-        Command::Certify { scope, signing, out, template, on } => {
-            let (key, out, template) = (signing.key.as_deref(), out.as_deref(), template.as_deref());
-            let devices = &doctor::trusted(&on.device)?;
-            return certify(&Request {
-                suite,
-                candidate: &scope.candidate,
-                experiments: &scope.conditions,
-                devices,
-                key,
-                out,
-                template,
-            });
-        }
-        Command::Export { candidate, sources, seed, out, on } => {
-            audit::export(Suite::load(suite)?, candidate, sources.clone(), *seed, &doctor::trusted(&on.device)?, out)?;
-        }
-        Command::Verify { dir, key } => {
-            let summary = audit::verify(dir, &keys::read_public(key)?)?;
-            text::print(format_args!(
-                "authentic: the audit of {}, issued {}, has the verdict {}",
-                summary.candidate, summary.issued, summary.verdict
-            ));
-        }
+        Command::Certify(certify) => return certify.run(suite),
+        Command::Blind { out } => data::blind(suite, out)?,
+        Command::Export(export) => export.run(suite)?,
+        Command::Verify(verify) => return verify.run(),
+        Command::CoSign(co_sign) => co_sign.run()?,
+        Command::Diff(diff) => return diff.run(),
+        Command::Compare(compare) => compare.run()?,
+        Command::Analyse(analyse) => analyse.run()?,
+        Command::Plan(plan) => plan.run(suite)?,
+        Command::Work(work) => work.run()?,
+        Command::Launch(launch) => launch.run()?,
+        Command::Status(status) => status.run(suite)?,
+        Command::Clean { dry_run, abandon } => data::clean(suite, *abandon, *dry_run)?,
         Command::Keygen { out } => {
             let private = keys::generate(out.as_deref())?;
             text::print(format_args!(
@@ -86,36 +62,13 @@ fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
         }
         Command::Doctor { on } => return measure::doctor(&on.device),
         Command::Bench(bench) => measure::bench(bench)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "fer-audit", &mut script);
+            // A closed pipe is no fault of ours.
+            let _ = std::io::Write::write_all(&mut std::io::stdout(), &script);
+        }
+        Command::Supervise { orders, tool } => return Ok(confine::supervise(orders, *tool)),
     }
     Ok(0)
-}
-
-fn certify(request: &Request) -> Result<u8> {
-    let Certified { verdict, conditions, folder } = audit::certify(request)?;
-    for row in conditions {
-        text::print(format_args!(
-            "{:<15} {:5.1}% over {}",
-            row.condition.to_string(),
-            100.0 * row.accuracy,
-            text::count(row.cells, "cell")
-        ));
-    }
-    text::print(format_args!("verdict: {verdict}\nreport: {}", folder.join("report.html").display()));
-    Ok(verdict.exit_code())
-}
-
-fn plan(suite: &Path, scope: &Scope, json: bool) -> Result<()> {
-    let members: Vec<_> = Suite::load(suite)?.corpora.iter().map(Member::from).collect();
-    let plan = Plan::new(&members, &scope.conditions, RecipeFile::load(&scope.candidate)?.seeds);
-    if json {
-        text::print(
-            serde_json::json!({"source_sets": plan.source_sets().len(), "fits": plan.fits(), "seeds": plan.seeds, "cells": plan.cells}),
-        );
-        return Ok(());
-    }
-    text::print(&plan);
-    for (sources, targets) in plan.source_sets() {
-        text::print(format_args!("  {} -> {}", sources.join("+"), Vec::from_iter(targets).join(", ")));
-    }
-    Ok(())
 }

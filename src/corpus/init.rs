@@ -116,6 +116,9 @@ fn blank(tree: &Tree, layout: Layout) -> CorpusSpec {
         columns: Columns::default(),
         labels: Labels::default(),
         split: Role::Auto,
+        upload: false,
+        sealed: false,
+        licence: None,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +11,9 @@ use super::{Corpus, hashing};
 use crate::digest::Digest;
 use crate::error::{Error, InFile, Result};
 use crate::suite::Suite;
-use crate::{files, text};
+use crate::{files, private, text};
 
+pub const FILE_NAME: &str = "fer-audit.lock";
 const FORMAT: u32 = 1;
 pub const MANIFEST_LIMIT: u64 = 4 << 30;
 const CHANGES_SHOWN: usize = 50;
@@ -24,6 +26,8 @@ pub enum Mode {
     Use,
     /// Write nothing, and refuse anything that is not locked as it stands.
     Check,
+    /// Read the manifests alone. An image is still checked when it is decoded.
+    Trust,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,20 +57,47 @@ impl LockFile {
     }
 }
 
+/// The digest of each manifest that a lock file names.
+pub fn manifests(path: &Path) -> Result<BTreeMap<String, Digest>> {
+    files::open(path, files::SETTINGS_LIMIT).in_file(path)?;
+    Ok(LockFile::read(path)?.manifests)
+}
+
 /// Hashes every corpus of the suite, and holds it against its manifest.
 pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
     let (mut corpora, mut refusals) = (Vec::new(), Vec::new());
-    let lock_path = suite.folder().join("fer-audit.lock");
+    let lock_path = suite.folder().join(FILE_NAME);
     let mut lock = LockFile::read(&lock_path)?;
     for spec in &suite.corpora {
-        let path = suite.folder().join("manifests").join(format!("{}.jsonl", spec.name));
-        let locked = read_manifest(&path, lock.manifests.get(&spec.name), mode)?;
+        let name = format!("manifests/{}.jsonl", spec.name);
+        let (mut path, mut salt) = (suite.folder().join(&name), None);
+        if spec.sealed {
+            if path.exists() {
+                return Err(Error::in_file(&path, "its corpus is sealed, so delete it, and then run `fer-audit lock`"));
+            }
+            path = private::folder(&suite.folder())?.join(&name);
+            salt = Some(private::salt(&suite.folder(), &name)?);
+        }
+        let locked = read_manifest(&path, lock.manifests.get(&spec.name), salt.as_ref(), mode)?;
+        if mode == Mode::Trust {
+            let (manifest, &digest) = locked
+                .zip(lock.manifests.get(&spec.name))
+                .ok_or_else(|| Error::in_file(&path, "it is missing or not locked; make the plan again"))?;
+            corpora.push(Corpus {
+                spec: spec.clone(),
+                manifest: manifest.into(),
+                digest,
+                salt,
+                inline: OnceLock::new(),
+            });
+            continue;
+        }
         let (manifest, inline) = hashing::build(spec, suite.splits, locked.as_ref())?;
         let mut changes = locked.as_ref().map(|locked| manifest.changes_from(locked)).unwrap_or_default();
         let is_stored = locked.is_some() && changes.is_empty();
         drop(locked);
         let bytes = manifest.to_bytes();
-        let digest = Digest::of(&bytes);
+        let digest = Manifest::digest(&bytes, salt.as_ref());
         match lock.manifests.insert(spec.name.clone(), digest) {
             Some(old) if old == digest && is_stored => {}
             old => {
@@ -94,7 +125,7 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
                 lock.write(&lock_path)?;
             }
         }
-        corpora.push(Corpus { spec: spec.clone(), manifest, digest, inline });
+        corpora.push(Corpus { spec: spec.clone(), manifest: manifest.into(), digest, salt, inline: Ok(inline).into() });
     }
     if refusals.is_empty() {
         return Ok(corpora);
@@ -103,17 +134,17 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
 }
 
 /// The stored manifest, unless there is none or it is not the one that was locked.
-fn read_manifest(path: &Path, locked: Option<&Digest>, mode: Mode) -> Result<Option<Manifest>> {
+fn read_manifest(path: &Path, locked: Option<&Digest>, salt: Option<&Digest>, mode: Mode) -> Result<Option<Manifest>> {
     if !path.exists() {
         return Ok(None);
     }
     let mut bytes = files::read(path, MANIFEST_LIMIT).in_file(path)?;
     // Git may have changed the line ends. JSON has no other bare carriage returns.
     bytes.retain(|&byte| byte != b'\r');
-    if locked.is_some_and(|&locked| locked != Digest::of(&bytes)) {
+    if locked.is_some_and(|&locked| locked != Manifest::digest(&bytes, salt)) {
         return match mode {
             Mode::Update => Ok(None),
-            Mode::Use | Mode::Check => Err(Error::in_file(
+            _ => Err(Error::in_file(
                 path,
                 "not the manifest that the lock file names; restore it, or run `fer-audit lock`",
             )),

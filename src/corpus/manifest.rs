@@ -83,7 +83,6 @@ fn is_default(facts: &Facts) -> bool {
 
 /// What became of every image that was found: `found` is the entries plus all that is left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Ledger {
     /// The images of the seven classes that this release of the corpus should have, where that is known.
     pub expected: Option<usize>,
@@ -97,7 +96,7 @@ pub struct Ledger {
     pub unreadable: usize,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Manifest {
     pub ledger: Ledger,
     pub unreadable: Vec<String>,
@@ -114,6 +113,11 @@ struct Header {
 }
 
 impl Manifest {
+    /// With a salt, it tells nothing to someone who can guess the images and tries each label.
+    pub fn digest(bytes: &[u8], salt: Option<&Digest>) -> Digest {
+        Digest::of_parts(salt.map(|salt| &salt.0[..]).into_iter().chain([bytes]))
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         let header = Header { format: FORMAT, ledger: self.ledger.clone(), unreadable: self.unreadable.clone() };
         let mut bytes = serde_json::to_vec(&header).expect("a header is plain data");

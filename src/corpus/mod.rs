@@ -10,14 +10,15 @@ mod split;
 mod tree;
 
 use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 pub use self::manifest::{Entry, Facts, Ledger, Manifest, Split};
-pub use self::split::clusters;
+pub use self::split::{clusters, folds};
 use crate::digest::Digest;
 use crate::error::{Error, InFile, Result};
-use crate::files;
 use crate::picture::{self, Picture};
 use crate::suite::CorpusSpec;
+use crate::{files, lanes};
 
 /// Images in one record of the cache.
 pub const SHARD: usize = 1024;
@@ -25,10 +26,12 @@ pub const SHARD: usize = 1024;
 /// A corpus whose files were found to match its manifest.
 pub struct Corpus {
     pub spec: CorpusSpec,
-    pub manifest: Manifest,
+    pub manifest: Arc<Manifest>,
     pub digest: Digest,
+    /// For a sealed corpus, the salt of `digest`.
+    pub salt: Option<Digest>,
     /// The images that are not files of their own: rows of a CSV, frames of a video.
-    inline: HashMap<String, Vec<u8>>,
+    inline: OnceLock<std::result::Result<HashMap<String, Vec<u8>>, String>>,
 }
 
 impl Corpus {
@@ -40,11 +43,23 @@ impl Corpus {
         &self.manifest.entries
     }
 
+    /// A corpus that was opened on trust is only listed if it comes to that.
+    fn inline(&self) -> Result<&HashMap<String, Vec<u8>>> {
+        let list = || {
+            // In a lane of its own, since the other jobs of this thread's pool may be waiting here.
+            let listed = lanes::map(&[()], 1, |_, ()| layouts::list(&self.spec)).map_err(|cause| cause.to_string())?;
+            let items = listed.into_iter().flat_map(|listing| listing.items);
+            Ok(items.filter_map(|item| Some((item.path, item.inline?))).collect())
+        };
+        self.inline.get_or_init(list).as_ref().map_err(|cause| Error::Input(cause.clone()))
+    }
+
     /// Decodes exactly the bytes that were hashed.
     pub fn picture(&self, entry: &Entry) -> Result<Picture> {
         let (path, read);
         path = self.spec.root.join(&entry.path);
-        let bytes = if let Some(bytes) = self.inline.get(&entry.path) {
+        let inline = entry.path.contains('#').then(|| self.inline()).transpose()?;
+        let bytes = if let Some(bytes) = inline.and_then(|inline| inline.get(&entry.path)) {
             bytes
         } else {
             read = files::read(&path, picture::BYTE_LIMIT).in_file(&path)?;

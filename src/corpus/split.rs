@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::listing::Item;
-use super::manifest::{Facts, Split};
+use super::manifest::{Entry, Facts, Split};
 use crate::digest::Digest;
 use crate::suite::{Role, Splits};
 
@@ -35,6 +35,29 @@ pub fn clusters<'a>(images: impl Iterator<Item = &'a Facts>) -> Vec<usize> {
     (0..count).map(number).collect()
 }
 
+/// The number of folds, and each image's. A person stays in one fold, and the folds are about equally large.
+pub fn folds(entries: &[Entry]) -> Result<(usize, Vec<usize>), String> {
+    const MOST: usize = 10;
+    let numbers = clusters(entries.iter().map(|entry| &entry.facts));
+    let mut groups = vec![Group::new(); numbers.iter().max().map_or(0, |last| last + 1)];
+    numbers.into_iter().enumerate().for_each(|(index, number)| groups[number].push(index));
+    if groups.len() < 3 {
+        return Err(format!("cross-validation needs 3 people, and it has {}; set `split = \"test\"`", groups.len()));
+    }
+    // Single images are dealt out class by class, so that each fold gets its share of each.
+    groups.sort_by_cached_key(|group| {
+        let first = &entries[group[0]];
+        (std::cmp::Reverse(group.len()), first.label, Digest::of(first.path.as_bytes()))
+    });
+    let (mut sizes, mut folds) = (vec![0; groups.len().min(MOST)], vec![0; entries.len()]);
+    for group in groups {
+        let smallest = (0..sizes.len()).min_by_key(|&fold| sizes[fold]).expect("counted above");
+        sizes[smallest] += group.len();
+        group.into_iter().for_each(|index| folds[index] = smallest);
+    }
+    Ok((sizes.len(), folds))
+}
+
 /// Images that stay together, by their places among the items.
 type Group = Vec<usize>;
 
@@ -43,7 +66,7 @@ pub fn assign(items: &[Item], role: Role, splits: Splits) -> Result<Vec<Split>, 
     let has = |split| items.iter().any(|item| item.split == Some(split));
     let mut sides = vec![Split::Test; items.len()];
     match role {
-        Role::Test => {}
+        Role::Test | Role::CrossValidate => {}
         Role::Auto if !has(Split::Validation) && !has(Split::Test) => {
             let (held_out, strata) = (items.len().div_ceil(5), strata(items, (0..items.len()).collect(), splits));
             cut(strata, &[(Split::Test, held_out.div_ceil(2)), (Split::Validation, held_out / 2)], &mut sides)?;

@@ -323,6 +323,24 @@ fn the_classifiers_gradients_are_numerically_right() {
 }
 
 #[test]
+fn the_kernels_of_branching_blocks_match_their_definitions() {
+    let (mut rig, rows) = (Rig::new(), 150);
+    let (values, gate) = (noise("values", 5 * rows), noise("gate", 5 * rows));
+    let (input, output) = (rig.put(&values), rig.put(&vec![9.0; 4 * rows]));
+    let joined: Vec<_> = values.chunks(5).flat_map(|row| [9.0, row[3], row[4], 9.0]).collect();
+    assert_eq!(rig.run(CopyChannels { rows, from: 3, to: 1, count: 2, input, output }, output), joined);
+
+    let gated: Vec<_> = values.iter().zip(&gate).map(|(value, gate)| value * f32::from(*gate > 0.0)).collect();
+    let sums: Vec<f32> = (0..5).map(|channel| gated.iter().skip(channel).step_by(5).sum()).collect();
+    let (factors, output) = (rig.put(&gate), rig.room(5));
+    assert_close(&rig.run(BiasGradient { gradient: input, gate: Some(factors), output }, output), &sums, 1e-5);
+    assert_eq!(rig.get(input), gated);
+
+    let products: Vec<_> = gated.iter().zip(&gate).map(|(value, factor)| value * factor).collect();
+    assert_eq!(rig.run(Multiply { factors, output: input }, input), products);
+}
+
+#[test]
 fn sgd_follows_pytorchs_rule() {
     let mut rig = Rig::new();
     let [parameters, gradients, momenta, rate] = [1.0, 0.5, 2.0, 0.1].map(|value| rig.put(&[value]));

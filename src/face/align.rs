@@ -9,8 +9,8 @@ const EYE_LINE: f32 = 0.38;
 /// In profile the eyes nearly meet. The crop's side is kept to at least this share of the box's longer one.
 const LEAST_SHARE_OF_BOX: f32 = 0.8;
 
-/// The aligned face, from a grey picture. What lies outside the picture repeats its edge.
-pub fn align(grey: &Picture, face: &Detection, side: usize) -> Picture {
+/// The aligned face. What lies outside the picture repeats its edge.
+pub fn align(picture: &Picture, face: &Detection, side: usize) -> Picture {
     let ([left, right], frame) = (face.eyes, face.frame);
     let (across, down) = (right[0] - left[0], right[1] - left[1]);
     let longer = (frame[2] - frame[0]).max(frame[3] - frame[1]);
@@ -21,27 +21,33 @@ pub fn align(grey: &Picture, face: &Detection, side: usize) -> Picture {
 
     // Shrink by averaging first, since sampling alone would alias.
     let shrunk = |length: usize| ((length as f32 * side as f32 / extent).ceil() as usize).clamp(1, length);
-    let source = grey.resized(shrunk(grey.width), shrunk(grey.height));
-    let zoom = [source.width as f32 / grey.width as f32, source.height as f32 / grey.height as f32];
-    let pixel = |index: usize| {
+    let source = picture.resized(shrunk(picture.width), shrunk(picture.height));
+    let zoom = [source.width as f32 / picture.width as f32, source.height as f32 / picture.height as f32];
+    let channels = picture.channels;
+    let pixel = |place: usize| {
+        let (index, channel) = (place / channels, place % channels);
         let x = (((index % side) as f32 + 0.5) / side as f32 - 0.5) * extent;
         let y = (((index / side) as f32 + 0.5) / side as f32 - EYE_LINE) * extent;
         let turned = [cosine * x - sine * y, sine * x + cosine * y];
         // A landmark is given in pixel indices, so a pixel's centre is half a pixel further on.
-        sample(&source, [0, 1].map(|axis| (left[axis].midpoint(right[axis]) + 0.5 + turned[axis]) * zoom[axis] - 0.5))
+        sample(
+            &source,
+            channel,
+            [0, 1].map(|axis| (left[axis].midpoint(right[axis]) + 0.5 + turned[axis]) * zoom[axis] - 0.5),
+        )
     };
-    Picture { width: side, height: side, channels: 1, pixels: (0..side * side).map(pixel).collect() }
+    Picture { width: side, height: side, channels, pixels: (0..side * side * channels).map(pixel).collect() }
 }
 
-fn sample(grey: &Picture, [x, y]: [f32; 2]) -> u8 {
+fn sample(picture: &Picture, channel: usize, [x, y]: [f32; 2]) -> u8 {
     let neighbours = |at: f32, len: usize| {
         let at = at.clamp(0.0, (len - 1) as f32);
         (at as usize, (at as usize + 1).min(len - 1), at - (at as usize) as f32)
     };
-    let ((left, right, across), (top, bottom, down)) = (neighbours(x, grey.width), neighbours(y, grey.height));
+    let ((left, right, across), (top, bottom, down)) = (neighbours(x, picture.width), neighbours(y, picture.height));
     let row = |y: usize| {
-        f32::from(grey.pixels[y * grey.width + left]) * (1.0 - across)
-            + f32::from(grey.pixels[y * grey.width + right]) * across
+        f32::from(picture.pixels[(y * picture.width + left) * picture.channels + channel]) * (1.0 - across)
+            + f32::from(picture.pixels[(y * picture.width + right) * picture.channels + channel]) * across
     };
     (row(top) * (1.0 - down) + row(bottom) * down + 0.5) as u8
 }

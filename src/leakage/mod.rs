@@ -4,7 +4,7 @@ mod compare;
 mod search;
 mod signature;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::corpus::{Corpus, Entry, SHARD, Split};
 use crate::digest::Digest;
@@ -76,12 +76,17 @@ impl<'a> Copies<'a> {
         std::iter::once(picture).chain(self.near.get(&picture).into_iter().flatten().copied())
     }
 
-    /// Whether an image that would be learned from copies a test image of any corpus.
-    pub fn spoils_a_test(&self, corpus: usize, index: usize) -> bool {
-        self.corpora[corpus].entries()[index].split != Split::Test
-            && self
-                .family(self.pictures[corpus][index])
-                .any(|picture| self.places[picture].iter().any(|place| place.0.1 == Split::Test))
+    /// Tells whether an image of this corpus copies a test image: another corpus's, or its own by `is_test`.
+    pub fn spoilers(&self, corpus: usize, is_test: impl Fn(usize) -> bool) -> impl Fn(usize) -> bool {
+        let pictures = &self.pictures[corpus];
+        let own: HashSet<_> =
+            (0..pictures.len()).filter(|&index| is_test(index)).map(|index| pictures[index]).collect();
+        let is_elsewhere =
+            move |&((other, split), ..): &(Part, Emotion, usize)| other != corpus && split == Split::Test;
+        move |index| {
+            self.family(pictures[index])
+                .any(|picture| own.contains(&picture) || self.places[picture].iter().any(is_elsewhere))
+        }
     }
 
     /// Every ordered pair of parts that shares anything. A part paired with itself counts its repeats.

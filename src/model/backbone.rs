@@ -19,10 +19,24 @@ pub enum Backbone {
     Resnet50Vggface2Dag,
     /// facenet-pytorch's.
     InceptionResnetV1,
+    /// A frozen vision transformer, whose shape is in its own configuration.
+    #[value(skip)]
+    Vit,
+    #[value(skip)]
+    Dinov2,
 }
 
 impl Backbone {
-    /// The network for faces of `side` pixels, which must be at least [`Self::smallest_side`].
+    /// A transformer's `model_type`.
+    pub fn transformer(self) -> Option<&'static str> {
+        match self {
+            Self::Vit => Some("vit"),
+            Self::Dinov2 => Some("dinov2"),
+            _ => None,
+        }
+    }
+
+    /// The convolutional network for faces of `side` pixels, which must be at least [`Self::smallest_side`].
     pub fn architecture(self, side: usize) -> Architecture {
         match self {
             Self::Small => resnet::small(side),
@@ -31,6 +45,7 @@ impl Backbone {
             Self::Resnet50 => resnet::resnet50(side, Port::Torch),
             Self::Resnet50Vggface2 => resnet::resnet50(side, Port::Caffe),
             Self::Resnet50Vggface2Dag => resnet::resnet50(side, Port::CaffeDag),
+            Self::Vit | Self::Dinov2 => unreachable!("a transformer is built from its own files"),
         }
     }
 

@@ -22,7 +22,7 @@ pub struct Architecture {
 }
 
 /// Input channel `c` is `(grey - mean[c]) / deviation[c]`, with grey from 0 to 255.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scaling {
     pub mean: [f32; 3],
     pub deviation: [f32; 3],

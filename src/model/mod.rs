@@ -11,9 +11,10 @@ mod resnet;
 mod state;
 mod stem;
 mod training;
+pub mod transformer;
 
 pub use backbone::Backbone;
-pub use graph::Architecture;
+pub use graph::{Architecture, Scaling};
 pub use input::Input;
 pub use network::{Midway, Network, Optimiser, Rule};
 pub use state::State;

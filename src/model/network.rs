@@ -32,6 +32,8 @@ pub struct Midway {
     pub targets: Vec<f32>,
     /// To be added to the gradient that the classifier passes back.
     pub feature_gradient: Option<Vec<f32>>,
+    /// The objective's own loss, which that gradient is of.
+    pub own_loss: f32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -206,6 +208,7 @@ impl<'a> Network<'a> {
             logits: backend.read(logits)?,
             targets,
             feature_gradient: None,
+            own_loss: 0.0,
         };
         steer(&mut midway)?;
         backend

@@ -69,6 +69,11 @@ impl<'a> Preparer<'a> {
         Ok(Self { store, detector: Self::check(suite)?.map(DetectorWeights::open).transpose()? })
     }
 
+    /// For work that reads whole pictures only.
+    pub fn without_detector(store: &'a Store) -> Self {
+        Self { store, detector: None }
+    }
+
     fn detector_for(&self, corpus: &Corpus) -> Option<&DetectorWeights> {
         self.detector.as_ref().filter(|_| corpus.spec.framing == Framing::Scene)
     }
@@ -138,7 +143,7 @@ impl<'a> Preparer<'a> {
         let mut shards = Vec::new();
         for (shard, entries) in corpus.entries().chunks(SHARD).enumerate() {
             let prepare = |(index, entry)| {
-                Ok(face_of(corpus, entry, detections.map(|all| all[shard * SHARD + index]), side)?.pixels)
+                Ok(grey_face(corpus, entry, detections.map(|all| all[shard * SHARD + index]), side)?.pixels)
             };
             let make = || Ok(((), entries.par_iter().enumerate().map(prepare).collect::<Result<Vec<_>>>()?.concat()));
             shards.push(self.store.get_or_make(
@@ -161,19 +166,20 @@ fn choose(faces: Vec<Detection>, entry: &Entry) -> Option<Detection> {
         .max_by(|one, other| merit(one).total_cmp(&merit(other)))
 }
 
+fn grey_face(corpus: &Corpus, entry: &Entry, found: Option<Found>, side: usize) -> Result<Picture> {
+    Ok(face_in(&corpus.picture(entry)?.into_grey(), entry, found, side))
+}
+
 /// No image is dropped: with no face found, it is the corpus's box if there is one, else the whole picture.
-fn face_of(corpus: &Corpus, entry: &Entry, found: Option<Found>, side: usize) -> Result<Picture> {
-    let grey = corpus.picture(entry)?.into_grey();
+pub fn face_in(picture: &Picture, entry: &Entry, found: Option<Found>, side: usize) -> Picture {
     if let Some(face) = found.and_then(|found| found.chosen) {
-        return Ok(face::align(&grey, &face, side));
+        return face::align(picture, &face, side);
     }
     let inside = |edge: i32, limit: usize| f64::from(edge).clamp(0.0, limit as f64);
     let region = found.and(entry.facts.face).map(|[left, top, right, bottom]| {
-        let (left, top) = (inside(left, grey.width), inside(top, grey.height));
-        Region { left, top, width: inside(right, grey.width) - left, height: inside(bottom, grey.height) - top }
+        let (left, top) = (inside(left, picture.width), inside(top, picture.height));
+        Region { left, top, width: inside(right, picture.width) - left, height: inside(bottom, picture.height) - top }
     });
-    Ok(match region.filter(|region| region.width > 0.0 && region.height > 0.0) {
-        Some(region) => grey.resampled(region, side, side),
-        None => grey.resized(side, side),
-    })
+    let region = region.filter(|region| region.width > 0.0 && region.height > 0.0);
+    picture.resampled(region.unwrap_or(picture.whole()), side, side)
 }

@@ -1,6 +1,6 @@
 //! Ways for a person to check what the detector did: a table of detections, and contact sheets.
 
-use super::{Found, face_of};
+use super::{Found, grey_face};
 use crate::corpus::Corpus;
 use crate::error::Result;
 use crate::picture::Picture;
@@ -41,7 +41,7 @@ pub fn contact_sheet(corpus: &Corpus, detections: Option<&[Found]>, misses: bool
     let mut pixels = vec![u8::MAX; width * height];
     for place in 0..count {
         let index = chosen[place * chosen.len() / count];
-        let face = face_of(corpus, &corpus.entries()[index], found(index), SIDE)?;
+        let face = grey_face(corpus, &corpus.entries()[index], found(index), SIDE)?;
         for (y, row) in face.pixels.chunks(SIDE).enumerate() {
             pixels[(place / ACROSS * SIDE + y) * width + place % ACROSS * SIDE..][..SIDE].copy_from_slice(row);
         }

@@ -1,27 +1,27 @@
 //! The report: everything that follows from evidence and a policy, as data.
 
-mod published;
+mod charts;
+mod corpus;
+mod html;
 mod render;
-
-use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+pub use self::corpus::CorpusSummary;
 pub use self::render::Template;
-use crate::analysis::interval::Interval;
-use crate::analysis::{Scores, Target};
-use crate::corpus::{Ledger, Manifest, Split};
+use crate::analysis::{Results, Scores, Target, mean};
 use crate::digest::Digest;
-use crate::emotion::Emotion;
-use crate::evidence::{CorpusRecord, Evidence, FitRecord, Identity, Leak};
-use crate::policy::{Judgement, Policy};
-use crate::protocol::{Condition, Member};
-use crate::suite::{Framing, Splits};
+use crate::evidence::{Evidence, FitRecord, Identity, Leak, Provenance, Rules};
+use crate::policy::{Finding, Judgement, Policy};
+use crate::protocol::{Cell, Condition};
+use crate::study::{CorpusFacts, Study};
+use crate::suite::Splits;
 
 pub const FORMAT: u32 = 1;
 /// The version of the way that evidence is judged. `verify` must go on knowing every released one.
-pub const METHOD: u32 = 1;
+/// Method 2 added keys to method 1, and the rule on overlap, which holds only for evidence of format 2.
+pub const METHOD: u32 = 2;
 
 /// The facts of a report that do not follow from its evidence.
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,6 +32,16 @@ pub struct Stamp {
     pub issued: String,
     /// The signing key's fingerprint.
     pub signer: String,
+    /// Who answers for the audit.
+    pub signed_by: Option<String>,
+}
+
+/// A report's own word on the corpora that its evidence withholds.
+#[derive(Default, Deserialize)]
+pub struct Stated {
+    corpora: Vec<CorpusSummary>,
+    cells: Vec<Scores>,
+    criteria: Vec<Finding>,
 }
 
 #[derive(Serialize)]
@@ -44,41 +54,17 @@ pub struct Report<'a> {
     splits: Splits,
     candidate: &'a Identity,
     baseline: Option<&'a Identity>,
-    policy: Policy,
+    provenance: Option<&'a Provenance>,
+    rules: Option<&'a Rules>,
+    pub policy: Policy,
     /// Covers the cells, the seeds and the policy, all fixed before anything ran.
     plan: Digest,
-    corpora: Vec<CorpusSummary<'a>>,
+    pub corpora: Vec<CorpusSummary>,
     pub conditions: Vec<ConditionSummary>,
-    cells: Vec<Scores>,
+    pub cells: Vec<Scores>,
+    pub study: Study,
     leakage: &'a [Leak],
     fits: &'a [FitRecord],
-}
-
-#[derive(Serialize)]
-struct CorpusSummary<'a> {
-    #[serde(flatten)]
-    member: &'a Member,
-    framing: Framing,
-    manifest: Digest,
-    ledger: FullLedger<'a>,
-    train: usize,
-    validation: usize,
-    test: usize,
-    test_people: Option<usize>,
-    test_classes: BTreeMap<Emotion, usize>,
-    majority_class_accuracy: f64,
-    baseline_accuracy: Option<Interval>,
-    /// Images in which no face was found, by class. They are used whole.
-    misses: &'a BTreeMap<Emotion, usize>,
-}
-
-/// `found` is `used` plus every other count but `expected`.
-#[derive(Serialize)]
-struct FullLedger<'a> {
-    #[serde(flatten)]
-    locked: &'a Ledger,
-    copies_of_test_images: usize,
-    used: usize,
 }
 
 /// The means over one condition's cells.
@@ -90,91 +76,87 @@ pub struct ConditionSummary {
     gap: Option<f64>,
 }
 
+impl Scores {
+    pub fn cell(&self) -> Cell {
+        Cell { condition: self.condition, sources: self.sources.clone(), target: self.target.clone() }
+    }
+}
+
 impl<'a> Report<'a> {
-    pub fn new(evidence: &'a Evidence, policy: Policy, stamp: Stamp) -> Self {
+    /// The error names a withheld corpus of which too little is stated.
+    pub fn new(evidence: &'a Evidence, policy: Policy, stamp: Stamp, mut stated: Stated) -> Result<Self, String> {
         let (header, plan) = (&evidence.header, evidence.header.plan());
-        let corpora = || header.corpora.iter().zip(&evidence.manifests);
-        let targets: Vec<_> = corpora()
-            .map(|(corpus, manifest)| Target::new(&corpus.member.name, manifest, &evidence.baselines))
-            .collect();
-        let place = |name: &str| {
-            targets.iter().position(|target| target.name == name).expect("plans name only the suite's corpora")
+        let names = header.corpora.par_iter().map(|corpus| corpus.member.name.as_str());
+        let targets: Vec<_> =
+            names.map(|name| (!evidence.withholds(name)).then(|| Target::new(name, evidence))).collect();
+        let lacking =
+            |name: &str| format!("what it states of the sealed corpus `{name}` is incomplete or contradicts itself");
+
+        stated.criteria.retain(|finding| header.corpora.iter().any(|corpus| corpus.member.name == finding.corpus));
+        stated.criteria.retain(|finding| evidence.withholds(&finding.corpus));
+        let judge = |cell: &Cell| match &targets[header.place(&cell.target)] {
+            Some(target) => {
+                let results = Results::new(target, cell, evidence);
+                Ok((
+                    results.scores(),
+                    if cell.condition.decides() { policy.tests(&results, header) } else { Vec::new() },
+                ))
+            }
+            None => {
+                let findings: Vec<_> = stated.criteria.iter().filter(|finding| finding.corpus == cell.target).collect();
+                let is_sound = |finding: &&Finding| finding.is_coherent() && finding.exposure == header.exposure(cell);
+                let is_judged = !cell.condition.decides() || (!findings.is_empty() && findings.iter().all(is_sound));
+                let scores = stated.cells.iter().find(|scores| scores.cell() == *cell && is_judged);
+                scores.map(|scores| (scores.clone(), Vec::new())).ok_or_else(|| lacking(&cell.target))
+            }
         };
-        let cells: Vec<_> =
-            plan.cells.par_iter().map(|cell| targets[place(&cell.target)].scores(cell, evidence)).collect();
-        let deciding = plan
-            .cells
-            .iter()
-            .filter(|cell| matches!(cell.condition, Condition::LeaveOneOut | Condition::Fixed))
-            .map(|cell| {
-                let index = place(&cell.target);
-                (&targets[index], targets[index].estimates(cell, evidence), !header.corpora[index].member.target_only)
-            });
-        Self {
+        let (cells, tests): (Vec<Scores>, Vec<_>) =
+            plan.cells.par_iter().map(judge).collect::<Result<Vec<_>, _>>()?.into_iter().unzip();
+        let tests: Vec<_> = tests.into_iter().flatten().collect();
+
+        let mut corpora = Vec::new();
+        for ((record, manifest), target) in header.corpora.iter().zip(&evidence.manifests).zip(&targets) {
+            let told = stated.corpora.iter().find(|told| told.agrees_with(record)).cloned();
+            let summary = target.as_ref().map(|target| CorpusSummary::new(record, manifest, target)).or(told);
+            corpora.push(summary.ok_or_else(|| lacking(&record.member.name))?);
+        }
+        let facts = |corpus: &CorpusSummary| CorpusFacts {
+            name: corpus.member.name.clone(),
+            setting: corpus.member.setting,
+            train: corpus.train,
+        };
+        let accuracies: Vec<_> = cells.iter().map(|scores| (scores.cell(), scores.metrics.accuracy)).collect();
+        Ok(Self {
             stamp,
-            judgement: policy.judge(&deciding.collect::<Vec<_>>()),
+            judgement: Judgement::new(&tests, stated.criteria, |name| header.place(name)),
             suite: &header.suite,
             splits: header.splits,
             candidate: &header.candidate,
             baseline: header.baseline.as_ref(),
+            provenance: header.provenance.as_ref(),
+            rules: header.rules.as_ref(),
+            plan: Digest::of_value(&(&plan, &policy)),
             policy,
-            plan: Digest::of_value(&(&plan, policy)),
-            corpora: corpora()
-                .zip(&targets)
-                .map(|((corpus, manifest), target)| CorpusSummary::new(corpus, manifest, target))
-                .collect(),
             conditions: cells
                 .chunk_by(|one, other| one.condition == other.condition)
                 .map(ConditionSummary::new)
                 .collect(),
+            study: Study::new(&accuracies, &corpora.iter().map(facts).collect::<Vec<_>>()),
+            corpora,
             cells,
             leakage: &header.leakage,
             fits: &header.fits,
-        }
-    }
-}
-
-impl<'a> CorpusSummary<'a> {
-    fn new(record: &'a CorpusRecord, manifest: &'a Manifest, target: &Target) -> Self {
-        let in_split = |split| manifest.entries.iter().filter(|entry| entry.split == split).count();
-        let copies = |split| {
-            record
-                .copies_left_out
-                .iter()
-                .filter(|path| manifest.find(path).is_some_and(|entry| entry.split == split))
-                .count()
-        };
-        let [train, validation, test] =
-            [Split::Train, Split::Validation, Split::Test].map(|split| in_split(split).saturating_sub(copies(split)));
-        Self {
-            member: &record.member,
-            framing: record.framing,
-            manifest: record.manifest,
-            ledger: FullLedger {
-                locked: &manifest.ledger,
-                copies_of_test_images: record.copies_left_out.len(),
-                used: train + validation + test,
-            },
-            train,
-            validation,
-            test,
-            test_people: target.people,
-            test_classes: target.classes().collect(),
-            majority_class_accuracy: target.majority(),
-            baseline_accuracy: target.baseline_accuracy(),
-            misses: &record.misses,
-        }
+        })
     }
 }
 
 impl ConditionSummary {
     fn new(cells: &[Scores]) -> Self {
-        let mean = |values: Vec<f64>| (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64);
         Self {
             condition: cells[0].condition,
             cells: cells.len(),
-            accuracy: mean(cells.iter().map(|cell| cell.metrics.accuracy).collect()).unwrap_or_default(),
-            gap: mean(cells.iter().filter_map(|cell| Some(cell.gap?.value)).collect()),
+            accuracy: mean(cells.iter().map(|cell| cell.metrics.accuracy)).unwrap_or_default(),
+            gap: mean(cells.iter().filter_map(|cell| Some(cell.gap?.value))),
         }
     }
 }

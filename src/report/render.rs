@@ -1,18 +1,19 @@
-//! Renders a report as Markdown from a template, and that Markdown as one self-contained page.
+//! Renders a report as Markdown from a template.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, Value};
 use minijinja::{Environment, UndefinedBehavior, context};
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::{Report, published};
+use super::{Report, html};
+use crate::emotion::Emotion;
 use crate::error::{Error, InFile, Result};
+use crate::study::published;
 use crate::{files, text};
 
 const BUILT_IN: &str = include_str!("../../REPORT_TEMPLATE.md");
-const PAGE: &str = include_str!("page.html");
 
 pub struct Template {
     path: PathBuf,
@@ -30,18 +31,14 @@ impl Template {
 
     /// The Markdown and the HTML.
     pub fn render(&self, report: &Report) -> Result<[String; 2]> {
-        let values = context! { report => Serde(report), paper => Serde(published::mean_accuracies()) };
+        let study = &published::studies()["resnet50"];
+        let means: BTreeMap<_, _> = study.mean.iter().map(|(condition, points)| (condition, points / 100.0)).collect();
+        let published = context! { study => Serde(study), slope => Serde(published::PRINTED_SLOPE), vendors => Serde(published::vendors()) };
+        let values =
+            context! { report => Serde(report), paper => Serde(means), published, classes => Serde(Emotion::ALL) };
         let markdown =
             environment().render_str(&self.source, values).map_err(|cause| Error::in_file(&self.path, cause))?;
-        // Raw HTML is shown as text and images are dropped, so not even a template can run or load anything.
-        let events = Parser::new_ext(&markdown, Options::ENABLE_TABLES).filter_map(|event| match event {
-            Event::Html(text) | Event::InlineHtml(text) => Some(Event::Text(text)),
-            Event::Start(Tag::Image { .. }) | Event::End(TagEnd::Image) => None,
-            other => Some(other),
-        });
-        let mut body = String::new();
-        pulldown_cmark::html::push_html(&mut body, events);
-        let page = PAGE.replace("VERDICT", &report.judgement.verdict.to_string()).replace("BODY", &body);
+        let page = html::page(&markdown, report);
         Ok([markdown, page])
     }
 }
@@ -51,27 +48,7 @@ fn environment<'a>() -> Environment<'a> {
     let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
     environment.set_syntax(syntax.expect("the default delimiters are valid"));
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-    environment.set_formatter(|output, _, value| Ok(output.write_str(&as_text(&value.to_string()))?));
-    environment.add_filter("percent", |value: Value| {
-        f64::try_from(value).map_or("n/a".into(), |share| format!("{:.1}", 100.0 * share + 1e-9).replace("-0.0", "0.0"))
-    });
+    environment.set_formatter(|output, _, value| Ok(output.write_str(&text::as_markdown(&value.to_string()))?));
+    environment.add_filter("percent", |value: Value| f64::try_from(value).map_or("n/a".into(), text::percent));
     environment
-}
-
-/// Escapes whatever Markdown would take for markup, so that users' text stays text.
-fn as_text(value: &str) -> String {
-    let characters: Vec<_> = text::harmless(value).replace('\n', " ").chars().collect();
-    let mut escaped = String::new();
-    for (index, &character) in characters.iter().enumerate() {
-        let is_word = |index: usize| characters.get(index).is_some_and(|character| character.is_alphanumeric());
-        match character {
-            '<' => escaped += "&lt;",
-            '>' => escaped += "&gt;",
-            '&' => escaped += "&amp;",
-            '_' if is_word(index.wrapping_sub(1)) && is_word(index + 1) => escaped.push('_'),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' => escaped.extend(['\\', character]),
-            _ => escaped.push(character),
-        }
-    }
-    escaped
 }

@@ -1,7 +1,7 @@
 //! How long work will take, from a short trial on the device that will do it.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::jobs::Job;
 use super::{Runner, features};
@@ -12,7 +12,7 @@ use crate::engine::Device;
 use crate::error::Result;
 use crate::evidence::History;
 use crate::lanes;
-use crate::model::Architecture;
+use crate::model::{Architecture, Input};
 use crate::store::Kind;
 use crate::train::recipe::Layers;
 
@@ -41,9 +41,14 @@ impl Cost {
             Ok(lanes::map(&vec![(); lanes], lanes, |_, ()| bench.images_per_second())?.into_iter().sum::<f64>().recip())
         };
         let (device, batch) = (&runner.devices[0], learner.settings.batch(1));
-        let (fitted, device, feature) = match learner.settings.train {
-            Layers::Head => (&head, &Device::Cpu, seconds(trunk, device, Work::Infer, features::BATCH, 1)?),
-            Layers::All => (trunk, device, 0.0),
+        let (fitted, device, feature) = match (learner.settings.train, &learner.transformer) {
+            (_, Some(transformer)) => {
+                let (start, faces) = (Instant::now(), 2 * rayon::current_num_threads());
+                transformer.features(&Input::Pixels(vec![0; faces * transformer.side.pow(2)]))?;
+                (&head, &Device::Cpu, start.elapsed().as_secs_f64() / faces as f64)
+            }
+            (Layers::Head, None) => (&head, &Device::Cpu, seconds(trunk, device, Work::Infer, features::BATCH, 1)?),
+            (Layers::All, None) => (trunk, device, 0.0),
         };
         let each = device.lanes(fitted.activations() * learner.settings.batch(2)).min(jobs);
         let devices = if *device == Device::Cpu { 1 } else { runner.devices.len() };
@@ -64,7 +69,7 @@ impl Cost {
         jobs: &[&Job],
         counted: &mut HashSet<Digest>,
     ) -> Result<f64> {
-        let (store, sides, mut seconds) = (&runner.workspace.store, &runner.workspace.sides, 0.0);
+        let (store, mut seconds) = (&runner.workspace.store, 0.0);
         if learner.settings.train == Layers::Head {
             let missing = features::shards(runner, learner, jobs)
                 .into_iter()
@@ -75,9 +80,9 @@ impl Cost {
             let done = store.get::<History>(Kind::Checkpoints, job.key)?.map_or(0, |record| record.about.losses.len());
             let epochs =
                 if store.seems_to_have(Kind::Fits, job.key) { 0 } else { learner.settings.epochs as usize - done };
-            let validation: usize = job.sources.iter().map(|&source| sides[source].validation.indices().len()).sum();
-            let tests: usize = job.targets.iter().map(|&(target, _)| sides[target].test.indices().len()).sum();
-            seconds += (epochs * job.training_images) as f64 * self.training
+            let validation: usize = job.assignment.validation.iter().map(|part| part.indices().len()).sum();
+            let tests: usize = job.assignment.targets.iter().map(|part| part.indices().len()).sum();
+            seconds += (epochs * job.assignment.training_images()) as f64 * self.training
                 + (epochs * validation + tests) as f64 * self.evaluation;
         }
         Ok(seconds)

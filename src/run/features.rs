@@ -11,6 +11,7 @@ use crate::engine::NUMERICS;
 use crate::error::{Error, Result};
 use crate::model::{Input, Network};
 use crate::store::Kind;
+use crate::suite::Role;
 use crate::train::Features;
 
 pub const BATCH: usize = 64;
@@ -27,11 +28,12 @@ pub struct Shard {
 
 /// The records that these jobs read.
 pub fn shards(runner: &Runner, learner: &Learner, jobs: &[&Job]) -> Vec<Shard> {
-    let (recipe, device, mut wanted) = (&learner.settings, &runner.devices[0], BTreeMap::new());
+    let (recipe, device, mut wanted) =
+        (&learner.settings, &runner.devices_for(learner.transformer.as_ref())[0], BTreeMap::new());
     for job in jobs {
-        for corpus in job.corpora() {
-            *wanted.entry((corpus, learner.trunk_seed(job.seed))).or_default() |=
-                recipe.flip && job.sources.contains(&corpus);
+        for corpus in job.assignment.corpora() {
+            *wanted.entry((corpus, learner.trunk_seed(job.assignment.seed))).or_default() |=
+                recipe.flip && job.assignment.train.iter().any(|part| part.corpus == corpus);
         }
     }
     let mut shards = Vec::new();
@@ -41,8 +43,9 @@ pub fn shards(runner: &Runner, learner: &Learner, jobs: &[&Job]) -> Vec<Shard> {
             (recipe.backbone, &recipe.weights, recipe.side(), seed, device.kind(), device.precision(), NUMERICS);
         for (number, entries) in held.entries().chunks(SHARD).enumerate() {
             for mirrored in [false, true].into_iter().filter(|&mirrored| flips || !mirrored) {
-                let images: Vec<_> =
-                    (0..entries.len()).filter(|&index| !mirrored || entries[index].split == Split::Train).collect();
+                let trains =
+                    |index: usize| entries[index].split == Split::Train || held.spec.split == Role::CrossValidate;
+                let images: Vec<_> = (0..entries.len()).filter(|&index| !mirrored || trains(index)).collect();
                 let key = Digest::of_value(&(trunk, runner.preparer.shard_key(held, entries), mirrored, &images));
                 shards.push(Shard { corpus, number, mirrored, key, images });
             }
@@ -66,30 +69,29 @@ pub fn compute(
             let make = || {
                 let faces = match &mut faces {
                     Some(faces) => faces,
-                    empty => empty.insert(runner.faces(corpus, architecture.side())?),
+                    empty => empty.insert(runner.faces(corpus, learner.settings.side())?),
                 };
-                let network = match &mut network {
-                    Some(network) => network,
-                    empty => empty.insert(Network::new(
-                        architecture,
-                        runner.devices[0].open()?,
-                        &learner.trunk(jobs[0].seed),
-                        BATCH,
-                    )?),
+                let mut features = |input: &Input| match (&learner.transformer, &mut network) {
+                    (Some(transformer), _) => Ok(transformer.features(input)?),
+                    (None, Some(network)) => Network::features(network, input),
+                    (None, empty) => {
+                        let (backend, trunk) = (runner.devices[0].open()?, learner.trunk(jobs[0].assignment.seed));
+                        empty.insert(Network::new(architecture, backend, &trunk, BATCH)?).features(input)
+                    }
                 };
                 let mut rows = vec![0.0_f32; shard.images.last().map_or(0, |last| last + 1) * width];
                 for batch in shard.images.chunks(BATCH) {
                     let input = Input::Faces(
                         batch.iter().map(|index| (faces.get(shard.number * SHARD + index), shard.mirrored)).collect(),
                     );
-                    for (index, row) in batch.iter().zip(network.features(&input)?.chunks(width)) {
+                    for (index, row) in batch.iter().zip(features(&input)?.chunks(width)) {
                         rows[index * width..][..width].copy_from_slice(row);
                     }
                     advance(batch.len());
                 }
                 if !rows.iter().all(|value| value.is_finite()) {
                     return Err(Error::in_file(
-                        &learner.file.path,
+                        &learner.path,
                         "its `weights` give features that are NaN or infinite; check that they are for this backbone",
                     ));
                 }

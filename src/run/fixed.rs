@@ -2,53 +2,48 @@
 
 use std::collections::HashMap;
 
-use super::{Outcome, Runner, features};
+use super::jobs::{self, Scored};
+use super::{Runner, Workload, features};
 use crate::candidate::Checkpoint;
-use crate::digest::Digest;
-use crate::engine::NUMERICS;
 use crate::error::{Error, Result};
-use crate::evidence::Run;
-use crate::model::Network;
+use crate::evidence::History;
+use crate::model::{Input, Network};
 use crate::progress::Progress;
 use crate::store::Kind;
 use crate::train::{self, Examples, Inputs};
 
 impl Runner<'_> {
-    pub fn score(&self, checkpoint: &Checkpoint) -> Result<Outcome> {
-        let (workspace, device, mut outcome) = (self.workspace, &self.devices[0], Outcome::default());
-        let progress = Progress::new(
-            "scoring".into(),
-            workspace.sides.iter().map(|sides| sides.test.indices().len() as f64).sum(),
-        );
-        let mut network = Network::new(&checkpoint.architecture, device.open()?, &checkpoint.state, features::BATCH)?;
-        for (corpus, test) in workspace.corpora.iter().zip(workspace.sides.iter().map(|sides| &sides.test)) {
-            let key = Digest::of_value(&(
-                checkpoint.weights,
-                test.digest,
-                self.preparer.method(corpus),
-                device.kind(),
-                device.precision(),
-                NUMERICS,
-            ));
-            let make = || {
-                let inputs = Inputs::Faces(HashMap::from([(
-                    test.corpus,
-                    self.faces(test.corpus, checkpoint.architecture.side())?,
-                )]));
-                let examples = Examples::new([test], &workspace.corpora, &inputs);
-                let answers = train::predict(&mut network, &examples, features::BATCH, None, &|images| {
-                    progress.advance(images as f64)
-                })?;
-                Ok((
-                    answers.ok_or_else(|| {
-                        Error::in_file(&checkpoint.path, "its `weights` give scores that are NaN or infinite")
-                    })?,
-                    Vec::<u8>::new(),
-                ))
-            };
-            let run = Run { sources: Vec::new(), seed: 0, target: corpus.name().to_owned() };
-            outcome.answers.insert(run, workspace.store.get_or_make(Kind::Answers, key, make)?.about);
+    pub(super) fn score(&self, checkpoint: &Checkpoint, workload: &Workload) -> Result<()> {
+        let (workspace, transformer) = (self.workspace, checkpoint.transformer.as_ref());
+        let (engine, backend) = (self.engine(transformer), self.devices_for(transformer)[0].open()?);
+        let mut network = Network::new(&checkpoint.architecture, backend, &checkpoint.state, features::BATCH)?;
+        let mut logits = |faces: &Input| match transformer {
+            Some(transformer) => network.logits(&Input::Features(transformer.features(faces)?)),
+            None => network.logits(faces),
+        };
+        for (assignment, task) in workload.assignments.iter().zip(workload.tasks()) {
+            let progress = Progress::new(
+                "scoring".into(),
+                assignment.targets.iter().map(|part| part.indices().len() as f64).sum(),
+            );
+            let keys = assignment.keys(jobs::key(checkpoint.weights, assignment, &engine));
+            task.run(&workspace.store, || {
+                for (&test, key) in assignment.targets.iter().zip(keys) {
+                    workspace.store.get_or_make(Kind::Answers, key, || {
+                        let faces = self.faces(test.corpus, checkpoint.side())?;
+                        let inputs = Inputs::Faces(HashMap::from([(test.corpus, faces)]));
+                        let examples = Examples::new([test], &workspace.corpora, &inputs);
+                        let advance = |images| progress.advance(images as f64);
+                        let answers = train::predict(&mut logits, &examples, features::BATCH, None, &advance)?;
+                        let answers = answers.ok_or_else(|| {
+                            Error::in_file(&checkpoint.path, "its `weights` give scores that are NaN or infinite")
+                        })?;
+                        Ok((Scored { history: History::default(), answers }, Vec::<u8>::new()))
+                    })?;
+                }
+                self.confirm(&task, &engine)
+            })?;
         }
-        Ok(outcome)
+        Ok(())
     }
 }

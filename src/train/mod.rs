@@ -16,7 +16,7 @@ use crate::emotion::{CLASSES, Emotion};
 use crate::engine::Device;
 use crate::error::{Error, Result};
 use crate::evidence::{Answer, History};
-use crate::model::{Architecture, Network, Optimiser, State};
+use crate::model::{Architecture, Input, Network, Optimiser, State};
 use crate::random;
 use crate::store::{Kind, Store};
 use crate::workspace::{Train, Validation};
@@ -187,8 +187,9 @@ impl Fit<'_> {
         examples: &Examples<Side>,
         standardiser: Option<&Standardiser>,
     ) -> Result<Vec<Answer>> {
-        let answers =
-            predict(network, examples, self.batch, standardiser, &|images| (self.listener)(Event::Evaluated(images)))?;
+        let answers = predict(&mut |input| network.logits(input), examples, self.batch, standardiser, &|images| {
+            (self.listener)(Event::Evaluated(images))
+        })?;
         answers.ok_or_else(|| {
             Error::Input(format!("{}: its scores became NaN or infinite; lower `learning_rate`", self.title))
         })
@@ -197,7 +198,7 @@ impl Fit<'_> {
 
 /// The most probable class of each example, or `None` if any score is not finite. Of equal scores the first wins.
 pub fn predict<Side>(
-    network: &mut Network,
+    logits: &mut dyn FnMut(&Input) -> Result<Vec<f32>>,
     examples: &Examples<Side>,
     batch: usize,
     standardiser: Option<&Standardiser>,
@@ -206,15 +207,14 @@ pub fn predict<Side>(
     let mut answers = Vec::with_capacity(examples.list.len());
     for first in (0..examples.list.len()).step_by(batch) {
         let places = first..examples.list.len().min(first + batch);
-        for logits in
-            network.logits(&examples.batch(places.clone().map(|place| (place, false)), standardiser))?.chunks(CLASSES)
+        for logits in logits(&examples.batch(places.clone().map(|place| (place, false)), standardiser))?.chunks(CLASSES)
         {
             if !logits.iter().all(|logit| logit.is_finite()) {
                 return Ok(None);
             }
             let best = (0..CLASSES).fold(0, |best, class| if logits[class] > logits[best] { class } else { best });
             let probability = logits.iter().map(|logit| (logit - logits[best]).exp()).sum::<f32>().recip();
-            answers.push(Answer::Ok(Emotion::ALL[best], (probability * 1e4).round() / 1e4));
+            answers.push(Answer::Ok(Emotion::ALL[best], Some((probability * 1e4).round() / 1e4)));
         }
         advance(places.len());
     }

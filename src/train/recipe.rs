@@ -130,6 +130,10 @@ impl Recipe {
                 !shapes_features || self.train == Layers::All,
                 "this `objective` acts on the trunk, so it needs `train = \"all\"`".into(),
             ),
+            (
+                self.backbone.transformer().is_none() || self.train == Layers::Head,
+                "a transformer stays frozen, so it needs `train = \"head\"`".into(),
+            ),
             (sides.contains(&self.side()), format!("`size` must be from {} to {}", sides.start(), sides.end())),
             ((1..=10_000).contains(&self.epochs), "`epochs` must be from 1 to 10000".into()),
             (

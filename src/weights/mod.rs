@@ -2,6 +2,7 @@
 
 mod hub;
 mod pickle;
+mod published;
 mod torch;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,8 @@ use std::path::{Path, PathBuf};
 
 use candle_core::{Device, Tensor};
 
+pub use self::hub::Hub;
+pub use self::published::Published;
 use crate::digest::Digest;
 use crate::error::{InFile, Result};
 use crate::files;
@@ -17,7 +20,7 @@ use crate::files;
 pub type Tensors = BTreeMap<String, Tensor>;
 
 /// The most bytes in a weights file.
-const LIMIT: u64 = 4 << 30;
+pub const LIMIT: u64 = 4 << 30;
 
 pub struct WeightsFile {
     pub path: PathBuf,
@@ -27,11 +30,14 @@ pub struct WeightsFile {
 
 impl WeightsFile {
     /// Opens `hf:OWNER/NAME`, downloading it once, or a path that starts at `folder`.
-    pub fn open(source: &str, folder: &Path) -> Result<Self> {
-        let path = match source.strip_prefix("hf:") {
-            Some(model) => hub::fetch(model, "model.safetensors")?,
+    pub fn open(source: &str, folder: &Path, hub: &Hub) -> Result<Self> {
+        Self::read(match source.strip_prefix("hf:") {
+            Some(model) => hub.fetch(model, "model.safetensors")?,
             None => folder.join(source),
-        };
+        })
+    }
+
+    pub fn read(path: PathBuf) -> Result<Self> {
         let bytes = files::read(&path, LIMIT).in_file(&path)?;
         Ok(Self { digest: Digest::of(&bytes), path, bytes })
     }

@@ -6,8 +6,14 @@
 #[cfg(feature = "cuda")]
 mod cuda;
 mod faces;
+mod faults;
+#[path = "../support/mock.rs"]
+mod mock;
 mod networks;
 mod objectives;
+mod programs;
+mod published;
+mod reading;
 mod real_audits;
 #[path = "../support/mod.rs"]
 mod support;
@@ -42,7 +48,7 @@ fn python(sandbox: &Sandbox, script: &str, arguments: &[&str]) -> serde_json::Va
     let mut command = Command::new(peer("bin/python"));
     let ran = finish(command.arg(repository("tests/peers").join(script)).args(arguments).current_dir(sandbox.path("")))
         .exits(0);
-    serde_json::from_str(&ran.out).unwrap()
+    serde_json::from_str(ran.out.lines().last().unwrap()).unwrap()
 }
 
 /// A workspace of the four real corpora, with `keys` at the top of its suite.
@@ -50,5 +56,13 @@ fn real_faces(keys: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     finish(Command::new("bash").arg(data("faces/unpack")).arg(sandbox.path(""))).exits(0);
     sandbox.write("fer-audit.toml", format!("{keys}\n{}", sandbox.read("fer-audit.toml")));
+    sandbox
+}
+
+/// The same, with every labelled image of each corpus's table as a test image.
+fn real_targets() -> Sandbox {
+    let sandbox = real_faces("");
+    sandbox.edit("fer-audit.toml", "layout = \"fer2013\"", "layout = \"table\"\ntable = \"tables/fer2013-test.csv\"");
+    sandbox.edit("fer-audit.toml", "framing", "split = \"test\"\nframing");
     sandbox
 }

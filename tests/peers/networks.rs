@@ -6,7 +6,7 @@ use candle_core::{DType, Device, Tensor};
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::model::{Backbone, Input, Network, Optimiser, Rule, State};
 use fer_audit::picture::Picture;
-use fer_audit::weights::{Tensors, WeightsFile};
+use fer_audit::weights::{Hub, Tensors, WeightsFile};
 
 use crate::support::Sandbox;
 use crate::{python, real_faces};
@@ -16,11 +16,11 @@ fn values(tensor: &Tensor) -> Vec<f64> {
 }
 
 fn read(sandbox: &Sandbox, file: &str) -> Tensors {
-    WeightsFile::open(file, &sandbox.path("")).unwrap().tensors().unwrap()
+    WeightsFile::open(file, &sandbox.path(""), &Hub::Online).unwrap().tensors().unwrap()
 }
 
 /// Saves some real faces for the peer, and returns them.
-fn faces(sandbox: &Sandbox, skip: usize, count: usize, side: usize) -> Vec<u8> {
+pub fn faces(sandbox: &Sandbox, skip: usize, count: usize, side: usize) -> Vec<u8> {
     let table = sandbox.read("tables/facial_expressions.csv");
     let paths = table
         .lines()

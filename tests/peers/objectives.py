@@ -47,18 +47,24 @@ def entropy_regularisation():
     heads, errors = [head(number) for number in range(1 + 2 * count)], []
     naming = cross_entropy(run(heads[0], features), domains, weight=1 / torch.tensor(step["sizes"]))
     errors.append(error(moved(0, step["rate"]), gradient(naming, heads[0])))
-    trunk = -0.1 * naming
+    trunk, total = -0.1 * naming, naming
     for domain in range(count):
         for number in (1 + 2 * domain, 2 + 2 * domain):
             change = moved(number, step["rate"] / 10)
             if (domains == domain).any():
+                total = total + balanced(heads[number], domains == domain)
                 errors.append(error(change, gradient(balanced(heads[number], domains == domain), heads[number])))
             else:
                 errors.append(float(change.abs().max()))
         if (domains == domain).any():
             trunk = trunk - 0.001 * balanced(heads[1 + 2 * domain], domains == domain)
         trunk = trunk + 0.05 * balanced(heads[2 + 2 * domain], domains != domain)
-    return {"features": error(step["feature_gradient"], gradient(trunk, [features])), "heads": max(errors)}
+        total = total + balanced(heads[2 + 2 * domain], domains != domain)
+    return {
+        "features": error(step["feature_gradient"], gradient(trunk, [features])),
+        "heads": max(errors),
+        "loss": error(step["own_loss"], total),
+    }
 
 
 def coral():
@@ -67,7 +73,8 @@ def coral():
         (a.mean(0) - b.mean(0)).square().mean() + (a.T.cov() - b.T.cov()).square().mean()
         for a, b in itertools.combinations(parts, 2)
     ]
-    return {"features": error(step["feature_gradient"], gradient(torch.stack(pairs).mean(), [features]))}
+    loss = torch.stack(pairs).mean()
+    return {"features": error(step["feature_gradient"], gradient(loss, [features])), "loss": error(step["own_loss"], loss)}
 
 
 def dann():
@@ -76,6 +83,7 @@ def dann():
     return {
         "features": error(step["feature_gradient"], -gradient(loss, [features])),
         "heads": error(moved(0, step["rate"]), gradient(loss, parameters)),
+        "loss": error(step["own_loss"], loss),
     }
 
 
@@ -85,6 +93,30 @@ def group_dro():
     weights = (0.01 * losses).softmax(0)
     ours = torch.tensor(step["targets"]).view(-1, 7).sum(1) @ each
     return {"weights": error(torch.tensor(step["after"][0]).exp(), weights), "loss": error(ours, weights @ losses)}
+
+
+def classified(loss_of):
+    head = torch.tensor(step["head"]).requires_grad_()
+    loss = loss_of(lambda rows: rows @ head[:-7].view(7, -1).T + head[-7:])
+    return {"loss": error(step["loss"], loss), "heads": error(step["head_gradient"], gradient(loss, [head]))}
+
+
+def erm():
+    return classified(lambda classify: cross_entropy(classify(features), labels))
+
+
+def mixup():
+    """Each image has its own label, so the targets tell which partner and which share were drawn."""
+    targets = 7 * torch.tensor(step["targets"]).view(7, 7)
+    shares, partners = targets.diag(), (targets - targets.diag().diag()).argmax(1)
+    assert (domains[partners] != domains).all() and (shares < 1).all()
+
+    def loss_of(classify):
+        logits = classify(shares[:, None] * features + (1 - shares[:, None]) * features[partners])
+        own, other = (cross_entropy(logits, wanted, reduction="none") for wanted in (labels, labels[partners]))
+        return (shares * own + (1 - shares) * other).mean()
+
+    return classified(loss_of)
 
 
 print(json.dumps(globals()[step["objective"].replace("-", "_")]()))

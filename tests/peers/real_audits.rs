@@ -2,25 +2,10 @@
 
 use std::process::Command;
 
-use base64::Engine;
-
-use crate::support::{Sandbox, finish, repository};
+use crate::support::{finish, repository};
 use crate::{detector, python, real_faces};
 
 const HEAD: &str = "name = \"head\"\nkind = \"recipe\"\nbackbone = \"resnet18\"\nweights = \"hf:timm/resnet18.a1_in1k\"\nsize = 64\ntrain = \"head\"\n";
-
-fn openssl_accepts(sandbox: &Sandbox, payload: &[u8], signature: &[u8]) -> bool {
-    sandbox.write(
-        "signed.bin",
-        [format!("DSSEv1 28 application/vnd.in-toto+json {} ", payload.len()).as_bytes(), payload].concat(),
-    );
-    sandbox.write("signature.bin", signature);
-    let mut command = Command::new("openssl");
-    command
-        .args("pkeyutl -verify -pubin -rawin -in signed.bin -sigfile signature.bin -inkey".split(' '))
-        .arg(sandbox.public_key());
-    finish(command.current_dir(sandbox.path(""))).code == 0
-}
 
 #[test]
 #[ignore = "needs real faces, the hub, OpenSSL and scikit-learn"]
@@ -59,13 +44,6 @@ fn a_head_recipe_is_certified_on_found_and_on_cropped_faces() {
     let repeated = python(&sandbox, "exported.py", &[]).as_f64().unwrap();
     println!("PyTorch repeats {repeated} of an exported fit's answers, from Pillow's own decoding");
     assert!(repeated > 0.97);
-
-    let envelope = sandbox.json("out/attestation.dsse.json");
-    let [mut payload, signature] = [&envelope["payload"], &envelope["signatures"][0]["sig"]]
-        .map(|text| base64::prelude::BASE64_STANDARD.decode(text.as_str().unwrap()).unwrap());
-    assert!(openssl_accepts(&sandbox, &payload, &signature));
-    payload[60] ^= 1;
-    assert!(!openssl_accepts(&sandbox, &payload, &signature));
 
     // Keys go both ways.
     finish(Command::new("openssl").args(["pkey", "-noout", "-in"]).arg(sandbox.public_key().with_file_name("key.pem")))

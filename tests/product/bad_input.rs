@@ -27,8 +27,9 @@ fn each_mistake_is_named_with_its_remedy() {
 
     let recipes = [
         ("epochs", "epoch"),
-        ("\"recipe\"", "\"onnx\""),
+        ("\"recipe\"", "\"keras\""),
         ("small", "vgg"),
+        ("small", "vit"),
         ("epochs = 3", "objective = \"irm\""),
         ("epochs = 3", "epochs = 0"),
         ("seeds = 1", "seeds = 0"),
@@ -47,7 +48,7 @@ fn each_mistake_is_named_with_its_remedy() {
         suite.replacen("cropped", "scene", 1),
         suite.replace("name = \"b\"", "name = \"A\""),
         suite.replace("name = \"b\"", "name = \"../b\""),
-        suite.clone() + "split = \"cross-validate\"\n",
+        suite.clone() + "split = \"bootstrap\"\n",
         suite.clone() + "labels = { calm = \"relaxed\" }\n",
         format!("policy = \"strict.toml\"\n{suite}"),
         with_corpus("absent"),

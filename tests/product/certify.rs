@@ -8,12 +8,6 @@ use crate::support::{Sandbox, repository};
 
 const PREDICTIONS: &str = "audits/quick/predictions.csv";
 
-fn forget(sandbox: &Sandbox) {
-    [".fer-audit", "baselines", "audits"]
-        .into_iter()
-        .for_each(|folder| fs::remove_dir_all(sandbox.path(folder)).unwrap());
-}
-
 #[test]
 fn the_demo_runs_every_condition_and_shows_a_gap() {
     let sandbox = Sandbox::new();
@@ -43,7 +37,7 @@ fn predictions_are_the_same_on_one_thread_on_three_and_after_a_kill() {
     );
     sandbox.run(&format!("{CERTIFY} --threads 1")).judged();
     let (wanted, fits) = (sandbox.read(PREDICTIONS), sandbox.json("audits/quick/report.json")["fits"].clone());
-    forget(&sandbox);
+    sandbox.forget();
 
     sandbox.kill_within_a_fit(&format!("{CERTIFY} --threads 3"));
     assert!(!sandbox.path("audits").exists());

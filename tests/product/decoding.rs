@@ -43,15 +43,20 @@ fn lossless_formats_give_the_same_pixels() {
     assert_eq!(Picture::decode(b"P2\n3 1\n85\n0 28 85\n").unwrap().pixels, [0, 84, 255], "a PGM has its own maximum");
 }
 
-#[test]
-fn exif_rotation_is_applied() {
-    let (picture, image) = face();
+/// Stored on its side, with a tag that says so.
+pub fn turned_png(upright: &Picture) -> Vec<u8> {
+    let image = GrayImage::from_raw(upright.width as u32, upright.height as u32, upright.pixels.clone()).unwrap();
     let mut bytes = Vec::new();
     let mut encoder = image::codecs::png::PngEncoder::new(&mut bytes);
     // One tag: orientation 6, which asks for a quarter turn clockwise.
     encoder.set_exif_metadata(b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0".to_vec()).unwrap();
-    image.rotate270().write_with_encoder(encoder).unwrap();
-    assert_eq!(Picture::decode(&bytes).unwrap(), picture);
+    DynamicImage::from(image).rotate270().write_with_encoder(encoder).unwrap();
+    bytes
+}
+
+#[test]
+fn exif_rotation_is_applied() {
+    assert_eq!(Picture::decode(&turned_png(&face().0)).unwrap(), face().0);
 }
 
 proptest! {

@@ -1,9 +1,10 @@
 //! Small corpora of drawn faces and of noise.
 
-use fer_audit::corpus::Manifest;
+use fer_audit::corpus::{Manifest, lock};
 use fer_audit::demo::{Style, draw};
 use fer_audit::emotion::Emotion;
 use fer_audit::picture::Picture;
+use fer_audit::suite::Suite;
 use rand::Rng;
 
 use crate::support::Sandbox;
@@ -94,5 +95,106 @@ impl Sandbox {
         sandbox.write("fer-audit.toml", suite);
         sandbox.write("quick.toml", RECIPE);
         sandbox
+    }
+}
+
+/// Audits `it.toml` into `audits/it`.
+pub const AUDIT: &str = "certify --candidate it.toml --device cpu";
+
+/// A test image, and the PNG that a candidate is shown of it.
+pub struct Shot {
+    pub corpus: String,
+    pub path: String,
+    pub label: Emotion,
+    pub png: Vec<u8>,
+}
+
+/// Another class than `label`, if `wrong`.
+pub fn unless(wrong: bool, label: Emotion) -> Emotion {
+    Emotion::ALL[(label.index() + usize::from(wrong)) % 7]
+}
+
+impl Sandbox {
+    /// Corpora of noise named a, b and so on, each with one of `keys`. Each person shows every class.
+    pub fn noisy(people: u32, keys: &[&str]) -> Self {
+        let (sandbox, mut suite) = (Self::new(), "name = \"test\"\n".to_owned());
+        for (name, keys) in ('a'..).zip(keys) {
+            suite += &entry(
+                &name.to_string(),
+                "pattern",
+                &format!("pattern = \"{{subject}}_{{side}}_{{label}}.pgm\"\n{keys}"),
+            );
+            for person in 0..people {
+                let side = if person % 2 == 0 { "left" } else { "right" };
+                let paths = Emotion::ALL.map(|class| format!("{name}/p{person:03}_{side}_{class}.pgm"));
+                sandbox.images(paths.iter().map(String::as_str));
+            }
+        }
+        sandbox.write("fer-audit.toml", suite);
+        sandbox
+    }
+
+    /// Two corpora that are targets only, and may be uploaded.
+    pub fn targets(people: u32) -> Self {
+        Self::noisy(people, &["split = \"test\"\nupload = true"; 2])
+    }
+
+    /// The test images, in the order of an audit's rows.
+    pub fn shots(&self) -> Vec<Shot> {
+        let corpora = lock::open(&Suite::load(&self.path("fer-audit.toml")).unwrap(), lock::Mode::Update).unwrap();
+        let shots = corpora.iter().flat_map(|corpus| {
+            corpus.manifest.tests().map(|entry| Shot {
+                corpus: corpus.name().into(),
+                path: entry.path.clone(),
+                label: entry.label,
+                png: corpus.picture(entry).unwrap().png(),
+            })
+        });
+        shots.collect()
+    }
+
+    pub fn candidate(&self, kind: &str, keys: &str) {
+        self.write("it.toml", format!("name = \"it\"\nkind = \"{kind}\"\n{keys}\n"));
+    }
+
+    /// Makes `it.toml` a recorded candidate, with the answer that `script` gives for each test image, by its path.
+    pub fn record(&self, script: impl Fn(usize, &Shot) -> String) {
+        let shots = self.shots();
+        let rows = shots.iter().enumerate().map(|(n, shot)| match script(n, shot).as_str() {
+            "no_face" => format!("{},{},no_face,\n", shot.corpus, shot.path),
+            label => format!("{},{},ok,{label}\n", shot.corpus, shot.path),
+        });
+        self.write("it.csv", "corpus,path,status,predicted\n".to_owned() + &rows.collect::<String>());
+        self.candidate("recorded", "predictions = \"it.csv\"\ntrained_on = []");
+    }
+
+    pub fn report(&self) -> serde_json::Value {
+        self.json("audits/it/report.json")
+    }
+
+    /// The status and the class of each answer of the audit.
+    pub fn answers(&self) -> Vec<String> {
+        let rows = self.read("audits/it/predictions.csv");
+        rows.lines()
+            .skip(1)
+            .map(|row| row.split(',').skip(5).take(2).collect::<Vec<_>>().join(" ").trim().into())
+            .collect()
+    }
+
+    /// All that is in the files below a folder.
+    pub fn contents(&self, folder: &str) -> String {
+        let files =
+            walkdir::WalkDir::new(self.path(folder)).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        files.map(|file| String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into_owned()).collect()
+    }
+}
+
+/// Waits for something that another process is about to do.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds() {
+        assert!(start.elapsed().as_secs() < 60, "it never came about");
+        std::thread::sleep(std::time::Duration::from_millis(5));
     }
 }

@@ -4,14 +4,26 @@ mod architecture;
 mod bad_input;
 mod certify;
 mod checkpoints;
+mod cluster;
+#[cfg(target_os = "linux")]
+mod commands;
+mod comparing;
 mod decoding;
 mod fixtures;
 mod importers;
 mod intervals;
+mod judging;
 mod leaks;
 mod locking;
+#[path = "../support/mock.rs"]
+mod mock;
 mod objectives;
 mod properties;
+mod recorded;
+mod scripted;
+mod sealed;
+mod services;
+mod spending;
 #[path = "../support/mod.rs"]
 mod support;
 mod tables;

@@ -12,7 +12,7 @@ use proptest::prelude::*;
 use crate::fixtures::seeded;
 use crate::support::Sandbox;
 
-fn locked(sandbox: &Sandbox, rows: &[String]) -> Manifest {
+fn locked(sandbox: &Sandbox, rows: &[String]) -> std::sync::Arc<Manifest> {
     sandbox.write("a.csv", format!("path,label,subject,clip,split\n{}", rows.concat()));
     lock::open(&Suite::load(&sandbox.path("fer-audit.toml")).unwrap(), Mode::Update).unwrap().remove(0).manifest
 }

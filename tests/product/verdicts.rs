@@ -1,18 +1,13 @@
 //! Pass, fail and inconclusive: through real fits, and through evidence made to sit on each rule.
 
-use std::collections::BTreeMap;
-
 use fer_audit::analysis::Metrics;
-use fer_audit::corpus::{Entry, Facts, Ledger, Manifest, Split};
-use fer_audit::digest::Digest;
 use fer_audit::emotion::Emotion;
-use fer_audit::evidence::{Answer, Answers, CorpusRecord, Evidence, Header, Identity, Run};
-use fer_audit::policy::{Criterion, Doubt, Judgement, Policy, Verdict};
-use fer_audit::protocol::{Design, Experiment, Member};
-use fer_audit::report::{Report, Stamp, Template};
-use fer_audit::suite::{Framing, Setting, Splits};
+use fer_audit::evidence::{Answer, Evidence};
+use fer_audit::policy::{Criterion, Doubt, Judgement, Verdict};
+use fer_audit::report::Template;
 
 use crate::fixtures::{CERTIFY, RECIPE};
+use crate::scripted::{self, report, right_unless};
 use crate::snapshot;
 use crate::support::Sandbox;
 
@@ -38,78 +33,14 @@ fn real_fits_reach_each_verdict_and_its_exit_code() {
 /// How a scripted model answers its `n`th test image.
 type Script = fn(usize, Emotion) -> Answer;
 
-fn right_unless(wrong: bool, label: Emotion) -> Answer {
-    Answer::Ok(Emotion::ALL[(label.index() + usize::from(wrong)) % 7], 0.5)
-}
-
 const GOOD: Script = |n, label| right_unless(n % 10 == 0, label);
 
 /// Two corpora, whose test people each show the first `classes` classes.
 fn evidence(people: usize, classes: usize, candidate: Script, baseline: Option<Script>) -> Evidence {
-    let entry = |n: usize| Entry {
-        path: format!("{n:05}.png"),
-        sha256: Digest::of(b""),
-        pixels: Digest::of(b""),
-        label: Emotion::ALL[n % classes],
-        split: Split::Test,
-        facts: Facts { person: Some((n / classes % people).to_string()), ..Facts::default() },
-    };
-    let manifest = || Manifest {
-        ledger: Ledger { found: 1400, ..Ledger::default() },
-        unreadable: vec![],
-        entries: (0..1400).map(entry).collect(),
-    };
-    let identity = |name: &str| Identity {
-        name: name.into(),
-        kind: "recipe".into(),
-        digest: Digest::of(name.as_bytes()),
-        settings: serde_json::json!({"backbone": "small"}),
-        seeds: 1,
-        device: "cpu".into(),
-        precision: "f32".into(),
-    };
-    let corpus = |name: &str| CorpusRecord {
-        member: Member { name: name.into(), setting: Setting::Lab, target_only: false },
-        framing: Framing::Scene,
-        manifest: Digest::of(&manifest().to_bytes()),
-        copies_left_out: vec![],
-        misses: BTreeMap::from([(Emotion::Anger, 2), (Emotion::Fear, 1)]),
-    };
-    let runs = |script: Script, pairs: [[&str; 2]; 2]| -> Answers {
-        let answers = || manifest().entries.iter().enumerate().map(|(n, entry)| script(n, entry.label)).collect();
-        pairs
-            .map(|[source, target]| (Run { sources: vec![source.into()], seed: 0, target: target.into() }, answers()))
-            .into()
-    };
-    let header = Header {
-        format: 1,
-        suite: "scripted".into(),
-        splits: Splits::Honest,
-        design: Design::Learner { experiments: vec![Experiment::LeaveOneOut] },
-        candidate: identity("candidate"),
-        baseline: baseline.map(|_| identity("baseline")),
-        corpora: vec![corpus("a"), corpus("b")],
-        leakage: vec![],
-        fits: vec![],
-    };
-    let baselines = baseline.map(|script| runs(script, [["a", "a"], ["b", "b"]])).unwrap_or_default();
-    Evidence {
-        header,
-        manifests: vec![manifest(), manifest()],
-        answers: runs(candidate, [["a", "b"], ["b", "a"]]),
-        baselines,
-    }
-}
-
-fn report(evidence: &Evidence) -> Report<'_> {
-    let stamp = Stamp {
-        format: 1,
-        method: 1,
-        tool: "fer-audit".into(),
-        issued: "2020-01-01T00:00:00Z".into(),
-        signer: "SHA256:key".into(),
-    };
-    Report::new(evidence, Policy::default(), stamp)
+    let images: Vec<_> = (0..1400).map(|n| (n / classes % people, Emotion::ALL[n % classes])).collect();
+    let answers = |script: Script| Vec::from_iter(images.iter().enumerate().map(|(n, &(_, label))| script(n, label)));
+    let both = |script| [answers(script), answers(script)];
+    scripted::evidence(&scripted::manifest(&images), both(candidate), baseline.map(both))
 }
 
 fn judge(people: usize, classes: usize, candidate: Script, baseline: Option<Script>) -> Judgement {
@@ -139,7 +70,7 @@ fn each_criterion_can_fail_alone() {
 #[test]
 fn thin_evidence_can_fail_but_never_pass() {
     let (perfect, constant): (Script, Script) =
-        (|_, label| right_unless(false, label), |_, _| Answer::Ok(Emotion::Anger, 1.0));
+        (|_, label| right_unless(false, label), |_, _| Answer::Ok(Emotion::Anger, None));
     let cases = [
         (judge(9, 7, perfect, Some(GOOD)), Doubt::FewPeople),
         (judge(200, 7, GOOD, None), Doubt::NoBaseline),
@@ -172,15 +103,30 @@ fn thin_evidence_can_fail_but_never_pass() {
 }
 
 #[test]
+fn about_as_many_more_people_as_it_says_do_settle_it() {
+    let near: Script = |n, label| right_unless(n % 10 == 0 || n % 13 == 1, label);
+    let gap = |people: usize| {
+        let images: Vec<_> = (0..7 * people).map(|n| (n / 7, Emotion::ALL[n % 7])).collect();
+        let both = |script: Script| [(); 2].map(|()| Vec::from_iter((0..images.len()).map(|n| script(n, images[n].1))));
+        report(&scripted::evidence(&scripted::manifest(&images), both(near), Some(both(GOOD))))
+            .judgement
+            .criteria
+            .remove(0)
+    };
+    let more = gap(13).more_people.unwrap();
+    assert_eq!([gap(13 + more / 4).result, gap(13 + more).result], [Verdict::Inconclusive, Verdict::Pass], "{more}");
+}
+
+#[test]
 fn metrics_count_silence_as_wrong_and_average_over_the_classes_present() {
     use Emotion::{Fear, Happiness, Neutral};
     let labels = [Happiness, Happiness, Happiness, Neutral, Neutral];
     let answers = [
-        Answer::Ok(Happiness, 1.0),
-        Answer::Ok(Fear, 1.0),
+        Answer::Ok(Happiness, None),
+        Answer::Ok(Fear, None),
         Answer::NoFace,
-        Answer::Ok(Happiness, 1.0),
-        Answer::Ok(Neutral, 1.0),
+        Answer::Ok(Happiness, None),
+        Answer::Ok(Neutral, None),
     ];
     let Metrics { accuracy, weighted_f1, macro_f1, balanced_accuracy } = Metrics::of(&labels, &answers);
     // Happiness has an F1 of 2/5 and a recall of 1/3; neutral has 2/3 and 1/2.

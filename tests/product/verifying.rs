@@ -2,11 +2,13 @@
 
 use std::fs;
 
-use fer_audit::attest::{self, Envelope, keys};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fer_audit::attest::{self, Envelope, Trust, keys};
 use fer_audit::evidence::Files;
+use serde_json::json;
 
-use crate::fixtures::CERTIFY;
-use crate::support::{Sandbox, repository};
+use crate::fixtures::{AUDIT, CERTIFY};
+use crate::support::{Sandbox, finish, repository};
 
 const SIGNED: [&str; 9] = [
     "baselines.csv",
@@ -47,13 +49,24 @@ fn any_change_to_an_audit_is_named() {
     sandbox.verify("out").exits(5).says("note.txt was added");
 }
 
+/// Changes one file of an audit, and signs the result with the key that signed the audit.
+pub fn sign_again(sandbox: &Sandbox, audit: &str, name: &str, change: impl Fn(&str) -> String) {
+    let (key, file) =
+        (keys::signing_key(Some(&sandbox.public_key().with_file_name("key.pem"))).unwrap(), |name: &str| {
+            format!("{audit}/{name}")
+        });
+    let envelope: Envelope = serde_json::from_value(sandbox.json(&file(attest::FILE_NAME))).unwrap();
+    let (subjects, predicate): (_, serde_json::Value) = envelope.open(&Trust::anyone()).unwrap();
+    sandbox.write(&file(name), change(&sandbox.read(&file(name))));
+    let files: Files =
+        subjects.into_keys().map(|name| (name.clone(), sandbox.read(&file(&name)).into_bytes())).collect();
+    sandbox.write(&file(attest::FILE_NAME), serde_json::to_vec(&Envelope::sign(&files, &predicate, &key)).unwrap());
+}
+
 #[test]
 fn a_true_signature_over_false_figures_is_refused() {
     let sandbox = audited();
-    let key = keys::signing_key(Some(&sandbox.public_key().with_file_name("key.pem"))).unwrap();
-    let honest: Files = SIGNED.map(|name| (name.to_owned(), sandbox.read(&format!("out/{name}")).into_bytes())).into();
-    let envelope: Envelope = serde_json::from_value(sandbox.json("out/attestation.dsse.json")).unwrap();
-    let (_, predicate): (_, serde_json::Value) = envelope.open(&key.verifying_key()).unwrap();
+    let predicate = sandbox.json("out/report.json");
     let verdict = format!("\"verdict\": {}", predicate["verdict"]);
     let last_row = format!("{}\n", sandbox.read("out/predictions.csv").lines().last().unwrap());
     let lies = [
@@ -65,22 +78,94 @@ fn a_true_signature_over_false_figures_is_refused() {
         ),
         ("report.json", &verdict, format!("\"verdict\": \"pass\",\n  {verdict}"), "may repeat a key"),
         ("report.json", "\"images\": 7", "\"images\": 8".into(), "at `cells[0].images`"),
-        ("report.json", "\"method\": 1", "\"method\": 2".into(), "upgrade fer-audit"),
-        ("evidence.json", "\"format\": 1", "\"format\": 2".into(), "upgrade fer-audit"),
+        ("report.json", "\"method\": 2", "\"method\": 3".into(), "upgrade fer-audit"),
+        ("report.json", "\"method\": 2", "\"method\": 1".into(), "method 1 does not judge"),
+        ("report.json", "\"coverage\": 1.0,\n      ", String::new(), "at `cells[0]`"),
+        ("evidence.json", "\"format\": 2", "\"format\": 3".into(), "upgrade fer-audit"),
         ("predictions.csv", &last_row, String::new(), "is not an answer for"),
         ("predictions.csv", &last_row, last_row.repeat(2), "rows that the plan does not call for"),
         ("manifests/a.jsonl", "\"test\"", "\"train\"".into(), "is not the manifest"),
     ];
     for (name, from, to, complaint) in lies {
-        let mut files = honest.clone();
-        files.insert(name.into(), String::from_utf8_lossy(&honest[name]).replacen(from, &to, 1).into());
-        files.iter().for_each(|(name, bytes)| sandbox.write(&format!("out/{name}"), bytes));
-        sandbox.write(
-            &format!("out/{}", attest::FILE_NAME),
-            serde_json::to_vec(&Envelope::sign(&files, &predicate, &key)).unwrap(),
-        );
+        let honest = sandbox.read(&format!("out/{name}"));
+        sign_again(&sandbox, "out", name, |text| text.replacen(from, &to, 1));
         sandbox.verify("out").exits(5).says(complaint);
+        sign_again(&sandbox, "out", name, |_| honest.clone());
     }
+
+    sandbox.record(|_, _| "happy".into());
+    sandbox.run(AUDIT).judged();
+    sign_again(&sandbox, "audits/it", "replies.jsonl", |text| text.replacen("happy", "sad", 1));
+    sandbox.verify("audits/it").exits(5).says("predictions.csv does not follow from replies.jsonl");
+}
+
+#[test]
+fn no_byte_of_the_statement_or_of_its_signature_can_be_changed() {
+    let sandbox = audited();
+    let trust = Trust::new(vec![keys::read_public(&sandbox.public_key()).unwrap()], None).unwrap();
+    let envelope = sandbox.json("out/attestation.dsse.json");
+    let opens =
+        |envelope| serde_json::from_value::<Envelope>(envelope).unwrap().open::<serde_json::Value>(&trust).is_ok();
+    assert!(opens(envelope.clone()));
+    for place in ["/payload", "/signatures/0/sig"] {
+        let bytes = BASE64_STANDARD.decode(envelope.pointer(place).unwrap().as_str().unwrap()).unwrap();
+        for index in 0..bytes.len() {
+            let (mut changed, mut bytes) = (envelope.clone(), bytes.clone());
+            bytes[index] ^= 1;
+            *changed.pointer_mut(place).unwrap() = BASE64_STANDARD.encode(bytes).into();
+            assert!(!opens(changed), "{place} {index}");
+        }
+    }
+    for (key, value) in [("payloadType", json!("text/plain")), ("signatures", json!([]))] {
+        let mut changed = envelope.clone();
+        changed[key] = value;
+        assert!(!opens(changed), "{key}");
+    }
+}
+
+#[test]
+fn only_the_verifiers_keys_count_and_each_once() {
+    let sandbox = audited();
+    fs::copy(sandbox.public_key(), sandbox.path("../first.pub.pem")).unwrap();
+    sandbox.run("keygen --out ../second.pem").exits(0);
+    let both = "verify out --key ../first.pub.pem --key ../second.pub.pem";
+    sandbox.run("verify out").exits(2);
+    sandbox.run(&format!("{both} --signers 0")).exits(2);
+    sandbox.run(&format!("{both} --signers 1")).exits(0);
+    sandbox.run("verify out --key ../first.pub.pem --key ../first.pub.pem --signers 2").exits(2).says("different keys");
+    let mut envelope = sandbox.json("out/attestation.dsse.json");
+    envelope["signatures"] = json!([envelope["signatures"][0], envelope["signatures"][0]]);
+    sandbox.write("out/attestation.dsse.json", envelope.to_string());
+    sandbox.run(both).exits(5).says("no valid signature");
+
+    sandbox.run("co-sign out --signer ../second.pub.pem --key ../second.pem").exits(5);
+    sandbox.run("co-sign out --signer ../first.pub.pem --key ../second.pem").exits(0);
+    sandbox.run(both).exits(0);
+    sandbox.run(&format!("{CERTIFY} --out out")).judged().says("is kept as");
+    sandbox.run(&both.replace("out", "out.earlier-1")).exits(0);
+}
+
+#[test]
+fn a_genuine_audit_of_something_else_is_refused() {
+    let sandbox = audited();
+    let verify =
+        |options: &str| finish(sandbox.command(&format!("verify out {options} --key")).arg(sandbox.public_key()));
+    let digest = sandbox.json("out/report.json")["candidate"]["digest"].as_str().unwrap().to_owned();
+    verify(&format!(
+        "--candidate {digest} --baseline quick.toml --policy default --manifests fer-audit.lock --max-age 1"
+    ))
+    .exits(0);
+    let code = if sandbox.json("out/report.json")["verdict"] == "fail" { 1 } else { 3 };
+    verify("--require-pass").exits(code).says("authentic");
+
+    sandbox.edit("quick.toml", "0.05", "0.06");
+    verify("--candidate quick.toml").exits(5).says("and not of");
+    verify("--baseline quick.toml").exits(5).says("its baseline is not");
+    sandbox.write("strict.toml", "worst_class = 0.5");
+    verify("--policy strict.toml").exits(5).says("another policy");
+    sandbox.write("more.lock", format!("{}c = \"{digest}\"\n", sandbox.read("fer-audit.lock")));
+    verify("--manifests more.lock").exits(5).says("the corpus `c`");
+    verify("--max-age 0").exits(5).says("not within the last 0 days");
 }
 
 #[test]
@@ -100,5 +185,5 @@ fn a_key_is_private_never_replaced_and_never_made_in_a_workspace() {
 #[test]
 fn the_finished_audits_in_the_repository_verify() {
     let mut command = Sandbox::new().command("verify audits/demo --key audits/signer.pub.pem");
-    crate::support::finish(command.current_dir(repository(""))).exits(0).says("the audit of demo");
+    finish(command.current_dir(repository(""))).exits(0).says("the audit of demo");
 }

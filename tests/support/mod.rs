@@ -95,6 +95,28 @@ impl Sandbox {
         self.0.path().join(folder).join("fer-audit/key.pub.pem")
     }
 
+    /// Any folder under `audits/` that verifies, even a draft, must hold all these predictions.
+    pub fn check_no_partial_audit_verifies(&self, predictions: &str) {
+        for file in walkdir::WalkDir::new(self.path("audits")).into_iter().flatten() {
+            let folder = file.path().parent().unwrap();
+            if file.file_name() == "attestation.dsse.json"
+                && finish(self.command("verify --key").arg(self.public_key()).arg(folder)).code == 0
+            {
+                assert!(fs::read_to_string(folder.join("predictions.csv")).unwrap() == predictions);
+                assert!(folder.join("report.html").exists());
+            }
+        }
+    }
+
+    /// Removes the cache, the baselines and the audits.
+    pub fn forget(&self) {
+        for folder in
+            [".fer-audit", "baselines", "audits"].map(|name| self.path(name)).iter().filter(|path| path.exists())
+        {
+            fs::remove_dir_all(folder).unwrap();
+        }
+    }
+
     pub fn verify(&self, audit: &str) -> Ran {
         finish(self.command(&format!("verify {audit} --key")).arg(self.public_key()))
     }

@@ -69,7 +69,7 @@ impl Method for Erm {
 
 impl From<candle_core::Error> for Error {
     fn from(cause: candle_core::Error) -> Self {
-        Self::Incomplete(format!("the objective failed: {cause}"))
+        Self::Incomplete(format!("a tensor operation failed: {cause}"))
     }
 }
 
@@ -136,6 +136,7 @@ fn feature_matrix(midway: &Midway) -> candle_core::Result<Var> {
 /// Differentiates `loss`, and hands the features' share to the trunk.
 fn pass_back(loss: &Tensor, features: &Var, midway: &mut Midway) -> candle_core::Result<GradStore> {
     let gradients = loss.backward()?;
+    midway.own_loss = loss.to_scalar()?;
     midway.feature_gradient = gradients.get(features).map(|gradient| gradient.flatten_all()?.to_vec1()).transpose()?;
     Ok(gradients)
 }

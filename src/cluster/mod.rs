@@ -1,0 +1,67 @@
+//! The same audit in pieces: a frozen plan, workers that each run one task, and the schedulers that run those.
+
+pub mod kubernetes;
+mod plan;
+pub mod slurm;
+
+use std::path::Path;
+
+pub use self::plan::Frozen;
+use crate::attest::keys;
+use crate::audit::{Brief, Order};
+use crate::corpus::lock::Mode;
+use crate::doctor;
+use crate::engine::DeviceChoice;
+use crate::error::{Error, Result};
+use crate::run::{Asking, Workload};
+use crate::store::Store;
+use crate::tasks::Standing;
+use crate::weights::Hub;
+use crate::{files, text};
+
+/// Locks the data, brings the weights into the workspace, and writes the tasks to `out`.
+pub fn freeze(order: &Order, afresh: bool, out: &Path) -> Result<Frozen> {
+    plan::check_free(out)?;
+    // The cache must be made private before anything is copied into it.
+    let _cache = Store::open(&files::folder_of(&order.suite))?;
+    let brief = Brief::load(order, &Hub::Mirrored(plan::mirror(order)))?;
+    let workspace = brief.workspace(Mode::Use, true)?;
+    // Finding the faces is for the first job, and no task's name depends on it.
+    let session = brief.outline(&workspace)?;
+    session.runner.begin(&session.own, &Asking { afresh, ..Asking::default() })?;
+    let frozen = Frozen::new(order, &session)?;
+    frozen.register(&workspace.store)?;
+    frozen.save(out).map(|()| frozen)
+}
+
+/// Runs one task, or with no index, prepares what all of them share.
+pub fn work(frozen: &Frozen, index: Option<usize>, device: &DeviceChoice) -> Result<()> {
+    let task = index.map(|index| frozen.task(index)).transpose()?;
+    let store = Store::open(&frozen.workspace())?;
+    if let Some(task) = task.filter(|task| task.standing(&store).is_ok_and(|standing| standing == Standing::Done)) {
+        text::note(format_args!("{} is already done", task.name));
+        return Ok(());
+    }
+    let run = || {
+        let devices = doctor::trusted(device)?;
+        let brief = Brief::load(&frozen.order, &Hub::Offline(frozen.mirror()))?;
+        let workspace = brief.workspace(Mode::Trust, true)?;
+        let session = brief.session(&workspace, &devices)?;
+        frozen.check_terms(&session)?;
+        let Some(task) = task else {
+            return session.workloads().into_iter().try_for_each(|workload| session.runner.prepare(workload));
+        };
+        let asking = Asking { hidden: Vec::from_iter(keys::default_path().ok()), ..Asking::default() };
+        for workload in session.workloads() {
+            if let Some(place) = workload.tasks().iter().position(|own| own.results == task.results) {
+                let one =
+                    Workload { candidate: workload.candidate, assignments: vec![workload.assignments[place].clone()] };
+                return session.runner.perform(&[&one], &asking);
+            }
+        }
+        // Only a baseline's task can be gone, and only because that baseline is now stored.
+        text::note(format_args!("{} is no longer needed", task.name));
+        Ok(())
+    };
+    run().inspect_err(|error: &Error| task.iter().for_each(|task| task.note_failure(&store, error)))
+}

@@ -1,0 +1,160 @@
+//! A ViT or a ResNet for image classification, as the `transformers` library saves it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use candle_core::{DType, Device, Module, Tensor};
+use candle_nn::VarBuilder;
+use candle_transformers::models::resnet;
+use regex::{Captures, Regex};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::classifier::{Channels, Classifier, Preprocessing, Resize, Runtime};
+use crate::error::{Error, InFile, Result};
+use crate::keys::Keys;
+use crate::model::Scaling;
+use crate::model::transformer::Transformer;
+use crate::picture::Filter;
+use crate::weights::{Hub, Published, Tensors};
+
+/// From this size on, ConvNeXt's preprocessor, which ResNets use, cuts nothing off.
+const UNCUT_SIDE: usize = 384;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    model: String,
+    /// In place of the model's own names.
+    classes: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Config {
+    model_type: String,
+    #[serde(default)]
+    id2label: BTreeMap<usize, String>,
+}
+
+#[derive(Deserialize)]
+struct Sizing {
+    size: Value,
+    crop_pct: Option<f64>,
+    do_center_crop: Option<bool>,
+    crop_size: Option<Value>,
+    resample: Option<u8>,
+}
+
+type Forward = Box<dyn Fn(&Tensor) -> candle_core::Result<Tensor> + Send + Sync>;
+
+struct Network {
+    size: [usize; 2],
+    forward: Forward,
+}
+
+impl Runtime for Network {
+    fn outputs(&self, values: Vec<f32>) -> std::result::Result<Vec<f32>, String> {
+        let picture = Tensor::from_vec(values, (1, 3, self.size[1], self.size[0]), &Device::Cpu);
+        picture
+            .and_then(|picture| (self.forward)(&picture)?.flatten_all()?.to_vec1())
+            .map_err(|cause| cause.to_string())
+    }
+}
+
+pub fn load(keys: Keys, hub: &Hub) -> Result<Classifier> {
+    let (path, folder) = (keys.path, keys.folder());
+    let Settings { model, classes } = keys.rest()?;
+    let published = Published::open(&model, &folder, hub)?;
+    let (Config { model_type, id2label }, weights) = (published.config()?, &published.weights);
+    let classes =
+        classes.or_else(|| id2label.keys().copied().eq(0..id2label.len()).then(|| id2label.into_values().collect()));
+    let classes = classes.filter(|classes| !classes.is_empty());
+    let classes = classes.ok_or_else(|| Error::in_file(path, "the model does not name its outputs; give `classes`"))?;
+    let (preprocessing, tensors) = (preprocessing(&published, &model_type)?, weights.tensors().in_file(&weights.path)?);
+    let (size, mut config): (_, Value) = (preprocessing.size, published.config()?);
+    let forward = match model_type.as_str() {
+        "vit" => {
+            let [mean, deviation] = published.scaling()?;
+            let weights = VarBuilder::from_tensors(HashMap::from_iter(tensors.clone()), DType::F32, &Device::Cpu);
+            Transformer::new(published.config()?, tensors, size[0], Scaling { mean, deviation }).and_then(|trunk| {
+                let head = candle_nn::linear(trunk.width(), classes.len(), weights.pp("classifier"))?;
+                Ok(Box::new(move |picture: &Tensor| head.forward(&trunk.forward(picture)?)) as Forward)
+            })
+        }
+        "resnet" => residual(&config, tensors, classes.len()),
+        other => {
+            let cause = format!("its model is a `{other}`, and only `vit` and `resnet` run here; export it to ONNX");
+            return Err(Error::in_file(path, cause));
+        }
+    };
+    let runtime = Box::new(Network { size, forward: forward.in_file(&weights.path)? });
+    // Where it was saved from, and by which version, does not bear on its answers.
+    config.as_object_mut().into_iter().for_each(|keys| keys.retain(|key, _| !key.starts_with(['_', 't'])));
+    let [weights, config] =
+        [weights.digest, crate::digest::Digest::of_value(&config)].map(|sum| format!("sha256:{sum}"));
+    let settings = json!({"weights": weights, "config": config, "preprocessing": preprocessing, "classes": classes});
+    Classifier { settings, classes, gives_logits: true, preprocessing, runtime }.checked().in_file(path)
+}
+
+fn preprocessing(published: &Published, model_type: &str) -> Result<Preprocessing> {
+    let Sizing { size, crop_pct, do_center_crop, crop_size, resample } = published.preprocessing()?;
+    let fault =
+        |key: &str| Error::in_file(&published.preprocessor, format!("its `{key}` is missing or of an unknown form"));
+    let number = |value: &Value| value.as_u64().map(|side| side as usize);
+    let both = |size: &Value| {
+        number(size).map(|side| [side; 2]).or_else(|| Some([number(&size["width"])?, number(&size["height"])?]))
+    };
+    let shorter = number(&size["shortest_edge"]).or(number(&size).filter(|_| model_type == "resnet"));
+    let (size, resize) = match (shorter, crop_pct, crop_size.filter(|_| do_center_crop == Some(true))) {
+        (Some(side), Some(_), _) if side >= UNCUT_SIDE => ([side; 2], Resize::Exactly([side; 2])),
+        (Some(side), Some(share), _) => ([side; 2], Resize::ShorterSide((side as f64 / share) as usize)),
+        (_, _, Some(crop)) => {
+            let resize = shorter.map(Resize::ShorterSide).or(both(&size).map(Resize::Exactly));
+            (both(&crop).ok_or_else(|| fault("crop_size"))?, resize.ok_or_else(|| fault("size"))?)
+        }
+        (Some(_), None, None) => return Err(fault("crop_pct")),
+        (None, _, None) => both(&size).map(|size| (size, Resize::Exactly(size))).ok_or_else(|| fault("size"))?,
+    };
+    // Pillow's numbers. Left out, it is the default of the model's own preprocessor.
+    let filter = match resample.unwrap_or(if model_type == "vit" { 2 } else { 3 }) {
+        0 => Filter::Nearest,
+        1 => Filter::Lanczos,
+        2 => Filter::Bilinear,
+        3 => Filter::Bicubic,
+        _ => return Err(fault("resample")),
+    };
+    let [mean, deviation] = published.scaling()?.map(Vec::from);
+    Ok(Preprocessing { size, resize, filter, channels: Channels::Rgb, mean, deviation, channels_last: false })
+}
+
+/// The five standard ResNets, by way of torchvision's names.
+fn residual(config: &Value, tensors: Tensors, classes: usize) -> candle_core::Result<Forward> {
+    let part = Regex::new(r"^resnet\.(?:embedder\.embedder|encoder\.stages\.(\d)\.layers\.(\d+)\.(?:shortcut|layer\.(\d)))\.(convolution|normalization)")
+        .expect("a valid pattern");
+    let rename = |found: &Captures| {
+        let after = |group: usize| {
+            found.get(group).and_then(|number| number.as_str().parse::<u8>().ok()).map(|number| number + 1)
+        };
+        let (kind, index) = if &found[4] == "convolution" { ("conv", 0) } else { ("bn", 1) };
+        match (after(1), after(3)) {
+            (Some(stage), Some(layer)) => format!("layer{stage}.{}.{kind}{layer}", &found[2]),
+            (Some(stage), None) => format!("layer{stage}.{}.downsample.{index}", &found[2]),
+            (None, _) => format!("{kind}1"),
+        }
+    };
+    let named =
+        tensors.into_iter().map(|(name, tensor)| (part.replace(&name, rename).replace("classifier.1", "fc"), tensor));
+    let weights = VarBuilder::from_tensors(named.collect(), DType::F32, &Device::Cpu);
+    let is_standard = config["hidden_act"] == "relu"
+        && config["downsample_in_first_stage"] != true
+        && config["downsample_in_bottleneck"] != true;
+    let depths: Vec<u8> = serde_json::from_value(config["depths"].clone()).unwrap_or_default();
+    let network = match (is_standard, config["layer_type"] == "bottleneck", &depths[..]) {
+        (true, false, [2, 2, 2, 2]) => resnet::resnet18(classes, weights),
+        (true, false, [3, 4, 6, 3]) => resnet::resnet34(classes, weights),
+        (true, true, [3, 4, 6, 3]) => resnet::resnet50(classes, weights),
+        (true, true, [3, 4, 23, 3]) => resnet::resnet101(classes, weights),
+        (true, true, [3, 8, 36, 3]) => resnet::resnet152(classes, weights),
+        _ => candle_core::bail!("it is none of the five standard ResNets; export it to ONNX"),
+    }?;
+    Ok(Box::new(move |picture| network.forward(picture)))
+}

@@ -1,0 +1,105 @@
+//! A real scheduler, failing writes and a full disk. After each, a rerun gives the same predictions.
+
+use std::process::Command;
+
+use crate::mock::{Mock, answer};
+use crate::reading::drawn;
+use crate::support::{Sandbox, finish, repository};
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_fer-audit");
+const CERTIFY: &str = "certify --candidate head.toml --device cpu --threads 1";
+const PREDICTIONS: &str = "audits/head/predictions.csv";
+
+/// A workspace in which nothing has run, and the predictions of a local audit of it.
+fn fresh(people: u32, recipe: &str) -> (Sandbox, String) {
+    let sandbox = drawn(&["a", "b"], |_| people);
+    sandbox.write("head.toml", format!("name = \"head\"\nkind = \"recipe\"\nbackbone = \"small\"\nweights = \"random\"\nseeds = 1\n{recipe}"));
+    sandbox.run("certify --candidate head.toml --device cpu").judged();
+    let wanted = sandbox.read(PREDICTIONS);
+    sandbox.forget();
+    (sandbox, wanted)
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn slurm_runs_an_audit_in_which_a_task_is_requeued_midway() {
+    let (sandbox, wanted) = fresh(40, "epochs = 30\nsize = 64");
+    sandbox.run("plan --candidate head.toml --out plan.json").exits(0).says("2 tasks");
+    let mut command = Command::new("bash");
+    let ran = finish(command.arg(repository("tests/peers/slurm.sh")).arg(PROGRAM).current_dir(sandbox.path("")));
+    let log = ran.exits(0).says("DUE TO JOB REQUEUE").out;
+    assert_eq!((log.matches("1 fit to run").count(), log.matches("scored head").count()), (3, 2), "{log}");
+    sandbox.run("certify --plan plan.json").judged();
+    assert!(sandbox.read(PREDICTIONS) == wanted);
+}
+
+/// Runs a command with its nth write failing, for each n in turn, and hands over after each such run.
+fn fail_each_write(sandbox: &Sandbox, arguments: &str, mut after: impl FnMut()) -> usize {
+    let mut compiler = Command::new("cc");
+    compiler.args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-include", "stdio.h", "-o"]).arg(sandbox.path("../fail.so"));
+    finish(compiler.arg(repository("tests/peers/fail_write.c"))).exits(0);
+    let fails = |&nth: &usize| {
+        sandbox.forget();
+        std::fs::remove_dir_all(sandbox.path("manifests")).unwrap();
+        std::fs::remove_file(sandbox.path("fer-audit.lock")).unwrap();
+        let ran = finish(sandbox.command(arguments).env("LD_PRELOAD", sandbox.path("../fail.so")).env("FAIL_AT", nth.to_string()));
+        let was_hit = ran.err.contains("injected");
+        if was_hit {
+            ran.exits(4).says("cannot write");
+            after();
+        }
+        was_hit
+    };
+    (1..).take_while(fails).count()
+}
+
+#[test]
+#[ignore = "needs a C compiler and Linux"]
+fn a_failure_at_each_write_in_turn_loses_nothing() {
+    let (sandbox, wanted) = fresh(3, "epochs = 2\nsize = 16");
+    let writes = fail_each_write(&sandbox, CERTIFY, || {
+        sandbox.check_no_partial_audit_verifies(&wanted);
+        sandbox.run(CERTIFY).judged();
+        assert!(sandbox.read(PREDICTIONS) == wanted);
+    });
+    println!("a recipe's audit came through a failure at each of {writes} writes");
+    assert!(writes > 60);
+
+    let mock = Mock::new(|_| answer(200, "{\"faces\": []}"));
+    let credentials = "[credentials]\napi_key = { file = \"key\" }\napi_secret = { file = \"key\" }";
+    sandbox.write("key", "dummy");
+    sandbox.write("it.toml", format!("name = \"head\"\nkind = \"facepp\"\nendpoint = \"{}\"\nrate = 5000\nconcurrency = 1\nprobes = 0\n{credentials}", mock.address));
+    sandbox.edit("fer-audit.toml", "baseline = \"head.toml\"", "");
+    let (certify, mut before) = ("certify --candidate it.toml --threads 1", 0);
+    let writes = fail_each_write(&sandbox, certify, || {
+        // The last write notes that the audit is signed. Without that note, the next run only signs it again.
+        sandbox.run(certify).judged();
+        assert_eq!(sandbox.read(PREDICTIONS).matches("no_face").count(), 14);
+        let calls = mock.calls().len() - std::mem::replace(&mut before, mock.calls().len());
+        assert!(calls <= 15, "only the call whose reply could not be written is repeated, and there were {calls}");
+    });
+    println!("a service's audit came through a failure at each of {writes} writes");
+    assert!(writes > 60);
+}
+
+#[test]
+#[ignore = "needs Linux's namespaces"]
+fn a_full_disk_loses_nothing() {
+    let (sandbox, wanted) = fresh(5, "epochs = 2\nsize = 32");
+    // The cache and the audits go to a small disk of their own, which grows until the audit fits.
+    let script = format!(
+        "mkdir ../disk && mount -t tmpfs -o size=16k tmpfs ../disk && mkdir ../disk/cache ../disk/audits || exit 9
+        ln -s ../disk/cache .fer-audit && ln -s ../disk/audits audits
+        for size in $(seq 32 48 9000); do
+          \"$0\" {CERTIFY}; [ $? = 4 ] || break
+          [ -e audits/head ] && exit 8
+          mount -o remount,size=${{size}}k ../disk
+        done
+        cp {PREDICTIONS} found.csv"
+    );
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", &script, PROGRAM]).env("XDG_CONFIG_HOME", sandbox.path("../config"));
+    let stops = finish(command.current_dir(sandbox.path(""))).exits(0).err.matches("No space left on device").count();
+    println!("the disk was full {stops} times");
+    assert!(stops > 5 && sandbox.read("found.csv") == wanted);
+}
