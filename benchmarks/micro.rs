@@ -39,15 +39,22 @@ fn objectives(criterion: &mut Criterion) {
     group.sample_size(10);
     let (face, mut random) = (draw(&Style::ALL[2], 0, Emotion::Fear).resized(224, 224), random::stream("bench", &[]));
     let (labels, domains) = (0..BATCH).map(|row| (Emotion::ALL[row % CLASSES], row % 11)).unzip();
-    let (batch, features): (_, Vec<f32>) = (Batch { labels, domains, rate: 1e-3 }, (0..BATCH * 2048).map(|_| random.random()).collect());
-    for objective in [Objective::EntropyRegularisation, Objective::Coral, Objective::Dann, Objective::GroupDro, Objective::Mixup] {
+    let (batch, features): (_, Vec<f32>) =
+        (Batch { labels, domains, rate: 1e-3 }, (0..BATCH * 2048).map(|_| random.random()).collect());
+    for objective in
+        [Objective::EntropyRegularisation, Objective::Coral, Objective::Dann, Objective::GroupDro, Objective::Mixup]
+    {
         let mut method = method(&Recipe { objective, ..Recipe::default() }, &[1000; 11], 2048, 0);
         group.bench_function(format!("{objective:?}"), |bencher| {
             bencher.iter(|| {
                 let (mut input, mut targets) = (Input::Faces(vec![(&face.pixels, false); BATCH]), batch.targets());
                 method.prepare(&batch, &mut input, &mut targets, &mut random);
                 let (features, logits) = (features.clone(), features[..BATCH * CLASSES].to_vec());
-                method.steer(&batch, &mut Midway { features, logits, targets, feature_gradient: None, own_loss: 0.0 }, &mut random)
+                method.steer(
+                    &batch,
+                    &mut Midway { features, logits, targets, feature_gradient: None, own_loss: 0.0 },
+                    &mut random,
+                )
             })
         });
     }

@@ -52,6 +52,7 @@ pub mod private;
 pub mod progress;
 pub mod protocol;
 pub mod random;
+pub mod resample;
 pub mod store;
 pub mod suite;
 pub mod table;

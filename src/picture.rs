@@ -50,17 +50,6 @@ pub struct Region {
     pub height: f64,
 }
 
-/// Ways to resample, as Pillow has them.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Filter {
-    Nearest,
-    #[default]
-    Bilinear,
-    Bicubic,
-    Lanczos,
-}
-
 impl Picture {
     /// Tells the format by content, applies EXIF rotation, scales to 8 bits and drops alpha.
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
@@ -101,33 +90,27 @@ impl Picture {
         Self { channels: 1, pixels: self.pixels.as_chunks().0.iter().map(luma).collect(), ..self }
     }
 
-    /// Bilinear, and averaging when it shrinks, as Pillow's is.
+    /// Bilinear, and averaging when it shrinks. It is quick, and within a level of Pillow's.
     pub fn resized(&self, width: usize, height: usize) -> Self {
         self.resampled(self.whole(), width, height)
-    }
-
-    /// A region, which must lie inside the picture, at a new size.
-    pub fn resampled(&self, region: Region, width: usize, height: usize) -> Self {
-        self.filtered(Filter::Bilinear, region, [width, height])
     }
 
     pub fn whole(&self) -> Region {
         Region { left: 0.0, top: 0.0, width: self.width as f64, height: self.height as f64 }
     }
 
-    pub fn filtered(&self, filter: Filter, region: Region, [width, height]: [usize; 2]) -> Self {
-        let method = match filter {
-            Filter::Nearest => ResizeAlg::Nearest,
-            Filter::Bilinear => ResizeAlg::Convolution(FilterType::Bilinear),
-            Filter::Bicubic => ResizeAlg::Convolution(FilterType::CatmullRom),
-            Filter::Lanczos => ResizeAlg::Convolution(FilterType::Lanczos3),
-        };
+    /// A region, which must lie inside the picture, at a new size.
+    pub fn resampled(&self, region: Region, width: usize, height: usize) -> Self {
         let kind = if self.channels == 1 { PixelType::U8 } else { PixelType::U8x3 };
         let source = ImageRef::new(self.width as u32, self.height as u32, &self.pixels, kind)
             .expect("a picture holds all its pixels");
         let mut target = Image::new(width as u32, height as u32, kind);
-        let options =
-            ResizeOptions::new().resize_alg(method).crop(region.left, region.top, region.width, region.height);
+        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)).crop(
+            region.left,
+            region.top,
+            region.width,
+            region.height,
+        );
         Resizer::new().resize(&source, &mut target, &options).expect("the region lies inside the picture");
         Self { width, height, channels: self.channels, pixels: target.into_vec() }
     }

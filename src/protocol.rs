@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::suite::{CorpusSpec, Role, Setting};
 
+pub const MOST_SEEDS: u32 = 1000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Condition {

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::{files, text};
 
 pub const FILE_NAME: &str = "fer-audit.toml";
-const MOST_CORPORA: usize = 64;
+pub const MOST_CORPORA: usize = 64;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

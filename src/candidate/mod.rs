@@ -15,12 +15,11 @@ use crate::error::{Error, Result};
 use crate::evidence::{Engine, Identity};
 use crate::keys::Keys;
 use crate::outside::{Command, Outside, Source, hub, onnx, recorded};
-use crate::protocol::{Design, Experiment, Member, Sources};
+use crate::protocol::{Design, Experiment, MOST_SEEDS, Member, Sources};
 use crate::train::Recipe;
 use crate::vendor::{Vendor, facepp, google, openai, rekognition};
 use crate::weights::Hub;
 
-const MOST_SEEDS: u32 = 1000;
 const PAPERS_SEEDS: u32 = 5;
 
 pub struct Candidate {

@@ -9,7 +9,7 @@ requeue() {
   ((${SLURM_RESTART_COUNT:-0} < $1)) && scontrol requeue "${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}"
 }
 # Slurm itself requeues on pre-emption. This signal warns of the time limit.
-trap 'requeue 100' USR1
+trap 'kill $!; requeue 100' USR1
 
 WORK &
 wait $!

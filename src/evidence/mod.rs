@@ -17,6 +17,8 @@ pub use self::replies::{AllLow, Replies, Reply, Rules};
 use crate::corpus::Manifest;
 use crate::digest::Digest;
 use crate::files;
+use crate::protocol::MOST_SEEDS;
+use crate::suite::MOST_CORPORA;
 
 pub const FORMAT: u32 = 2;
 const HEADER: &str = "evidence.json";
@@ -112,6 +114,12 @@ impl Evidence {
     pub fn from_files(files: &Files) -> Result<Self, String> {
         let header: Header =
             files::versioned_json(file(files, HEADER)?, FORMAT).map_err(|cause| format!("{HEADER}: {cause}"))?;
+        let has_seeds = |model: &Identity| (1..=MOST_SEEDS).contains(&model.seeds);
+        if !header.baseline.iter().chain([&header.candidate]).all(has_seeds) || header.corpora.len() > MOST_CORPORA {
+            return Err(format!(
+                "{HEADER}: an audit has from 1 to {MOST_SEEDS} seeds, and up to {MOST_CORPORA} corpora"
+            ));
+        }
         let salts = files.get(SALTS).map(|bytes| serde_json::from_slice(bytes)).transpose();
         let salts = salts.map_err(|cause| format!("{SALTS}: {cause}"))?.unwrap_or_default();
         let (answers, baselines, replies, manifests) = Default::default();
@@ -122,9 +130,6 @@ impl Evidence {
                 return Err(format!("{HEADER}: two corpora are named `{}`", corpus.member.name));
             }
             evidence.manifests.push(manifest.into());
-        }
-        if evidence.header.candidate.seeds == 0 {
-            return Err(format!("{HEADER}: its candidate has no seed"));
         }
         let read = |name, plan| {
             answers::read(file(files, name)?, &plan, &evidence).map_err(|cause| format!("{name}: {cause}"))

@@ -19,6 +19,8 @@ pub struct Architecture {
     pub(super) statistics: usize,
     /// The channels that dropout acts on, and the share that it drops.
     pub(super) dropout: (usize, f32),
+    /// Whether it reads scaled colour pictures in place of grey faces. Such a network is never trained.
+    pub(super) is_colour: bool,
 }
 
 /// Input channel `c` is `(grey - mean[c]) / deviation[c]`, with grey from 0 to 255.
@@ -142,6 +144,7 @@ impl Architecture {
             parameters: 0,
             statistics: 0,
             dropout: (0, 0.0),
+            is_colour: false,
         }
     }
 
@@ -175,7 +178,7 @@ impl Architecture {
         let UnitSpec { names: [conv, norm], input, window, filters, epsilon, shortcut, relu } = spec;
         let (grid, role) = match input {
             Some(input) => (self.layers[input].output, Role::Filter),
-            None => (Grid::square(self.side, 3), Role::StemFilter),
+            None => (Grid::square(self.side, 3), if self.is_colour { Role::Filter } else { Role::StemFilter }),
         };
         let weights =
             self.tensor(format!("{conv}.weight"), vec![filters, grid.channels, window.size[0], window.size[1]], role);
@@ -235,6 +238,18 @@ impl Architecture {
     /// The convolution of a unit that is not the stem.
     pub(super) fn conv(&self, layer: &Layer, input: Value, window: Window, batch: usize) -> Conv {
         Conv { batch, input: self.layers[input].output, window, filters: layer.output.channels }
+    }
+
+    /// The convolution of a unit, unless it is a stem that reads grey faces.
+    pub(super) fn plain_conv(&self, layer: &Layer, unit: &Unit, batch: usize) -> Option<Conv> {
+        let pictures = self.is_colour.then(|| Grid::square(self.side, 3));
+        let input = unit.input.map(|input| self.layers[input].output).or(pictures)?;
+        Some(Conv { batch, input, window: unit.window, filters: layer.output.channels })
+    }
+
+    /// The values of one image, as the network is given it.
+    pub(super) fn image(&self) -> usize {
+        self.side * self.side * if self.is_colour { 3 } else { 1 }
     }
 
     /// For each value, the last layer that reads it. The features read the last.

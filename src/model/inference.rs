@@ -28,7 +28,12 @@ pub struct Folded {
 }
 
 impl Folded {
-    pub fn new(architecture: &Architecture, machine: &mut Machine, weights: Weights, stem: &Stem) -> Result<Self> {
+    pub fn new(
+        architecture: &Architecture,
+        machine: &mut Machine,
+        weights: Weights,
+        stem: Option<&Stem>,
+    ) -> Result<Self> {
         let (mut refresh, mut units, purpose) = (Program::default(), Vec::new(), Purpose::Inference);
         let maps = machine.keep(Element::Float, architecture.statistics)?;
         for layer in &architecture.layers {
@@ -55,12 +60,12 @@ impl Folded {
             let (affine, running) = (weights.parameters.at(&unit.affine), weights.statistics.at(&unit.running));
             refresh.push(&layer.name, Fold { affine, running, epsilon: unit.epsilon, output: map });
             let (weights, scale) = (weights.parameters.at(&unit.weights), Some(map.first(channels)));
-            let filter = if let Some(input) = unit.input {
-                let conv = architecture.conv(layer, input, unit.window, 1);
+            let filter = if let Some(conv) = architecture.plain_conv(layer, unit, 1) {
                 let filter = machine.keep(Element::Value, machine.backend.filter_len(&conv, purpose))?;
                 refresh.push(&layer.name, Pack { conv, purpose, weights, scale, filter });
                 Filter::Plain(filter)
             } else {
+                let stem = stem.expect("grey faces have a stem");
                 let ready = stem.room(machine, purpose)?;
                 stem.prepare(&mut refresh, weights, scale, ready);
                 Filter::Stem(ready)
@@ -74,11 +79,11 @@ impl Folded {
         &self,
         architecture: &Architecture,
         machine: &mut Machine,
-        stem: &Stem,
+        stem: Option<&Stem>,
         faces: Span,
         features: Span,
     ) -> Program {
-        let (layers, face) = (&architecture.layers, architecture.side * architecture.side);
+        let (layers, face) = (&architecture.layers, architecture.image());
         let (batch, readers) = (faces.len / face, architecture.last_readers());
         let widest = layers.iter().map(|layer| layer.output.values()).max().unwrap_or(1);
         let few = (machine.backend.preferences().cached_values / widest).clamp(1, batch);
@@ -110,7 +115,7 @@ struct Run<'a> {
     folded: &'a Folded,
     architecture: &'a Architecture,
     machine: &'a mut Machine,
-    stem: &'a Stem,
+    stem: Option<&'a Stem>,
     readers: Vec<usize>,
     program: Program,
 }
@@ -130,21 +135,18 @@ impl Run<'_> {
             };
             match (&layer.operation, self.folded.units[index]) {
                 (Operation::Unit(unit), Some((filter, bias))) => {
-                    let plain = match (filter, unit.input) {
-                        (Filter::Plain(filter), Some(input)) => {
-                            let conv = self.architecture.conv(layer, input, unit.window, batch);
+                    let plain = match (filter, self.architecture.plain_conv(layer, unit, batch), self.stem) {
+                        (Filter::Plain(filter), Some(conv), _) => {
+                            let input = unit.input.map_or(source, |input| values[input]);
                             let addend = unit.shortcut.map(|value| values[value]);
-                            Convolve {
-                                addend,
-                                ..Convolve::plain(conv, Purpose::Inference, values[input], filter, output)
-                            }
+                            Convolve { addend, ..Convolve::plain(conv, Purpose::Inference, input, filter, output) }
                         }
-                        (Filter::Stem(ready), _) => {
-                            let convolve = self.stem.forward(self.machine, &mut self.program, source, ready, output);
+                        (Filter::Stem(ready), _, Some(stem)) => {
+                            let convolve = stem.forward(self.machine, &mut self.program, source, ready, output);
                             self.machine.release(convolve.input);
                             convolve
                         }
-                        (Filter::Plain(_), None) => unreachable!("only the stem has no input"),
+                        _ => unreachable!("a filter is made for the convolution that it meets"),
                     };
                     let activation = if unit.relu { Activation::Relu } else { Activation::Identity };
                     self.program.push(&layer.name, Convolve { bias: Some(bias), activation, ..plain });

@@ -5,6 +5,8 @@ pub enum Input<'a> {
     Faces(Vec<(&'a [u8], bool)>),
     /// Faces end to end.
     Pixels(Vec<u8>),
+    /// Colour pictures end to end, channels last, for a network that reads those.
+    Scaled(Vec<f32>),
     /// Rows of features, for a network with no trunk.
     Features(Vec<f32>),
 }
@@ -14,7 +16,7 @@ impl Input<'_> {
         match self {
             Self::Faces(faces) => faces.iter().map(|(face, _)| face.len()).sum(),
             Self::Pixels(pixels) => pixels.len(),
-            Self::Features(_) => 0,
+            Self::Scaled(_) | Self::Features(_) => 0,
         }
     }
 
@@ -30,7 +32,7 @@ impl Input<'_> {
                 }
             }
             Self::Pixels(pixels) => bytes.copy_from_slice(pixels),
-            Self::Features(_) => {}
+            Self::Scaled(_) | Self::Features(_) => {}
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod backbone;
 mod branches;
+mod encoder;
 mod graph;
 mod inception;
 mod inference;
@@ -17,4 +18,5 @@ pub use backbone::Backbone;
 pub use graph::{Architecture, Scaling};
 pub use input::Input;
 pub use network::{Midway, Network, Optimiser, Rule};
+pub use resnet::in_colour as resnet_in_colour;
 pub use state::State;

@@ -99,7 +99,10 @@ impl<'a> Network<'a> {
             dropout: machine.upload(Element::Float, &vec![1.0; capacity * architecture.dropout.0])?,
         };
         let ends = Ends {
-            faces: machine.keep(Element::Byte, capacity * architecture.side * architecture.side)?,
+            faces: machine.keep(
+                if architecture.is_colour { Element::Value } else { Element::Byte },
+                capacity * architecture.image(),
+            )?,
             features: machine.keep(Element::Float, capacity * architecture.features)?,
             logits: machine.keep(Element::Float, capacity * CLASSES)?,
         };
@@ -281,7 +284,8 @@ impl<'a> Network<'a> {
 
     fn infer(&mut self, input: &Input) -> Result<Linear> {
         let batch = self.feed(input)?;
-        if let Some(stem) = self.stem.as_ref().filter(|_| !self.is_folded) {
+        let stem = self.stem.as_ref();
+        if !self.is_folded && !self.architecture.layers.is_empty() {
             let folded = match &mut self.folded {
                 Some(folded) => folded,
                 empty => empty.insert(Folded::new(self.architecture, &mut self.machine, self.weights, stem)?),
@@ -291,9 +295,10 @@ impl<'a> Network<'a> {
         }
         let (faces, head) = self.ends.for_batch(self.architecture, self.weights, batch);
         if let Entry::Vacant(place) = self.programs.entry(batch) {
-            let trunk = self.folded.as_ref().zip(self.stem.as_ref());
-            let trunk = trunk
-                .map(|(folded, stem)| folded.compile(self.architecture, &mut self.machine, stem, faces, head.features));
+            let trunk = self
+                .folded
+                .as_ref()
+                .map(|folded| folded.compile(self.architecture, &mut self.machine, stem, faces, head.features));
             place.insert(trunk.unwrap_or_default()).push("head", head.clone());
         }
         self.machine.run(&self.programs[&batch])?;
@@ -305,6 +310,10 @@ impl<'a> Network<'a> {
         if let Input::Features(rows) = input {
             self.machine.backend.write(self.ends.features.first(rows.len()), rows)?;
             return Ok(rows.len() / self.architecture.features);
+        }
+        if let Input::Scaled(values) = input {
+            self.machine.backend.write(self.ends.faces.first(values.len()), values)?;
+            return Ok(values.len() / self.architecture.image());
         }
         self.machine
             .backend
@@ -322,6 +331,6 @@ impl Ends {
             weights: weights.parameters.at(&architecture.head()),
             logits: self.logits.first(batch * CLASSES),
         };
-        (self.faces.first(batch * architecture.side * architecture.side), head)
+        (self.faces.first(batch * architecture.image()), head)
     }
 }

@@ -11,6 +11,8 @@ const VGGFACE2_RED_FIRST: [f32; 3] = [131.0912, 103.8827, 91.4953];
 pub enum Port {
     /// torchvision's and timm's.
     Torch,
+    /// The same, for colour pictures that are already scaled.
+    Colour,
     /// Caffe's, with torchvision's names and blue first, as in cydonia999/VGGFace2-pytorch.
     Caffe,
     /// Caffe's, with Caffe's names and red first, as in Samuel Albanie's conversions.
@@ -47,14 +49,23 @@ pub fn resnet18(side: usize) -> Architecture {
 }
 
 pub fn resnet50(side: usize, port: Port) -> Architecture {
-    resnet(side, port, [3, 4, 6, 3], |filters, stride| {
-        let strides = if port == Port::Torch { [1, stride] } else { [stride, 1] };
-        vec![
-            Part { size: 1, stride: strides[0], filters },
-            Part { size: 3, stride: strides[1], filters },
-            Part { size: 1, stride: 1, filters: 4 * filters },
-        ]
+    resnet(side, port, [3, 4, 6, 3], |filters, stride| bottleneck(filters, stride, port))
+}
+
+/// Someone else's ResNet of any depth, for colour pictures.
+pub fn in_colour(side: usize, depths: [usize; 4], has_bottlenecks: bool) -> Architecture {
+    resnet(side, Port::Colour, depths, |filters, stride| {
+        if has_bottlenecks { bottleneck(filters, stride, Port::Colour) } else { basic(filters, stride) }
     })
+}
+
+fn bottleneck(filters: usize, stride: usize, port: Port) -> Vec<Part> {
+    let strides = if matches!(port, Port::Torch | Port::Colour) { [1, stride] } else { [stride, 1] };
+    vec![
+        Part { size: 1, stride: strides[0], filters },
+        Part { size: 3, stride: strides[1], filters },
+        Part { size: 1, stride: 1, filters: 4 * filters },
+    ]
 }
 
 fn basic(filters: usize, stride: usize) -> Vec<Part> {
@@ -77,11 +88,11 @@ impl Builder {
         // Caffe's pool pads only the right and the bottom.
         let caffe = |mean| (Scaling { mean, deviation: [1.0; 3] }, Window { ceil: true, ..Window::valid(3, 2) });
         let ((scaling, pool), names) = match port {
-            Port::Torch => ((IMAGENET, Window::same(3, 2)), ["conv1", "bn1"]),
+            Port::Torch | Port::Colour => ((IMAGENET, Window::same(3, 2)), ["conv1", "bn1"]),
             Port::Caffe => (caffe([blue, green, red]), ["conv1", "bn1"]),
             Port::CaffeDag => (caffe([red, green, blue]), ["conv1_7x7_s2", "conv1_7x7_s2_bn"]),
         };
-        let mut net = Architecture::new(side, scaling);
+        let mut net = Architecture { is_colour: port == Port::Colour, ..Architecture::new(side, scaling) };
         let stem = net.unit(unit(names.map(str::to_owned), None, stem));
         Self { last: net.max_pool("maxpool", stem, pool), net, port }
     }

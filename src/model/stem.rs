@@ -36,10 +36,10 @@ pub struct ReadyStem {
 }
 
 impl Stem {
-    /// `None` if the architecture has no trunk.
+    /// `None` if the architecture reads no grey faces.
     pub fn new(architecture: &Architecture, machine: &mut Machine) -> Result<Option<Self>> {
-        let Some((layer, Operation::Unit(unit))) = architecture.layers.first().map(|layer| (layer, &layer.operation))
-        else {
+        let first = architecture.layers.first().filter(|_| !architecture.is_colour);
+        let Some((layer, Operation::Unit(unit))) = first.map(|layer| (layer, &layer.operation)) else {
             return Ok(None);
         };
         let depth = unit.window.taps().next_multiple_of(machine.backend.preferences().channel_multiple);

@@ -1,17 +1,18 @@
-//! Frozen vision transformers, on candle-transformers' ViT and on the CPU.
+//! Frozen vision transformers, on the CPU: candle-transformers' ViT embeds the patches, and our encoder follows.
 //!
 //! DINOv2 is a ViT with other tensor names and a learned scale on each branch. Folding that scale into the
 //! branch's last layer is exact, so one network serves both. (candle's own DINOv2 approximates the GELU and the
-//! positions, and does not agree with the published model.)
+//! positions.)
 
 use std::collections::HashMap;
 
-use candle_core::{DType, Device, IndexOp, Module, Result, Tensor};
-use candle_nn::{Activation, LayerNorm, VarBuilder};
+use candle_core::{DType, Device, IndexOp, Result, Tensor};
+use candle_nn::{Activation, VarBuilder};
 use candle_transformers::models::vit;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::encoder::Encoder;
 use super::graph::Scaling;
 use super::input::Input;
 use crate::weights::Tensors;
@@ -44,15 +45,18 @@ pub struct Transformer {
     /// Under the names of the published file.
     pub tensors: Tensors,
     embeddings: vit::Embeddings,
-    encoder: vit::Encoder,
-    norm: LayerNorm,
+    encoder: Encoder,
 }
 
 impl Transformer {
     pub fn new(config: Config, mut tensors: Tensors, side: usize, scaling: Scaling) -> Result<Self> {
         let Config { hidden_size, patch_size, num_attention_heads, num_hidden_layers, .. } = config;
-        if !side.is_multiple_of(patch_size) || !hidden_size.is_multiple_of(num_attention_heads) || hidden_size == 0 {
+        if !side.is_multiple_of(patch_size) {
             candle_core::bail!("`size` must be a multiple of its patches' side, {patch_size}");
+        }
+        let has_heads = hidden_size > 0 && hidden_size.is_multiple_of(num_attention_heads);
+        if config.hidden_act != "gelu" || !has_heads || num_hidden_layers == 0 {
+            candle_core::bail!("its config.json is not that of a standard transformer with GELU");
         }
         tensors.retain(|name, _| !["classifier.", "pooler.", "fc."].iter().any(|head| name.starts_with(head)));
         let mut named = HashMap::new();
@@ -78,9 +82,8 @@ impl Transformer {
             hidden_size,
             num_hidden_layers,
             num_attention_heads,
-            intermediate_size: first("intermediate.dense.bias").map_or(0, Tensor::elem_count),
-            hidden_act: serde_json::from_value::<Activation>(config.hidden_act.clone().into())
-                .map_err(candle_core::Error::msg)?,
+            intermediate_size: first("intermediate.dense.bias").map_or(1, |bias| bias.elem_count().max(1)),
+            hidden_act: Activation::Gelu,
             layer_norm_eps: config.layer_norm_eps,
             image_size: side,
             patch_size,
@@ -90,8 +93,7 @@ impl Transformer {
         let weights = VarBuilder::from_tensors(named, DType::F32, &Device::Cpu);
         Ok(Self {
             embeddings: vit::Embeddings::new(&settings, false, weights.pp("embeddings"))?,
-            encoder: vit::Encoder::new(&settings, weights.pp("encoder"))?,
-            norm: candle_nn::layer_norm(hidden_size, config.layer_norm_eps, weights.pp("layernorm"))?,
+            encoder: Encoder::new(&settings, &weights)?,
             config,
             side,
             scaling,
@@ -104,9 +106,9 @@ impl Transformer {
     }
 
     /// The class token of each of a batch of scaled pictures.
-    pub fn forward(&self, pictures: &Tensor) -> Result<Tensor> {
-        let tokens = self.encoder.forward(&self.embeddings.forward(pictures, None, false)?)?;
-        self.norm.forward(&tokens.i((.., 0))?.contiguous()?)
+    pub fn forward(&self, pictures: &Tensor) -> Result<Vec<f32>> {
+        let tokens = self.embeddings.forward(pictures, None, false)?;
+        Ok(self.encoder.run(tokens.flatten_all()?.to_vec1()?, tokens.dim(1)?))
     }
 
     /// The features of grey faces, row by row.
@@ -119,7 +121,7 @@ impl Transformer {
                 })
             });
             let pictures = Tensor::from_iter(scaled, &Device::Cpu)?.reshape(((), 3, self.side, self.side))?;
-            self.forward(&pictures)?.flatten_all()?.to_vec1::<f32>()
+            self.forward(&pictures)
         };
         let at_once = (TOKENS_AT_ONCE * self.config.patch_size.pow(2) / face).max(1);
         Ok(faces.pixels().par_chunks(at_once * face).map(of).collect::<Result<Vec<_>>>()?.concat())

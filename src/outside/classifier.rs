@@ -3,18 +3,22 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::exam::Exam;
+use super::exam::{Exam, Question};
 use crate::error::{Error, Result};
 use crate::evidence::Reply;
 use crate::lanes;
-use crate::picture::{Filter, Picture};
+use crate::picture::Picture;
+use crate::resample::Filter;
 
 /// Each lane may hold a copy of the model.
 const MOST_LANES: usize = 8;
 
-/// Runs a model on one scaled picture.
+pub type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+/// Gives the outputs for one scaled picture.
+pub type Lane<'a> = Box<dyn FnMut(Vec<f32>) -> Outcome<Vec<f32>> + 'a>;
+
 pub trait Runtime: Send + Sync {
-    fn outputs(&self, values: Vec<f32>) -> std::result::Result<Vec<f32>, String>;
+    fn lane(&self) -> Outcome<Lane<'_>>;
 }
 
 pub struct Classifier {
@@ -81,18 +85,21 @@ impl Preprocessing {
                 [picture.width, picture.height].map(|len| (side * len / shorter).min(16 * side))
             }
         };
-        let picture = picture.filtered(self.filter, picture.whole(), resized);
+        let picture = self.filter.resize(&picture, resized);
         let (left, top, channels) = ((resized[0] - width) / 2, (resized[1] - height) / 2, self.mean.len());
-        let value = |place: usize| {
-            let (pixel, channel) = match self.channels_last {
-                true => (place / channels, place % channels),
-                false => (place % (width * height), place / (width * height)),
-            };
+        let [pixel_step, channel_step] = if self.channels_last { [channels, 1] } else { [1, width * height] };
+        let mut values = vec![0.0; channels * width * height];
+        for (channel, (mean, deviation)) in self.mean.iter().zip(&self.deviation).enumerate() {
             let source = if self.channels == Channels::Bgr { 2 - channel } else { channel }.min(picture.channels - 1);
-            let at = (top + pixel / width) * picture.width + left + pixel % width;
-            (f32::from(picture.pixels[at * picture.channels + source]) - self.mean[channel]) / self.deviation[channel]
-        };
-        (0..channels * width * height).map(value).collect()
+            for (y, row) in picture.pixels.chunks(picture.width * picture.channels).skip(top).take(height).enumerate() {
+                let start = channel * channel_step + y * width * pixel_step;
+                for x in 0..width {
+                    values[start + x * pixel_step] =
+                        (f32::from(row[(left + x) * picture.channels + source]) - mean) / deviation;
+                }
+            }
+        }
+        values
     }
 }
 
@@ -100,9 +107,9 @@ impl Classifier {
     /// One image at a time, so that no reply depends on the images beside it.
     pub fn sit(&self, exam: &Exam) -> Result<()> {
         let fault = |cause: String| Error::in_file(&exam.outside.path, cause);
-        let ask = |_, question: &&_| {
-            let outputs =
-                self.runtime.outputs(self.preprocessing.apply(exam.gallery.picture(question)?)).map_err(fault)?;
+        let ask = |lane: &mut Lane, question: &Question| {
+            let outputs = lane(self.preprocessing.apply(exam.gallery.picture(question)?));
+            let outputs = outputs.map_err(|cause| fault(cause.to_string()))?;
             if outputs.len() != self.classes.len() {
                 return Err(fault(format!(
                     "the model gives {} scores for {} classes",
@@ -120,7 +127,13 @@ impl Classifier {
             }
             exam.record(question, Reply::scores(self.classes.iter().cloned().zip(scores.into_iter().map(Some))))
         };
-        lanes::map(&exam.pending(), rayon::current_num_threads().min(MOST_LANES), ask).map(drop)
+        let (pending, count) = (exam.pending(), rayon::current_num_threads().min(MOST_LANES));
+        let shares: Vec<_> = pending.chunks(pending.len().div_ceil(count).max(1)).collect();
+        let answer = |_, share: &&[&Question]| {
+            let mut lane = self.runtime.lane().map_err(|cause| fault(cause.to_string()))?;
+            share.iter().try_for_each(|&question| ask(&mut lane, question))
+        };
+        lanes::map(&shares, count, answer).map(drop)
     }
 
     /// Two outputs of one name would hide each other.

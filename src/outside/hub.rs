@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 
 use candle_core::{DType, Device, Module, Tensor};
-use candle_nn::VarBuilder;
-use candle_transformers::models::resnet;
+use candle_nn::{Linear, VarBuilder};
 use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::classifier::{Channels, Classifier, Preprocessing, Resize, Runtime};
+use super::classifier::{Channels, Classifier, Lane, Outcome, Preprocessing, Resize, Runtime};
+use crate::engine;
 use crate::error::{Error, InFile, Result};
 use crate::keys::Keys;
-use crate::model::Scaling;
 use crate::model::transformer::Transformer;
-use crate::picture::Filter;
+use crate::model::{Architecture, Input, Network, Scaling, State, resnet_in_colour};
+use crate::resample::Filter;
 use crate::weights::{Hub, Published, Tensors};
 
 /// From this size on, ConvNeXt's preprocessor, which ResNets use, cuts nothing off.
@@ -44,19 +44,30 @@ struct Sizing {
     resample: Option<u8>,
 }
 
-type Forward = Box<dyn Fn(&Tensor) -> candle_core::Result<Tensor> + Send + Sync>;
-
-struct Network {
-    size: [usize; 2],
-    forward: Forward,
+enum Trunk {
+    Transformer(Box<Transformer>),
+    Residual(Architecture, State),
 }
 
-impl Runtime for Network {
-    fn outputs(&self, values: Vec<f32>) -> std::result::Result<Vec<f32>, String> {
-        let picture = Tensor::from_vec(values, (1, 3, self.size[1], self.size[0]), &Device::Cpu);
-        picture
-            .and_then(|picture| (self.forward)(&picture)?.flatten_all()?.to_vec1())
-            .map_err(|cause| cause.to_string())
+struct Model {
+    trunk: Trunk,
+    head: Linear,
+}
+
+impl Runtime for Model {
+    fn lane(&self) -> Outcome<Lane<'_>> {
+        let classify = |features: Vec<f32>| {
+            Ok(self.head.forward(&Tensor::new(vec![features], &Device::Cpu)?)?.flatten_all()?.to_vec1()?)
+        };
+        Ok(match &self.trunk {
+            Trunk::Transformer(trunk) => Box::new(move |values| {
+                classify(trunk.forward(&Tensor::from_vec(values, (1, 3, trunk.side, trunk.side), &Device::Cpu)?)?)
+            }),
+            Trunk::Residual(architecture, state) => {
+                let mut network = Network::new(architecture, engine::Device::Cpu.open()?, state, 1)?;
+                Box::new(move |values| classify(network.features(&Input::Scaled(values))?))
+            }
+        })
     }
 }
 
@@ -70,23 +81,29 @@ pub fn load(keys: Keys, hub: &Hub) -> Result<Classifier> {
     let classes = classes.filter(|classes| !classes.is_empty());
     let classes = classes.ok_or_else(|| Error::in_file(path, "the model does not name its outputs; give `classes`"))?;
     let (preprocessing, tensors) = (preprocessing(&published, &model_type)?, weights.tensors().in_file(&weights.path)?);
-    let (size, mut config): (_, Value) = (preprocessing.size, published.config()?);
-    let forward = match model_type.as_str() {
-        "vit" => {
+    let ([side, height], mut config): (_, Value) = (preprocessing.size, published.config()?);
+    preprocessing.check().in_file(&published.preprocessor)?;
+    let heads = VarBuilder::from_tensors(HashMap::from_iter(tensors.clone()), DType::F32, &Device::Cpu);
+    let (width, trunk, head) = match model_type.as_str() {
+        "vit" if side == height => {
             let [mean, deviation] = published.scaling()?;
-            let weights = VarBuilder::from_tensors(HashMap::from_iter(tensors.clone()), DType::F32, &Device::Cpu);
-            Transformer::new(published.config()?, tensors, size[0], Scaling { mean, deviation }).and_then(|trunk| {
-                let head = candle_nn::linear(trunk.width(), classes.len(), weights.pp("classifier"))?;
-                Ok(Box::new(move |picture: &Tensor| head.forward(&trunk.forward(picture)?)) as Forward)
-            })
+            let trunk = Transformer::new(published.config()?, tensors, side, Scaling { mean, deviation })
+                .in_file(&weights.path)?;
+            (trunk.width(), Trunk::Transformer(trunk.into()), "classifier")
         }
-        "resnet" => residual(&config, tensors, classes.len()),
+        "resnet" if side == height && side >= 16 => {
+            let (architecture, state) = residual(&config, tensors, side).in_file(&weights.path)?;
+            (architecture.features(), Trunk::Residual(architecture, state), "classifier.1")
+        }
         other => {
-            let cause = format!("its model is a `{other}`, and only `vit` and `resnet` run here; export it to ONNX");
-            return Err(Error::in_file(path, cause));
+            let cause = format!(
+                "it is a `{other}` for {side} x {height} pixels, and only a square `vit` or `resnet` runs here"
+            );
+            return Err(Error::in_file(path, format!("{cause}; export it to ONNX")));
         }
     };
-    let runtime = Box::new(Network { size, forward: forward.in_file(&weights.path)? });
+    let head = candle_nn::linear(width, classes.len(), heads.pp(head)).in_file(&weights.path)?;
+    let runtime = Box::new(Model { trunk, head });
     // Where it was saved from, and by which version, does not bear on its answers.
     config.as_object_mut().into_iter().for_each(|keys| keys.retain(|key, _| !key.starts_with(['_', 't'])));
     let [weights, config] =
@@ -123,11 +140,19 @@ fn preprocessing(published: &Published, model_type: &str) -> Result<Preprocessin
         _ => return Err(fault("resample")),
     };
     let [mean, deviation] = published.scaling()?.map(Vec::from);
-    Ok(Preprocessing { size, resize, filter, channels: Channels::Rgb, mean, deviation, channels_last: false })
+    Ok(Preprocessing {
+        size,
+        resize,
+        filter,
+        channels: Channels::Rgb,
+        mean,
+        deviation,
+        channels_last: model_type == "resnet",
+    })
 }
 
-/// The five standard ResNets, by way of torchvision's names.
-fn residual(config: &Value, tensors: Tensors, classes: usize) -> candle_core::Result<Forward> {
+/// By way of torchvision's names.
+fn residual(config: &Value, tensors: Tensors, side: usize) -> std::result::Result<(Architecture, State), String> {
     let part = Regex::new(r"^resnet\.(?:embedder\.embedder|encoder\.stages\.(\d)\.layers\.(\d+)\.(?:shortcut|layer\.(\d)))\.(convolution|normalization)")
         .expect("a valid pattern");
     let rename = |found: &Captures| {
@@ -141,20 +166,13 @@ fn residual(config: &Value, tensors: Tensors, classes: usize) -> candle_core::Re
             (None, _) => format!("{kind}1"),
         }
     };
-    let named =
-        tensors.into_iter().map(|(name, tensor)| (part.replace(&name, rename).replace("classifier.1", "fc"), tensor));
-    let weights = VarBuilder::from_tensors(named.collect(), DType::F32, &Device::Cpu);
+    let named: Tensors =
+        tensors.into_iter().map(|(name, tensor)| (part.replace(&name, rename).into(), tensor)).collect();
     let is_standard = config["hidden_act"] == "relu"
         && config["downsample_in_first_stage"] != true
         && config["downsample_in_bottleneck"] != true;
-    let depths: Vec<u8> = serde_json::from_value(config["depths"].clone()).unwrap_or_default();
-    let network = match (is_standard, config["layer_type"] == "bottleneck", &depths[..]) {
-        (true, false, [2, 2, 2, 2]) => resnet::resnet18(classes, weights),
-        (true, false, [3, 4, 6, 3]) => resnet::resnet34(classes, weights),
-        (true, true, [3, 4, 6, 3]) => resnet::resnet50(classes, weights),
-        (true, true, [3, 4, 23, 3]) => resnet::resnet101(classes, weights),
-        (true, true, [3, 8, 36, 3]) => resnet::resnet152(classes, weights),
-        _ => candle_core::bail!("it is none of the five standard ResNets; export it to ONNX"),
-    }?;
-    Ok(Box::new(move |picture| network.forward(picture)))
+    let depths = serde_json::from_value::<[u8; 4]>(config["depths"].clone()).ok().filter(|_| is_standard);
+    let depths = depths.ok_or("it is not a standard ResNet of four stages; export it to ONNX")?;
+    let architecture = resnet_in_colour(side, depths.map(usize::from), config["layer_type"] == "bottleneck");
+    State::import(&architecture, &named).map(|state| (architecture, state))
 }

@@ -1,7 +1,7 @@
 //! A model in ONNX, run by ONNX Runtime, which is loaded when it is needed.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ort::environment::Environment;
 use ort::session::Session;
@@ -9,11 +9,11 @@ use ort::value::Tensor;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::classifier::{Channels, Classifier, Preprocessing, Resize, Runtime};
+use super::classifier::{Channels, Classifier, Lane, Outcome, Preprocessing, Resize, Runtime};
 use crate::digest::Digest;
 use crate::error::{Error, InFile, Result};
 use crate::keys::Keys;
-use crate::picture::Filter;
+use crate::resample::Filter;
 use crate::{files, weights};
 
 /// Nothing that the file does not record has a default: a wrong guess would load, and give wrong answers.
@@ -44,35 +44,28 @@ struct Onnx {
     /// The weights that PyTorch's exporter writes beside a model, and their file's name.
     data: Option<(PathBuf, Arc<[u8]>)>,
     shape: Vec<i64>,
-    idle: Mutex<Vec<Session>>,
     environment: Environment,
 }
 
 impl Onnx {
     /// From the bytes that were hashed, so the model can read no other file.
-    fn session(&self, threads: usize) -> std::result::Result<Session, String> {
-        let mut builder =
-            Session::builder(&self.environment).map_err(text)?.with_intra_threads(threads).map_err(text)?;
+    fn session(&self, threads: usize) -> Outcome<Session> {
+        let mut builder = Session::builder(&self.environment)?.with_intra_threads(threads)?;
         if let Some((name, bytes)) = &self.data {
-            builder = builder.with_external_initializer_file_in_memory(name, bytes.clone()).map_err(text)?;
+            builder = builder.with_external_initializer_file_in_memory(name, bytes.clone())?;
         }
-        builder.commit_from_memory(&self.model).map_err(text)
+        Ok(builder.commit_from_memory(&self.model)?)
     }
 }
 
 impl Runtime for Onnx {
-    fn outputs(&self, values: Vec<f32>) -> std::result::Result<Vec<f32>, String> {
-        let spare = self.idle.lock().expect("no holder panics").pop();
-        let mut session = spare.map_or_else(|| self.session(rayon::current_num_threads()), Ok)?;
-        let input = Tensor::from_array((self.shape.clone(), values)).map_err(text)?;
-        let scores = session.run(ort::inputs![input]).map_err(text)?[0].try_extract_tensor().map_err(text)?.1.to_vec();
-        self.idle.lock().expect("no holder panics").push(session);
-        Ok(scores)
+    fn lane(&self) -> Outcome<Lane<'_>> {
+        let mut session = self.session(rayon::current_num_threads())?;
+        Ok(Box::new(move |values| {
+            let input = Tensor::from_array((self.shape.clone(), values))?;
+            Ok(session.run(ort::inputs![input])?[0].try_extract_tensor()?.1.to_vec())
+        }))
     }
-}
-
-fn text(cause: impl std::fmt::Display) -> String {
-    cause.to_string()
 }
 
 pub fn load(keys: Keys) -> Result<Classifier> {
@@ -90,7 +83,7 @@ pub fn load(keys: Keys) -> Result<Classifier> {
     let (read, beside) = (|path| files::read(path, weights::LIMIT).in_file(path), model.with_added_extension("data"));
     let data = beside.exists().then(|| read(&beside)).transpose()?;
     let data = data.map(|bytes| (beside.file_name().unwrap_or_default().into(), Arc::from(bytes)));
-    let mut onnx = Onnx { model: read(&model)?, data, shape: Vec::new(), idle: Mutex::default(), environment };
+    let mut onnx = Onnx { model: read(&model)?, data, shape: Vec::new(), environment };
     let digest = Digest::of_parts([&onnx.model[..]].into_iter().chain(onnx.data.as_ref().map(|data| &*data.1)));
     let session = onnx.session(1).in_file(&model)?;
     let shapes: Vec<_> =

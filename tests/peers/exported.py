@@ -1,4 +1,4 @@
-"""Loads an exported fit with nothing but its own card, and prints the share of an audit's answers that it repeats."""
+"""Loads an exported fit with nothing but its own card, and prints the share of its answers that it repeats, by corpus."""
 
 import csv
 import json
@@ -23,4 +23,7 @@ faces = [
 mean, deviation = (torch.tensor(card[key]).view(3, 1, 1) for key in ("mean", "deviation"))
 with torch.no_grad():
     chosen = model((torch.from_numpy(numpy.stack(faces))[:, None] - mean) / deviation).argmax(1)
-print(numpy.mean([card["classes"][index] == row["predicted"] for index, row in zip(chosen, rows, strict=True)]))
+same = {row["corpus"]: [] for row in rows}
+for index, row in zip(chosen, rows, strict=True):
+    same[row["corpus"]].append(card["classes"][index] == row["predicted"])
+print(json.dumps({corpus: numpy.mean(values) for corpus, values in same.items()}))

@@ -25,8 +25,10 @@ fn gradients_of_features_and_heads_agree_with_pytorch() {
         let mut method = method(&Recipe { objective, head_dropout, ..Recipe::default() }, &sizes, width, 0);
         let [features, logits] =
             [width, 7].map(|len| (0..len * batch.labels.len()).map(|_| random.random_range(-3.0..9.0)).collect());
-        let (mut midway, before) =
-            (Midway { features, logits, targets: batch.targets(), feature_gradient: None, own_loss: 0.0 }, json!(method.state()));
+        let (mut midway, before) = (
+            Midway { features, logits, targets: batch.targets(), feature_gradient: None, own_loss: 0.0 },
+            json!(method.state()),
+        );
         method.steer(&batch, &mut midway, &mut random).unwrap();
         let Midway { features, logits, targets, feature_gradient, own_loss } = midway;
         let step = json!({
@@ -43,7 +45,10 @@ fn check(sandbox: &Sandbox, step: &serde_json::Value) {
     sandbox.write("step.json", step.to_string());
     let errors = python(sandbox, "objectives.py", &[]);
     println!("{}: {errors}", step["objective"]);
-    assert!(errors.get("loss").is_some() && errors.as_object().unwrap().values().all(|error| error.as_f64().unwrap() < 1e-3));
+    assert!(
+        errors.get("loss").is_some()
+            && errors.as_object().unwrap().values().all(|error| error.as_f64().unwrap() < 1e-3)
+    );
 }
 
 /// These two only change the batch, so a whole step of a classifier is compared.
@@ -55,7 +60,12 @@ fn plain_and_mixed_steps_agree_with_pytorch() {
     for (objective, strengths) in [(Objective::Erm, None), (Objective::Mixup, Some(vec![2.0]))] {
         let features: Vec<f32> = (0..7 * 12).map(|_| random.random_range(-3.0..9.0)).collect();
         let (mut input, mut targets) = (Input::Features(features.clone()), batch.targets());
-        method(&Recipe { objective, strengths, ..Recipe::default() }, &[9; 4], 12, 0).prepare(&batch, &mut input, &mut targets, &mut random);
+        method(&Recipe { objective, strengths, ..Recipe::default() }, &[9; 4], 12, 0).prepare(
+            &batch,
+            &mut input,
+            &mut targets,
+            &mut random,
+        );
         let start = State::zeros(&head).with_new_head(&head, 0);
         let mut network = Network::new(&head, Box::<Cpu>::default(), &start, 7).unwrap();
         network.start_learning(Optimiser { rule: Rule::Sgd, momentum: 0.0, weight_decay: 0.0 }, None).unwrap();

@@ -24,15 +24,23 @@ fn answers(predictions: &str) -> HashMap<String, String> {
 #[ignore = "needs real faces, Node, face-api and scikit-learn"]
 fn face_api_scores_as_recorded_and_answers_so_when_confined() {
     let sandbox = real_targets();
-    sandbox.write("it.toml", format!("name = \"it\"\nkind = \"recorded\"\npredictions = {:?}", data("reference/face-api.csv")));
+    sandbox.write(
+        "it.toml",
+        format!("name = \"it\"\nkind = \"recorded\"\npredictions = {:?}", data("reference/face-api.csv")),
+    );
     sandbox.run("certify --candidate it.toml --out recorded").exits(1);
     let report = sandbox.json("recorded/report.json");
-    let wanted: serde_json::Value = serde_json::from_slice(&fs::read(data("reference/face-api-scores.json")).unwrap()).unwrap();
+    let wanted: serde_json::Value =
+        serde_json::from_slice(&fs::read(data("reference/face-api-scores.json")).unwrap()).unwrap();
     assert_eq!((report["cells"].as_array().unwrap().len(), &report["provenance"]["other_rows"]), (4, &9.into()));
     for cell in report["cells"].as_array().unwrap() {
         for key in ["images", "no_face", "accuracy", "weighted_f1", "macro_f1", "balanced_accuracy"] {
             let wanted = &wanted[cell["target"].as_str().unwrap()][key];
-            assert!((cell[key].as_f64().unwrap() - wanted.as_f64().unwrap()).abs() < 1e-9, "{key} of {}", cell["target"]);
+            assert!(
+                (cell[key].as_f64().unwrap() - wanted.as_f64().unwrap()).abs() < 1e-9,
+                "{key} of {}",
+                cell["target"]
+            );
         }
     }
 
@@ -41,7 +49,10 @@ fn face_api_scores_as_recorded_and_answers_so_when_confined() {
     sandbox.run("certify --candidate face-api/face-api.toml --out live").exits(1);
     assert_eq!(sandbox.json("live/report.json")["provenance"]["confined"], true);
     let recorded = answers(&sandbox.read("recorded/predictions.csv"));
-    for predictions in [sandbox.read("live/predictions.csv"), fs::read_to_string(repository("audits/face-api/predictions.csv")).unwrap()] {
+    for predictions in [
+        sandbox.read("live/predictions.csv"),
+        fs::read_to_string(repository("audits/face-api/predictions.csv")).unwrap(),
+    ] {
         let same = answers(&predictions).iter().filter(|&(image, answer)| recorded[image] == *answer).count();
         println!("face-api gives the recorded answer for {same} of {} images", recorded.len());
         assert!(same as f64 >= 0.98 * recorded.len() as f64);

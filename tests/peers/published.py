@@ -88,6 +88,13 @@ def hub(name, side):
     return answers
 
 
+def resized(width, height):
+    """The picture through each of Pillow's filters."""
+    picture, kinds = Image.open("picture.png"), Image.Resampling
+    filters = (kinds.NEAREST, kinds.BILINEAR, kinds.BICUBIC, kinds.LANCZOS)
+    return [list(picture.resize((int(width), int(height)), kind).tobytes()) for kind in filters]
+
+
 def agreement(audit):
     wanted = json.loads(pathlib.Path("wanted.json").read_text())
     with open(f"{audit}/predictions.csv", newline="") as file:

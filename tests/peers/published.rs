@@ -2,14 +2,18 @@
 
 use fer_audit::candidate::Candidate;
 use fer_audit::model::Input;
+use fer_audit::picture::Picture;
+use fer_audit::resample::Filter;
 use fer_audit::weights::Hub;
 
 use crate::networks::faces;
 use crate::support::{Sandbox, finish, repository};
-use crate::{peer, python, real_faces, real_targets};
+use crate::{data, peer, python, real_faces, real_targets};
 
 fn recipe(backbone: &str, model: &str, side: usize) -> String {
-    format!("name = \"it\"\nkind = \"recipe\"\nbackbone = \"{backbone}\"\nweights = \"hf:{model}\"\nsize = {side}\ntrain = \"head\"\nseeds = 1\n")
+    format!(
+        "name = \"it\"\nkind = \"recipe\"\nbackbone = \"{backbone}\"\nweights = \"hf:{model}\"\nsize = {side}\ntrain = \"head\"\nseeds = 1\n"
+    )
 }
 
 #[test]
@@ -19,9 +23,12 @@ fn frozen_transformers_agree_with_the_transformers_library() {
     for (backbone, model) in [("vit", "google/vit-base-patch16-224"), ("dinov2", "facebook/dinov2-small")] {
         for side in [224, 112] {
             sandbox.write("it.toml", recipe(backbone, model, side));
-            let (candidate, faces) = (Candidate::load(&sandbox.path("it.toml"), &Hub::Online).unwrap(), faces(&sandbox, 0, 3, side));
-            let found = candidate.learner().unwrap().transformer.as_ref().unwrap().features(&Input::Pixels(faces)).unwrap();
-            let wanted: Vec<f32> = serde_json::from_value(python(&sandbox, "published.py", &["features", model])).unwrap();
+            let (candidate, faces) =
+                (Candidate::load(&sandbox.path("it.toml"), &Hub::Online).unwrap(), faces(&sandbox, 0, 3, side));
+            let found =
+                candidate.learner().unwrap().transformer.as_ref().unwrap().features(&Input::Pixels(faces)).unwrap();
+            let wanted: Vec<f32> =
+                serde_json::from_value(python(&sandbox, "published.py", &["features", model])).unwrap();
             let worst = found.iter().zip(&wanted).map(|(found, wanted)| (found - wanted).abs()).fold(0.0, f32::max);
             println!("{model} at {side} px: features differ by at most {worst:.1e}");
             assert!(found.len() == wanted.len() && worst < 1e-3 && wanted.iter().any(|&value| value > 0.5));
@@ -52,6 +59,17 @@ fn a_transformers_fit_runs_from_a_plan_with_no_hub_and_is_exported_whole() {
     assert!(answers("fixed", ",0,").len() > 30 && answers("fixed", ",0,") == answers("it", "london,0,"));
 }
 
+#[test]
+#[ignore = "needs Pillow and real faces"]
+fn resizing_gives_pillows_pixels() {
+    let (sandbox, picture) =
+        (Sandbox::new(), Picture::decode(&std::fs::read(data("faces/odd-images/plain.png")).unwrap()).unwrap());
+    sandbox.write("picture.png", picture.png());
+    let found = [Filter::Nearest, Filter::Bilinear, Filter::Bicubic, Filter::Lanczos]
+        .map(|filter| filter.resize(&picture, [64, 302]).pixels);
+    assert!(python(&sandbox, "published.py", &["resized", "64", "302"]) == serde_json::json!(found));
+}
+
 /// PyTorch makes the model and its own answers, and then the example candidate is audited.
 fn agrees(sandbox: &Sandbox, arguments: &[&str], example: &str) {
     sandbox.run("lock").exits(0);
@@ -68,7 +86,10 @@ fn agrees(sandbox: &Sandbox, arguments: &[&str], example: &str) {
 fn cropped() -> Sandbox {
     let sandbox = real_targets();
     let suite = sandbox.read("fer-audit.toml").replace("scene", "cropped");
-    sandbox.write("fer-audit.toml", Vec::from_iter(suite.split("[[corpus]]").filter(|part| !part.contains("fer2013"))).join("[[corpus]]"));
+    sandbox.write(
+        "fer-audit.toml",
+        Vec::from_iter(suite.split("[[corpus]]").filter(|part| !part.contains("fer2013"))).join("[[corpus]]"),
+    );
     sandbox
 }
 

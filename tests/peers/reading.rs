@@ -16,7 +16,11 @@ const ENVELOPE: &str = "attestation.dsse.json";
 /// Returns the number of charts.
 pub fn check_page(sandbox: &Sandbox, audit: &str) -> u64 {
     let found = python(sandbox, "browser.py", &[audit]);
-    assert_eq!([&found["faults"], &found["requests"], &found["is_sensitive"]], [&json!([]), &json!(1), &json!(true)], "{audit}");
+    assert_eq!(
+        [&found["faults"], &found["requests"], &found["is_sensitive"]],
+        [&json!([]), &json!(1), &json!(true)],
+        "{audit}"
+    );
     found["charts"].as_u64().unwrap()
 }
 
@@ -25,10 +29,18 @@ pub fn drawn(names: &[&str], people: impl Fn(u32) -> u32) -> Sandbox {
     let (sandbox, mut suite) = (Sandbox::new(), "name = \"drawn\"\nbaseline = \"head.toml\"\n".to_owned());
     for (number, name) in (0..).zip(names) {
         let style = &Style::ALL[number as usize % 4];
-        suite += &format!("[[corpus]]\nname = \"{name}\"\nroot = \"{name}\"\nsetting = \"{}\"\nframing = \"cropped\"\n", style.setting);
+        suite += &format!(
+            "[[corpus]]\nname = \"{name}\"\nroot = \"{name}\"\nsetting = \"{}\"\nframing = \"cropped\"\n",
+            style.setting
+        );
         suite += "layout = \"pattern\"\npattern = \"{subject}_{side}_{label}.png\"\nupload = true\n";
-        for (person, emotion) in (0..people(number)).flat_map(|person| Emotion::ALL.map(|emotion| (1000 * number + person, emotion))) {
-            sandbox.write(&format!("{name}/p{person}_{}_{emotion}.png", ["left", "right"][person as usize % 2]), draw(style, person, emotion).png());
+        for (person, emotion) in
+            (0..people(number)).flat_map(|person| Emotion::ALL.map(|emotion| (1000 * number + person, emotion)))
+        {
+            sandbox.write(
+                &format!("{name}/p{person}_{}_{emotion}.png", ["left", "right"][person as usize % 2]),
+                draw(style, person, emotion).png(),
+            );
         }
     }
     sandbox.write("fer-audit.toml", suite);
@@ -62,17 +74,29 @@ fn three_other_verifiers_accept_a_real_audit_and_reject_an_altered_one() {
     let cosign = || {
         let mut command = Command::new("unshare");
         command.args(["--map-root-user", "--net"]).arg(peer("conda/bin/cosign"));
-        command.args(["verify-blob-attestation", "report.json", "--signature", ENVELOPE, "--type", "urn:fer-audit:audit:v1"]);
+        command.args([
+            "verify-blob-attestation",
+            "report.json",
+            "--signature",
+            ENVELOPE,
+            "--type",
+            "urn:fer-audit:audit:v1",
+        ]);
         // It must look for no root of trust elsewhere.
         command.env("TUF_MIRROR", format!("file://{}", sandbox.path("").display())).env("HOME", sandbox.path(""));
         run(command.args(["--insecure-ignore-tlog", "--key"]))
     };
-    let decoded = |place: &str| BASE64_STANDARD.decode(sandbox.json(ENVELOPE).pointer(place).unwrap().as_str().unwrap()).unwrap();
+    let decoded =
+        |place: &str| BASE64_STANDARD.decode(sandbox.json(ENVELOPE).pointer(place).unwrap().as_str().unwrap()).unwrap();
     let verdicts = || {
         let payload = decoded("/payload");
-        sandbox.write("signed", [format!("DSSEv1 28 application/vnd.in-toto+json {} ", payload.len()).as_bytes(), &payload].concat());
+        sandbox.write(
+            "signed",
+            [format!("DSSEv1 28 application/vnd.in-toto+json {} ", payload.len()).as_bytes(), &payload].concat(),
+        );
         sandbox.write("signature", decoded("/signatures/0/sig"));
-        let openssl = run(Command::new("openssl").args("pkeyutl -verify -pubin -rawin -in signed -sigfile signature -inkey".split(' ')));
+        let openssl = run(Command::new("openssl")
+            .args("pkeyutl -verify -pubin -rawin -in signed -sigfile signature -inkey".split(' ')));
         [cosign(), openssl, python(&sandbox, "interfaces.py", &["dsse", ENVELOPE, key.to_str().unwrap()]) == true]
     };
     assert_eq!(verdicts(), [true; 3]);
@@ -90,7 +114,10 @@ fn three_other_verifiers_accept_a_real_audit_and_reject_an_altered_one() {
 fn requests_are_signed_as_botocore_signs_them() {
     let (sandbox, mock) = (drawn(&["a"], |_| 3), Mock::new(|_| answer(200, "{\"FaceDetails\": []}")));
     let example = std::fs::read_to_string(repository("audits/candidates/rekognition.toml")).unwrap();
-    sandbox.write("it.toml", format!("endpoint = \"{}\"\nrate = 100\n{example}session_token = {{ env = \"TOKEN\" }}", mock.address));
+    sandbox.write(
+        "it.toml",
+        format!("endpoint = \"{}\"\nrate = 100\n{example}session_token = {{ env = \"TOKEN\" }}", mock.address),
+    );
     let variables = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "TOKEN"].map(|name| (name, "dummy"));
     finish(sandbox.command("certify --candidate it.toml").envs(variables)).judged();
     let calls = mock.calls();
@@ -112,7 +139,10 @@ fn jobs_pass_the_official_schema_and_junit_parses() {
         assert_eq!(python(&sandbox, "interfaces.py", &["kubernetes", job]), json!([true, false]));
     }
     sandbox.run("certify --candidate head.toml --conditions round-robin --out old").judged();
-    sandbox.write("idle.toml", sandbox.read("head.toml").replace("0.01", "1e-9\nbatch_size = 4096").replace("train = \"head\"", ""));
+    sandbox.write(
+        "idle.toml",
+        sandbox.read("head.toml").replace("0.01", "1e-9\nbatch_size = 4096").replace("train = \"head\"", ""),
+    );
     sandbox.run("certify --candidate idle.toml --conditions round-robin --out new").judged();
     sandbox.run("diff old new --junit diff.xml --tolerance 0.05").exits(1);
     let failures = python(&sandbox, "interfaces.py", &["junit", "diff.xml"]);

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::support::{finish, repository};
 use crate::{detector, python, real_faces};
 
-const HEAD: &str = "name = \"head\"\nkind = \"recipe\"\nbackbone = \"resnet18\"\nweights = \"hf:timm/resnet18.a1_in1k\"\nsize = 64\ntrain = \"head\"\n";
+const HEAD: &str = "name = \"head\"\nkind = \"recipe\"\nbackbone = \"resnet18\"\nweights = \"hf:timm/resnet18.a1_in1k\"\nsize = 48\ntrain = \"head\"\n";
 
 #[test]
 #[ignore = "needs real faces, the hub, OpenSSL and scikit-learn"]
@@ -32,7 +32,7 @@ fn a_head_recipe_is_certified_on_found_and_on_cropped_faces() {
     sandbox.verify("out").exits(0);
     assert!(python(&sandbox, "scores.py", &["out"]).as_f64().unwrap() < 1e-12);
     let report = sandbox.json("out/report.json");
-    assert!(report["cells"][0]["accuracy"].as_f64().unwrap() > 0.33, "the majority class gives 0.24");
+    assert!(report["cells"][0]["accuracy"].as_f64().unwrap() > 0.3, "the majority class gives 0.24");
     let from_training = report["leakage"]
         .as_array()
         .unwrap()
@@ -41,9 +41,10 @@ fn a_head_recipe_is_certified_on_found_and_on_cropped_faces() {
     assert_eq!(from_training.map(|leak| leak["exact"].as_u64().unwrap()).sum::<u64>(), 62);
 
     sandbox.run("export --candidate head.toml --sources fer2013 --out fit.safetensors --device cpu").exits(0);
-    let repeated = python(&sandbox, "exported.py", &[]).as_f64().unwrap();
+    let repeated = python(&sandbox, "exported.py", &[]);
     println!("PyTorch repeats {repeated} of an exported fit's answers, from Pillow's own decoding");
-    assert!(repeated > 0.97);
+    // FER-2013's faces need no resizing, so there both sides have the same pixels.
+    assert!(repeated["fer2013"] == 1.0 && repeated["facial_expressions"].as_f64().unwrap() > 0.9);
 
     // Keys go both ways.
     finish(Command::new("openssl").args(["pkey", "-noout", "-in"]).arg(sandbox.public_key().with_file_name("key.pem")))

@@ -223,7 +223,7 @@ fn a_confined_program_reads_its_own_files_and_no_secret() {
         ("pem", "cat $W/mine.pem".into()),
         ("key", format!("cat {}", key.display())),
         ("environ", "grep -a VENDOR_KEY /proc/$(cut -d\" \" -f4 /proc/$PPID/stat)/environ".into()),
-        ("write", "touch $W/planted".into()),
+        ("write", "echo >$W/planted".into()),
         ("tcp", format!("echo >/dev/tcp/127.0.0.1/{tcp}")),
         ("udp", format!("echo >/dev/udp/127.0.0.1/{udp}")),
         ("variable", "test -n \"$VENDOR_KEY\"".into()),

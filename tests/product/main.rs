@@ -8,6 +8,7 @@ mod cluster;
 #[cfg(target_os = "linux")]
 mod commands;
 mod comparing;
+mod damage;
 mod decoding;
 mod fixtures;
 mod importers;

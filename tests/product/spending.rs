@@ -55,7 +55,7 @@ fn a_secret_is_never_repeated_and_never_sent_in_the_clear() {
     let (usual, secret) = (sandbox.read("it.toml"), format!("\"{MARKER}\""));
     let faults = [
         (usual.replace("{ env = \"VENDOR_KEY\" }", &secret), "a secret does not belong in this file"),
-        (usual.replace("{ env = \"VENDOR_KEY\" }", MARKER), "line 13"),
+        (usual.replace("{ env = \"VENDOR_KEY\" }", MARKER), "line 12, `api_key`"),
         (format!("api_key = {secret}\n{usual}"), "unknown field `api_key`"),
         (usual.replace("127.0.0.1", "vendor.invalid"), "plain http is only for this machine"),
         (usual.replace("127.0.0.1", &format!("me:{MARKER}@127.0.0.1")), "no password"),

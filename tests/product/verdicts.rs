@@ -27,7 +27,7 @@ fn real_fits_reach_each_verdict_and_its_exit_code() {
 
     sandbox.edit("fer-audit.toml", "baseline = \"quick.toml\"", "");
     sandbox.run(CERTIFY).exits(3).says("verdict: inconclusive");
-    assert!(sandbox.read("audits/quick/report.md").contains("there is no baseline"));
+    assert!(sandbox.read("audits/quick/report.md").contains("There is no baseline"));
 }
 
 /// How a scripted model answers its `n`th test image.

@@ -136,7 +136,7 @@ impl Cpu {
 }
 
 /// Stacks the taps' matrices into one.
-fn pack_direct(isa: Isa, matrices: &Matrices, filter: &mut [f32]) {
+pub(super) fn pack_direct(isa: Isa, matrices: &Matrices, filter: &mut [f32]) {
     let (rows, columns) = extent(&matrices.conv, matrices.purpose);
     let (taps, width) = (matrices.conv.window.taps(), isa.widths().panel);
     filter[..packed_len(isa.widths(), taps * rows, columns)].par_chunks_mut(taps * rows * width).enumerate().for_each(

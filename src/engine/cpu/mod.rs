@@ -7,6 +7,7 @@ mod branches;
 mod buffers;
 mod classifier;
 mod conv;
+pub mod dense;
 mod direct;
 mod isa;
 mod norm;
