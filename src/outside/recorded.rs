@@ -1,7 +1,7 @@
 //! Answers that someone recorded elsewhere: a table, or an archive of Azure's replies.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -54,17 +54,19 @@ impl Recorded {
             Settings { predictions: None, azure: Some(path) } => (folder.join(path), true),
             _ => return Err(Error::in_file(file, "give either `predictions`, a table, or `azure`, an archive")),
         };
-        let digest = Digest::of(&files::read(&path, table::BYTE_LIMIT).in_file(&path)?);
-        Ok(Self { path, is_azure, digest })
+        Ok(Self { digest: digest(&path)?, path, is_azure })
     }
 
     pub(super) fn settings(&self) -> Value {
         json!({if self.is_azure { "azure" } else { "predictions" }: format!("sha256:{}", self.digest)})
     }
 
-    /// Each corpus's replies, in the order of its test images. Every one must have exactly one row.
+    /// Each corpus's replies, in the order of the suite and of its test images. Every one must have exactly one row.
     pub fn read(&self, workspace: &Workspace, outside: &Outside) -> Result<(Vec<Vec<Reply>>, Provenance)> {
         let rows = if self.is_azure { self.archive()? } else { self.table(outside)? };
+        if digest(&self.path)? != self.digest {
+            return Err(Error::Incomplete(format!("{} was changed during the audit", self.path.display())));
+        }
         // Whoever had one path could have had them all.
         let salt = rows.iter().all(|row| row.path.is_none()).then(|| blind::salt(&workspace.suite)).transpose()?;
         let (mut found, total) = (HashMap::new(), rows.len());
@@ -178,6 +180,10 @@ impl Recorded {
         };
         (1..).zip(text.lines()).filter(|(_, text)| !text.trim().is_empty()).map(parse).collect()
     }
+}
+
+fn digest(path: &Path) -> Result<Digest> {
+    files::open(path, table::BYTE_LIMIT).and_then(|(file, _)| Digest::of_reader(file)).in_file(path)
 }
 
 /// A path as any system writes it, without the mark that keeps a spreadsheet from running it.

@@ -109,6 +109,7 @@ impl<Value, Packed> Runs<Value, Packed> {
     }
 
     pub fn add(&mut self, workspace: &Workspace, assignment: &Assignment, target: &Part<Test>, values: Vec<Value>) {
+        assert_eq!(values.len(), target.indices().len(), "each test image has one value");
         let name = workspace.corpora[target.corpus].name().to_owned();
         let run = Run { sources: assignment.names.clone(), seed: assignment.seed, target: name };
         if assignment.fold.is_some() {

@@ -131,10 +131,10 @@ impl Runner<'_> {
         let mut provenance = Provenance::default();
         for (assignment, task) in workload.assignments.iter().zip(workload.tasks()) {
             if let Source::Recorded(recorded) = &outside.source {
-                let replies;
+                let mut replies;
                 (replies, provenance) = recorded.read(self.workspace, outside)?;
-                for (target, replies) in assignment.targets.iter().zip(replies) {
-                    runs.add(self.workspace, assignment, target, replies);
+                for target in &assignment.targets {
+                    runs.add(self.workspace, assignment, target, std::mem::take(&mut replies[target.corpus]));
                 }
                 continue;
             }

@@ -48,6 +48,7 @@ fn is_running(word: &str) -> bool {
 #[test]
 fn an_honest_program_that_answers_only_at_the_end_passes() {
     let sandbox = Sandbox::targets(50);
+    sandbox.edit("fer-audit.toml", "name = \"a\"", "name = \"z\"");
     teach(&sandbox, |_, shot| format!("\"label\": \"{}\"", shot.label));
     script(&sandbox, "echo loading; each 'say \"$(known)\"' | tac", "");
     sandbox.run(AUDIT).exits(0);

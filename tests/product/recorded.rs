@@ -21,6 +21,19 @@ fn declining_the_hard_images_does_not_raise_the_score() {
 }
 
 #[test]
+fn answers_reach_their_own_corpus_whatever_the_order_of_the_suite() {
+    let sandbox = Sandbox::targets(2);
+    sandbox.edit("fer-audit.toml", "name = \"a\"", "name = \"z\"");
+    sandbox.record(|_, shot| unless(shot.corpus == "b", shot.label).to_string());
+    sandbox.run(AUDIT).judged();
+    let cells = &sandbox.report()["cells"];
+    assert_eq!(
+        json!([0, 1].map(|cell| [&cells[cell]["target"], &cells[cell]["accuracy"]])),
+        json!([["z", 1.0], ["b", 0.0]])
+    );
+}
+
+#[test]
 fn answers_by_path_can_fail_and_only_blind_ones_can_pass() {
     let sandbox = Sandbox::targets(60);
     sandbox.record(right);
