@@ -86,6 +86,9 @@ def scale(timer: Timer, faces: Path) -> None:
         timer.folder = timer.scratch / name
         generate(timer.folder, faces / "data/fer2013/train", share)
         timer.run("--suite found.toml init data/affectnet", "`init`")
+        # Once untimed, so that at both sizes the files are read from memory.
+        timer.run("lock")
+        shutil.rmtree(timer.folder / "manifests")
         timer.run("lock", "`lock`", "hashes data")
         timer.run("lock --check", "`lock --check`")
         timer.run("prepare", "`prepare`")

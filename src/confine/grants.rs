@@ -58,6 +58,11 @@ impl Secrets {
         }
     }
 
+    pub fn and(mut self, path: &Path) -> Self {
+        self.paths.extend(path.canonicalize());
+        self
+    }
+
     pub fn cover(&self, real: &Path) -> bool {
         self.paths.iter().any(|secret| real.starts_with(secret))
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ort::environment::Environment;
 use ort::session::Session;
+use ort::session::builder::GraphOptimizationLevel;
 use ort::value::Tensor;
 use serde::Deserialize;
 use serde_json::json;
@@ -49,8 +50,10 @@ struct Onnx {
 
 impl Onnx {
     /// From the bytes that were hashed, so the model can read no other file.
-    fn session(&self, threads: usize) -> Outcome<Session> {
-        let mut builder = Session::builder(&self.environment)?.with_intra_threads(threads)?;
+    fn session(&self, level: GraphOptimizationLevel) -> Outcome<Session> {
+        let mut builder = Session::builder(&self.environment)?
+            .with_intra_threads(rayon::current_num_threads())?
+            .with_optimization_level(level)?;
         if let Some((name, bytes)) = &self.data {
             builder = builder.with_external_initializer_file_in_memory(name, bytes.clone())?;
         }
@@ -60,7 +63,7 @@ impl Onnx {
 
 impl Runtime for Onnx {
     fn lane(&self) -> Outcome<Lane<'_>> {
-        let mut session = self.session(rayon::current_num_threads())?;
+        let mut session = self.session(GraphOptimizationLevel::All)?;
         Ok(Box::new(move |values| {
             let input = Tensor::from_array((self.shape.clone(), values))?;
             Ok(session.run(ort::inputs![input])?[0].try_extract_tensor()?.1.to_vec())
@@ -85,7 +88,8 @@ pub fn load(keys: Keys) -> Result<Classifier> {
     let data = data.map(|bytes| (beside.file_name().unwrap_or_default().into(), Arc::from(bytes)));
     let mut onnx = Onnx { model: read(&model)?, data, shape: Vec::new(), environment };
     let digest = Digest::of_parts([&onnx.model[..]].into_iter().chain(onnx.data.as_ref().map(|data| &*data.1)));
-    let session = onnx.session(1).in_file(&model)?;
+    // Only to read its shapes.
+    let session = onnx.session(GraphOptimizationLevel::Disable).in_file(&model)?;
     let shapes: Vec<_> =
         session.inputs().iter().map(|input| input.dtype().tensor_shape().map(|shape| shape.to_vec())).collect();
     let (channels_last, count, sides) = match (&shapes[..], session.outputs().len()) {

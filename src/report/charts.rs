@@ -19,7 +19,7 @@ pub fn gaps(report: &Report) -> String {
     let (low, high) = (ends.clone().fold(0.0, f64::min), ends.fold(0.0, f64::max));
     let step = [0.05, 0.1, 0.2, 0.5].into_iter().find(|step| (high - low) / step <= 4.0).unwrap_or(0.5);
     let (first, last) = ((low / step).floor() as i32, ((high / step).ceil() as i32).max(1));
-    let x = |value: f64| format!("{:.2}%", 7.0 + 86.0 * (value / step - f64::from(first)) / f64::from(last - first));
+    let x = |value: f64| format!("{:.2}%", 10.0 + 80.0 * (value / step - f64::from(first)) / f64::from(last - first));
     let upright = |value, class| format!(r#"<line class="{class}" x1="{0}" x2="{0}" y1="0" y2="100%"/>"#, x(value));
     let ticks = (first..=last).map(|tick| f64::from(tick) * step);
     let grid: String = ticks.clone().map(|tick| upright(tick, "grid")).chain([upright(limit, "limit")]).collect();

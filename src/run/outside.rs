@@ -111,7 +111,7 @@ impl Runner<'_> {
                     Source::Command(command) => {
                         let stage = match &mut stage {
                             Some(stage) => stage,
-                            empty => empty.insert(command.stage(&Secrets::of(&self.workspace.suite, &asking.hidden))?),
+                            empty => empty.insert(command.stage(Secrets::of(&self.workspace.suite, &asking.hidden))?),
                         };
                         let Assignment { train, validation, seed, .. } = assignment;
                         let lesson = (!train.is_empty()).then(|| stage.lesson(&gallery, train, validation, *seed));

@@ -85,11 +85,7 @@ fn agrees(sandbox: &Sandbox, arguments: &[&str], example: &str) {
 
 fn cropped() -> Sandbox {
     let sandbox = real_targets();
-    let suite = sandbox.read("fer-audit.toml").replace("scene", "cropped");
-    sandbox.write(
-        "fer-audit.toml",
-        Vec::from_iter(suite.split("[[corpus]]").filter(|part| !part.contains("fer2013"))).join("[[corpus]]"),
-    );
+    sandbox.edit("fer-audit.toml", "scene", "cropped");
     sandbox
 }
 
@@ -119,6 +115,9 @@ fn an_onnx_export_agrees_with_pytorch_and_nothing_about_it_is_guessed() {
 #[ignore = "needs transformers, the hub and real faces"]
 fn hub_classifiers_agree_with_pytorch() {
     let sandbox = cropped();
+    let suite = sandbox.read("fer-audit.toml");
+    let others = suite.split("[[corpus]]").filter(|part| !part.contains("fer2013"));
+    sandbox.write("fer-audit.toml", Vec::from_iter(others).join("[[corpus]]"));
     agrees(&sandbox, &["hub", "google/vit-base-patch16-224", "48"], "hub");
     agrees(&sandbox, &["hub", "microsoft/resnet-50", "64"], "hub");
     sandbox.edit("it.toml", "\"classifier\"", "\"hf:microsoft/resnet-50\"");

@@ -137,7 +137,8 @@ fn a_candidate_that_is_ten_points_clear_passes() {
 
 #[test]
 fn diff_seldom_raises_a_false_alarm() {
-    for (people, runs) in [(10, 400), (30, 400), (200, 400), (1000, 100)] {
+    let runs = 500;
+    for people in [10, 30, 200, 1000] {
         let settings = [false, true]
             .into_iter()
             .flat_map(|uneven| [[0.6, 0.1], [0.6, 0.3], [0.95, 0.1], [0.95, 0.3]].map(|rest| (uneven, rest)));
@@ -146,12 +147,14 @@ fn diff_seldom_raises_a_false_alarm() {
             let size = |_| if uneven { (-14.0 * random.random::<f64>().ln()).ceil() as usize } else { 14 };
             let sizes: Vec<_> = (0..people).map(size).collect();
             let manifest = manifest_of(&sizes);
+            // These name the cells. The test itself is made from the answers.
+            let [any, _] = two_models(&mut random, &sizes, [accuracy, correlation, 0.5]);
+            let cells = scripted::report(&scripted::evidence(&manifest, any, None)).cells;
             share(runs, |run| {
                 let mut random = random::stream("alarms", &[run, people, u32::from(uneven)]);
                 let [old, new] = two_models(&mut random, &sizes, [accuracy, correlation, 0.5]).map(|answers| {
                     let evidence = scripted::evidence(&manifest, answers, None);
-                    let cells = scripted::report(&evidence).cells;
-                    Audit { folder: String::new(), evidence, verdict: Verdict::Pass, cells }
+                    Audit { folder: String::new(), evidence, verdict: Verdict::Pass, cells: cells.clone() }
                 });
                 Diff::new(&old, &new, None).unwrap().regressed
             })

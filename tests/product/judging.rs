@@ -212,9 +212,7 @@ fn analyse_gives_the_papers_figures_and_lme4s() {
     let check = |model: &str, place: &str, wanted: f64| {
         let value = found[model].pointer(place).unwrap().as_f64().unwrap();
         println!("{model}{place}: {value:.6}, wanted {wanted}");
-        // The criterion is flat in the variances, so there the bound is relative.
-        let scale = if place.contains("variance") { wanted } else { 1.0 };
-        assert!((value - wanted).abs() <= 1e-3 * scale, "{model}{place}: {value} is not {wanted}");
+        assert!((value - wanted).abs() <= 1e-3, "{model}{place}: {value} is not {wanted}");
     };
     for (place, resnet, inception) in wanted {
         check("resnet50", place, resnet);

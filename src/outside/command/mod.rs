@@ -106,7 +106,7 @@ impl Command {
         json!({"command": command, "files": self.digests, "env": env, "pass_env": pass_env, "confine": confine, "learns": self.learns})
     }
 
-    pub fn stage(&self, secrets: &Secrets) -> Result<Stage> {
+    pub fn stage(&self, secrets: Secrets) -> Result<Stage> {
         Stage::new(self, secrets)
     }
 

@@ -57,7 +57,9 @@ fn private_folder(within: &Path) -> Result<TempDir> {
 }
 
 impl Stage {
-    pub(super) fn new(command: &Command, secrets: &Secrets) -> Result<Self> {
+    pub(super) fn new(command: &Command, secrets: Secrets) -> Result<Self> {
+        let scratch = private_folder(&std::env::temp_dir())?;
+        let secrets = &secrets.and(scratch.path());
         let (folder, settings) = (&command.folder, &command.settings);
         let (program, arguments) = settings.command.split_first().expect("checked when it was loaded");
         let on_path = || {
@@ -87,7 +89,7 @@ impl Stage {
             }
         }
         Ok(Self {
-            scratch: private_folder(&std::env::temp_dir())?,
+            scratch,
             salt: random::secret()?,
             words,
             mirrored: grants.within(folder),
