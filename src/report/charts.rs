@@ -25,9 +25,16 @@ pub fn gaps(report: &Report) -> String {
     let grid: String = ticks.clone().map(|tick| upright(tick, "grid")).chain([upright(limit, "limit")]).collect();
     let mut html = String::from("<figure><div class=\"gaps\">\n");
     for (finding, Interval { value, low, high }) in rows {
-        let (name, outcome) = (as_html(&finding.corpus), finding.result);
+        let (name, (outcome, fill)) = (
+            as_html(&finding.corpus),
+            // Not "pass": the corpus may still fail another criterion.
+            match finding.result {
+                Verdict::Pass => ("small gap", "solid"),
+                Verdict::Fail => ("too far", "solid"),
+                Verdict::Inconclusive => ("unsettled", "hollow"),
+            },
+        );
         let said = format!("{name}: {} points, from {} to {}", percent(value), percent(low), percent(high));
-        let fill = if outcome == Verdict::Inconclusive { "hollow" } else { "solid" };
         html += &format!(
             r#"<span>{name}</span><svg role="img" aria-label="{said}">{grid}<line class="range" x1="{}" x2="{}" y1="50%" y2="50%"/><circle class="{fill}" cx="{}" cy="50%" r="4.5"/></svg><span>{outcome}</span>"#,
             x(low),

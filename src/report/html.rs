@@ -11,6 +11,8 @@ use crate::text;
 const PAGE: &str = include_str!("page.html");
 /// On a phone, a table with more columns than this shows each row as a list.
 const FEW_COLUMNS: usize = 3;
+/// Only a longer word may be broken between lines.
+const LONGEST_WORD: usize = 18;
 
 pub fn page(markdown: &str, report: &Report) -> String {
     let (mut source, mut events, mut is_shaded) =
@@ -71,8 +73,12 @@ fn table<'a>(events: impl Iterator<Item = Event<'a>>, alignments: &[Alignment], 
     for (place, cell) in cells.iter().enumerate() {
         let (column, is_head, mut inner) = (place % columns, place < columns, String::new());
         pulldown_cmark::html::push_html(&mut inner, cell.iter().cloned());
-        let mut marks =
-            if alignments[column] == Alignment::Right { " class=\"figure\"".to_owned() } else { String::new() };
+        let is_long = words(cell).split(' ').any(|word| word.chars().count() > LONGEST_WORD);
+        let mut marks = String::from(match (alignments[column], is_long) {
+            (Alignment::Right, _) => " class=\"figure\"",
+            (_, true) => " class=\"long\"",
+            _ => "",
+        });
         if let Some(points) = words(cell).parse::<f64>().ok().filter(|_| is_shaded && column > 0 && !is_head) {
             // The shade only repeats the number, and stays light enough for dark text, in print too.
             marks += &format!(" style=\"background:hsl(210 70% {:.0}%)\"", 99.0 - 0.42 * points.clamp(0.0, 100.0));
