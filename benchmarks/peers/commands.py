@@ -47,7 +47,9 @@ class Timer:
     def run(self, arguments: str, name: str = "", peer: str = "") -> None:
         seconds, memory = self.measure(self.program, *arguments.split())
         if name:
-            theirs = self.measure(sys.executable, Path(__file__).with_name("rivals.py"), *peer.split())[0] if peer else 0
+            theirs = (
+                self.measure(sys.executable, Path(__file__).with_name("rivals.py"), *peer.split())[0] if peer else 0
+            )
             beside = f"; peer {theirs:.2f} s, {theirs / seconds:.1f}x" if peer else ""
             self.rows.setdefault(name, []).append(f"{seconds:.2f} s, {memory} MiB{beside}")
             print(f"{self.folder.name}: {name}: {self.rows[name][-1]}", file=sys.stderr, flush=True)
@@ -60,7 +62,9 @@ class Timer:
 def generate(folder: Path, faces: Path, share: float) -> None:
     """The paper's twelve corpora at a share of their sizes. Each image blends three real faces of its class."""
     random = numpy.random.default_rng(0)
-    real = [numpy.stack([Image.open(path) for path in sorted((faces / name).iterdir())]) for name in CLASSES]
+    real = [
+        numpy.stack([numpy.asarray(Image.open(path)) for path in sorted((faces / name).iterdir())]) for name in CLASSES
+    ]
     suite = 'name = "generated"\nbaseline = "head.toml"\n'
     with (ROOT / "benchmarks/paper/corpora.csv").open() as file:
         for row in csv.DictReader(file):
@@ -131,7 +135,9 @@ def kinds(timer: Timer, faces: Path) -> None:
     timer.run("analyse", "`analyse`, the paper's tables", "mixed")
     timer.measure(sys.executable, Path(__file__).with_name("rivals.py"), "models")
     runtime = next(Path(sys.prefix).glob("lib/*/site-packages/onnxruntime/capi/libonnxruntime.so.*"))
-    onnx = (ROOT / "audits/candidates/onnx.toml").read_text().partition('kind = "onnx"')[2].replace("model.", "../model.")
+    onnx = (
+        (ROOT / "audits/candidates/onnx.toml").read_text().partition('kind = "onnx"')[2].replace("model.", "../model.")
+    )
     ThreadingHTTPServer.request_queue_size = 256
     server = ThreadingHTTPServer(("127.0.0.1", 0), Service)
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -157,14 +163,18 @@ def kinds(timer: Timer, faces: Path) -> None:
             timer.certify(f"hub {model}, 10 and 100", f'kind = "hub"\nmodel = "../{model}"', f"hub ../{model}")
     for count in (30, 300):
         lay_out(count, "")
-        recipe = 'kind = "recipe"\nbackbone = "dinov2"\nweights = "hf:facebook/dinov2-small"\ntrain = "head"\nflip = false'
+        recipe = (
+            'kind = "recipe"\nbackbone = "dinov2"\nweights = "hf:facebook/dinov2-small"\ntrain = "head"\nflip = false'
+        )
         timer.certify("frozen DINOv2, 30 and 300", f"{recipe}\nseeds = 1", "hub facebook/dinov2-small")
     for rate in (5, 50):
         lay_out(20 * rate)
         Service.arrivals.clear()
         credentials = '[credentials]\napi_key = { env = "KEY" }\napi_secret = { env = "KEY" }'
         name = "service with 300 ms of latency, 100 images at 5 a second and 1,000 at 50"
-        timer.certify(name, f'kind = "facepp"\nendpoint = "http://127.0.0.1:{server.server_port}"\nrate = {rate}\n{credentials}')
+        timer.certify(
+            name, f'kind = "facepp"\nendpoint = "http://127.0.0.1:{server.server_port}"\nrate = {rate}\n{credentials}'
+        )
         times = numpy.sort(Service.arrivals)
         busiest = (numpy.searchsorted(times, times + 1) - numpy.arange(len(times))).max()
         held = (len(times) - 1) / (times[-1] - times[0]) / rate

@@ -6,6 +6,7 @@ import multiprocessing
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 PAPER = Path(__file__).resolve().parents[1] / "paper"
 CLASSES = ["anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral"]
@@ -55,9 +56,9 @@ def models() -> None:
     model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=7).eval()
     torch.onnx.export(model, (torch.zeros(1, 3, 224, 224),), "model.onnx")
     for folder, name in (("resnet", "microsoft/resnet-50"), ("vit", "google/vit-base-patch16-224")):
-        more = {"id2label": dict(enumerate(CLASSES)), "ignore_mismatched_sizes": True}
+        more: dict[str, Any] = {"id2label": dict(enumerate(CLASSES)), "ignore_mismatched_sizes": True}
         AutoModelForImageClassification.from_pretrained(name, **more).save_pretrained(folder)
-        AutoImageProcessor.from_pretrained(name).save_pretrained(folder)  # type: ignore[no-untyped-call]
+        AutoImageProcessor.from_pretrained(name).save_pretrained(folder)
 
 
 def onnx() -> None:
@@ -67,7 +68,7 @@ def onnx() -> None:
 
     session = onnxruntime.InferenceSession("../model.onnx")
     for path in Path("data").rglob("*.jpg"):
-        pixels = numpy.float32(Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BILINEAR))
+        pixels = numpy.asarray(Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BILINEAR), "f")
         session.run(None, {session.get_inputs()[0].name: ((pixels - 116) / 57).transpose(2, 0, 1)[None]})
 
 
@@ -77,10 +78,12 @@ def hub(name: str) -> None:
     from transformers import AutoImageProcessor, AutoModel
 
     model, paths = AutoModel.from_pretrained(name).eval(), list(Path("data").rglob("*.jpg"))
-    processor = AutoImageProcessor.from_pretrained(name)  # type: ignore[no-untyped-call]
+    processor = AutoImageProcessor.from_pretrained(name)
     with torch.inference_mode():
         for first in range(0, len(paths), 8):
-            model(**processor([Image.open(path).convert("RGB") for path in paths[first : first + 8]], return_tensors="pt"))
+            model(
+                **processor([Image.open(path).convert("RGB") for path in paths[first : first + 8]], return_tensors="pt")
+            )
 
 
 if __name__ == "__main__":

@@ -16,7 +16,12 @@ with sync_playwright() as playwright:
     page.on("request", lambda request: requests.append(request.url))
     page.goto((audit / "report.html").as_uri())
     # The last is the width of A4 within its margins.
-    for name, width, media in [("desktop", 1280, "screen"), ("tablet", 900, "screen"), ("phone", 360, "screen"), ("print", 680, "print")]:
+    for name, width, media in [
+        ("desktop", 1280, "screen"),
+        ("tablet", 900, "screen"),
+        ("phone", 360, "screen"),
+        ("print", 680, "print"),
+    ]:
         page.set_viewport_size({"width": width, "height": 900})
         page.emulate_media(media=media)
         faults += [f"{name}: {fault}" for fault in page.evaluate(check)]

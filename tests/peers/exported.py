@@ -1,4 +1,4 @@
-"""Loads an exported fit with nothing but its own card, and prints the share of its answers that it repeats, by corpus."""
+"""Loads an exported fit by its own card alone, and prints the share of its answers that it repeats, by corpus."""
 
 import csv
 import json

@@ -74,7 +74,10 @@ def coral():
         for a, b in itertools.combinations(parts, 2)
     ]
     loss = torch.stack(pairs).mean()
-    return {"features": error(step["feature_gradient"], gradient(loss, [features])), "loss": error(step["own_loss"], loss)}
+    return {
+        "features": error(step["feature_gradient"], gradient(loss, [features])),
+        "loss": error(step["own_loss"], loss),
+    }
 
 
 def dann():

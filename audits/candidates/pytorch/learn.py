@@ -14,7 +14,8 @@ CLASSES = ["anger", "disgust", "fear", "happiness", "sadness", "surprise", "neut
 
 
 def faces(paths: list[str]) -> torch.Tensor:
-    return torch.from_numpy(numpy.stack([Image.open(path).convert("L") for path in paths]))[:, None] / 127.5 - 1
+    pixels = numpy.stack([numpy.asarray(Image.open(path).convert("L")) for path in paths])
+    return torch.from_numpy(pixels)[:, None] / 127.5 - 1
 
 
 def table(path: str) -> tuple[torch.Tensor, torch.Tensor]:
