@@ -184,6 +184,8 @@ fn a_key_is_private_never_replaced_and_never_made_in_a_workspace() {
 /// These were signed by earlier builds, so this is what keeps released formats readable.
 #[test]
 fn the_finished_audits_in_the_repository_verify() {
-    let mut command = Sandbox::new().command("verify audits/demo --key audits/signer.pub.pem");
-    finish(command.current_dir(repository(""))).exits(0).says("the audit of demo");
+    for (audit, key) in [("demo", "signer"), ("face-api", "face-api")] {
+        let mut command = Sandbox::new().command(&format!("verify audits/{audit} --key audits/{key}.pub.pem"));
+        finish(command.current_dir(repository(""))).exits(0).says(&format!("the audit of {audit}"));
+    }
 }
