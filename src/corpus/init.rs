@@ -31,15 +31,20 @@ pub fn draft(folders: &[PathBuf], workspace: &Path) -> Result<String> {
     let mut names = BTreeSet::new();
     for folder in folders {
         let tree = Tree::walk(&std::path::absolute(folder).in_file(folder)?)?;
-        let known = layouts::recognise(&tree);
-        let mut spec = match known {
-            Some((layout, setting)) => CorpusSpec { name: word(&layout), setting, ..blank(&tree, layout) },
-            None => from_table(&tree).or_else(|| from_names(&tree)).ok_or_else(|| {
+        let listed = |spec: CorpusSpec| layouts::list_in(&spec, &tree).map(|listing| (spec, listing));
+        let known = layouts::recognise(&tree)
+            .map(|(layout, setting)| listed(CorpusSpec { name: word(&layout), setting, ..blank(&tree, layout) }))
+            .transpose()?
+            // Files that were taken out of a release keep its names, but not its layout.
+            .filter(|(_, listing)| !listing.items.is_empty());
+        let guessed = known.is_none();
+        let (mut spec, listing) = match known {
+            Some(known) => known,
+            None => listed(from_table(&tree).or_else(|| from_names(&tree)).ok_or_else(|| {
                 Error::in_file(folder, "no known corpus, and no labels in its tables, folders or file names; list its images in a table with `path` and `label`")
-            })?,
+            })?)?,
         };
-        let listing = layouts::list_in(&spec, &tree)?;
-        if known.is_none() || matches!(spec.layout, Layout::Fer2013 | Layout::Ferplus) {
+        if guessed || matches!(spec.layout, Layout::Fer2013 | Layout::Ferplus) {
             spec.framing = guess_framing(&spec, &listing);
         }
         let stem = spec.name.clone();
@@ -53,7 +58,7 @@ pub fn draft(folders: &[PathBuf], workspace: &Path) -> Result<String> {
         let people = if people == 0 { "people unknown".into() } else { format!("{people} people") };
         let found = format!("{}: {}, {people}", listing.release, text::count(listing.items.len(), "image"));
         text::note(format_args!("{}: {found}", folder.display()));
-        suite += &describe(&spec, &found, known.is_none(), &workspace);
+        suite += &describe(&spec, &found, guessed, &workspace);
     }
     Ok(suite)
 }

@@ -485,4 +485,8 @@ fn init_proposes_layouts_for_a_users_own_folders() {
     assert_eq!(["classes", "named", "listed"].map(|name| people(&sandbox.manifest(name))), [1, 12, 12]);
     sandbox.run("init named").exits(2).says("never replaced");
     sandbox.run("init manifests --suite other.toml").exits(2).says("no known corpus");
+
+    sandbox.images(["taken/sad/Training_1.jpg", "taken/happy/Training_2.jpg"]);
+    sandbox.run("init taken --suite taken.toml").exits(0).says("2 images");
+    assert!(sandbox.read("taken.toml").contains("layout = \"folders\""));
 }
