@@ -104,7 +104,7 @@ fn slurms_scripts_keep_long_and_short_tasks_apart_and_quote_their_words() {
         ["submit", "prepare-0", "short-0"].map(|name| sandbox.read(&format!("$(my) plan.slurm/{name}.sh"))).concat();
     let scripts = scripts
         .replace(env!("CARGO_BIN_EXE_fer-audit"), "fer-audit")
-        .replace(&*sandbox.path("").to_string_lossy(), "/work/");
+        .replace(&*sandbox.path("").to_string_lossy(), "/WORKSPACE/");
     crate::snapshot!("slurm", scripts);
 }
 
