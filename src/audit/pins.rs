@@ -23,8 +23,7 @@ pub struct Pins {
 impl Pins {
     pub fn check(&self, verified: &Verified) -> Result<()> {
         let header = &verified.audit.evidence.header;
-        let manifests: BTreeMap<_, _> =
-            header.corpora.iter().map(|corpus| (corpus.member.name.clone(), corpus.manifest)).collect();
+        let manifests = header.manifests();
         let differing = self.manifests.iter().flat_map(|wanted| {
             wanted.keys().chain(manifests.keys()).find(|&name| wanted.get(name) != manifests.get(name))
         });

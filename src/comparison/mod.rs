@@ -4,6 +4,8 @@ mod diff;
 mod formats;
 mod ranking;
 
+use std::collections::BTreeSet;
+
 pub use self::diff::{Change, Diff};
 pub use self::ranking::Ranking;
 use crate::analysis::interval::{Estimate, Interval};
@@ -29,10 +31,7 @@ impl Audit {
     }
 
     fn check_same_data(&self, other: &Self) -> Result<(), String> {
-        let manifests = |audit: &Self| -> std::collections::BTreeSet<_> {
-            audit.evidence.header.corpora.iter().map(|corpus| (corpus.member.name.clone(), corpus.manifest)).collect()
-        };
-        let (ours, theirs) = (manifests(self), manifests(other));
+        let [ours, theirs] = [self, other].map(|audit| BTreeSet::from_iter(audit.evidence.header.manifests()));
         match ours.symmetric_difference(&theirs).next() {
             Some((name, _)) => Err(format!(
                 "{} and {} are audits of different data: only one has this corpus `{name}`; audit both on one suite",

@@ -189,6 +189,11 @@ impl Header {
         )
     }
 
+    /// The digest of each corpus's manifest, by the corpus's name.
+    pub fn manifests(&self) -> BTreeMap<String, Digest> {
+        self.corpora.iter().map(|corpus| (corpus.member.name.clone(), corpus.manifest)).collect()
+    }
+
     pub fn place(&self, name: &str) -> usize {
         self.corpora.iter().position(|corpus| corpus.member.name == name).expect("plans name only the suite's corpora")
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::evidence::Reply;
-use crate::vendor::largest;
+use crate::vendor::{IMAGE_REJECTED, largest};
 
 /// The service's own spelling, or its Python client's.
 fn field<'a>(value: &'a Value, names: [&str; 2]) -> &'a Value {
@@ -15,7 +15,7 @@ pub fn read(reply: &Value) -> Result<Reply, String> {
     let Some(faces) = reply.as_array() else {
         let codes = [&reply["error"]["innererror"]["code"], &reply["error"]["code"]].map(Value::as_str);
         if codes.into_iter().flatten().any(|code| ["InvalidImage", "InvalidImageSize"].contains(&code)) {
-            return Ok(Reply::Refused("image rejected".into()));
+            return Ok(Reply::Refused(IMAGE_REJECTED.into()));
         }
         return Err(match codes.into_iter().flatten().next() {
             Some(code) => {

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::exam::opaque_id;
 use super::{Outside, azure, blind};
-use crate::corpus::Split;
 use crate::digest::Digest;
 use crate::error::{Error, InFile, Result};
 use crate::evidence::{Origin, Provenance, Reply};
@@ -87,7 +86,7 @@ impl Recorded {
         let (mut all, mut missing, mut used) = (Vec::new(), Vec::new(), std::collections::HashSet::new());
         for corpus in &workspace.corpora {
             let mut replies = Vec::new();
-            for entry in corpus.entries().iter().filter(|entry| entry.split == Split::Test) {
+            for entry in corpus.manifest.tests() {
                 let key = match salt {
                     Some(salt) => (String::new(), opaque_id(salt, entry.sha256)),
                     None => (corpus.name().to_lowercase(), plain(&entry.path)),

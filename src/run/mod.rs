@@ -100,11 +100,12 @@ impl<'a> Runner<'a> {
             return self.replies(outside, workload, asking);
         }
         let (store, mut outcome, mut runs) = (&self.workspace.store, Outcome::default(), Runs::new(|answers| answers));
+        let model = workload.model();
         for (assignment, task) in workload.assignments.iter().zip(workload.tasks()) {
             let unfinished = || Error::Incomplete(format!("the answers of {} are missing or damaged", task.name));
             for (number, &receipt) in task.results.iter().enumerate() {
                 let engine = store.get::<Engine>(Kind::Receipts, receipt)?.ok_or_else(unfinished)?.about;
-                let key = assignment.keys(jobs::key(workload.model(), assignment, &engine))[number];
+                let key = assignment.keys(jobs::key(model, assignment, &engine))[number];
                 let Some(record) = store.get(Kind::Answers, key)? else {
                     store.discard(Kind::Receipts, receipt);
                     return Err(unfinished());
