@@ -1,0 +1,38 @@
+// The switches, which are read once from the environment. README.md describes each.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace stand_in {
+
+enum class Planted { nothing, capture, replay, epilogue_bias, epilogue_relu, cudnn_refuses };
+
+struct Settings {
+    int gpus;
+    // By GPU, as 10 * major + minor. The last one repeats.
+    std::vector<int> capabilities;
+    int driver_version;
+    int cudnn_cuda_version;
+    int init_error;
+    size_t memory_bytes;
+    std::string full_when;
+    bool reverse;
+    int capture_ms;
+    Planted planted;
+    std::string log;
+};
+
+const Settings& settings();
+
+// The versions that this build poses as, in the form of `CUDA_VERSION`.
+struct Release {
+    int driver;
+    int runtime;
+    int cublaslt;
+};
+
+Release release();
+
+}  // namespace stand_in

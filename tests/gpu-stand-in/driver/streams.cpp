@@ -1,0 +1,108 @@
+#include "streams.h"
+
+#include "devices.h"
+#include "report.h"
+#include "settings.h"
+
+using namespace stand_in;
+
+namespace {
+
+// Never destroyed, since other threads may still call in while the process exits.
+auto& streams = *new std::vector<std::shared_ptr<CUstream_st>>;
+
+CUresult wait_for(CUstream_st& stream) {
+    stream.run_until();
+    if (!stream.capture) return CUDA_SUCCESS;
+    stream.spoil_capture();
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
+}  // namespace
+
+void CUstream_st::run_until(uint64_t mark) {
+    while (finished < mark && !queue.empty()) {
+        queue.front()();
+        queue.pop_front();
+        finished++;
+    }
+}
+
+CUresult CUstream_st::add(Work work) {
+    if (!capture) {
+        queue.push_back(std::move(work));
+        return CUDA_SUCCESS;
+    }
+    if (capture->is_spoilt) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    capture->nodes.push_back(std::move(work));
+    if (settings().planted == Planted::capture) spoil_capture();
+    return CUDA_SUCCESS;
+}
+
+void CUstream_st::spoil_capture() {
+    if (!capture || capture->is_spoilt) return;
+    capture->is_spoilt = true;
+    log_event(gpu, "capture-spoilt");
+}
+
+namespace stand_in {
+
+std::shared_ptr<CUstream_st> find_stream(CUstream handle) {
+    for (const auto& stream : streams)
+        if (stream.get() == handle) return stream;
+    return nullptr;
+}
+
+CUresult check_stream(CUstream stream) {
+    if (current_gpu() == NO_GPU) return CUDA_ERROR_INVALID_CONTEXT;
+    return find_stream(stream) && stream->gpu == current_gpu() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult submit(CUstream stream, Work work) {
+    Lock lock;
+    if (CUresult error = check_stream(stream)) return error;
+    return stream->add(std::move(work));
+}
+
+CUresult synchronise_device(int gpu) {
+    Lock lock;
+    if (gpu == NO_GPU) return CUDA_ERROR_INVALID_CONTEXT;
+    log_event(gpu, "wait");
+    CUresult result = CUDA_SUCCESS;
+    for (const auto& stream : streams) {
+        if (stream->gpu != gpu) continue;
+        if (CUresult error = wait_for(*stream)) result = error;
+    }
+    return result;
+}
+
+}  // namespace stand_in
+
+CUresult cuCtxSynchronize() { return synchronise_device(current_gpu()); }
+
+CUresult cuStreamCreate(CUstream* handle, unsigned) {
+    Lock lock;
+    if (current_gpu() == NO_GPU) return CUDA_ERROR_INVALID_CONTEXT;
+    streams.push_back(std::make_shared<CUstream_st>());
+    *handle = streams.back().get();
+    (*handle)->gpu = current_gpu();
+    log_event(current_gpu(), "stream-create");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream handle) {
+    Lock lock;
+    const auto stream = find_stream(handle);
+    if (!stream) return CUDA_ERROR_INVALID_HANDLE;
+    stream->run_until();
+    std::erase(streams, stream);
+    log_event(stream->gpu, "stream-destroy");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+    Lock lock;
+    if (CUresult error = check_stream(stream)) return error;
+    log_event(stream->gpu, "wait");
+    return wait_for(*stream);
+}
