@@ -75,7 +75,9 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     if (executable->graph.gpu != stream->gpu) return CUDA_ERROR_INVALID_HANDLE;
     log_event(stream->gpu, "graph-launch");
     const size_t omitted = settings().planted == Planted::replay ? 1 : 0;
-    return stream->add([nodes = executable->graph.nodes, omitted] {
+    const auto nodes = executable->graph.nodes;
+    const auto replay = [nodes, omitted] {
         for (size_t index = 0; index + omitted < nodes->size(); index++) (*nodes)[index]();
-    });
+    };
+    return stream->add(replay, nodes->size());
 }

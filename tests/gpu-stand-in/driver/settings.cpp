@@ -58,6 +58,7 @@ const Settings& settings() {
         .init_error = number("STAND_IN_INIT_ERROR", 0),
         .memory_bytes = size_t(number("STAND_IN_MEMORY_MB", 78 * 1024)) << 20,
         .full_when = text("STAND_IN_FULL_WHEN"),
+        .queue_places = size_t(number("STAND_IN_QUEUE", 512)),
         .reverse = number("STAND_IN_REVERSE", 0) != 0,
         .capture_ms = number("STAND_IN_CAPTURE_MS", 0),
         .planted = planted(),

@@ -18,6 +18,7 @@ struct Settings {
     int init_error;
     size_t memory_bytes;
     std::string full_when;
+    size_t queue_places;
     bool reverse;
     int capture_ms;
     Planted planted;

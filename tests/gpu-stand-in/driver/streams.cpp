@@ -22,15 +22,19 @@ CUresult wait_for(CUstream_st& stream) {
 
 void CUstream_st::run_until(uint64_t mark) {
     while (finished < mark && !queue.empty()) {
-        queue.front()();
+        queue.front().work();
+        places_taken -= queue.front().places;
         queue.pop_front();
         finished++;
     }
 }
 
-CUresult CUstream_st::add(Work work) {
+CUresult CUstream_st::add(Work work, size_t places) {
     if (!capture) {
-        queue.push_back(std::move(work));
+        // As with a real driver, a full queue holds the host up. A loop that queues by the clock relies on that.
+        while (places_taken >= settings().queue_places && !queue.empty()) run_until(finished + 1);
+        queue.push_back({std::move(work), places});
+        places_taken += places;
         return CUDA_SUCCESS;
     }
     if (capture->is_spoilt) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;

@@ -1,4 +1,5 @@
-// Streams, which are as lazy as CUDA allows: nothing runs until the host waits for it. So a missing wait shows.
+// Streams, which are as lazy as CUDA allows: nothing runs until the host waits for it or the queue is full.
+// So a missing wait shows.
 #pragma once
 
 #include <cuda.h>
@@ -13,6 +14,12 @@ namespace stand_in {
 
 using Work = std::function<void()>;
 
+struct Queued {
+    Work work;
+    // The places that it takes in the queue: one, or for a graph one for each node.
+    size_t places;
+};
+
 struct Capture {
     std::vector<Work> nodes;
     bool is_spoilt = false;
@@ -22,7 +29,8 @@ struct Capture {
 
 struct CUstream_st {
     int gpu = 0;
-    std::deque<stand_in::Work> queue;
+    std::deque<stand_in::Queued> queue;
+    size_t places_taken = 0;
     // How much work has run. An event is a value that this will reach.
     uint64_t finished = 0;
     std::optional<stand_in::Capture> capture;
@@ -30,7 +38,7 @@ struct CUstream_st {
     // Runs queued work until `finished` reaches the mark, or none is left.
     void run_until(uint64_t mark = UINT64_MAX);
     // Queues the work, or records it during a capture.
-    CUresult add(stand_in::Work work);
+    CUresult add(stand_in::Work work, size_t places = 1);
     void spoil_capture();
 };
 
