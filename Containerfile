@@ -4,7 +4,7 @@ WORKDIR /source
 COPY Cargo.toml Cargo.lock REPORT_TEMPLATE.md ./
 COPY src src
 COPY benchmarks benchmarks
-RUN cargo install --locked --features cuda --path . --root /installed
+RUN cargo install --locked --path . --root /installed
 
 # It has NVRTC, cuBLASLt and cuDNN. The same program runs on a CPU where there is no GPU.
 FROM nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04

@@ -7,11 +7,12 @@ use fer_audit::analysis::interval::{Difference, Estimate};
 use fer_audit::demo::{Style, draw};
 use fer_audit::emotion::{CLASSES, Emotion};
 use fer_audit::engine::cpu::Cpu;
+use fer_audit::engine::{Element, Machine, Program};
 use fer_audit::model::{Backbone, Input, Midway, Network, Optimiser, Rule, State};
 use fer_audit::picture::Picture;
 use fer_audit::random;
 use fer_audit::train::Recipe;
-use fer_audit::train::objective::{Batch, Objective, method};
+use fer_audit::train::objective::{Batch, Objective, Room, method};
 use rand::RngExt;
 
 fn networks(criterion: &mut Criterion) {
@@ -44,17 +45,25 @@ fn objectives(criterion: &mut Criterion) {
     for objective in
         [Objective::EntropyRegularisation, Objective::Coral, Objective::Dann, Objective::GroupDro, Objective::Mixup]
     {
-        let mut method = method(&Recipe { objective, ..Recipe::default() }, &[1000; 11], 2048, 0);
+        let mut machine = Machine::new(Box::<Cpu>::default());
+        let mut room = Room { machine: &mut machine, capacity: BATCH, features: 2048 };
+        let method = method(&mut room, &Recipe { objective, ..Recipe::default() }, &[1000; 11], 0).unwrap();
+        let mut upload = |len: usize| machine.upload(Element::Float, &features[..len]).unwrap();
+        let midway = Midway {
+            batch: BATCH,
+            features: upload(features.len()),
+            logits: upload(BATCH * CLASSES),
+            targets: upload(BATCH * CLASSES),
+            feature_gradient: upload(features.len()),
+        };
+        let mut program = Program::default();
+        method.compile(&mut program, midway);
         group.bench_function(format!("{objective:?}"), |bencher| {
             bencher.iter(|| {
-                let (mut input, mut targets) = (Input::Faces(vec![(&face.pixels, false); BATCH]), batch.targets());
-                method.prepare(&batch, &mut input, &mut targets, &mut random);
-                let (features, logits) = (features.clone(), features[..BATCH * CLASSES].to_vec());
-                method.steer(
-                    &batch,
-                    &mut Midway { features, logits, targets, feature_gradient: None, own_loss: 0.0 },
-                    &mut random,
-                )
+                let mut input = Input::Faces(vec![(&face.pixels, false); BATCH]);
+                method.prepare(&batch, &mut input, &mut batch.targets(), &mut random);
+                method.feed(&mut *machine.backend, &batch, &mut random).unwrap();
+                machine.run(&program).unwrap();
             })
         });
     }

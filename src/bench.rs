@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use rand::{Rng, RngExt};
 
 use crate::emotion::CLASSES;
-use crate::engine::Device;
 use crate::engine::profile::{Profiled, Timing};
+use crate::engine::{Backend, Device};
 use crate::error::Result;
-use crate::model::{Architecture, Input, Network, Optimiser, Rule, State};
-use crate::random;
+use crate::model::{Architecture, Input, Network, Optimiser, Output, Rule, State};
+use crate::random::{self, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Work {
@@ -50,51 +50,67 @@ impl Bench<'_> {
         Ok(best)
     }
 
-    fn measure(&self, backend: Box<dyn crate::engine::Backend>, mut after_step: impl FnMut()) -> Result<f64> {
-        let (architecture, batch, mut random) = (self.architecture, self.batch, random::stream("bench", &[]));
+    fn measure(&self, backend: Box<dyn Backend>, mut after_step: impl FnMut()) -> Result<f64> {
+        let architecture = self.architecture;
+        let mut random = random::stream("bench", &[]);
         let state = State::random(architecture, 0).with_new_head(architecture, 0);
-        let mut network = Network::new(architecture, backend, &state, batch)?;
+        let mut faces = vec![0; 2 * self.batch * architecture.side().pow(2)];
+        random.fill_bytes(&mut faces);
+        let rows: Vec<f32> = (0..self.batch * architecture.features()).map(|_| random.random()).collect();
+        let _held = self.device.hold_faces(&[&faces], 1, self.batch * architecture.activations())?;
+        let mut network = Network::new(architecture, backend, &state, self.batch)?;
         if self.work == Work::Train {
             network.start_learning(Optimiser { rule: Rule::Sgd, momentum: 0.9, weight_decay: 0.0 }, None)?;
         }
-        let (face, pool) = (architecture.side().pow(2), 2 * batch);
-        let mut faces = vec![0; pool * face];
-        random.fill_bytes(&mut faces);
-        let rows: Vec<f32> = (0..batch * architecture.features()).map(|_| random.random()).collect();
 
+        // A GPU makes its plans in the first step, and records the second.
+        let warm_up = if *self.device == Device::Cpu { 1 } else { 2 };
         let mut rates = Vec::new();
         for round in 0..=self.rounds {
-            let (start, mut steps) = (Instant::now(), 0);
-            while steps == 0 || (round > 0 && start.elapsed() < self.round) {
-                let input = match face {
-                    0 => Input::Features(rows.clone()),
-                    _ => Input::Faces(
-                        (0..batch)
-                            .map(|_| (&faces[random.random_range(0..pool) * face..][..face], random.random()))
-                            .collect(),
-                    ),
-                };
-                if self.work == Work::Train {
-                    let mut targets = vec![0.0; batch * CLASSES];
-                    targets
-                        .chunks_mut(CLASSES)
-                        .for_each(|row| row[random.random_range(0..CLASSES)] = 1.0 / batch as f32);
-                    network.set_rate(1e-3, steps)?;
-                    network.draw_dropout(&mut random)?;
-                    network.step(&input, &targets)?;
-                } else {
-                    network.logits(&input)?;
+            let start = Instant::now();
+            let goes_on =
+                |&step: &usize| if round == 0 { step < warm_up } else { step == 0 || start.elapsed() < self.round };
+            let mut steps = 0;
+            let inputs = (0..).take_while(goes_on).map(|_| {
+                if steps > 0 {
+                    after_step();
                 }
-                after_step();
                 steps += 1;
+                self.input(&faces, &rows, &mut random)
+            });
+            match self.work {
+                Work::Train => self.train(&mut network, inputs)?,
+                Work::Infer => drop(network.outputs(Output::Logits, inputs.map(Ok))?),
             }
-            if self.work == Work::Train {
-                network.take_loss()?;
-            }
-            rates.push((steps * batch) as f64 / start.elapsed().as_secs_f64());
+            rates.push((steps * self.batch) as f64 / start.elapsed().as_secs_f64());
+            after_step();
         }
         let timed = &mut rates[1..];
         timed.sort_by(f64::total_cmp);
         Ok(timed[timed.len() / 2])
+    }
+
+    /// Faces picked and mirrored at random, or for a network with no trunk, `rows`.
+    fn input<'f>(&self, faces: &'f [u8], rows: &[f32], random: &mut Stream) -> Input<'f> {
+        let len = self.architecture.side().pow(2);
+        if len == 0 {
+            return Input::Features(rows.to_vec());
+        }
+        let pick = |_| (&faces[random.random_range(0..faces.len() / len) * len..][..len], random.random());
+        Input::Faces((0..self.batch).map(pick).collect())
+    }
+
+    fn train<'f>(&self, network: &mut Network, inputs: impl Iterator<Item = Input<'f>>) -> Result<()> {
+        let mut random = random::stream("bench labels", &[]);
+        for (step, input) in inputs.enumerate() {
+            let mut targets = vec![0.0; self.batch * CLASSES];
+            for row in targets.chunks_mut(CLASSES) {
+                row[random.random_range(0..CLASSES)] = 1.0 / self.batch as f32;
+            }
+            network.set_rate(1e-3, step)?;
+            network.draw_dropout(&mut random)?;
+            network.step(&input, &targets)?;
+        }
+        network.take_loss().map(drop)
     }
 }

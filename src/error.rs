@@ -27,6 +27,22 @@ impl Error {
         Self::Incomplete(format!("cannot write {}: {cause}", path.display()))
     }
 
+    /// The same error, said of `place`.
+    pub fn within(self, place: impl Display) -> Self {
+        match self {
+            Self::Input(cause) => Self::Input(format!("{place}: {cause}")),
+            Self::Incomplete(cause) => Self::Incomplete(format!("{place}: {cause}")),
+            Self::NotAuthentic(cause) => Self::NotAuthentic(format!("{place}: {cause}")),
+        }
+    }
+
+    /// What went wrong, without the words that every error of its kind has.
+    pub fn cause(&self) -> &str {
+        match self {
+            Self::Input(cause) | Self::Incomplete(cause) | Self::NotAuthentic(cause) => cause,
+        }
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Input(_) => 2,

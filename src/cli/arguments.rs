@@ -135,6 +135,9 @@ pub enum Command {
     /// Check a device's kernels, and a whole training step, against the CPU
     #[command(after_help = example("doctor --device cuda"))]
     Doctor {
+        /// Check this recipe's layers at their real shapes, in place of the built-in networks
+        #[arg(long, value_name = "FILE")]
+        candidate: Option<PathBuf>,
         #[command(flatten)]
         on: On,
     },

@@ -11,7 +11,7 @@ use crate::engine::Device;
 use crate::error::Result;
 use crate::protocol::Experiment;
 use crate::suite::{self, Suite};
-use crate::{demo, doctor, text};
+use crate::{demo, text};
 
 #[derive(Args)]
 pub struct Certify {
@@ -54,8 +54,7 @@ impl Certify {
         let order = frozen
             .as_ref()
             .map_or(Order { suite: suite.to_owned(), candidate, conditions }, |frozen| frozen.order.clone());
-        let devices =
-            if frozen.is_some() || self.dry_run { vec![Device::Cpu] } else { doctor::trusted(&self.on.device)? };
+        let devices = if frozen.is_some() || self.dry_run { vec![Device::Cpu] } else { self.on.device.devices()? };
         let request = Request {
             frozen: frozen.as_ref(),
             devices: &devices,
@@ -75,7 +74,7 @@ impl Certify {
 }
 
 pub fn demo(folder: &Path, signing: &Signing, on: &On) -> Result<()> {
-    let devices = &doctor::trusted(&on.device)?;
+    let devices = &on.device.devices()?;
     demo::write(folder)?;
     let [suite, candidate] = [suite::FILE_NAME, demo::RECIPE_FILE].map(|name| folder.join(name));
     let order = Order { suite, candidate, conditions: Experiment::ALL.into() };
@@ -113,7 +112,7 @@ pub struct Export {
 
 impl Export {
     pub fn run(&self, suite: &Path) -> Result<()> {
-        let (suite, devices) = (Suite::load(suite)?, doctor::trusted(&self.on.device)?);
+        let (suite, devices) = (Suite::load(suite)?, self.on.device.devices()?);
         audit::export(suite, &self.candidate, self.sources.clone(), self.seed, &devices, &self.out)
     }
 }

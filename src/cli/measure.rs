@@ -1,16 +1,19 @@
 //! The commands that measure and check the engine.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::arguments::On;
 use crate::bench::{self, Work};
-use crate::engine::DeviceChoice;
+use crate::candidate::Candidate;
+use crate::engine::{Device, DeviceChoice};
 use crate::error::{Error, Result};
 use crate::model::Backbone;
 use crate::train::Recipe;
+use crate::weights::Hub;
 use crate::{doctor, text};
 
 #[derive(clap::Args)]
@@ -70,20 +73,31 @@ pub fn bench(arguments: &Bench) -> Result<()> {
 }
 
 /// Goes on after a failure, so that one run tells everything.
-pub fn doctor(choice: &DeviceChoice) -> Result<u8> {
-    doctor::surroundings().iter().for_each(text::print);
+pub fn doctor(choice: &DeviceChoice, candidate: Option<&Path>) -> Result<u8> {
+    let candidate = candidate.map(|path| Candidate::load_recipe(path, &Hub::Online)).transpose()?;
+    let learner = candidate.as_ref().and_then(Candidate::learner);
+    for line in doctor::surroundings() {
+        text::print(line);
+    }
     let mut failures = 0;
     for device in choice.devices()? {
-        text::print(format_args!("{device}, in {}, against {}:", device.precision(), doctor::reference_name(&device)));
-        for check in doctor::examine(&device, true) {
+        if device != Device::Cpu {
+            text::print(format_args!("{}:", device.name()));
+        }
+        text::print(format_args!("{device}, in {}, against {}:", device.precision(), doctor::reference_name(device)));
+        let mut show = |check: doctor::Check| {
             failures += usize::from(!check.passed());
             text::print(format_args!("  {check}"));
+        };
+        match learner {
+            Some(learner) => doctor::examine_recipe(device, &learner.architecture, &learner.settings, &mut show),
+            None => doctor::examine(device, &mut show),
         }
     }
-    text::print(if failures == 0 {
-        "all checks passed".into()
-    } else {
-        format!("{} failed", text::count(failures, "check"))
-    });
-    Ok(u8::from(failures > 0))
+    if failures > 0 {
+        text::print(format_args!("{} failed", text::count(failures, "check")));
+        return Ok(1);
+    }
+    text::print("all checks passed");
+    Ok(0)
 }

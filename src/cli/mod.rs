@@ -15,7 +15,7 @@ use self::arguments::{Arguments, Command};
 use crate::attest::keys;
 use crate::error::{Error, Result};
 use crate::suite::Suite;
-use crate::{audit, confine, doctor, text};
+use crate::{audit, confine, text};
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -36,7 +36,7 @@ fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
         Command::Lock { check } => data::lock(suite, *check)?,
         Command::Prepare { csv, sheets } => data::prepare(suite, csv.as_deref(), *sheets)?,
         Command::Baseline { on } => {
-            let paths = audit::build_baselines(Suite::load(suite)?, &doctor::trusted(&on.device)?)?;
+            let paths = audit::build_baselines(Suite::load(suite)?, &on.device.devices()?)?;
             paths.iter().for_each(|path| text::print(path.display()));
         }
         Command::Certify(certify) => return certify.run(suite),
@@ -60,7 +60,7 @@ fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
                 keys::public_path(&private).display()
             ));
         }
-        Command::Doctor { on } => return measure::doctor(&on.device),
+        Command::Doctor { candidate, on } => return measure::doctor(&on.device, candidate.as_deref()),
         Command::Bench(bench) => measure::bench(bench)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -10,7 +10,6 @@ pub use self::plan::Frozen;
 use crate::attest::keys;
 use crate::audit::{Brief, Order};
 use crate::corpus::lock::Mode;
-use crate::doctor;
 use crate::engine::DeviceChoice;
 use crate::error::{Error, Result};
 use crate::run::{Asking, Workload};
@@ -43,7 +42,7 @@ pub fn work(frozen: &Frozen, index: Option<usize>, device: &DeviceChoice) -> Res
         return Ok(());
     }
     let run = || {
-        let devices = doctor::trusted(device)?;
+        let devices = device.devices()?;
         let brief = Brief::load(&frozen.order, &Hub::Offline(frozen.mirror()))?;
         let workspace = brief.workspace(Mode::Trust, true)?;
         let session = brief.session(&workspace, &devices)?;

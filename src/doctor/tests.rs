@@ -1,8 +1,12 @@
 use super::*;
-use crate::engine::{Conv, Element, Kernel, Preferences, Purpose, Span};
+use crate::engine::cpu::Cpu;
+use crate::engine::{Backend, Conv, Element, Kernel, Preferences, Purpose, Span};
+use crate::error::Result;
 
-/// The CPU, with candle's old fault: a max pool that passes back a quarter of the gradient.
-struct Faulty(Cpu);
+/// Runs a kernel wrongly, or returns `None` to have it run as it should.
+type Fault = fn(&mut Cpu, &Kernel) -> Option<()>;
+
+struct Faulty(Cpu, Fault);
 
 impl Backend for Faulty {
     fn allocate(&mut self, buffer: usize, element: Element, len: usize) -> Result<()> {
@@ -17,32 +21,73 @@ impl Backend for Faulty {
     fn read(&mut self, span: Span) -> Result<Vec<f32>> {
         self.0.read(span)
     }
+    fn read_bytes(&mut self, span: Span) -> Result<Vec<u8>> {
+        self.0.read_bytes(span)
+    }
     fn filter_len(&self, conv: &Conv, purpose: Purpose) -> usize {
         self.0.filter_len(conv, purpose)
     }
     fn preferences(&self) -> Preferences {
-        Preferences { channel_multiple: 8, ..self.0.preferences() }
+        Preferences { channel_multiple: 8, cached_values: usize::MAX }
     }
     fn launch(&mut self, kernel: &Kernel) -> Result<()> {
-        self.0.launch(kernel)?;
-        let Kernel::MaxPoolGradient(pool) = kernel else { return Ok(()) };
-        let quartered: Vec<_> = self.read(pool.output)?.iter().map(|value| value / 4.0).collect();
-        self.write(pool.output, &quartered)
+        match self.1(&mut self.0, kernel) {
+            Some(()) => Ok(()),
+            None => self.0.launch(kernel),
+        }
     }
 }
 
+/// Runs a kernel, and then quarters the second half of one of its results.
+fn spoil(cpu: &mut Cpu, kernel: &Kernel, result: Span) -> Option<()> {
+    cpu.launch(kernel).unwrap();
+    let half = result.part(result.len / 2, result.len / 2);
+    let quartered: Vec<_> = cpu.read(half).unwrap().iter().map(|value| value / 4.0).collect();
+    cpu.write(half, &quartered).ok()
+}
+
+/// The names of the checks that fail. At a batch of 64, the first layers are large enough to be sampled.
+fn failures(batch: usize, fault: Fault) -> Vec<String> {
+    let training = Some(Training { recipe: &Recipe::default(), sources: 1 });
+    let trial = Trial { architecture: &Backbone::Small.architecture(48), batch, training };
+    let checks = trial.run_on(Device::Cpu, 1, &|| Ok(Box::new(Faulty(Cpu::default(), fault)))).unwrap();
+    checks.into_iter().filter(|check| !check.passed()).map(|check| check.name).collect()
+}
+
 #[test]
-fn a_wrong_kernel_is_named_and_no_other() {
-    let checks =
-        compare(Backbone::Small, 48, &|| Ok(Box::new(Faulty(Cpu::default()))), &|| Box::<Cpu>::default(), 1e-4);
-    let failed: Vec<_> = checks.iter().filter(|check| !check.passed()).map(|check| check.name.as_str()).collect();
-    assert_eq!(failed[..2], ["small, MaxPoolGradient", "small, whole step, gradients"]);
-    assert!(failed[2..].iter().all(|name| name.contains("whole step")));
+fn a_wrong_kernel_is_named_and_no_other_whether_it_is_sampled_or_not() {
+    let faults: [(&[&str], Fault); 6] = [
+        (&[], |_, _| None),
+        (&["Sgd"], |_, kernel| matches!(kernel, Kernel::Sgd(_)).then_some(())),
+        (&["MaxPoolGradient"], |cpu, kernel| match kernel {
+            Kernel::MaxPoolGradient(pool) => spoil(cpu, kernel, pool.output),
+            _ => None,
+        }),
+        (&["Convolve"], |cpu, kernel| match kernel {
+            Kernel::Convolve(stem) if stem.conv.input.height == 24 => spoil(cpu, kernel, stem.output),
+            _ => None,
+        }),
+        (&["WeightGradient"], |cpu, kernel| match kernel {
+            Kernel::WeightGradient(stem) if stem.conv.input.height == 24 => spoil(cpu, kernel, stem.output),
+            _ => None,
+        }),
+        (&["Normalise"], |cpu, kernel| match kernel {
+            Kernel::Normalise(norm) => spoil(cpu, kernel, norm.running),
+            _ => None,
+        }),
+    ];
+    for (names, fault) in faults {
+        assert_eq!(failures(7, fault), names);
+        assert_eq!(failures(64, fault), names);
+    }
 }
 
 #[test]
 fn the_cpu_passes_every_check() {
-    let checks = examine(&Device::Cpu, true);
-    assert!(checks.len() > 30);
-    checks.iter().for_each(|check| assert!(check.passed(), "{check}"));
+    let mut count = 0;
+    examine(Device::Cpu, &mut |check| {
+        assert!(check.passed(), "{check}");
+        count += 1;
+    });
+    assert!(count > 100);
 }

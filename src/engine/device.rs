@@ -5,28 +5,41 @@ use std::str::FromStr;
 
 use super::Backend;
 use super::cpu::Cpu;
-use crate::error::{Error, Result};
+#[cfg(feature = "cuda")]
+use super::cuda;
+use crate::error::Result;
 
 /// A CPU fit with fewer activations in a batch than this cannot keep several threads busy.
 const SMALL_ON_A_CPU: usize = 8_000_000;
 /// A GPU fit with fewer than this leaves room for another: ResNet-50's batch of 128 at 224 px has 1.4 billion.
 #[cfg(feature = "cuda")]
 const SMALL_ON_A_GPU: usize = 1_500_000_000;
+#[cfg(feature = "cuda")]
+const MAX_FITS_ON_A_GPU: usize = 4;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Device {
     Cpu,
     #[cfg(feature = "cuda")]
-    Cuda(super::cuda::Card),
+    Cuda(&'static cuda::Gpu),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DeviceChoice {
-    /// Every GPU if the build and the machine have any, else the CPU.
+    /// The GPUs if any can be used, else the CPU.
     Auto,
     Cpu,
     /// These GPUs, or all if the list is empty.
     Cuda(Vec<usize>),
+}
+
+/// While this lives, a GPU gathers batches from its own copy of some faces.
+#[derive(Default)]
+pub struct HeldFaces<'a> {
+    #[cfg(feature = "cuda")]
+    _copy: Option<cuda::HeldFaces<'a>>,
+    #[cfg(not(feature = "cuda"))]
+    _faces: std::marker::PhantomData<&'a [u8]>,
 }
 
 impl FromStr for DeviceChoice {
@@ -50,24 +63,31 @@ impl FromStr for DeviceChoice {
 
 impl DeviceChoice {
     /// At least one device, and all of one kind.
+    #[cfg(feature = "cuda")]
     pub fn devices(&self) -> Result<Vec<Device>> {
-        match self {
-            Self::Cpu => Ok(vec![Device::Cpu]),
-            #[cfg(feature = "cuda")]
-            Self::Auto if super::cuda::has_gpu() => Self::Cuda(Vec::new()).devices(),
-            Self::Auto => Ok(vec![Device::Cpu]),
-            #[cfg(feature = "cuda")]
-            Self::Cuda(numbers) => {
-                let cards =
-                    super::cuda::cards(numbers).map_err(|cause| Error::Input(format!("cannot use CUDA: {cause}")))?;
-                Ok(cards.into_iter().map(Device::Cuda).collect())
-            }
-            #[cfg(not(feature = "cuda"))]
-            Self::Cuda(_) => Err(Error::Input(
-                "this build has no CUDA; build it with `--features cuda`, or use `--device cpu`".into(),
-            )),
-        }
+        let gpus = match self {
+            Self::Cpu => Vec::new(),
+            Self::Auto => cuda::choice::usable()?,
+            Self::Cuda(numbers) => cuda::choice::named(numbers)?,
+        };
+        Ok(if gpus.is_empty() { vec![Device::Cpu] } else { gpus.into_iter().map(Device::Cuda).collect() })
     }
+
+    #[cfg(not(feature = "cuda"))]
+    pub fn devices(&self) -> Result<Vec<Device>> {
+        if let Self::Cuda(_) = self {
+            let cause = "this build has no CUDA; build it with its default features, or use `--device cpu`";
+            return Err(crate::error::Error::Input(cause.into()));
+        }
+        Ok(vec![Device::Cpu])
+    }
+}
+
+/// A bound on the memory of one fit on a GPU, if its batch makes this many activations. Training keeps two bf16
+/// values for each, which is doubled here. The rest is for weights, heads and the libraries' workspace.
+#[cfg(feature = "cuda")]
+fn gpu_bytes_of_a_fit(activations: usize) -> usize {
+    8 * activations + (2 << 30)
 }
 
 impl Device {
@@ -75,7 +95,7 @@ impl Device {
         match self {
             Self::Cpu => Ok(Box::<Cpu>::default()),
             #[cfg(feature = "cuda")]
-            Self::Cuda(card) => Ok(Box::new(super::cuda::Cuda::open(card)?)),
+            Self::Cuda(gpu) => Ok(Box::new(cuda::Cuda::open(gpu)?)),
         }
     }
 
@@ -84,7 +104,16 @@ impl Device {
         match self {
             Self::Cpu => "cpu",
             #[cfg(feature = "cuda")]
-            Self::Cuda(card) => &card.kind,
+            Self::Cuda(gpu) => &gpu.kind,
+        }
+    }
+
+    /// Tells this device from others of its kind.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Cpu => "the CPU".into(),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(gpu) => format!("{gpu:?}"),
         }
     }
 
@@ -93,15 +122,26 @@ impl Device {
     }
 
     /// How many fits should share this device, if a batch makes this many activations.
-    pub fn lanes(&self, activations: usize) -> usize {
+    pub fn lanes(&self, activations: usize) -> Result<usize> {
         match self {
-            Self::Cpu if activations < SMALL_ON_A_CPU => rayon::current_num_threads(),
-            Self::Cpu => 1,
-            // Training keeps two bf16 values for each activation, and a fit gets at most a third more.
+            Self::Cpu if activations < SMALL_ON_A_CPU => Ok(rayon::current_num_threads()),
+            Self::Cpu => Ok(1),
             #[cfg(feature = "cuda")]
-            Self::Cuda(card) => (2 * SMALL_ON_A_GPU / activations.max(1))
-                .min(card.free_bytes / (8 * activations + (2 << 30)))
-                .clamp(1, 4),
+            Self::Cuda(gpu) => {
+                let useful = 2 * SMALL_ON_A_GPU / activations.max(1);
+                let fitting = gpu.free_bytes()? / gpu_bytes_of_a_fit(activations);
+                Ok(useful.min(fitting).clamp(1, MAX_FITS_ON_A_GPU))
+            }
+        }
+    }
+
+    /// Keeps runs of faces on a GPU, if that leaves room for `fits` whose batches make this many activations.
+    #[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
+    pub fn hold_faces<'a>(&self, runs: &[&'a [u8]], fits: usize, activations: usize) -> Result<HeldFaces<'a>> {
+        match self {
+            Self::Cpu => Ok(HeldFaces::default()),
+            #[cfg(feature = "cuda")]
+            Self::Cuda(gpu) => Ok(HeldFaces { _copy: gpu.hold(runs, fits * gpu_bytes_of_a_fit(activations))? }),
         }
     }
 }

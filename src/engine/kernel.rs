@@ -1,5 +1,7 @@
 //! Everything that a back end must be able to do. Spans hold values unless a field says floats.
 
+use std::fmt;
+
 use super::{Conv, Grid, Span, Window};
 
 /// A grey byte `v` enters a network as `(v - GREY_CENTRE) / GREY_SCALE`: exact in bf16, and 1 for white.
@@ -43,12 +45,42 @@ kernels!(
     CopyChannels,
     BiasGradient,
     Multiply,
+    Matmul,
+    ScaleRows,
+    Rectify,
+    Softmax,
     Linear,
     CrossEntropy,
     LinearGradient,
     Sgd,
     AdamW
 );
+
+/// Its name, with its shape if it has one.
+impl fmt::Display for Kernel {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())?;
+        match self {
+            Self::Pack(Pack { conv, .. })
+            | Self::Convolve(Convolve { conv, .. })
+            | Self::InputGradient(InputGradient { conv, .. })
+            | Self::WeightGradient(WeightGradient { conv, .. }) => write!(formatter, " of {conv}"),
+            Self::Normalise(Normalise { input, affine, .. })
+            | Self::NormaliseGradient(NormaliseGradient { input, affine, .. }) => {
+                let channels = affine.len / 2;
+                write!(formatter, " of {} rows and {channels} channels", input.len / channels)
+            }
+            Self::MaxPool(MaxPool { grid, .. })
+            | Self::MaxPoolGradient(MaxPoolGradient { grid, .. })
+            | Self::Average(Average { grid, .. })
+            | Self::AverageGradient(AverageGradient { grid, .. }) => write!(formatter, " over {grid}"),
+            Self::Matmul(product @ Matmul { rows, columns, depth, .. }) => {
+                write!(formatter, " of {} x ({rows} x {depth}) by ({depth} x {columns})", product.count())
+            }
+            _ => Ok(()),
+        }
+    }
+}
 
 /// Unrolls grey faces (bytes) into one row of `depth` values for each position of the window. Taps in the
 /// padding, and columns past the last tap, are zero.
@@ -226,6 +258,12 @@ pub struct Mix {
     pub output: Span,
 }
 
+impl Mix {
+    pub fn copy(input: Span, output: Span) -> Self {
+        Self { terms: vec![(1.0, input)], output }
+    }
+}
+
 /// Copies `count` channels of each of `rows` pixels, from channel `from` of the input to channel `to` of the output.
 #[derive(Clone, Debug)]
 pub struct CopyChannels {
@@ -250,6 +288,91 @@ pub struct BiasGradient {
 pub struct Multiply {
     pub factors: Span,
     pub output: Span,
+}
+
+/// One side of a [`Matmul`]: a matrix for each product, or one for them all. Floats, row by row.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix {
+    pub span: Span,
+    /// Whether the product is of the stored matrix's transpose.
+    pub transposed: bool,
+}
+
+impl Matrix {
+    pub fn plain(span: Span) -> Self {
+        Self { span, transposed: false }
+    }
+
+    pub fn transposed(span: Span) -> Self {
+        Self { span, transposed: true }
+    }
+}
+
+/// As many products of `rows` x `depth` by `depth` x `columns` as `output` has room for. All floats.
+#[derive(Clone, Debug)]
+pub struct Matmul {
+    pub rows: usize,
+    pub depth: usize,
+    pub columns: usize,
+    pub left: Matrix,
+    pub right: Matrix,
+    /// Add to what `output` holds.
+    pub accumulate: bool,
+    pub output: Span,
+}
+
+impl Matmul {
+    pub fn new([rows, depth, columns]: [usize; 3], left: Matrix, right: Matrix, output: Span) -> Self {
+        let product = Self { rows, depth, columns, left, right, accumulate: false, output };
+        let count = product.count();
+        assert_eq!(output.len, count * rows * columns);
+        assert!([1, count].map(|count| count * rows * depth).contains(&left.span.len));
+        assert!([1, count].map(|count| count * depth * columns).contains(&right.span.len));
+        product
+    }
+
+    pub fn accumulating(self) -> Self {
+        Self { accumulate: true, ..self }
+    }
+
+    pub fn count(&self) -> usize {
+        self.output.len / (self.rows * self.columns)
+    }
+
+    /// The distance from one product's left matrix to the next one's.
+    pub fn left_stride(&self) -> usize {
+        let len = self.rows * self.depth;
+        if self.left.span.len == len { 0 } else { len }
+    }
+
+    pub fn right_stride(&self) -> usize {
+        let len = self.depth * self.columns;
+        if self.right.span.len == len { 0 } else { len }
+    }
+}
+
+/// Multiplies each row by its own factor. All floats.
+#[derive(Clone, Debug)]
+pub struct ScaleRows {
+    pub factors: Span,
+    pub input: Span,
+    pub output: Span,
+}
+
+/// Zeroes floats in place where `gate` is not positive. With no gate they are their own, which is ReLU.
+#[derive(Clone, Debug)]
+pub struct Rectify {
+    pub gate: Option<Span>,
+    pub values: Span,
+}
+
+/// The softmax of each row, and its logarithm. All floats.
+#[derive(Clone, Debug)]
+pub struct Softmax {
+    pub width: usize,
+    pub input: Span,
+    pub logarithms: Span,
+    pub shares: Span,
 }
 
 /// A classifier. All floats; `weights` is `[class][feature]` followed by each class's bias.
@@ -291,6 +414,8 @@ pub struct Sgd {
     pub rate: Span,
     pub momentum: f32,
     pub weight_decay: f32,
+    /// One float for each equal part of the parameters. A part whose float is zero is left alone. Not for AdamW.
+    pub active: Option<Span>,
 }
 
 /// AdamW's decay of its second moments, and what keeps its divisor from zero: PyTorch's defaults.

@@ -18,15 +18,29 @@ mod tests;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub use device::{Device, DeviceChoice};
+pub use device::{Device, DeviceChoice, HeldFaces};
 pub use kernel::*;
 pub use memory::{Element, Machine, Span};
 pub use shape::{Conv, Grid, Window};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Raised whenever a change alters any computed value, so that stored results are not reused.
 pub const NUMERICS: u32 = 1;
+
+/// A square grey face, and whether to mirror it.
+pub type Face<'a> = (&'a [u8], bool);
+
+/// Lays faces end to end in `bytes`.
+pub fn copy_faces(faces: &[Face], mut bytes: &mut [u8]) {
+    for &(face, mirror) in faces {
+        let place = bytes.split_off_mut(..face.len()).expect("there is room for every face");
+        place.copy_from_slice(face);
+        if mirror {
+            place.chunks_exact_mut(face.len().isqrt()).for_each(<[u8]>::reverse);
+        }
+    }
+}
 
 /// A device that holds buffers and runs kernels, in the order given.
 pub trait Backend: Send {
@@ -37,10 +51,17 @@ pub trait Backend: Send {
     fn write_bytes(&mut self, span: Span, fill: &mut dyn FnMut(&mut [u8])) -> Result<()>;
     /// Waits for earlier work, and returns the span's values.
     fn read(&mut self, span: Span) -> Result<Vec<f32>>;
+    /// The same, for a span of bytes.
+    fn read_bytes(&mut self, span: Span) -> Result<Vec<u8>>;
     /// The length of the buffer that [`Pack`] fills for this convolution.
     fn filter_len(&self, conv: &Conv, purpose: Purpose) -> usize;
     fn preferences(&self) -> Preferences;
     fn launch(&mut self, kernel: &Kernel) -> Result<()>;
+
+    /// Lays faces end to end in a span of bytes.
+    fn write_faces(&mut self, span: Span, faces: &[Face]) -> Result<()> {
+        self.write_bytes(span, &mut |bytes| copy_faces(faces, bytes))
+    }
 
     /// Waits for everything launched so far.
     fn wait(&mut self) -> Result<()> {
@@ -69,9 +90,16 @@ pub struct Program {
 }
 
 pub struct Step {
-    /// The layer that the kernel belongs to, for profiles.
+    /// The layer that the kernel belongs to, for profiles and errors.
     pub layer: String,
     pub kernel: Kernel,
+}
+
+impl Step {
+    /// Names this step's layer in its kernel's error.
+    pub fn blame(&self, error: Error) -> Error {
+        error.within(format_args!("layer {}", self.layer))
+    }
 }
 
 impl Default for Program {

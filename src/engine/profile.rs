@@ -3,7 +3,7 @@
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use super::{Backend, Conv, Element, Kernel, Preferences, Program, Purpose, Span};
+use super::{Backend, Conv, Element, Face, Kernel, Preferences, Program, Purpose, Span};
 use crate::error::Result;
 
 pub struct Timing {
@@ -34,6 +34,14 @@ impl Backend for Profiled {
         self.inner.read(span)
     }
 
+    fn read_bytes(&mut self, span: Span) -> Result<Vec<u8>> {
+        self.inner.read_bytes(span)
+    }
+
+    fn write_faces(&mut self, span: Span, faces: &[Face]) -> Result<()> {
+        self.inner.write_faces(span, faces)
+    }
+
     fn filter_len(&self, conv: &Conv, purpose: Purpose) -> usize {
         self.inner.filter_len(conv, purpose)
     }
@@ -51,10 +59,11 @@ impl Backend for Profiled {
     }
 
     fn run(&mut self, program: &Program) -> Result<()> {
+        // The batch's copy is no part of the first kernel's time.
+        self.wait()?;
         for step in &program.steps {
             let start = Instant::now();
-            self.launch(&step.kernel)?;
-            self.wait()?;
+            self.launch(&step.kernel).and_then(|()| self.wait()).map_err(|error| step.blame(error))?;
             // Whoever asked for timings may have stopped listening.
             let _ = self.timings.send(Timing {
                 layer: step.layer.clone(),

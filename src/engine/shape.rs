@@ -1,5 +1,7 @@
 //! The geometry of NHWC tensors and of the windows that slide over them.
 
+use std::fmt;
+
 /// One image's worth of a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Grid {
@@ -101,5 +103,19 @@ impl Conv {
 
     pub fn output_len(&self) -> usize {
         self.batch * self.output().values()
+    }
+}
+
+impl fmt::Display for Grid {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} x {} x {}", self.height, self.width, self.channels)
+    }
+}
+
+impl fmt::Display for Conv {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self { batch, input, window, filters } = self;
+        let [height, width] = window.size;
+        write!(formatter, "{batch} x {input} by {filters} filters of {height} x {width}, stride {}", window.stride)
     }
 }

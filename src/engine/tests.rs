@@ -344,8 +344,57 @@ fn the_kernels_of_branching_blocks_match_their_definitions() {
 fn sgd_follows_pytorchs_rule() {
     let mut rig = Rig::new();
     let [parameters, gradients, momenta, rate] = [1.0, 0.5, 2.0, 0.1].map(|value| rig.put(&[value]));
-    let updated = rig.run(Sgd { parameters, gradients, momenta, rate, momentum: 0.9, weight_decay: 0.2 }, parameters);
+    let updated = rig
+        .run(Sgd { parameters, gradients, momenta, rate, momentum: 0.9, weight_decay: 0.2, active: None }, parameters);
     assert_close(&[updated[0], rig.get(momenta)[0]], &[0.75, 2.5], 1e-6);
+}
+
+#[test]
+fn sgd_leaves_an_inactive_part_alone() {
+    let mut rig = Rig::new();
+    let [parameters, gradients, momenta] = [1.0, 0.5, 2.0].map(|value| rig.put(&[value; 4]));
+    let rate = rig.put(&[0.1]);
+    let active = Some(rig.put(&[0.0, 1.0]));
+    let kernel = Sgd { parameters, gradients, momenta, rate, momentum: 0.9, weight_decay: 0.2, active };
+    assert_close(&rig.run(kernel, parameters), &[1.0, 1.0, 0.75, 0.75], 1e-6);
+    assert_close(&rig.get(momenta), &[2.0, 2.0, 2.5, 2.5], 1e-6);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_product_of_floats_matches_its_definition(
+        shape in prop::array::uniform3(prop::sample::select(vec![1_usize, 2, 7, 16, 37, 300])),
+        count in 1..4_usize,
+        transposed in any::<[bool; 2]>(),
+        shared in any::<[bool; 2]>(),
+        accumulate in any::<bool>(),
+    ) {
+        let [rows, depth, columns] = shape;
+        let matrices = |side: usize| if shared[side] { 1 } else { count };
+        let left = noise("left", matrices(0) * rows * depth);
+        let right = noise("right", matrices(1) * depth * columns);
+        let before = noise("before", count * rows * columns);
+        let mut wanted = if accumulate { before.clone() } else { vec![0.0; before.len()] };
+        for (index, sum) in wanted.iter_mut().enumerate() {
+            let product = index / (rows * columns);
+            let row = index / columns % rows;
+            let column = index % columns;
+            let left = &left[product % matrices(0) * rows * depth..];
+            let right = &right[product % matrices(1) * depth * columns..];
+            for term in 0..depth {
+                *sum += left[if transposed[0] { term * rows + row } else { row * depth + term }]
+                    * right[if transposed[1] { column * depth + term } else { term * columns + column }];
+            }
+        }
+        let mut rig = Rig::new();
+        let left = Matrix { span: rig.put(&left), transposed: transposed[0] };
+        let right = Matrix { span: rig.put(&right), transposed: transposed[1] };
+        let output = rig.put(&before);
+        let kernel = Matmul { accumulate, ..Matmul::new(shape, left, right, output) };
+        assert_close(&rig.run(kernel, output), &wanted, 1e-4);
+    }
 }
 
 #[test]
@@ -355,7 +404,10 @@ fn adam_w_takes_pytorchs_steps() {
     for (step, gradient) in (1..).zip([[0.5, -0.01], [-1.5, -0.02]]) {
         let (gradients, rate) =
             (rig.put(&gradient), rig.put(&[0.1, 1.0 - 0.9_f32.powi(step), 1.0 - 0.999_f32.powi(step)]));
-        rig.run(AdamW(Sgd { parameters, gradients, momenta, rate, momentum: 0.9, weight_decay: 0.2 }), parameters);
+        rig.run(
+            AdamW(Sgd { parameters, gradients, momenta, rate, momentum: 0.9, weight_decay: 0.2, active: None }),
+            parameters,
+        );
     }
     // From torch.optim.AdamW(lr=0.1, weight_decay=0.2), after the same two gradients.
     assert_close(&rig.get(parameters), &[0.91182, -1.72628], 1e-5);

@@ -1,8 +1,9 @@
 //! A batch, as a network is given it.
 
+use crate::engine::{Face, copy_faces};
+
 pub enum Input<'a> {
-    /// Square grey faces, each with whether to mirror it.
-    Faces(Vec<(&'a [u8], bool)>),
+    Faces(Vec<Face<'a>>),
     /// Faces end to end.
     Pixels(Vec<u8>),
     /// Colour pictures end to end, channels last, for a network that reads those.
@@ -12,34 +13,16 @@ pub enum Input<'a> {
 }
 
 impl Input<'_> {
-    pub(super) fn pixel_count(&self) -> usize {
-        match self {
-            Self::Faces(faces) => faces.iter().map(|(face, _)| face.len()).sum(),
-            Self::Pixels(pixels) => pixels.len(),
-            Self::Scaled(_) | Self::Features(_) => 0,
-        }
-    }
-
-    pub(super) fn copy_pixels(&self, mut bytes: &mut [u8]) {
+    /// The grey faces end to end, as the network will see them.
+    pub fn pixels(&self) -> Vec<u8> {
         match self {
             Self::Faces(faces) => {
-                for &(face, mirror) in faces {
-                    let place = bytes.split_off_mut(..face.len()).expect("there is room for every face");
-                    place.copy_from_slice(face);
-                    if mirror {
-                        place.chunks_exact_mut(face.len().isqrt()).for_each(<[u8]>::reverse);
-                    }
-                }
+                let mut pixels = vec![0; faces.iter().map(|(face, _)| face.len()).sum()];
+                copy_faces(faces, &mut pixels);
+                pixels
             }
-            Self::Pixels(pixels) => bytes.copy_from_slice(pixels),
-            Self::Scaled(_) | Self::Features(_) => {}
+            Self::Pixels(pixels) => pixels.clone(),
+            Self::Scaled(_) | Self::Features(_) => Vec::new(),
         }
-    }
-
-    /// The faces end to end, as the network will see them.
-    pub fn pixels(&self) -> Vec<u8> {
-        let mut pixels = vec![0; self.pixel_count()];
-        self.copy_pixels(&mut pixels);
-        pixels
     }
 }

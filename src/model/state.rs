@@ -55,6 +55,18 @@ impl State {
         state
     }
 
+    /// Moves batch norm's numbers and the biases off their first values, at which leaving them out changes nothing.
+    pub fn with_uneven_norms(mut self, architecture: &Architecture, random: &mut random::Stream) -> Self {
+        for tensor in &architecture.tensors {
+            if !matches!(tensor.role, Role::Filter | Role::StemFilter) {
+                for value in self.values_mut(tensor) {
+                    *value += random.random_range(-0.25..0.25);
+                }
+            }
+        }
+        self
+    }
+
     /// Draws a new classifier, as PyTorch's `Linear` does.
     pub fn with_new_head(mut self, architecture: &Architecture, seed: u32) -> Self {
         let (bound, mut random) = ((architecture.features as f32).sqrt().recip(), random::stream("head", &[seed]));

@@ -157,3 +157,9 @@ fn positions(trained: &Tensor, side: usize) -> Result<Tensor> {
     let grid = weights.broadcast_matmul(&rows)?.reshape((1, side * side, width))?;
     Tensor::cat(&[trained.i((.., ..1))?, grid], 1)
 }
+
+impl From<candle_core::Error> for crate::error::Error {
+    fn from(cause: candle_core::Error) -> Self {
+        Self::Input(format!("a tensor operation failed: {cause}"))
+    }
+}

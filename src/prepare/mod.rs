@@ -47,6 +47,11 @@ impl Faces {
     pub fn get(&self, index: usize) -> &[u8] {
         &self.shards[index / SHARD].data()[index % SHARD * self.len..][..self.len]
     }
+
+    /// The runs of memory in which they lie.
+    pub fn runs(&self) -> impl Iterator<Item = &[u8]> {
+        self.shards.iter().map(Record::data)
+    }
 }
 
 impl<'a> Preparer<'a> {

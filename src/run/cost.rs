@@ -47,11 +47,19 @@ impl Cost {
                 transformer.features(&Input::Pixels(vec![0; faces * transformer.side.pow(2)]))?;
                 (&head, &Device::Cpu, start.elapsed().as_secs_f64() / faces as f64)
             }
-            (Layers::Head, None) => (&head, &Device::Cpu, seconds(trunk, device, Work::Infer, features::BATCH, 1)?),
+            (Layers::Head, None) => {
+                let on_one = seconds(trunk, device, Work::Infer, features::BATCH, 1)?;
+                (&head, &Device::Cpu, on_one / runner.devices.len() as f64)
+            }
             (Layers::All, None) => (trunk, device, 0.0),
         };
-        let each = device.lanes(fitted.activations() * learner.settings.batch(2)).min(jobs);
-        let devices = if *device == Device::Cpu { 1 } else { runner.devices.len() };
+        let used =
+            if *device == Device::Cpu { &[Device::Cpu] } else { &runner.devices[..runner.devices.len().min(jobs)] };
+        let devices = used.len();
+        let mut each = jobs.div_ceil(devices);
+        for device in used {
+            each = each.min(device.lanes(fitted.activations() * learner.settings.largest_batch())?);
+        }
         let [training, evaluation] = [Work::Train, Work::Infer].map(|work| seconds(fitted, device, work, batch, each));
         Ok(Self {
             lanes: each * devices,

@@ -1,15 +1,19 @@
 //! A frozen trunk's features: computed once for each image, and shared by every fit.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Mutex;
 
 use super::Runner;
 use super::jobs::Job;
 use crate::candidate::Learner;
 use crate::corpus::{SHARD, Split};
 use crate::digest::Digest;
-use crate::engine::NUMERICS;
+use crate::engine::{Device, NUMERICS};
 use crate::error::{Error, Result};
-use crate::model::{Input, Network};
+use crate::lanes;
+use crate::model::{Input, Network, Output};
+use crate::prepare::Faces;
 use crate::store::Kind;
 use crate::suite::Role;
 use crate::train::Features;
@@ -61,47 +65,85 @@ pub fn compute(
     jobs: &[&Job],
     advance: &(dyn Fn(usize) + Sync),
 ) -> Result<HashMap<usize, Features>> {
-    let (architecture, store) = (&learner.architecture, &runner.workspace.store);
-    let (width, mut all, mut network) = (architecture.features(), HashMap::new(), None);
-    for shards in shards(runner, learner, jobs).chunk_by(|one, other| one.corpus == other.corpus) {
-        let (corpus, mut faces, mut records) = (shards[0].corpus, None, Vec::<[_; 2]>::new());
-        for shard in shards {
-            let make = || {
-                let faces = match &mut faces {
-                    Some(faces) => faces,
-                    empty => empty.insert(runner.faces(corpus, learner.settings.side())?),
-                };
-                let mut features = |input: &Input| match (&learner.transformer, &mut network) {
-                    (Some(transformer), _) => Ok(transformer.features(input)?),
-                    (None, Some(network)) => Network::features(network, input),
-                    (None, empty) => {
-                        let (backend, trunk) = (runner.devices[0].open()?, learner.trunk(jobs[0].assignment.seed));
-                        empty.insert(Network::new(architecture, backend, &trunk, BATCH)?).features(input)
-                    }
-                };
-                let mut rows = vec![0.0_f32; shard.images.last().map_or(0, |last| last + 1) * width];
-                for batch in shard.images.chunks(BATCH) {
-                    let input = Input::Faces(
-                        batch.iter().map(|index| (faces.get(shard.number * SHARD + index), shard.mirrored)).collect(),
-                    );
-                    for (index, row) in batch.iter().zip(features(&input)?.chunks(width)) {
-                        rows[index * width..][..width].copy_from_slice(row);
-                    }
-                    advance(batch.len());
-                }
-                if !rows.iter().all(|value| value.is_finite()) {
-                    return Err(Error::in_file(
-                        &learner.path,
-                        "its `weights` give features that are NaN or infinite; check that they are for this backbone",
-                    ));
-                }
-                Ok(((), rows))
-            };
-            let record = store.get_or_make(Kind::Features, shard.key, make)?;
-            records.resize_with(shard.number + 1, Default::default);
-            records[shard.number][usize::from(shard.mirrored)] = Some(record);
+    let store = &runner.workspace.store;
+    let shards = shards(runner, learner, jobs);
+    let mut records = Vec::new();
+    let mut missing = Vec::new();
+    for shard in &shards {
+        let record = store.get(Kind::Features, shard.key)?;
+        if record.is_none() {
+            missing.push(shard);
         }
-        all.insert(corpus, Features { shards: records, width });
+        records.push(record);
+    }
+    if !missing.is_empty() {
+        make(runner, learner, jobs[0].assignment.seed, &missing, advance)?;
+    }
+
+    let width = learner.architecture.features();
+    let mut all = HashMap::new();
+    for (shard, record) in shards.iter().zip(records) {
+        let record = record.map_or_else(|| store.need(Kind::Features, shard.key), Ok)?;
+        let features = all.entry(shard.corpus).or_insert(Features { shards: Vec::new(), width });
+        features.shards.resize_with(shard.number + 1, Default::default);
+        features.shards[shard.number][usize::from(shard.mirrored)] = Some(record);
     }
     Ok(all)
+}
+
+/// Computes and stores some records. Each device takes the next one when it is free.
+fn make(
+    runner: &Runner,
+    learner: &Learner,
+    seed: u32,
+    shards: &[&Shard],
+    advance: &(dyn Fn(usize) + Sync),
+) -> Result<()> {
+    let devices = runner.devices_for(learner.transformer.as_ref());
+    runner.check_inference(devices, &learner.architecture, learner.digest())?;
+    let mut faces = HashMap::new();
+    for shard in shards {
+        if let Entry::Vacant(place) = faces.entry(shard.corpus) {
+            place.insert(runner.faces(shard.corpus, learner.settings.side())?);
+        }
+    }
+    let trunk = learner.trunk(seed);
+    let open = |_, device: &Device| Ok(Mutex::new(Network::new(&learner.architecture, device.open()?, &trunk, BATCH)?));
+    let networks = lanes::map(devices, devices.len(), open)?;
+    lanes::map(shards, devices.len(), |lane, shard| {
+        let mut network = networks[lane].lock().expect("no holder panics");
+        let rows = rows_of(shard, learner, &mut network, &faces[&shard.corpus], advance)?;
+        runner.workspace.store.put(Kind::Features, shard.key, &(), &[bytemuck::cast_slice(&rows)])
+    })?;
+    Ok(())
+}
+
+/// A row of features for each entry up to the last that is wanted. Those that are not wanted are zero.
+fn rows_of(
+    shard: &Shard,
+    learner: &Learner,
+    network: &mut Network,
+    faces: &Faces,
+    advance: &dyn Fn(usize),
+) -> Result<Vec<f32>> {
+    let batches = shard.images.chunks(BATCH).map(|batch| {
+        advance(batch.len());
+        Input::Faces(batch.iter().map(|index| (faces.get(shard.number * SHARD + index), shard.mirrored)).collect())
+    });
+    let computed = match &learner.transformer {
+        Some(transformer) => {
+            batches.map(|input| transformer.features(&input)).collect::<std::result::Result<Vec<_>, _>>()?.concat()
+        }
+        None => network.outputs(Output::Features, batches.map(Ok))?,
+    };
+    if !computed.iter().all(|value| value.is_finite()) {
+        let cause = "its `weights` give features that are NaN or infinite; check that they are for this backbone";
+        return Err(Error::in_file(&learner.path, cause));
+    }
+    let width = learner.architecture.features();
+    let mut rows = vec![0.0; shard.images.last().map_or(0, |last| last + 1) * width];
+    for (index, row) in shard.images.iter().zip(computed.chunks(width)) {
+        rows[index * width..][..width].copy_from_slice(row);
+    }
+    Ok(rows)
 }

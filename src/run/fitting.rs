@@ -33,6 +33,7 @@ impl Runner<'_> {
         let (mut counted, mut fits, mut costs, mut seconds) = (HashSet::new(), HashSet::new(), Vec::new(), 0.0);
         for (learner, jobs) in &recipes {
             let needed = self.unfinished(jobs)?;
+            self.check_devices(learner, &needed)?;
             let known = recipes
                 .iter()
                 .zip(&costs)
@@ -62,9 +63,10 @@ impl Runner<'_> {
     /// Makes the faces, and a frozen trunk's features, that these fits share.
     pub fn prepare(&self, workload: &Workload) -> Result<()> {
         let Some((learner, jobs)) = self.jobs(workload) else { return Ok(()) };
-        groups(learner, self.unfinished(&jobs)?)
-            .iter()
-            .try_for_each(|jobs| self.inputs(learner, jobs, &|_| ()).map(drop))
+        for jobs in groups(learner, self.unfinished(&jobs)?) {
+            self.inputs(learner, &jobs, &|_| ())?;
+        }
+        Ok(())
     }
 
     /// The whole network of one fit, which is trained now if the cache lacks it.
@@ -72,6 +74,7 @@ impl Runner<'_> {
         let (assignment, store) = (self.assignment(sources, seed, Vec::new()), &self.workspace.store);
         let job = Job::new(self, name, learner, &assignment);
         if store.get::<History>(Kind::Fits, job.key)?.is_none() {
+            self.check_devices(learner, &[&job])?;
             let cost = Cost::measure(self, learner, 1)?;
             let progress = Progress::new("fitting".into(), cost.estimate(self, learner, &[&job], &mut HashSet::new())?);
             self.fit_all(learner, vec![&job], cost, &progress)?;
@@ -111,6 +114,11 @@ impl Runner<'_> {
         let devices = if learner.settings.train == Layers::Head { &[Device::Cpu] } else { self.devices };
         for jobs in groups(learner, jobs) {
             let inputs = self.inputs(learner, &jobs, &|images| progress.advance(images as f64 * cost.feature))?;
+            let devices = &devices[..devices.len().min(jobs.len())];
+            let faces = inputs.face_runs();
+            let activations = learner.architecture.activations() * learner.settings.largest_batch();
+            let fits = cost.lanes.div_ceil(devices.len());
+            let _held = lanes::map(devices, devices.len(), |_, device| device.hold_faces(&faces, fits, activations))?;
             lanes::map(&jobs, cost.lanes, |lane, job| {
                 job.task.run(&self.workspace.store, || {
                     self.fit_one(learner, job, &inputs, &devices[lane % devices.len()], cost, progress)?;
@@ -162,9 +170,7 @@ impl Runner<'_> {
         };
         let train = Examples::new(assignment.train.iter().copied(), corpora, inputs);
         let validation = Examples::new(assignment.validation.iter().copied(), corpora, inputs);
-        let (state, history) = fit.run(initial, &train, &validation)?;
-
-        let mut network = fit.network(&state)?;
+        let (mut network, history) = fit.run(initial, &train, &validation)?;
         for (&target, key) in assignment.targets.iter().zip(assignment.keys(job.key)) {
             let answers = fit.answers(&mut network, &Examples::new([target], corpora, inputs), None)?;
             store.put(Kind::Answers, key, &Scored { history: history.clone(), answers }, &[])?;

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use super::{Assignment, Runner};
 use crate::candidate::Learner;
 use crate::digest::Digest;
-use crate::engine::NUMERICS;
 use crate::error::Result;
 use crate::evidence::{Answer, Engine, History};
 use crate::store::{Kind, Store};
@@ -26,15 +25,16 @@ pub struct Scored {
 }
 
 /// The key of a trained network. `model` is the digest of its recipe, or of its file.
-pub fn key(model: Digest, assignment: &Assignment, Engine { device, precision }: &Engine) -> Digest {
-    Digest::of_value(&(model, &assignment.data, assignment.seed, device, precision, NUMERICS))
+pub fn key(model: Digest, numerics: u32, assignment: &Assignment, Engine { device, precision }: &Engine) -> Digest {
+    Digest::of_value(&(model, &assignment.data, assignment.seed, device, precision, numerics))
 }
 
 impl<'a> Job<'a> {
     pub fn new(runner: &Runner, name: &str, learner: &Learner, assignment: &'a Assignment<'a>) -> Self {
         let engine = runner.engine(learner.transformer.as_ref());
         let task = assignment.task(name, learner.digest(), learner.settings.epochs);
-        Self { assignment, task, key: key(learner.digest(), assignment, &engine), engine }
+        let key = key(learner.digest(), learner.settings.objective.numerics(), assignment, &engine);
+        Self { assignment, task, key, engine }
     }
 
     pub fn is_scored(&self, store: &Store) -> Result<bool> {

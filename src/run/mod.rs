@@ -7,8 +7,10 @@ mod fitting;
 mod fixed;
 mod jobs;
 mod outside;
+mod trust;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Mutex;
 
 pub use self::assignment::Assignment;
 use self::assignment::Runs;
@@ -16,7 +18,7 @@ use self::jobs::Scored;
 pub use self::outside::Asking;
 use crate::candidate::{Candidate, Model};
 use crate::digest::Digest;
-use crate::engine::Device;
+use crate::engine::{Device, NUMERICS};
 use crate::error::{Error, Result};
 use crate::evidence::{Answers, Engine, FitRecord, Provenance, Run};
 use crate::model::transformer::Transformer;
@@ -32,6 +34,8 @@ pub struct Runner<'a> {
     pub detections: Vec<Option<Vec<Found>>>,
     /// All of one kind.
     devices: &'a [Device],
+    /// The work on which they have been checked.
+    checked: Mutex<HashSet<Digest>>,
 }
 
 /// What one candidate is to do.
@@ -72,7 +76,7 @@ impl<'a> Runner<'a> {
     pub fn new(workspace: &'a Workspace, devices: &'a [Device], aligns: bool) -> Result<Self> {
         let Workspace { suite, store, .. } = workspace;
         let preparer = if aligns { Preparer::new(suite, store)? } else { Preparer::without_detector(store) };
-        Ok(Self { workspace, preparer, detections: Vec::new(), devices })
+        Ok(Self { workspace, preparer, detections: Vec::new(), devices, checked: Mutex::default() })
     }
 
     /// Finds the faces, which must come before any work.
@@ -101,14 +105,18 @@ impl<'a> Runner<'a> {
         }
         let (store, mut outcome, mut runs) = (&self.workspace.store, Outcome::default(), Runs::new(|answers| answers));
         let model = workload.model();
+        let numerics = workload.candidate.learner().map_or(NUMERICS, |learner| learner.settings.objective.numerics());
+        let mut missing = None;
         for (assignment, task) in workload.assignments.iter().zip(workload.tasks()) {
             let unfinished = || Error::Incomplete(format!("the answers of {} are missing or damaged", task.name));
             for (number, &receipt) in task.results.iter().enumerate() {
                 let engine = store.get::<Engine>(Kind::Receipts, receipt)?.ok_or_else(unfinished)?.about;
-                let key = assignment.keys(jobs::key(model, assignment, &engine))[number];
+                let key = assignment.keys(jobs::key(model, numerics, assignment, &engine))[number];
                 let Some(record) = store.get(Kind::Answers, key)? else {
+                    // The others are still looked at, so that one more launch makes good all of them.
                     store.discard(Kind::Receipts, receipt);
-                    return Err(unfinished());
+                    missing.get_or_insert_with(unfinished);
+                    continue;
                 };
                 let (Scored { history, answers }, &Assignment { seed, fold, .. }) = (record.about, assignment);
                 runs.add(self.workspace, assignment, assignment.targets[number], answers);
@@ -117,6 +125,9 @@ impl<'a> Runner<'a> {
                     outcome.fits.push(FitRecord { sources: assignment.names.clone(), seed, fold, history });
                 }
             }
+        }
+        if let Some(error) = missing {
+            return Err(error);
         }
         Ok(Outcome { answers: runs.finish(), ..outcome })
     }

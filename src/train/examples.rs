@@ -31,6 +31,16 @@ pub enum Inputs {
     Features(HashMap<usize, Features>),
 }
 
+impl Inputs {
+    /// The runs of memory in which all the faces lie.
+    pub fn face_runs(&self) -> Vec<&[u8]> {
+        match self {
+            Self::Faces(faces) => faces.values().flat_map(Faces::runs).collect(),
+            Self::Features(_) => Vec::new(),
+        }
+    }
+}
+
 /// Puts features on one scale, so that one learning rate suits any backbone.
 pub struct Standardiser {
     pub mean: Vec<f32>,
@@ -70,6 +80,19 @@ impl<'a, Side> Examples<'a, Side> {
             })
             .collect();
         Self { list, inputs, side: PhantomData }
+    }
+
+    /// Every example in order and unmirrored, `size` at a time, with the number of images in each batch.
+    pub fn batches(
+        &self,
+        size: usize,
+        standardiser: Option<&Standardiser>,
+    ) -> impl Iterator<Item = (Input<'a>, usize)> {
+        (0..self.list.len()).step_by(size).map(move |first| {
+            let places = first..self.list.len().min(first + size);
+            let images = places.len();
+            (self.batch(places.map(|place| (place, false)), standardiser), images)
+        })
     }
 
     /// A batch of examples, each by its place in the list and whether to mirror it.

@@ -1,22 +1,27 @@
 //! One fit: the training loop, its checkpoints, and the fitted network's answers.
 
+mod checkpoint;
 mod examples;
 pub mod objective;
 pub mod recipe;
 mod sampler;
+mod trainer;
 
 use bytemuck::cast_slice;
 use rand::RngExt;
 
+pub use self::checkpoint::take_state;
+use self::checkpoint::{Clock, state_bytes};
 pub use self::examples::{Examples, Features, Inputs, Standardiser};
-use self::objective::{Batch, Method};
+use self::objective::Batch;
 pub use self::recipe::Recipe;
+pub use self::trainer::Trainer;
 use crate::digest::Digest;
 use crate::emotion::{CLASSES, Emotion};
 use crate::engine::Device;
 use crate::error::{Error, Result};
 use crate::evidence::{Answer, History};
-use crate::model::{Architecture, Input, Network, Optimiser, State};
+use crate::model::{Architecture, Input, Network, Output, Snapshot, State};
 use crate::random;
 use crate::store::{Kind, Store};
 use crate::workspace::{Train, Validation};
@@ -44,97 +49,116 @@ pub struct Fit<'a> {
     pub listener: &'a dyn Fn(Event),
 }
 
-/// Fills each part from the front of a record's numbers.
-fn take<'a>(values: &mut &[f32], parts: impl IntoIterator<Item = &'a mut Vec<f32>>) {
-    for part in parts {
-        let stored = values.split_off(..part.len()).expect("a record's key covers its shapes");
-        part.copy_from_slice(stored);
-    }
+/// A fit between two epochs.
+struct Unfinished<'a> {
+    trainer: Trainer<'a>,
+    /// The weights of the epoch with the best validation accuracy so far.
+    best: Snapshot,
+    history: History,
 }
 
-pub fn take_state(architecture: &Architecture, values: &mut &[f32]) -> State {
-    let mut state = State::zeros(architecture);
-    take(values, [&mut state.parameters, &mut state.statistics]);
-    state
-}
-
-fn state_bytes(state: &State) -> [&[u8]; 2] {
-    [cast_slice(&state.parameters), cast_slice(&state.statistics)]
-}
-
-impl Fit<'_> {
-    /// The weights of the epoch with the best validation accuracy: stored, resumed, or trained from `initial`.
+impl<'a> Fit<'a> {
+    /// The network of the epoch with the best validation accuracy: stored, resumed, or trained from `initial`.
     pub fn run(
         &self,
         initial: impl FnOnce() -> State,
         train: &Examples<Train>,
         validation: &Examples<Validation>,
-    ) -> Result<(State, History)> {
+    ) -> Result<(Network<'a>, History)> {
         if let Some(record) = self.store.get::<History>(Kind::Fits, self.key)? {
-            return Ok((take_state(self.architecture, &mut record.data()), record.about));
+            let network = self.network(&take_state(self.architecture, &mut record.data()))?;
+            return Ok((network, record.about));
         }
-        let optimiser = Optimiser {
-            rule: self.recipe.optimiser,
-            momentum: self.recipe.momentum as f32,
-            weight_decay: self.recipe.weight_decay as f32,
-        };
-        let checkpoint = self.store.get::<History>(Kind::Checkpoints, self.key)?;
-        let mut stored = checkpoint.as_ref().map(|record| record.data());
-        let [start, best] = [(); 2].map(|()| stored.as_mut().map(|values| take_state(self.architecture, values)));
-        let start = start.unwrap_or_else(initial);
-        let mut network = self.network(&start)?;
-        let sizes: Vec<_> = train.list.chunk_by(|one, other| one.domain == other.domain).map(<[_]>::len).collect();
-        let mut method = objective::method(self.recipe, &sizes, self.architecture.features(), self.seed);
-        if let Some(values) = &mut stored {
-            take(values, method.state());
-        }
-        network.start_learning(optimiser, stored)?;
-        let (mut best, mut history) =
-            (best.unwrap_or(start), checkpoint.map(|record| record.about).unwrap_or_default());
-
+        let mut clock = Clock::start()?;
+        let mut fit = self.resume(initial, train)?;
         let standardiser = train.standardiser();
-        for epoch in history.losses.len() as u32..self.recipe.epochs {
-            history.losses.push(self.epoch(&mut network, &mut *method, epoch, train, standardiser.as_ref())?);
-            let state = network.state()?;
-            if !state.is_finite() {
-                return Err(self.diverged("a weight", epoch));
+        for epoch in fit.history.losses.len() as u32..self.recipe.epochs {
+            let loss = self.epoch(&mut fit.trainer, epoch, train, standardiser.as_ref())?;
+            let accuracy = self.accuracy(&mut fit.trainer.network, validation, standardiser.as_ref())?;
+            if fit.history.validation_accuracies.iter().all(|&earlier| accuracy > earlier) {
+                fit.trainer.network.save_in(fit.best)?;
+                fit.history.chosen_epoch = epoch as usize + 1;
             }
-            let answers = self.answers(&mut network, validation, standardiser.as_ref())?;
-            let right = answers
-                .iter()
-                .zip(&validation.list)
-                .filter(|(answer, example)| answer.predicted() == Some(example.label))
-                .count();
-            let accuracy = right as f64 / answers.len() as f64;
-            if history.validation_accuracies.iter().all(|&earlier| accuracy > earlier) {
-                (best, history.chosen_epoch) = (state.clone(), epoch as usize + 1);
+            fit.history.losses.push(loss);
+            fit.history.validation_accuracies.push(accuracy);
+            if epoch + 1 < self.recipe.epochs && clock.is_due() {
+                self.store_checkpoint(&mut fit)?;
+                clock.restart();
             }
-            history.validation_accuracies.push(accuracy);
-            if epoch + 1 < self.recipe.epochs {
-                let momenta = network.momenta()?;
-                let own: Vec<_> = method.state().into_iter().map(|values| cast_slice(values)).collect();
-                let parts = [&state_bytes(&state)[..], &state_bytes(&best), &own, &[cast_slice(&momenta)]].concat();
-                self.store.put(Kind::Checkpoints, self.key, &history, &parts)?;
-            }
-            (self.listener)(Event::Epoch(&history));
+            (self.listener)(Event::Epoch(&fit.history));
         }
+
+        // A weight that is not finite stays so. The outcome therefore does not depend on when checkpoints looked.
+        self.finite_state(&mut fit)?;
+        let mut network = fit.trainer.network;
+        let mut best = network.state_in(fit.best)?;
         if let Some(standardiser) = standardiser {
             standardiser.fold_into(&mut best.parameters[self.architecture.head()]);
         }
-        self.store.put(Kind::Fits, self.key, &history, &state_bytes(&best))?;
+        self.store.put(Kind::Fits, self.key, &fit.history, &state_bytes(&best))?;
         self.store.discard(Kind::Checkpoints, self.key);
-        Ok((best, history))
+        network.set_state(&best)?;
+        Ok((network, fit.history))
     }
 
-    pub fn network(&self, state: &State) -> Result<Network<'_>> {
+    fn network(&self, state: &State) -> Result<Network<'a>> {
         Network::new(self.architecture, self.device.open()?, state, self.batch + 1)
+    }
+
+    /// The fit as its checkpoint left it, or else at its start.
+    fn resume(&self, initial: impl FnOnce() -> State, train: &Examples<Train>) -> Result<Unfinished<'a>> {
+        let sizes: Vec<_> = train.list.chunk_by(|one, other| one.domain == other.domain).map(<[_]>::len).collect();
+        let begin = |current: &State, best: &State| -> Result<Unfinished<'a>> {
+            let mut network = self.network(current)?;
+            let best = network.new_snapshot(best)?;
+            let trainer = Trainer::new(network, self.recipe, &sizes, self.seed)?;
+            Ok(Unfinished { trainer, best, history: History::default() })
+        };
+        let Some(record) = self.store.get::<History>(Kind::Checkpoints, self.key)? else {
+            let state = initial();
+            return begin(&state, &state);
+        };
+        let mut values = record.data();
+        let current = take_state(self.architecture, &mut values);
+        let best = take_state(self.architecture, &mut values);
+        let mut fit = begin(&current, &best)?;
+        fit.trainer.set_state(values)?;
+        fit.history = record.about;
+        Ok(fit)
+    }
+
+    fn store_checkpoint(&self, fit: &mut Unfinished) -> Result<()> {
+        let current = self.finite_state(fit)?;
+        let best = fit.trainer.network.state_in(fit.best)?;
+        let rest = fit.trainer.state()?;
+        let parts = [&state_bytes(&current)[..], &state_bytes(&best), &[cast_slice(&rest)]].concat();
+        self.store.put(Kind::Checkpoints, self.key, &fit.history, &parts)
+    }
+
+    fn finite_state(&self, fit: &mut Unfinished) -> Result<State> {
+        let state = fit.trainer.network.state()?;
+        if !state.is_finite() {
+            return Err(self.diverged("a weight", fit.history.losses.len()));
+        }
+        Ok(state)
+    }
+
+    fn accuracy(
+        &self,
+        network: &mut Network,
+        validation: &Examples<Validation>,
+        standardiser: Option<&Standardiser>,
+    ) -> Result<f64> {
+        let answers = self.answers(network, validation, standardiser)?;
+        let pairs = answers.iter().zip(&validation.list);
+        let right = pairs.filter(|(answer, example)| answer.predicted() == Some(example.label)).count();
+        Ok(right as f64 / answers.len() as f64)
     }
 
     /// One epoch, in an order that only the seed and the epoch decide.
     fn epoch(
         &self,
-        network: &mut Network,
-        method: &mut dyn Method,
+        trainer: &mut Trainer,
         epoch: u32,
         train: &Examples<Train>,
         standardiser: Option<&Standardiser>,
@@ -151,34 +175,23 @@ impl Fit<'_> {
             let (labels, domains) =
                 batch.iter().map(|&(place, _)| (train.list[place].label, train.list[place].domain)).unzip();
             let described = Batch { labels, domains, rate: self.recipe.rate(epoch) };
-            let (mut input, mut targets) = (train.batch(batch.iter().copied(), standardiser), described.targets());
-            method.prepare(&described, &mut input, &mut targets, &mut random);
-            network.set_rate(described.rate, steps)?;
-            network.draw_dropout(&mut random)?;
-            if method.steers() {
-                network.steered_step(&input, targets, |midway| Ok(method.steer(&described, midway, &mut random)?))?;
-            } else {
-                network.step(&input, &targets)?;
-            }
+            let input = train.batch(batch.iter().copied(), standardiser);
+            trainer.step(&described, input, steps, &mut random)?;
             (self.listener)(Event::Trained(batch.len()));
             (steps, unread) = (steps + 1, unread + 1);
             // The steps of one look all have the same size, so that the mean weighs every image alike.
             if unread == STEPS_BETWEEN_LOOKS || rest.len() <= self.batch + 1 {
-                (total, unread) = (total + f64::from(network.take_loss()?) * batch.len() as f64, 0);
+                (total, unread) = (total + f64::from(trainer.network.take_loss()?) * batch.len() as f64, 0);
                 if !total.is_finite() {
-                    return Err(self.diverged("the loss", epoch));
+                    return Err(self.diverged("the loss", epoch as usize + 1));
                 }
             }
         }
         Ok(total / picks.len() as f64)
     }
 
-    fn diverged(&self, what: &str, epoch: u32) -> Error {
-        Error::Input(format!(
-            "{}: {what} became NaN or infinite in epoch {}; lower `learning_rate`",
-            self.title,
-            epoch + 1
-        ))
+    fn diverged(&self, what: &str, epoch: usize) -> Error {
+        Error::Input(format!("{}: {what} became NaN or infinite by epoch {epoch}; lower `learning_rate`", self.title))
     }
 
     pub fn answers<Side>(
@@ -187,36 +200,29 @@ impl Fit<'_> {
         examples: &Examples<Side>,
         standardiser: Option<&Standardiser>,
     ) -> Result<Vec<Answer>> {
-        let answers = predict(&mut |input| network.logits(input), examples, self.batch, standardiser, &|images| {
-            (self.listener)(Event::Evaluated(images))
-        })?;
-        answers.ok_or_else(|| {
+        let inputs = examples.batches(self.batch, standardiser).map(|(input, images)| {
+            (self.listener)(Event::Evaluated(images));
+            Ok(input)
+        });
+        predict(network, inputs)?.ok_or_else(|| {
             Error::Input(format!("{}: its scores became NaN or infinite; lower `learning_rate`", self.title))
         })
     }
 }
 
-/// The most probable class of each example, or `None` if any score is not finite. Of equal scores the first wins.
-pub fn predict<Side>(
-    logits: &mut dyn FnMut(&Input) -> Result<Vec<f32>>,
-    examples: &Examples<Side>,
-    batch: usize,
-    standardiser: Option<&Standardiser>,
-    advance: &dyn Fn(usize),
+/// The most probable class of each image, or `None` if any score is not finite. Of equal scores the first wins.
+pub fn predict<'i>(
+    network: &mut Network,
+    inputs: impl Iterator<Item = Result<Input<'i>>>,
 ) -> Result<Option<Vec<Answer>>> {
-    let mut answers = Vec::with_capacity(examples.list.len());
-    for first in (0..examples.list.len()).step_by(batch) {
-        let places = first..examples.list.len().min(first + batch);
-        for logits in logits(&examples.batch(places.clone().map(|place| (place, false)), standardiser))?.chunks(CLASSES)
-        {
-            if !logits.iter().all(|logit| logit.is_finite()) {
-                return Ok(None);
-            }
-            let best = (0..CLASSES).fold(0, |best, class| if logits[class] > logits[best] { class } else { best });
-            let probability = logits.iter().map(|logit| (logit - logits[best]).exp()).sum::<f32>().recip();
-            answers.push(Answer::Ok(Emotion::ALL[best], Some((probability * 1e4).round() / 1e4)));
+    let mut answers = Vec::new();
+    for logits in network.outputs(Output::Logits, inputs)?.chunks(CLASSES) {
+        if !logits.iter().all(|logit| logit.is_finite()) {
+            return Ok(None);
         }
-        advance(places.len());
+        let best = (0..CLASSES).fold(0, |best, class| if logits[class] > logits[best] { class } else { best });
+        let probability = logits.iter().map(|logit| (logit - logits[best]).exp()).sum::<f32>().recip();
+        answers.push(Answer::Ok(Emotion::ALL[best], Some((probability * 1e4).round() / 1e4)));
     }
     Ok(Some(answers))
 }

@@ -80,6 +80,10 @@ impl Recipe {
         self.batch_size.unwrap_or(if sources == 1 { 64 } else { 128 })
     }
 
+    pub fn largest_batch(&self) -> usize {
+        self.batch(2)
+    }
+
     pub fn strengths(&self) -> Vec<f64> {
         self.strengths.clone().unwrap_or_else(|| self.objective.usual_strengths().to_vec())
     }

@@ -12,7 +12,8 @@ const PREDICTIONS: &str = "audits/head/predictions.csv";
 
 /// A workspace in which nothing has run, and the predictions of a local audit of it.
 fn fresh(people: u32, recipe: &str) -> (Sandbox, String) {
-    let sandbox = drawn(&["a", "b"], |_| people);
+    let mut sandbox = drawn(&["a", "b"], |_| people);
+    sandbox.environment.insert("FER_AUDIT_CHECKPOINT_SECONDS", "0".into());
     sandbox.write(
         "head.toml",
         format!("name = \"head\"\nkind = \"recipe\"\nbackbone = \"small\"\nweights = \"random\"\nseeds = 1\n{recipe}"),
@@ -107,6 +108,7 @@ fn a_full_disk_loses_nothing() {
     let mut command = Command::new("unshare");
     command
         .args(["--map-root-user", "--mount", "sh", "-c", &script, PROGRAM])
+        .envs(&sandbox.environment)
         .env("XDG_CONFIG_HOME", sandbox.path("../config"));
     let stops = finish(command.current_dir(sandbox.path(""))).exits(0).err.matches("No space left on device").count();
     println!("the disk was full {stops} times");

@@ -21,50 +21,53 @@ def gradient(loss, inputs):
     return torch.cat([part.flatten() for part in torch.autograd.grad(loss, inputs, retain_graph=True)])
 
 
+def stored(when, number):
+    """Heads of one shape lie together: six tensors and then their momenta. The first head has a shape of its own."""
+    if number == 0:
+        return [torch.tensor(values) for values in step[when][:6]]
+    return [torch.tensor(values).view(2 * count, -1)[number - 1] for values in step[when][12:18]]
+
+
 def head(number):
-    """A head's state is six parameters and then their momenta."""
-    return [torch.tensor(values).requires_grad_() for values in step["before"][12 * number : 12 * number + 6]]
+    return [values.clone().requires_grad_() for values in stored("before", number)]
 
 
-def run(parameters, values):
+def run(parameters, values, dropout=1):
     for layer in range(3):
+        values = values * dropout if layer == 2 else values
         values = values @ parameters[2 * layer].view(-1, values.shape[1]).T + parameters[2 * layer + 1]
         values = values.relu() if layer < 2 else values
     return values
 
 
 def moved(number, rate):
-    before, after = (torch.tensor(sum(step[when][12 * number : 12 * number + 6], [])) for when in ("before", "after"))
-    return (before - after) / rate
-
-
-def balanced(parameters, rows):
-    losses = cross_entropy(run(parameters, features[rows]), labels[rows], reduction="none")
-    return torch.stack([losses[labels[rows] == label].mean() for label in labels[rows].unique()]).mean() / count
+    return (torch.cat(stored("before", number)) - torch.cat(stored("after", number))) / rate
 
 
 def entropy_regularisation():
     heads, errors = [head(number) for number in range(1 + 2 * count)], []
-    naming = cross_entropy(run(heads[0], features), domains, weight=1 / torch.tensor(step["sizes"]))
+    dropout = torch.tensor(step["dropout"]).view(len(heads), len(labels), -1)
+
+    def balanced(number, rows):
+        logits = run(heads[number], features[rows], dropout[number][rows])
+        losses = cross_entropy(logits, labels[rows], reduction="none")
+        return torch.stack([losses[labels[rows] == label].mean() for label in labels[rows].unique()]).mean() / count
+
+    naming = cross_entropy(run(heads[0], features, dropout[0]), domains, weight=1 / torch.tensor(step["sizes"]))
     errors.append(error(moved(0, step["rate"]), gradient(naming, heads[0])))
-    trunk, total = -0.1 * naming, naming
+    trunk = -0.1 * naming
     for domain in range(count):
+        own = domains == domain
         for number in (1 + 2 * domain, 2 + 2 * domain):
             change = moved(number, step["rate"] / 10)
-            if (domains == domain).any():
-                total = total + balanced(heads[number], domains == domain)
-                errors.append(error(change, gradient(balanced(heads[number], domains == domain), heads[number])))
+            if own.any():
+                errors.append(error(change, gradient(balanced(number, own), heads[number])))
             else:
                 errors.append(float(change.abs().max()))
-        if (domains == domain).any():
-            trunk = trunk - 0.001 * balanced(heads[1 + 2 * domain], domains == domain)
-        trunk = trunk + 0.05 * balanced(heads[2 + 2 * domain], domains != domain)
-        total = total + balanced(heads[2 + 2 * domain], domains != domain)
-    return {
-        "features": error(step["feature_gradient"], gradient(trunk, [features])),
-        "heads": max(errors),
-        "loss": error(step["own_loss"], total),
-    }
+        if own.any():
+            trunk = trunk - 0.001 * balanced(1 + 2 * domain, own)
+        trunk = trunk + 0.05 * balanced(2 + 2 * domain, ~own)
+    return {"features": error(step["feature_gradient"], gradient(trunk, [features])), "heads": max(errors)}
 
 
 def coral():
@@ -73,11 +76,7 @@ def coral():
         (a.mean(0) - b.mean(0)).square().mean() + (a.T.cov() - b.T.cov()).square().mean()
         for a, b in itertools.combinations(parts, 2)
     ]
-    loss = torch.stack(pairs).mean()
-    return {
-        "features": error(step["feature_gradient"], gradient(loss, [features])),
-        "loss": error(step["own_loss"], loss),
-    }
+    return {"features": error(step["feature_gradient"], gradient(torch.stack(pairs).mean(), [features]))}
 
 
 def dann():
@@ -86,7 +85,6 @@ def dann():
     return {
         "features": error(step["feature_gradient"], -gradient(loss, [features])),
         "heads": error(moved(0, step["rate"]), gradient(loss, parameters)),
-        "loss": error(step["own_loss"], loss),
     }
 
 

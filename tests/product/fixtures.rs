@@ -55,26 +55,6 @@ impl Sandbox {
         paths.into_iter().for_each(|path| self.write(path, noise(path)));
     }
 
-    /// The published files of a folder.
-    pub fn files_in(&self, folder: &str) -> Vec<std::path::PathBuf> {
-        let entries = std::fs::read_dir(self.path(folder)).into_iter().flatten().map(|entry| entry.unwrap().path());
-        entries.filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with('.')).collect()
-    }
-
-    /// Sends SIGKILL to a command once a fit has a checkpoint, and leaves that checkpoint behind.
-    pub fn kill_within_a_fit(&self, arguments: &str) {
-        // A fit may finish between the look and the kill. Then the next one serves.
-        while self.files_in(".fer-audit/checkpoints").is_empty() {
-            let mut child = self.command(arguments).stderr(std::process::Stdio::null()).spawn().unwrap();
-            while self.files_in(".fer-audit/checkpoints").is_empty() {
-                assert!(child.try_wait().unwrap().is_none(), "the audit ended with no checkpoint");
-                std::thread::sleep(std::time::Duration::from_millis(1));
-            }
-            child.kill().unwrap();
-            child.wait().unwrap();
-        }
-    }
-
     pub fn manifest(&self, name: &str) -> Manifest {
         Manifest::parse(self.read(&format!("manifests/{name}.jsonl")).as_bytes()).unwrap()
     }

@@ -3,9 +3,11 @@
 use std::fs;
 
 use fer_audit::emotion::Emotion;
+use fer_audit::engine::Machine;
+use fer_audit::engine::cpu::Cpu;
 use fer_audit::model::Input;
 use fer_audit::train::Recipe;
-use fer_audit::train::objective::{Batch, Objective, method};
+use fer_audit::train::objective::{Batch, Objective, Room, method};
 
 use crate::fixtures::{CERTIFY, RECIPE};
 use crate::support::Sandbox;
@@ -39,12 +41,9 @@ fn each_objective_changes_the_fit_and_resumes_from_a_kill_to_the_same_prediction
 #[test]
 fn mixup_blends_faces_and_targets_alike_and_only_across_sources() {
     let batch = Batch { labels: Emotion::ALL[..4].to_vec(), domains: vec![0, 2, 0, 0], rate: 0.1 };
-    let method = method(
-        &Recipe { objective: Objective::Mixup, strengths: Some(vec![5.0]), ..Recipe::default() },
-        &[9, 9, 9],
-        1,
-        0,
-    );
+    let recipe = Recipe { objective: Objective::Mixup, strengths: Some(vec![5.0]), ..Recipe::default() };
+    let mut room = Room { machine: &mut Machine::new(Box::<Cpu>::default()), capacity: 4, features: 1 };
+    let method = method(&mut room, &recipe, &[9, 9, 9], 0).unwrap();
     let greys = [0, 80, 160, 240];
     let (faces, mut targets) = (greys.map(|grey| [grey; 4]), batch.targets());
     let mut input = Input::Faces(faces.iter().map(|face| (&face[..], true)).collect());

@@ -1,12 +1,18 @@
 //! A scratch workspace, and the real binary run inside it.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
 
-pub struct Sandbox(TempDir);
+pub struct Sandbox {
+    folder: TempDir,
+    /// Variables that the binary is run with.
+    pub environment: BTreeMap<&'static str, OsString>,
+}
 
 pub struct Ran {
     pub code: i32,
@@ -43,14 +49,14 @@ pub fn finish(command: &mut Command) -> Ran {
 
 impl Sandbox {
     pub fn new() -> Self {
-        let sandbox = Self(tempfile::tempdir().unwrap());
+        let sandbox = Self { folder: tempfile::tempdir().unwrap(), environment: BTreeMap::new() };
         fs::create_dir(sandbox.path("")).unwrap();
         sandbox
     }
 
     /// A path from the workspace. The user's configuration lies beside it.
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join("work").join(name)
+        self.folder.path().join("work").join(name)
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
@@ -78,9 +84,10 @@ impl Sandbox {
         command
             .args(arguments.split(' '))
             .current_dir(self.path(""))
-            .env("XDG_CONFIG_HOME", self.0.path().join("config"));
+            .envs(&self.environment)
+            .env("XDG_CONFIG_HOME", self.folder.path().join("config"));
         if cfg!(target_os = "macos") {
-            command.env("HOME", self.0.path());
+            command.env("HOME", self.folder.path());
         }
         command
     }
@@ -92,7 +99,7 @@ impl Sandbox {
     /// The public half of the key that was made on first use.
     pub fn public_key(&self) -> PathBuf {
         let folder = if cfg!(target_os = "macos") { "Library/Application Support" } else { "config" };
-        self.0.path().join(folder).join("fer-audit/key.pub.pem")
+        self.folder.path().join(folder).join("fer-audit/key.pub.pem")
     }
 
     /// Any folder under `audits/` that verifies, even a draft, must hold all these predictions.
@@ -105,6 +112,28 @@ impl Sandbox {
                 assert!(fs::read_to_string(folder.join("predictions.csv")).unwrap() == predictions);
                 assert!(folder.join("report.html").exists());
             }
+        }
+    }
+
+    /// The published files of a folder.
+    pub fn files_in(&self, folder: &str) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.path(folder)).into_iter().flatten().map(|entry| entry.unwrap().path());
+        entries.filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with('.')).collect()
+    }
+
+    /// Sends SIGKILL to a command once a fit has a checkpoint, and leaves that checkpoint behind.
+    pub fn kill_within_a_fit(&self, arguments: &str) {
+        // A fit may finish between the look and the kill. Then the next one serves.
+        while self.files_in(".fer-audit/checkpoints").is_empty() {
+            let mut command = self.command(arguments);
+            command.env("FER_AUDIT_CHECKPOINT_SECONDS", "0").stderr(std::process::Stdio::null());
+            let mut child = command.spawn().unwrap();
+            while self.files_in(".fer-audit/checkpoints").is_empty() {
+                assert!(child.try_wait().unwrap().is_none(), "the audit ended with no checkpoint");
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            child.kill().unwrap();
+            child.wait().unwrap();
         }
     }
 

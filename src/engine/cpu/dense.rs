@@ -19,7 +19,8 @@ pub struct Dense {
     bias: Option<Vec<f32>>,
 }
 
-fn point(rows: usize, channels: usize, filters: usize) -> Conv {
+/// The convolution that is a plain product.
+pub(super) fn point(rows: usize, channels: usize, filters: usize) -> Conv {
     Conv { batch: rows, input: Grid::square(1, channels), window: Window::POINT, filters }
 }
 

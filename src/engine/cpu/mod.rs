@@ -10,6 +10,7 @@ mod conv;
 pub mod dense;
 mod direct;
 mod isa;
+mod matrices;
 mod norm;
 mod outer;
 mod pack;
@@ -22,7 +23,6 @@ mod winograd;
 
 use self::buffers::{Buffers, Spares};
 pub use self::isa::Isa;
-pub use self::update::descend;
 use super::{Backend, Conv, Element, Kernel, Preferences, Purpose, Span};
 use crate::error::Result;
 
@@ -61,6 +61,10 @@ impl Backend for Cpu {
         Ok(self.buffers.read(span).to_vec())
     }
 
+    fn read_bytes(&mut self, span: Span) -> Result<Vec<u8>> {
+        Ok(self.buffers.read(span).to_vec())
+    }
+
     fn filter_len(&self, conv: &Conv, purpose: Purpose) -> usize {
         conv::filter_len(self.isa, conv, purpose)
     }
@@ -88,6 +92,10 @@ impl Backend for Cpu {
             Kernel::CopyChannels(kernel) => self.copy_channels(kernel),
             Kernel::BiasGradient(kernel) => self.bias_gradient(kernel),
             Kernel::Multiply(kernel) => self.multiply(kernel),
+            Kernel::Matmul(kernel) => self.matmul(kernel),
+            Kernel::ScaleRows(kernel) => self.scale_rows(kernel),
+            Kernel::Rectify(kernel) => self.rectify(kernel),
+            Kernel::Softmax(kernel) => self.softmax(kernel),
             Kernel::Linear(kernel) => self.linear(kernel),
             Kernel::CrossEntropy(kernel) => self.cross_entropy(kernel),
             Kernel::LinearGradient(kernel) => self.linear_gradient(kernel),

@@ -28,29 +28,33 @@ impl Cpu {
     }
 
     pub(super) fn sgd(&self, kernel: &Sgd) {
-        let (mut parameters, mut momenta) =
-            (self.buffers.write::<f32>(kernel.parameters), self.buffers.write::<f32>(kernel.momenta));
-        let (gradients, rate) = (self.buffers.read::<f32>(kernel.gradients), self.buffers.read::<f32>(kernel.rate)[0]);
-        let (isa, momentum, weight_decay) = (self.isa, kernel.momentum, kernel.weight_decay);
-        let tasks =
-            parameters.par_chunks_mut(GRAIN).zip(momenta.par_chunks_mut(GRAIN)).zip(gradients.par_chunks(GRAIN));
-        tasks.for_each(|((parameters, momenta), gradients)| {
-            isa.vectorised(
-                #[inline(always)]
-                || descend(parameters, momenta, gradients, [rate, momentum, weight_decay]),
+        let mut parameters = self.buffers.write::<f32>(kernel.parameters);
+        let mut momenta = self.buffers.write::<f32>(kernel.momenta);
+        let gradients = self.buffers.read::<f32>(kernel.gradients);
+        let rate = self.buffers.read::<f32>(kernel.rate)[0];
+        let active = kernel.active.map_or(vec![1.0], |span| self.buffers.read::<f32>(span).to_vec());
+        let part_len = parameters.len() / active.len();
+        let isa = self.isa;
+        for part in (0..active.len()).filter(|&part| active[part] != 0.0) {
+            let range = part * part_len..(part + 1) * part_len;
+            let tasks = (
+                parameters[range.clone()].par_chunks_mut(GRAIN),
+                momenta[range.clone()].par_chunks_mut(GRAIN),
+                gradients[range].par_chunks(GRAIN),
             );
-        });
+            tasks.into_par_iter().for_each(|(parameters, momenta, gradients)| {
+                isa.vectorised(
+                    #[inline(always)]
+                    || descend(parameters, momenta, gradients, rate, kernel),
+                );
+            });
+        }
     }
 }
 
-/// One step of SGD, given its rate, momentum and weight decay.
 #[inline(always)]
-pub fn descend(
-    parameters: &mut [f32],
-    momenta: &mut [f32],
-    gradients: &[f32],
-    [rate, momentum, weight_decay]: [f32; 3],
-) {
+fn descend(parameters: &mut [f32], momenta: &mut [f32], gradients: &[f32], rate: f32, kernel: &Sgd) {
+    let &Sgd { momentum, weight_decay, .. } = kernel;
     for ((parameter, velocity), gradient) in parameters.iter_mut().zip(momenta).zip(gradients) {
         *velocity = flushed(momentum * *velocity + (gradient + weight_decay * *parameter));
         *parameter -= rate * *velocity;

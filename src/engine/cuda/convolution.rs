@@ -4,23 +4,24 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::c_void;
 
-use cudarc::cudnn::result::{self, CudnnError};
+use cudarc::cudnn::result;
 use cudarc::cudnn::sys::{self, cudnnDataType_t as DataType};
 use cudarc::driver::CudaStream;
 
+use super::failure::{Failure, InCall};
 use super::{Address, WORKSPACE_BYTES};
 use crate::engine::{Conv, Grid};
-use crate::error::{Error, Result};
+
+type Result<T> = std::result::Result<T, Failure>;
 
 const NHWC: sys::cudnnTensorFormat_t = sys::cudnnTensorFormat_t::CUDNN_TENSOR_NHWC;
+const TENSOR_CORES: sys::cudnnMathType_t = sys::cudnnMathType_t::CUDNN_TENSOR_OP_MATH;
 
-impl From<CudnnError> for Error {
-    fn from(cause: CudnnError) -> Self {
-        Self::Incomplete(format!(
-            "cuDNN failed with {:?}; check the GPU's free memory, and run `fer-audit doctor`",
-            cause.0
-        ))
-    }
+/// An entry of cuDNN's ranking. The algorithm was ranked with this math type, and must be run with it.
+#[derive(Clone, Copy)]
+struct Choice<Algorithm> {
+    algorithm: Algorithm,
+    math: sys::cudnnMathType_t,
 }
 
 struct Plan {
@@ -28,9 +29,16 @@ struct Plan {
     output: sys::cudnnTensorDescriptor_t,
     filter: sys::cudnnFilterDescriptor_t,
     conv: sys::cudnnConvolutionDescriptor_t,
-    forward: Option<sys::cudnnConvolutionFwdAlgo_t>,
-    to_input: Option<sys::cudnnConvolutionBwdDataAlgo_t>,
-    to_filter: Option<sys::cudnnConvolutionBwdFilterAlgo_t>,
+    forward: Option<Choice<sys::cudnnConvolutionFwdAlgo_t>>,
+    to_input: Option<Choice<sys::cudnnConvolutionBwdDataAlgo_t>>,
+    to_filter: Option<Choice<sys::cudnnConvolutionBwdFilterAlgo_t>>,
+}
+
+impl Plan {
+    fn set_math(&mut self, math: sys::cudnnMathType_t) -> Result<()> {
+        // SAFETY: the descriptor is live.
+        unsafe { result::set_convolution_math_type(self.conv, math) }.in_call("cudnnSetConvolutionMathType")
+    }
 }
 
 pub struct Cudnn {
@@ -54,6 +62,7 @@ macro_rules! convolution {
             let (handle, workspace) = (self.handle, self.workspace as *mut c_void);
             let plan = self.plan(conv)?;
             if plan.$choice.is_none() {
+                plan.set_math(TENSOR_CORES)?;
                 // SAFETY: zero is a valid value of every field.
                 let (mut ranked, mut count): ([$ranked; 16], _) = (unsafe { std::mem::zeroed() }, 0);
                 // SAFETY: the descriptors are live, and there is room for 16 results.
@@ -69,19 +78,20 @@ macro_rules! convolution {
                         ranked.as_mut_ptr(),
                     )
                 }
-                .result()?;
+                .result()
+                .in_call(stringify!($rank))?;
                 let suits = |option: &&$ranked| {
                     option.status.result().is_ok()
                         && option.memory <= WORKSPACE_BYTES
                         && option.determinism == sys::cudnnDeterminism_t::CUDNN_DETERMINISTIC
                 };
-                plan.$choice = ranked[..count as usize].iter().find(suits).map(|option| option.algo);
+                let best = ranked[..count as usize].iter().find(suits);
+                plan.$choice = best.map(|option| Choice { algorithm: option.algo, math: option.mathType });
             }
-            let algorithm = plan.$choice.ok_or_else(|| {
-                Error::Input(format!(
-                    "cuDNN has no deterministic algorithm for {conv:?}; lower `batch_size`, or use `--device cpu`"
-                ))
-            })?;
+            let Some(Choice { algorithm, math }) = plan.$choice else {
+                return Err(Failure::new(stringify!($rank), "no deterministic algorithm that fits the workspace"));
+            };
+            plan.set_math(math)?;
             let (one, beta) = (1.0_f32, f32::from(accumulate));
             // SAFETY: the descriptors are live, and the caller vouches for the addresses.
             let status = unsafe {
@@ -101,16 +111,16 @@ macro_rules! convolution {
                     result as *mut c_void,
                 )
             };
-            Ok(status.result()?)
+            status.result().in_call(stringify!($run))
         }
     };
 }
 
 impl Cudnn {
     pub fn new(stream: &CudaStream, workspace: Address) -> Result<Self> {
-        let cudnn = Self { handle: result::create_handle()?, workspace, plans: HashMap::new() };
+        let cudnn = Self { handle: result::create_handle().in_call("cudnnCreate")?, workspace, plans: HashMap::new() };
         // SAFETY: the handle is new, and its owner keeps the stream alive for longer.
-        unsafe { result::set_stream(cudnn.handle, stream.cu_stream().cast()) }?;
+        unsafe { result::set_stream(cudnn.handle, stream.cu_stream().cast()) }.in_call("cudnnSetStream")?;
         Ok(cudnn)
     }
 
@@ -145,10 +155,10 @@ impl Cudnn {
             Entry::Vacant(place) => place,
         };
         let plan = Plan {
-            input: result::create_tensor_descriptor()?,
-            output: result::create_tensor_descriptor()?,
-            filter: result::create_filter_descriptor()?,
-            conv: result::create_convolution_descriptor()?,
+            input: result::create_tensor_descriptor().in_call("cudnnCreateTensorDescriptor")?,
+            output: result::create_tensor_descriptor().in_call("cudnnCreateTensorDescriptor")?,
+            filter: result::create_filter_descriptor().in_call("cudnnCreateFilterDescriptor")?,
+            conv: result::create_convolution_descriptor().in_call("cudnnCreateConvolutionDescriptor")?,
             forward: None,
             to_input: None,
             to_filter: None,
@@ -160,9 +170,12 @@ impl Cudnn {
         let ([pad_down, pad_across], stride) = (window.pad.map(|pad| pad as i32), window.stride as i32);
         // SAFETY: the descriptors were just made.
         unsafe {
-            result::set_tensor4d_descriptor(plan.input, NHWC, half, dimensions(conv.batch, conv.input))?;
-            result::set_tensor4d_descriptor(plan.output, NHWC, half, dimensions(conv.batch, conv.output()))?;
-            result::set_filter4d_descriptor(plan.filter, half, NHWC, dimensions(conv.filters, filter))?;
+            result::set_tensor4d_descriptor(plan.input, NHWC, half, dimensions(conv.batch, conv.input))
+                .in_call("cudnnSetTensor4dDescriptor")?;
+            result::set_tensor4d_descriptor(plan.output, NHWC, half, dimensions(conv.batch, conv.output()))
+                .in_call("cudnnSetTensor4dDescriptor")?;
+            result::set_filter4d_descriptor(plan.filter, half, NHWC, dimensions(conv.filters, filter))
+                .in_call("cudnnSetFilter4dDescriptor")?;
             let mode = sys::cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION;
             result::set_convolution2d_descriptor(
                 plan.conv,
@@ -174,8 +187,8 @@ impl Cudnn {
                 1,
                 mode,
                 DataType::CUDNN_DATA_FLOAT,
-            )?;
-            result::set_convolution_math_type(plan.conv, sys::cudnnMathType_t::CUDNN_TENSOR_OP_MATH)?;
+            )
+            .in_call("cudnnSetConvolution2dDescriptor")?;
         }
         Ok(place.insert(plan))
     }

@@ -46,6 +46,15 @@ __device__ float rectify(float value) { return value < 0.0f ? 0.0f : value; }
 #define WINDOW Size height, Size width, Size out_height, Size out_width, Size taps_down, Size taps_across, \
     Size stride, Size pad_down, Size pad_across
 
+// Each face has two words in `picks`: its address, and whether to mirror it.
+KERNEL gather_faces(const unsigned long long* picks, unsigned char* output, Size count, Size side) {
+    THREAD(index, count);
+    const Size image = index / (side * side);
+    const unsigned pixel = index - image * side * side, x = pixel % (unsigned)side;
+    const unsigned char* face = (const unsigned char*)picks[2 * image];
+    output[index] = face[picks[2 * image + 1] ? pixel - x + (side - 1 - x) : pixel];
+}
+
 KERNEL patches(const unsigned char* faces, Packed* output, Size count, Size groups, WINDOW, double centre, double scale) {
     THREAD(index, count);
     const unsigned pixel = (unsigned)index / (unsigned)groups, group = (unsigned)index % (unsigned)groups;
@@ -365,6 +374,28 @@ KERNEL multiply(const float* factors, float* output, Size count) {
     output[index] *= factors[index];
 }
 
+KERNEL scale_rows(const float* factors, const float* input, float* output, Size count, Size width) {
+    THREAD(index, count);
+    output[index] = factors[index / width] * input[index];
+}
+
+KERNEL rectify_floats(const float* gate, float* values, Size count) {
+    THREAD(index, count);
+    if (gate[index] <= 0.0f) values[index] = 0.0f;
+}
+
+KERNEL softmax(const float* input, float* logarithms, float* shares, Size rows, Size width) {
+    THREAD(row, rows);
+    const Size start = row * width, end = start + width;
+    float peak = input[start], odds = 0.0f;
+    for (Size at = start; at < end; at++) peak = fmaxf(peak, input[at]);
+    for (Size at = start; at < end; at++) odds += expf(input[at] - peak);
+    for (Size at = start; at < end; at++) {
+        logarithms[at] = input[at] - peak - logf(odds);
+        shares[at] = expf(logarithms[at]);
+    }
+}
+
 // A warp for each score.
 KERNEL linear(const float* features, const float* weights, float* logits, Size count, Size classes, Size width) {
     THREAD(index, count * 32);
@@ -415,9 +446,10 @@ KERNEL linear_feature_gradient(const float* weights, const float* gradient, floa
     output[index] = sum;
 }
 
-KERNEL sgd(float* parameters, const float* gradients, float* momenta, const float* rate, Size count, double momentum,
-           double weight_decay) {
+KERNEL sgd(float* parameters, const float* gradients, float* momenta, const float* rate, const float* active,
+           Size count, Size part, double momentum, double weight_decay) {
     THREAD(index, count);
+    if (active && active[(unsigned)index / (unsigned)part] == 0.0f) return;
     const float velocity = (float)momentum * momenta[index] + (gradients[index] + (float)weight_decay * parameters[index]);
     momenta[index] = velocity;
     parameters[index] -= *rate * velocity;

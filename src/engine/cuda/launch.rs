@@ -4,9 +4,11 @@ use std::collections::hash_map::Entry;
 
 use cudarc::driver::{LaunchConfig, PushKernelArg};
 
+use super::failure::{Failure, InCall};
 use super::{Address, Cuda};
 use crate::engine::{self as kernels, GREY_CENTRE, GREY_SCALE, Gate, Grid, Kernel, NORM_MOMENTUM, Span, Window};
-use crate::error::Result;
+
+type Result<T> = std::result::Result<T, Failure>;
 
 const BLOCK: usize = 256;
 /// The most blocks that share a batch norm's rows: a few for each multiprocessor of a large GPU.
@@ -96,7 +98,7 @@ impl Cuda {
         let words: Vec<u64> = arguments.into_iter().map(bits).collect();
         let function = match self.functions.entry(name) {
             Entry::Occupied(function) => function.into_mut(),
-            Entry::Vacant(place) => place.insert(self.module.load_function(name)?),
+            Entry::Vacant(place) => place.insert(self.module.load_function(name).in_call("cuModuleGetFunction")?),
         };
         let mut launch = self.stream.launch_builder(function);
         for word in &words {
@@ -104,7 +106,8 @@ impl Cuda {
         }
         let [grid_dim, block_dim] = threads.shape().map(|[across, down]| (across as u32, down as u32, 1));
         // SAFETY: the arguments follow the function's, and each function stays within the counts that it is given.
-        unsafe { launch.launch(LaunchConfig { grid_dim, block_dim, shared_mem_bytes: 0 }) }?;
+        unsafe { launch.launch(LaunchConfig { grid_dim, block_dim, shared_mem_bytes: 0 }) }
+            .in_call("cuLaunchKernel")?;
         Ok(())
     }
 
@@ -113,6 +116,7 @@ impl Cuda {
             Kernel::Convolve(ref kernel) => return self.convolve(kernel),
             Kernel::InputGradient(ref kernel) => return self.input_gradient(kernel),
             Kernel::WeightGradient(ref kernel) => return self.weight_gradient(kernel),
+            Kernel::Matmul(ref kernel) => return self.matmul(kernel),
             Kernel::Normalise(ref kernel) => return self.normalise(kernel),
             Kernel::NormaliseGradient(ref kernel) => return self.normalise_gradient(kernel),
             Kernel::Pack(kernels::Pack { conv, weights, scale, filter, .. }) => {
@@ -179,6 +183,15 @@ impl Cuda {
             Kernel::Multiply(kernels::Multiply { factors, output }) => {
                 ("multiply", output.len, arguments![factors, output, output.len])
             }
+            Kernel::ScaleRows(kernels::ScaleRows { factors, input, output }) => {
+                ("scale_rows", output.len, arguments![factors, input, output, output.len, output.len / factors.len])
+            }
+            Kernel::Rectify(kernels::Rectify { gate, values }) => {
+                ("rectify_floats", values.len, arguments![gate.unwrap_or(values), values, values.len])
+            }
+            Kernel::Softmax(kernels::Softmax { width, input, logarithms, shares }) => {
+                ("softmax", input.len / width, arguments![input, logarithms, shares, input.len / width, width])
+            }
             Kernel::Linear(kernels::Linear { classes, features, weights, logits }) => (
                 "linear",
                 32 * logits.len,
@@ -216,6 +229,7 @@ impl Cuda {
                 rate,
                 momentum,
                 weight_decay,
+                ..
             })) => {
                 let constants = arguments![momentum, weight_decay, kernels::ADAM_SQUARE_DECAY, kernels::ADAM_EPSILON];
                 (
@@ -224,11 +238,15 @@ impl Cuda {
                     [arguments![parameters, gradients, momenta, rate, parameters.len], constants].concat(),
                 )
             }
-            Kernel::Sgd(kernels::Sgd { parameters, gradients, momenta, rate, momentum, weight_decay }) => (
-                "sgd",
-                parameters.len,
-                arguments![parameters, gradients, momenta, rate, parameters.len, momentum, weight_decay],
-            ),
+            Kernel::Sgd(kernels::Sgd { parameters, gradients, momenta, rate, momentum, weight_decay, active }) => {
+                let count = parameters.len;
+                let part = count / active.map_or(1, |active| active.len);
+                (
+                    "sgd",
+                    count,
+                    arguments![parameters, gradients, momenta, rate, active, count, part, momentum, weight_decay],
+                )
+            }
         };
         self.call(name, Threads::Flat(count), arguments)
     }

@@ -1,42 +1,146 @@
-//! Matrix products through cuBLASLt, for the convolutions that are nothing more.
+//! Matrix products through cuBLASLt.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::c_void;
 
-use cudarc::cublaslt::result::{self, CublasError};
+use cudarc::cublaslt::result;
 use cudarc::cublaslt::sys::{
-    self, cublasLtEpilogue_t as Epilogue, cublasLtMatmulDescAttributes_t as Attribute, cudaDataType,
+    self, cublasLtEpilogue_t as Epilogue, cublasLtMatmulDescAttributes_t as Attribute,
+    cublasLtMatmulPreferenceAttributes_t as Preference, cublasLtMatrixLayoutAttribute_t as LayoutAttribute,
+    cudaDataType,
 };
 use cudarc::driver::CudaStream;
 
+use super::failure::{Failure, InCall};
 use super::{Address, WORKSPACE_BYTES};
-use crate::error::{Error, Result};
 
-impl From<CublasError> for Error {
-    fn from(cause: CublasError) -> Self {
-        Self::Incomplete(format!(
-            "cuBLASLt failed with {:?}; check the GPU's free memory, and run `fer-audit doctor`",
-            cause.0
-        ))
-    }
+type Result<T> = std::result::Result<T, Failure>;
+
+/// The types of a product's operands and result. Sums are always f32.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Precision {
+    #[default]
+    Half,
+    HalfToFloat,
+    Float,
 }
 
 /// `D = relu(op(A) op(B) + C + bias)` in cuBLAS's column-major terms, where D has `rows` by `columns`.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Product {
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
     pub transposed: [bool; 2],
-    pub float_output: bool,
+    pub precision: Precision,
     pub has_bias: bool,
     pub relu: bool,
+    /// The number of products, whose matrices lie end to end.
+    pub count: usize,
+    /// Whether all of them have one A, and one B.
+    pub shared: [bool; 2],
 }
+
+impl Default for Product {
+    fn default() -> Self {
+        Self {
+            rows: 0,
+            columns: 0,
+            depth: 0,
+            transposed: [false; 2],
+            precision: Precision::default(),
+            has_bias: false,
+            relu: false,
+            count: 1,
+            shared: [false; 2],
+        }
+    }
+}
+
+impl Product {
+    /// The bytes to which every column of every matrix is aligned. Channels come in eights, but floats need not.
+    fn alignment(&self, addresses: &[Address]) -> u32 {
+        let has_whole_vectors = [self.rows, self.columns, self.depth].iter().all(|extent| extent.is_multiple_of(4));
+        let starts_aligned = addresses.iter().all(|address| address.is_multiple_of(16));
+        if self.precision != Precision::Float || (has_whole_vectors && starts_aligned) { 16 } else { 4 }
+    }
+
+    fn epilogue(&self) -> Epilogue {
+        match (self.has_bias, self.relu) {
+            (false, false) => Epilogue::CUBLASLT_EPILOGUE_DEFAULT,
+            (false, true) => Epilogue::CUBLASLT_EPILOGUE_RELU,
+            (true, false) => Epilogue::CUBLASLT_EPILOGUE_BIAS,
+            (true, true) => Epilogue::CUBLASLT_EPILOGUE_RELU_BIAS,
+        }
+    }
+
+    /// Of A, of B, and of both C and D.
+    fn layouts(&self) -> Result<[sys::cublasLtMatrixLayout_t; 3]> {
+        let (operand, output) = match self.precision {
+            Precision::Half => (cudaDataType::CUDA_R_16BF, cudaDataType::CUDA_R_16BF),
+            Precision::HalfToFloat => (cudaDataType::CUDA_R_16BF, cudaDataType::CUDA_R_32F),
+            Precision::Float => (cudaDataType::CUDA_R_32F, cudaDataType::CUDA_R_32F),
+        };
+        let a = if self.transposed[0] { [self.depth, self.rows] } else { [self.rows, self.depth] };
+        let b = if self.transposed[1] { [self.columns, self.depth] } else { [self.depth, self.columns] };
+        Ok([
+            self.layout(operand, a, self.shared[0])?,
+            self.layout(operand, b, self.shared[1])?,
+            self.layout(output, [self.rows, self.columns], false)?,
+        ])
+    }
+
+    fn layout(
+        &self,
+        kind: cudaDataType,
+        [rows, columns]: [usize; 2],
+        is_shared: bool,
+    ) -> Result<sys::cublasLtMatrixLayout_t> {
+        let layout = result::create_matrix_layout(kind, rows as u64, columns as u64, rows as i64)
+            .in_call("cublasLtMatrixLayoutCreate")?;
+        if self.count > 1 {
+            let stride = if is_shared { 0 } else { rows * columns };
+            // SAFETY: the layout was just made, and each value has its attribute's documented type.
+            unsafe {
+                set_layout(layout, LayoutAttribute::CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, self.count as i32)?;
+                set_layout(layout, LayoutAttribute::CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride as i64)?;
+            }
+        }
+        Ok(layout)
+    }
+}
+
+/// Defines a function that sets an attribute of one kind of cuBLASLt's objects.
+macro_rules! setter {
+    ($name:ident, $binding:ident, $call:literal, $object:ty, $attribute:ty) => {
+        /// # Safety
+        /// `object` must be live, and `T` the attribute's type.
+        unsafe fn $name<T>(object: $object, attribute: $attribute, value: T) -> Result<()> {
+            // SAFETY: the caller's conditions; the value is copied.
+            unsafe { result::$binding(object, attribute, (&raw const value).cast(), size_of::<T>()) }.in_call($call)
+        }
+    };
+}
+
+setter!(set, set_matmul_desc_attribute, "cublasLtMatmulDescSetAttribute", sys::cublasLtMatmulDesc_t, Attribute);
+setter!(
+    set_layout,
+    set_matrix_layout_attribute,
+    "cublasLtMatrixLayoutSetAttribute",
+    sys::cublasLtMatrixLayout_t,
+    LayoutAttribute
+);
+setter!(
+    prefer,
+    set_matmul_pref_attribute,
+    "cublasLtMatmulPreferenceSetAttribute",
+    sys::cublasLtMatmulPreference_t,
+    Preference
+);
 
 struct Plan {
     description: sys::cublasLtMatmulDesc_t,
-    /// Of A, of B, and of both C and D.
     layouts: [sys::cublasLtMatrixLayout_t; 3],
     algorithm: sys::cublasLtMatmulAlgo_t,
 }
@@ -45,20 +149,14 @@ pub struct Blas {
     handle: sys::cublasLtHandle_t,
     stream: sys::cudaStream_t,
     workspace: Address,
-    plans: HashMap<Product, Plan>,
-}
-
-/// # Safety
-/// `description` must be live, and `T` the attribute's type.
-unsafe fn set<T>(description: sys::cublasLtMatmulDesc_t, attribute: Attribute, value: T) -> Result<()> {
-    // SAFETY: the caller's conditions; the value is copied.
-    Ok(unsafe { result::set_matmul_desc_attribute(description, attribute, (&raw const value).cast(), size_of::<T>()) }?)
+    /// By the product and its alignment.
+    plans: HashMap<(Product, u32), Plan>,
 }
 
 impl Blas {
     pub fn new(stream: &CudaStream, workspace: Address) -> Result<Self> {
         Ok(Self {
-            handle: result::create_handle()?,
+            handle: result::create_handle().in_call("cublasLtCreate")?,
             stream: stream.cu_stream().cast(),
             workspace,
             plans: HashMap::new(),
@@ -68,18 +166,21 @@ impl Blas {
     /// # Safety
     /// The addresses must hold matrices of the product's shape. `addend` and the bf16 `bias` may be 0.
     pub unsafe fn multiply(&mut self, product: Product, [a, b, addend, bias, output]: [Address; 5]) -> Result<()> {
-        let Plan { description, layouts, algorithm } = match self.plans.entry(product) {
+        let alignment = product.alignment(&[a, b, addend, output]);
+        let Plan { description, layouts, algorithm } = match self.plans.entry((product, alignment)) {
             Entry::Occupied(plan) => plan.into_mut(),
-            Entry::Vacant(place) => place.insert(Plan::new(self.handle, product, bias)?),
+            Entry::Vacant(place) => place.insert(Plan::new(self.handle, product, alignment, bias)?),
         };
-        let (one, beta, addend) = (1.0_f32, f32::from(addend != 0), if addend == 0 { output } else { addend });
+        let alpha = 1.0_f32;
+        let beta = f32::from(addend != 0);
+        let addend = if addend == 0 { output } else { addend };
         // SAFETY: the plan is live and of this shape, and the caller vouches for the addresses.
         unsafe {
             set(*description, Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
             result::matmul(
                 self.handle,
                 *description,
-                (&raw const one).cast(),
+                (&raw const alpha).cast(),
                 (&raw const beta).cast(),
                 a as *const c_void,
                 layouts[0],
@@ -93,72 +194,37 @@ impl Blas {
                 self.workspace as *mut c_void,
                 WORKSPACE_BYTES,
                 self.stream,
-            )?;
+            )
+            .in_call("cublasLtMatmul")
         }
-        Ok(())
     }
 }
 
 impl Plan {
-    fn new(handle: sys::cublasLtHandle_t, product: Product, bias: Address) -> Result<Self> {
-        use sys::cublasLtMatmulPreferenceAttributes_t as Preference;
-        let Product { rows, columns, depth, transposed, .. } = product;
-        let layout = |kind, [rows, columns]: [usize; 2], transposed: bool| {
-            let (rows, columns) = if transposed { (columns, rows) } else { (rows, columns) };
-            result::create_matrix_layout(kind, rows as u64, columns as u64, rows as i64)
-        };
-        let (half, float) = (cudaDataType::CUDA_R_16BF, cudaDataType::CUDA_R_32F);
-        let output = layout(if product.float_output { float } else { half }, [rows, columns], false)?;
-        let layouts =
-            [layout(half, [rows, depth], transposed[0])?, layout(half, [depth, columns], transposed[1])?, output];
-        let (description, preference) = (
-            result::create_matmul_desc(sys::cublasComputeType_t::CUBLAS_COMPUTE_32F, float)?,
-            result::create_matmul_pref()?,
-        );
-        let epilogue = match (product.has_bias, product.relu) {
-            (false, false) => Epilogue::CUBLASLT_EPILOGUE_DEFAULT,
-            (false, true) => Epilogue::CUBLASLT_EPILOGUE_RELU,
-            (true, false) => Epilogue::CUBLASLT_EPILOGUE_BIAS,
-            (true, true) => Epilogue::CUBLASLT_EPILOGUE_RELU_BIAS,
-        };
-        // A split sum is joined in f32, and a span is only known to start on 16 bytes.
-        let settings = [
-            (
-                Preference::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-                sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32,
-            ),
-            (Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 16),
-            (Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 16),
-            (Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 16),
-            (Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 16),
-        ];
+    fn new(handle: sys::cublasLtHandle_t, product: Product, alignment: u32, bias: Address) -> Result<Self> {
+        let layouts = product.layouts()?;
+        let [a, b, output] = layouts;
+        let description =
+            result::create_matmul_desc(sys::cublasComputeType_t::CUBLAS_COMPUTE_32F, cudaDataType::CUDA_R_32F)
+                .in_call("cublasLtMatmulDescCreate")?;
+        let preference = result::create_matmul_pref().in_call("cublasLtMatmulPreferenceCreate")?;
+        // A sum that is split is joined in f32.
+        let reduction = sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32;
         // SAFETY: all handles were just made, and each value has its attribute's documented type.
         let found = unsafe {
-            set(description, Attribute::CUBLASLT_MATMUL_DESC_TRANSA, i32::from(transposed[0]))?;
-            set(description, Attribute::CUBLASLT_MATMUL_DESC_TRANSB, i32::from(transposed[1]))?;
-            set(description, Attribute::CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue)?;
+            set(description, Attribute::CUBLASLT_MATMUL_DESC_TRANSA, i32::from(product.transposed[0]))?;
+            set(description, Attribute::CUBLASLT_MATMUL_DESC_TRANSB, i32::from(product.transposed[1]))?;
+            set(description, Attribute::CUBLASLT_MATMUL_DESC_EPILOGUE, product.epilogue())?;
             set(description, Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
-            let bytes = WORKSPACE_BYTES as u64;
-            result::set_matmul_pref_attribute(
-                preference,
-                Preference::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-                (&raw const bytes).cast(),
-                8,
-            )?;
-            for (name, value) in settings {
-                result::set_matmul_pref_attribute(preference, name, (&raw const value).cast(), 4)?;
-            }
-            let found = result::get_matmul_algo_heuristic(
-                handle,
-                description,
-                layouts[0],
-                layouts[1],
-                output,
-                output,
-                preference,
-            );
-            result::destroy_matmul_pref(preference)?;
-            found?
+            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES as u64)?;
+            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reduction)?;
+            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment)?;
+            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment)?;
+            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment)?;
+            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment)?;
+            let found = result::get_matmul_algo_heuristic(handle, description, a, b, output, output, preference);
+            result::destroy_matmul_pref(preference).in_call("cublasLtMatmulPreferenceDestroy")?;
+            found.in_call("cublasLtMatmulAlgoGetHeuristic")?
         };
         Ok(Self { description, layouts, algorithm: found.algo })
     }
@@ -169,10 +235,10 @@ impl Drop for Blas {
         // SAFETY: each handle is live and destroyed once. A failure only leaks it.
         unsafe {
             for plan in self.plans.values() {
-                let _ = (
-                    result::destroy_matmul_desc(plan.description),
-                    plan.layouts.map(|layout| result::destroy_matrix_layout(layout)),
-                );
+                let _ = result::destroy_matmul_desc(plan.description);
+                for layout in plan.layouts {
+                    let _ = result::destroy_matrix_layout(layout);
+                }
             }
             let _ = result::destroy_handle(self.handle);
         }

@@ -1,28 +1,36 @@
 //! The CUDA back end: bf16 activations, f32 parameters and statistics.
 //!
-//! A back end has a stream of its own, so fits can share a GPU. A program runs kernel by kernel once, which
-//! makes its plans, and from then on as a recorded graph. Algorithms are chosen by the libraries' heuristics
+//! A back end has a stream of its own, so fits can share a GPU. Algorithms are chosen by the libraries' heuristics
 //! and never by timing, so a rerun on the same kind of GPU repeats every bit.
 
-mod cards;
+pub mod choice;
+pub mod compile;
 mod convolution;
+mod faces;
+mod failure;
+mod gpu;
+mod graphs;
 mod launch;
+pub mod libraries;
 mod matmul;
 mod products;
 mod staging;
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, MutexGuard};
 
-use cudarc::driver::sys::{CUgraphInstantiate_flags, CUresult, CUstreamCaptureMode};
-use cudarc::driver::{CudaFunction, CudaGraph, CudaModule, CudaSlice, CudaStream, DevicePtr, DriverError};
+use cudarc::driver::{CudaEvent, CudaFunction, CudaModule, CudaSlice, CudaStream, DevicePtr};
 use half::bf16;
 
-pub use self::cards::{Card, cards, compile, has_gpu};
 use self::convolution::Cudnn;
+pub use self::faces::HeldFaces;
+use self::faces::Resident;
+use self::failure::InCall;
+pub use self::gpu::Gpu;
+use self::graphs::Recording;
 use self::matmul::Blas;
 use self::staging::Staging;
-use super::{Backend, Conv, Element, Kernel, Preferences, Program, Purpose, Span};
+use super::{Backend, Conv, Element, Face, Kernel, Preferences, Program, Purpose, Span, copy_faces};
 use crate::error::{Error, Result};
 
 /// For the libraries' algorithms.
@@ -33,64 +41,82 @@ const SPARE_BYTES: usize = 32 << 20;
 /// An address on the device, where 0 is none.
 type Address = u64;
 
-impl From<DriverError> for Error {
-    fn from(cause: DriverError) -> Self {
-        Self::Incomplete(match cause.0 {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
-                "the GPU is out of memory; stop what else runs on it, use a larger one, or lower the recipe's `batch_size`".into()
-            }
-            code => format!("the GPU failed with {code:?}; check it with `fer-audit doctor`"),
-        })
-    }
+struct Buffer {
+    memory: CudaSlice<u8>,
+    element: Element,
 }
 
 pub struct Cuda {
-    /// `None` for a program that has run once and is not yet recorded.
-    graphs: HashMap<u64, Option<CudaGraph>>,
+    gpu: &'static Gpu,
+    /// By each program's id.
+    recordings: HashMap<u64, Recording>,
+    /// The events that follow the latest programs.
+    in_flight: VecDeque<CudaEvent>,
     cudnn: Cudnn,
     blas: Blas,
     staging: Staging,
     functions: HashMap<&'static str, CudaFunction>,
     module: Arc<CudaModule>,
-    buffers: HashMap<usize, (CudaSlice<u8>, Element)>,
+    buffers: HashMap<usize, Buffer>,
+    faces_in_use: Vec<Arc<Resident>>,
     /// The workspace, then the spare bytes.
     scratch: CudaSlice<u8>,
     stream: Arc<CudaStream>,
+    /// The GPU's lock, taken by `drop`. Fields drop in order, so it is held until all the others are gone.
+    closing: Option<MutexGuard<'static, ()>>,
 }
 
 // SAFETY: the libraries' handles may move between threads, and `&mut self` keeps each to one at a time.
+// `closing` is taken and released within one drop.
 unsafe impl Send for Cuda {}
 
 impl Cuda {
-    pub fn open(card: &Card) -> Result<Self> {
-        let stream = card.context.new_stream()?;
-        let scratch = stream.alloc_zeros(WORKSPACE_BYTES + SPARE_BYTES)?;
+    pub fn open(gpu: &'static Gpu) -> Result<Self> {
+        let loaded = gpu.loaded()?;
+        let _lock = gpu.lock();
+        let stream = loaded.context.new_stream().in_call("cuStreamCreate")?;
+        // SAFETY: whatever uses the scratch writes it first.
+        let scratch = unsafe { stream.alloc(WORKSPACE_BYTES + SPARE_BYTES) }.in_call("cuMemAllocAsync")?;
         let workspace = scratch.device_ptr(&stream).0;
         Ok(Self {
-            graphs: HashMap::new(),
+            gpu,
+            recordings: HashMap::new(),
+            in_flight: VecDeque::new(),
             cudnn: Cudnn::new(&stream, workspace)?,
             blas: Blas::new(&stream, workspace)?,
-            staging: Staging::default(),
+            staging: Staging::new(&stream)?,
             functions: HashMap::new(),
-            module: card.module.clone(),
+            module: Arc::clone(&loaded.module),
             buffers: HashMap::new(),
+            faces_in_use: Vec::new(),
             scratch,
             stream,
+            closing: None,
         })
     }
 
+    /// Where a span lies in its buffer, in bytes.
+    fn byte_range(&self, span: Span) -> std::ops::Range<usize> {
+        let buffer = &self.buffers[&span.buffer];
+        let width = width(buffer.element);
+        let range = span.start * width..span.range().end * width;
+        assert!(range.end <= buffer.memory.len(), "a span lies inside its buffer");
+        range
+    }
+
     fn address(&self, span: Span) -> Address {
-        let (buffer, element) = &self.buffers[&span.buffer];
-        buffer.device_ptr(&self.stream).0 + (span.start * width(*element)) as u64
+        self.buffers[&span.buffer].memory.device_ptr(&self.stream).0 + self.byte_range(span).start as Address
     }
 
     fn spare(&self, bytes: usize) -> Address {
         assert!(bytes <= SPARE_BYTES, "no layer is this large");
-        self.scratch.device_ptr(&self.stream).0 + WORKSPACE_BYTES as u64
+        self.scratch.device_ptr(&self.stream).0 + WORKSPACE_BYTES as Address
     }
 
-    fn launch_all(&mut self, program: &Program) -> Result<()> {
-        program.steps.iter().try_for_each(|step| self.launch(&step.kernel))
+    /// Puts a kernel on the stream. The caller holds the GPU's lock.
+    fn queue(&mut self, kernel: &Kernel) -> Result<()> {
+        self.stream.context().bind_to_thread().in_call("cuCtxSetCurrent")?;
+        self.dispatch(kernel).map_err(|failure| Error::from(failure).within(kernel))
     }
 }
 
@@ -104,45 +130,62 @@ fn width(element: Element) -> usize {
 
 impl Backend for Cuda {
     fn allocate(&mut self, buffer: usize, element: Element, len: usize) -> Result<()> {
-        if self.buffers.contains_key(&buffer) {
+        let is_replaced = self.buffers.contains_key(&buffer);
+        if is_replaced {
+            self.wait()?;
+        }
+        let _lock = self.gpu.lock();
+        if is_replaced {
             // Recorded graphs hold the old address.
-            self.stream.synchronize()?;
-            self.graphs.clear();
+            self.recordings.clear();
             self.buffers.remove(&buffer);
         }
-        self.buffers.insert(buffer, (self.stream.alloc_zeros((len * width(element)).max(16))?, element));
+        let memory = self.stream.alloc_zeros((len * width(element)).max(16)).in_call("cuMemAllocAsync")?;
+        self.buffers.insert(buffer, Buffer { memory, element });
         Ok(())
     }
 
     fn write(&mut self, span: Span, values: &[f32]) -> Result<()> {
-        if self.buffers[&span.buffer].1 == Element::Float {
-            return self.write_bytes(span, &mut |bytes| bytes.copy_from_slice(bytemuck::cast_slice(values)));
+        assert_eq!(span.len, values.len());
+        if self.buffers[&span.buffer].element == Element::Float {
+            // SAFETY: the span lies in a live buffer, and is as long as the values.
+            return Ok(unsafe { self.staging.send_slice(self.address(span), bytemuck::cast_slice(values)) }?);
         }
         self.write_bytes(span, &mut |bytes| {
-            bytes
-                .as_chunks_mut()
-                .0
-                .iter_mut()
-                .zip(values)
-                .for_each(|(place, &value)| *place = bf16::from_f32(value).to_le_bytes());
+            for (place, &value) in bytes.as_chunks_mut().0.iter_mut().zip(values) {
+                *place = bf16::from_f32(value).to_le_bytes();
+            }
         })
     }
 
     fn write_bytes(&mut self, span: Span, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        let (buffer, element) = self.buffers.get_mut(&span.buffer).expect("buffers are allocated before use");
-        let mut place = buffer.slice_mut(span.start * width(*element)..span.range().end * width(*element));
-        self.staging.send(&self.stream, &mut place, fill)
+        // SAFETY: the span lies in a live buffer.
+        Ok(unsafe { self.staging.send(self.address(span), self.byte_range(span).len(), fill) }?)
+    }
+
+    fn write_faces(&mut self, span: Span, faces: &[Face]) -> Result<()> {
+        if self.gather_faces(span, faces)? {
+            return Ok(());
+        }
+        self.write_bytes(span, &mut |bytes| copy_faces(faces, bytes))
     }
 
     fn read(&mut self, span: Span) -> Result<Vec<f32>> {
-        let (buffer, element) = &self.buffers[&span.buffer];
-        let bytes =
-            self.stream.clone_dtoh(&buffer.slice(span.start * width(*element)..span.range().end * width(*element)))?;
-        self.stream.synchronize()?;
-        Ok(match element {
+        let bytes = self.read_bytes(span)?;
+        Ok(match self.buffers[&span.buffer].element {
             Element::Float => bytemuck::pod_collect_to_vec(&bytes),
             _ => bytes.as_chunks().0.iter().map(|&value| bf16::from_le_bytes(value).to_f32()).collect(),
         })
+    }
+
+    fn read_bytes(&mut self, span: Span) -> Result<Vec<u8>> {
+        if span.len == 0 {
+            return Ok(Vec::new());
+        }
+        let source = self.buffers[&span.buffer].memory.slice(self.byte_range(span));
+        let bytes = self.stream.clone_dtoh(&source).in_call("cuMemcpyDtoHAsync")?;
+        self.wait()?;
+        Ok(bytes)
     }
 
     fn filter_len(&self, conv: &Conv, _: Purpose) -> usize {
@@ -154,31 +197,16 @@ impl Backend for Cuda {
     }
 
     fn launch(&mut self, kernel: &Kernel) -> Result<()> {
-        self.stream.context().bind_to_thread()?;
-        self.dispatch(kernel)
+        let _lock = self.gpu.lock();
+        self.queue(kernel)
     }
 
     fn wait(&mut self) -> Result<()> {
-        Ok(self.stream.synchronize()?)
+        Ok(self.stream.synchronize().in_call("cuStreamSynchronize")?)
     }
 
     fn run(&mut self, program: &Program) -> Result<()> {
-        let graph = match self.graphs.remove(&program.id) {
-            None => self.launch_all(program).map(|()| None)?,
-            Some(Some(graph)) => Some(graph),
-            Some(None) => {
-                // Relaxed, because other fits go on allocating and waiting on their own streams.
-                self.stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?;
-                let recorded = self.launch_all(program);
-                let graph =
-                    self.stream.end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
-                recorded?;
-                graph?
-            }
-        };
-        graph.as_ref().map(CudaGraph::launch).transpose()?;
-        self.graphs.insert(program.id, graph);
-        Ok(())
+        self.run_program(program)
     }
 }
 
@@ -186,5 +214,6 @@ impl Drop for Cuda {
     fn drop(&mut self) {
         // Nothing may be freed under a running kernel. A failure here has already been reported.
         let _ = self.stream.synchronize();
+        self.closing = Some(self.gpu.lock());
     }
 }

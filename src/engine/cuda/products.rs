@@ -1,10 +1,12 @@
-//! The convolution kernels: 1 x 1 windows go to cuBLASLt with a fused epilogue, and the rest to cuDNN.
+//! The kernels that are products. Those of floats, and 1 x 1 windows, go to cuBLASLt. Other windows go to cuDNN.
 
 use super::Cuda;
+use super::failure::Failure;
 use super::launch::{Threads, arguments, groups};
-use super::matmul::Product;
-use crate::engine::{Activation, Conv, Convolve, InputGradient, WeightGradient, Window};
-use crate::error::Result;
+use super::matmul::{Precision, Product};
+use crate::engine::{Activation, Conv, Convolve, InputGradient, Matmul, WeightGradient, Window};
+
+type Result<T> = std::result::Result<T, Failure>;
 
 /// The pixels of a convolution that is a plain product.
 fn plain_pixels(conv: &Conv) -> Option<usize> {
@@ -12,6 +14,24 @@ fn plain_pixels(conv: &Conv) -> Option<usize> {
 }
 
 impl Cuda {
+    /// cuBLAS reads matrices by columns, so it is given the transposed product, with the operands swapped.
+    pub(super) fn matmul(&mut self, kernel: &Matmul) -> Result<()> {
+        let product = Product {
+            rows: kernel.columns,
+            columns: kernel.rows,
+            depth: kernel.depth,
+            transposed: [kernel.right.transposed, kernel.left.transposed],
+            precision: Precision::Float,
+            count: kernel.count(),
+            shared: [kernel.right_stride() == 0, kernel.left_stride() == 0],
+            ..Product::default()
+        };
+        let [right, left, output] = [kernel.right.span, kernel.left.span, kernel.output].map(|span| self.address(span));
+        let addend = if kernel.accumulate { output } else { 0 };
+        // SAFETY: the kernel's spans hold its matrices.
+        unsafe { self.blas.multiply(product, [right, left, addend, 0, output]) }
+    }
+
     pub(super) fn convolve(&mut self, kernel: &Convolve) -> Result<()> {
         let &Convolve { conv, bias, addend, activation, .. } = kernel;
         let [input, filter, output] = [kernel.input, kernel.filter, kernel.output].map(|span| self.address(span));
@@ -77,7 +97,7 @@ impl Cuda {
                 columns: conv.depth(),
                 depth,
                 transposed: [false, true],
-                float_output: true,
+                precision: Precision::HalfToFloat,
                 ..Product::default()
             };
             // SAFETY: the kernel's spans have its convolution's shapes.

@@ -1,53 +1,82 @@
-//! Copies to the device that do not wait for it, through a ring of pinned buffers.
+//! Copies to the device that do not wait for it, through a ring of pinned memory.
+//!
+//! Pinning and unpinning may synchronise the device, so the ring is made once and never grows.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaEvent, CudaStream, CudaViewMut, PinnedHostSlice};
+use cudarc::driver::{CudaEvent, CudaStream, PinnedHostSlice, result};
 
-use crate::error::Result;
+use super::Address;
+use super::failure::{Failure, InCall};
 
-/// A step makes up to four copies, so the host can be two steps ahead.
-const DEPTH: usize = 8;
-/// Larger copies are of weights, which are rare, and not worth pinning memory for.
-const LARGEST_PINNED: usize = 64 << 20;
+/// A segment holds 128 faces of 224 px, so the host can be three such batches ahead.
+const SEGMENT_BYTES: usize = 8 << 20;
+const SEGMENTS: usize = 4;
+const ALIGNMENT: usize = 256;
 
-/// Each buffer, with the event that marks the end of its last copy.
-#[derive(Default)]
-pub struct Staging(VecDeque<(PinnedHostSlice<u8>, CudaEvent)>);
+pub struct Staging {
+    stream: Arc<CudaStream>,
+    memory: PinnedHostSlice<u8>,
+    /// For each segment, the event that follows the last copy from it.
+    copied: [Option<CudaEvent>; SEGMENTS],
+    segment: usize,
+    /// The bytes of the current segment that are taken.
+    used: usize,
+}
 
 impl Staging {
-    pub fn send(
-        &mut self,
-        stream: &Arc<CudaStream>,
-        place: &mut CudaViewMut<u8>,
-        fill: &mut dyn FnMut(&mut [u8]),
-    ) -> Result<()> {
-        let len = place.len();
+    pub fn new(stream: &Arc<CudaStream>) -> Result<Self, Failure> {
+        // SAFETY: it is zeroed before anything reads it. No flags, since a `fill` may read what it wrote.
+        let memory = unsafe { stream.context().alloc_pinned_with_flags(SEGMENTS * SEGMENT_BYTES, 0) };
+        let mut memory = memory.in_call("cuMemHostAlloc")?;
+        memory.as_mut_slice().in_call("cuEventSynchronize")?.fill(0);
+        Ok(Self { stream: Arc::clone(stream), memory, copied: Default::default(), segment: 0, used: 0 })
+    }
+
+    /// Has `fill` write `len` bytes, and queues their copy.
+    ///
+    /// # Safety
+    /// `to` must have room for `len` bytes until the copy has run.
+    pub unsafe fn send(&mut self, to: Address, len: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<(), Failure> {
         if len == 0 {
             return Ok(());
         }
-        if len > LARGEST_PINNED {
+        if len > SEGMENT_BYTES {
             let mut bytes = vec![0; len];
             fill(&mut bytes);
-            stream.memcpy_htod(&bytes, place)?;
-            return Ok(stream.synchronize()?);
+            // SAFETY: the caller's condition.
+            return unsafe { self.send_slice(to, &bytes) };
         }
-        let oldest = if self.0.len() < DEPTH { None } else { self.0.pop_front() };
-        let free = oldest.map(|(buffer, copied)| copied.synchronize().map(|()| buffer)).transpose()?;
-        let mut buffer = match free.filter(|buffer| buffer.len() >= len) {
-            Some(buffer) => buffer,
-            None => {
-                // SAFETY: it is zeroed before anything reads it. No flags, since `fill` may read what it wrote.
-                let mut buffer = unsafe { stream.context().alloc_pinned_with_flags::<u8>(len, 0) }?;
-                buffer.as_mut_slice()?.fill(0);
-                buffer
-            }
-        };
-        let bytes = &mut buffer.as_mut_slice()?[..len];
+        self.stream.context().bind_to_thread().in_call("cuCtxSetCurrent")?;
+        if self.used + len > SEGMENT_BYTES {
+            self.next_segment()?;
+        }
+        let start = self.segment * SEGMENT_BYTES + self.used;
+        self.used += len.next_multiple_of(ALIGNMENT);
+        let bytes = &mut self.memory.as_mut_slice().in_call("cuEventSynchronize")?[start..][..len];
         fill(bytes);
-        stream.memcpy_htod(&*bytes, place)?;
-        self.0.push_back((buffer, stream.record_event(None)?));
+        // SAFETY: the caller vouches for `to`, and these bytes are not written again until the copy has run.
+        unsafe { result::memcpy_htod_async(to, bytes, self.stream.cu_stream()) }.in_call("cuMemcpyHtoDAsync")
+    }
+
+    /// # Safety
+    /// `to` must have room for `bytes` until the copy has run.
+    pub unsafe fn send_slice(&mut self, mut to: Address, bytes: &[u8]) -> Result<(), Failure> {
+        for piece in bytes.chunks(SEGMENT_BYTES) {
+            // SAFETY: the caller's condition.
+            unsafe { self.send(to, piece.len(), &mut |place| place.copy_from_slice(piece)) }?;
+            to += piece.len() as Address;
+        }
         Ok(())
+    }
+
+    fn next_segment(&mut self) -> Result<(), Failure> {
+        self.copied[self.segment] = Some(self.stream.record_event(None).in_call("cuEventRecord")?);
+        self.segment = (self.segment + 1) % SEGMENTS;
+        self.used = 0;
+        match self.copied[self.segment].take() {
+            Some(copied) => copied.synchronize().in_call("cuEventSynchronize"),
+            None => Ok(()),
+        }
     }
 }

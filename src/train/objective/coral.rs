@@ -1,40 +1,100 @@
 //! Deep CORAL (Sun and Saenko, 2016) as DomainBed has it: the mean, over pairs of sources, of the mean squared
 //! difference of their features' means, plus that of their covariances.
+//!
+//! No covariance is ever formed. With K sources, a sum of squared distances over pairs is the sum of all inner
+//! products, each weighed by K - 1 within a source and by -1 between two. Those inner products follow from the
+//! images' own. So for features `X`, and the same centred on their sources' means `Y = C X`, the loss is
+//!
+//! ```text
+//! sum(A * X X') + sum(Q * (Y Y')^2),  with the gradient  2 A X + 4 (Q * Y Y') Y
+//! ```
+//!
+//! where `*` and `^2` go element by element. `A`, `C` and `Q` depend only on which source each image is from.
+//! The second term needs no centring on its way back, since `Q * Y Y'` already sums to zero over each source.
 
-use candle_core::{Device, Result, Tensor};
-
-use super::{Batch, Method, feature_matrix, pass_back};
+use super::{Batch, Method, Room};
+use crate::engine::{Backend, Matmul, Matrix, Multiply, Program, Span};
+use crate::error::Result;
 use crate::model::Midway;
 use crate::random::Stream;
 
+const LAYER: &str = "objective";
+
 pub struct Coral {
-    pub gamma: f64,
+    gamma: f64,
+    features: usize,
+    // Image by image, written by the host for each step: C, 2 A and 4 Q.
+    centring: Span,
+    mean_weights: Span,
+    covariance_weights: Span,
+    /// Y.
+    centred: Span,
+    /// Y Y'.
+    products: Span,
+}
+
+impl Coral {
+    pub fn new(room: &mut Room, gamma: f64) -> Result<Self> {
+        let pairs = room.capacity * room.capacity;
+        Ok(Self {
+            gamma,
+            features: room.features,
+            centring: room.floats(pairs)?,
+            mean_weights: room.floats(pairs)?,
+            covariance_weights: room.floats(pairs)?,
+            centred: room.floats(room.capacity * room.features)?,
+            products: room.floats(pairs)?,
+        })
+    }
 }
 
 impl Method for Coral {
-    fn steer(&mut self, batch: &Batch, midway: &mut Midway, _: &mut Stream) -> Result<()> {
+    fn feed(&self, backend: &mut dyn Backend, batch: &Batch, _: &mut Stream) -> Result<()> {
+        let images = batch.domains.len();
         // One image has no covariance.
-        let groups: Vec<_> = batch.groups().into_iter().map(|(_, rows)| rows).filter(|rows| rows.len() > 1).collect();
-        let (features, count, images) = (feature_matrix(midway)?, groups.len(), batch.domains.len());
-        if count < 2 {
-            return Ok(());
+        let sources: Vec<_> = batch.groups().into_iter().filter(|(_, rows)| rows.len() > 1).collect();
+        let count = sources.len() as f64;
+        let scale = self.gamma / (count * (count - 1.0) / 2.0).max(1.0);
+        let width = self.features as f64;
+
+        let mut centring = vec![0.0; images * images];
+        let mut mean_weights = centring.clone();
+        let mut covariance_weights = centring.clone();
+        for (one, rows) in &sources {
+            for (other, columns) in &sources {
+                let weight = scale * if one == other { count - 1.0 } else { -1.0 };
+                let of_means = 2.0 * weight / (rows.len() * columns.len()) as f64 / width;
+                let of_covariances = 4.0 * weight / ((rows.len() - 1) * (columns.len() - 1)) as f64 / (width * width);
+                for &row in rows {
+                    for &column in columns {
+                        let place = row * images + column;
+                        mean_weights[place] = of_means as f32;
+                        covariance_weights[place] = of_covariances as f32;
+                        if one == other {
+                            centring[place] = f32::from(row == column) - (rows.len() as f32).recip();
+                        }
+                    }
+                }
+            }
         }
-        let members = |weight: fn(f32) -> f32| {
-            let values = groups.iter().flat_map(|rows| {
-                (0..images).map(move |row| f32::from(rows.contains(&row)) * weight(rows.len() as f32))
-            });
-            Tensor::from_iter(values, &Device::Cpu)?.reshape((count, images))
+        backend.write(self.centring.first(centring.len()), &centring)?;
+        backend.write(self.mean_weights.first(centring.len()), &mean_weights)?;
+        backend.write(self.covariance_weights.first(centring.len()), &covariance_weights)
+    }
+
+    fn compile(&self, program: &mut Program, midway: Midway) {
+        let Midway { batch, features, feature_gradient, .. } = midway;
+        let pairs = batch * batch;
+        let centred = self.centred.first(features.len);
+        let products = self.products.first(pairs);
+        let combine_rows = |weights: Span, rows: Span, output: Span| {
+            Matmul::new([batch, batch, self.features], Matrix::plain(weights.first(pairs)), Matrix::plain(rows), output)
         };
-        let means = members(f32::recip)?.matmul(&features)?;
-        let centred = (features.as_tensor() - members(|_| 1.0)?.t()?.matmul(&means)?)?;
-        // Two covariances' inner product comes from the images' inner products, so no covariance is ever formed.
-        let unbiased = members(|len| (len - 1.0).recip())?;
-        let covariances = unbiased.matmul(&centred.matmul(&centred.t()?)?.sqr()?)?.matmul(&unbiased.t()?)?;
-        let width = features.dim(1)? as f64;
-        let products = ((means.matmul(&means.t()?)? / width)? + (covariances / (width * width))?)?;
-        // The sum of squared distances over pairs is K times the trace, less the sum of all the products.
-        let pairs = (count * (count - 1) / 2) as f64;
-        let weights = ((Tensor::eye(count, features.dtype(), &Device::Cpu)? * count as f64)? - 1.0)?;
-        pass_back(&((products * weights)?.sum_all()? * (self.gamma / pairs))?, &features, midway).map(drop)
+        program.push(LAYER, combine_rows(self.centring, features, centred));
+        let shape = [batch, self.features, batch];
+        program.push(LAYER, Matmul::new(shape, Matrix::plain(centred), Matrix::transposed(centred), products));
+        program.push(LAYER, Multiply { factors: self.covariance_weights.first(pairs), output: products });
+        program.push(LAYER, combine_rows(self.mean_weights, features, feature_gradient));
+        program.push(LAYER, combine_rows(products, centred, feature_gradient).accumulating());
     }
 }

@@ -3,9 +3,11 @@
 //! Three kinds of head read the features. Each learns at full strength; the alphas only scale the gradient
 //! that it passes back. The trunk runs once a step, where the authors' code runs it twice.
 
-use super::heads::{Head, scale_gradient};
-use super::{Batch, Method, feature_matrix, pass_back};
+use super::heads::{Heads, Shape, Term};
+use super::{Batch, Method, Room};
 use crate::emotion::CLASSES;
+use crate::engine::{Backend, Program, Span};
+use crate::error::Result;
 use crate::model::Midway;
 use crate::random::Stream;
 use crate::train::Recipe;
@@ -14,66 +16,93 @@ use crate::train::Recipe;
 const CLASS_HEAD_RATE: f32 = 0.1;
 
 pub struct EntropyRegularisation {
-    alphas: Vec<f64>,
+    source_alpha: f32,
+    opposed_alpha: f32,
+    stabilising_alpha: f32,
+    /// The number of training images in each source.
     sizes: Vec<usize>,
-    /// The one that names the source. Then for each source, one that the trunk works against and one that it helps.
-    heads: Vec<Head>,
+    /// Names each image's source. The trunk works against it.
+    source_head: Heads,
+    /// For each source, one that the trunk works against, and then a stabilising one that it helps.
+    class_heads: Heads,
 }
 
 impl EntropyRegularisation {
-    pub fn new(recipe: &Recipe, sizes: &[usize], features: usize, random: &mut Stream) -> Self {
-        let outputs = std::iter::once(sizes.len()).chain(std::iter::repeat_n(CLASSES, 2 * sizes.len()));
+    pub fn new(room: &mut Room, recipe: &Recipe, sizes: &[usize], random: &mut Stream) -> Result<Self> {
         let dropout = recipe.head_dropout() as f32;
-        let heads = outputs
-            .map(|outputs| Head::new(recipe, vec![features, 1024, 256, outputs], 0.1, dropout, random))
-            .collect();
-        Self { alphas: recipe.strengths(), sizes: sizes.to_vec(), heads }
+        let shape = |heads, outputs| Shape { heads, widths: vec![1024, 256, outputs], gain: 0.1, dropout };
+        let alphas = recipe.strengths();
+        Ok(Self {
+            source_alpha: alphas[0] as f32,
+            opposed_alpha: alphas[1] as f32,
+            stabilising_alpha: alphas[2] as f32,
+            sizes: sizes.to_vec(),
+            source_head: Heads::new(room, recipe, &shape(1, sizes.len()), random)?,
+            class_heads: Heads::new(room, recipe, &shape(2 * sizes.len(), CLASSES), random)?,
+        })
     }
 
-    /// The rows that are in one source, or not in it, weighed so that each class among them counts alike.
-    fn balanced(&self, batch: &Batch, domain: usize, inside: bool) -> Vec<(usize, usize, f32)> {
-        let rows = (0..batch.labels.len()).filter(|&row| (batch.domains[row] == domain) == inside);
-        let mut counts = [0; CLASSES];
-        rows.clone().for_each(|row| counts[batch.labels[row].index()] += 1);
-        let parts = counts.iter().filter(|&&count| count > 0).count() * self.sizes.len();
-        rows.map(|row| (row, batch.labels[row].index(), 1.0 / (parts * counts[batch.labels[row].index()]) as f32))
-            .collect()
+    /// An image weighs in inverse proportion to the size of its source.
+    fn source_terms(&self, batch: &Batch) -> Vec<Term> {
+        let weight = |domain: usize| (self.sizes[domain] as f32).recip();
+        let total: f32 = batch.domains.iter().map(|&domain| weight(domain)).sum();
+        let term = |&domain: &usize| Term {
+            class: domain,
+            weight: weight(domain) / total,
+            teaches: true,
+            to_trunk: -self.source_alpha,
+        };
+        batch.domains.iter().map(term).collect()
+    }
+
+    /// Both of a source's heads learn from its own images. The trunk works against the first on those images, and
+    /// helps the second on all the others.
+    fn class_terms(&self, batch: &Batch, source: usize) -> Vec<Term> {
+        let mut opposed = Vec::new();
+        let mut stabilising = Vec::new();
+        for (row, weight) in self.balanced_weights(batch, source).into_iter().enumerate() {
+            let term = Term { class: batch.labels[row].index(), weight, teaches: true, to_trunk: 0.0 };
+            if batch.domains[row] == source {
+                opposed.push(Term { to_trunk: -self.opposed_alpha, ..term });
+                stabilising.push(term);
+            } else {
+                opposed.push(Term::default());
+                stabilising.push(Term { teaches: false, to_trunk: self.stabilising_alpha, ..term });
+            }
+        }
+        [opposed, stabilising].concat()
+    }
+
+    /// Each image's weight, such that the classes count alike among a source's images, and also among the others.
+    fn balanced_weights(&self, batch: &Batch, source: usize) -> Vec<f32> {
+        let side_of = |row: usize| usize::from(batch.domains[row] == source);
+        let mut counts = [[0; CLASSES]; 2];
+        for (row, label) in batch.labels.iter().enumerate() {
+            counts[side_of(row)][label.index()] += 1;
+        }
+        let mut weights = Vec::new();
+        for (row, label) in batch.labels.iter().enumerate() {
+            let counts = &counts[side_of(row)];
+            let classes = counts.iter().filter(|&&count| count > 0).count();
+            weights.push(((self.sizes.len() * classes * counts[label.index()]) as f32).recip());
+        }
+        weights
     }
 }
 
 impl Method for EntropyRegularisation {
-    fn steer(&mut self, batch: &Batch, midway: &mut Midway, random: &mut Stream) -> candle_core::Result<()> {
-        let (features, heads) =
-            (feature_matrix(midway)?, self.heads.iter().map(Head::bind).collect::<Result<Vec<_>, _>>()?);
-        let weight = |domain: usize| (self.sizes[domain] as f32).recip();
-        let total: f32 = batch.domains.iter().map(|&domain| weight(domain)).sum();
-        let sources: Vec<_> =
-            batch.domains.iter().enumerate().map(|(row, &domain)| (row, domain, weight(domain) / total)).collect();
-        let mut loss = heads[0].loss(&scale_gradient(&features, -self.alphas[0])?, &sources, false, random)?;
-
-        let (against, helped) =
-            (scale_gradient(&features, -self.alphas[1])?, scale_gradient(&features, self.alphas[2])?);
-        for (domain, pair) in heads[1..].chunks(2).enumerate() {
-            let [own, others] = [true, false].map(|inside| self.balanced(batch, domain, inside));
-            let terms = [
-                (&pair[0], &against, &own, false),
-                (&pair[1], &features.detach(), &own, false),
-                (&pair[1], &helped, &others, true),
-            ];
-            for (head, input, rows, frozen) in terms.into_iter().filter(|term| !term.2.is_empty()) {
-                loss = (loss + head.loss(input, rows, frozen, random)?)?;
-            }
-        }
-        let gradients = pass_back(&loss, &features, midway)?;
-        let rate = |index| if index == 0 { batch.rate } else { CLASS_HEAD_RATE * batch.rate };
-        self.heads
-            .iter_mut()
-            .zip(&heads)
-            .enumerate()
-            .try_for_each(|(index, (head, bound))| head.update(bound, &gradients, rate(index)))
+    fn feed(&self, backend: &mut dyn Backend, batch: &Batch, random: &mut Stream) -> Result<()> {
+        self.source_head.feed(backend, &self.source_terms(batch), batch.rate, random)?;
+        let terms: Vec<_> = (0..self.sizes.len()).flat_map(|source| self.class_terms(batch, source)).collect();
+        self.class_heads.feed(backend, &terms, CLASS_HEAD_RATE * batch.rate, random)
     }
 
-    fn state(&mut self) -> Vec<&mut Vec<f32>> {
-        self.heads.iter_mut().flat_map(Head::state).collect()
+    fn compile(&self, program: &mut Program, midway: Midway) {
+        self.source_head.compile(program, midway, false);
+        self.class_heads.compile(program, midway, true);
+    }
+
+    fn state(&self) -> Vec<Span> {
+        [self.source_head.state(), self.class_heads.state()].concat()
     }
 }

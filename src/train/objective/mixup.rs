@@ -37,10 +37,6 @@ impl Method for Mixup {
             }
         };
     }
-
-    fn steers(&self) -> bool {
-        false
-    }
 }
 
 fn blend(rows: &[f32], width: usize, blends: &[(usize, f32)]) -> Vec<f32> {

@@ -1,4 +1,6 @@
 //! What a fit minimises. Beyond plain cross-entropy, each method sees only a batch's pooled features and scores.
+//!
+//! A method is written once, as kernels of the engine, and so runs on whichever device the trunk does.
 
 mod coral;
 mod dann;
@@ -7,14 +9,13 @@ mod group_dro;
 mod heads;
 mod mixup;
 
-use candle_core::backprop::GradStore;
-use candle_core::{Device, Tensor, Var};
 use serde::{Deserialize, Serialize};
 
 use super::Recipe;
 use super::sampler::Sampler;
 use crate::emotion::{CLASSES, Emotion};
-use crate::error::Error;
+use crate::engine::{Backend, Element, Machine, NUMERICS, Program, Span};
+use crate::error::Result;
 use crate::model::{Input, Midway};
 use crate::random::Stream;
 
@@ -43,37 +44,52 @@ pub trait Method {
     /// Changes the images and their targets before the forward pass.
     fn prepare(&self, _: &Batch, _: &mut Input, _targets: &mut [f32], _: &mut Stream) {}
 
-    /// Whether [`Self::steer`] does anything. If not, a GPU never waits for the host.
-    fn steers(&self) -> bool {
-        true
-    }
-
-    /// Between the passes: may reweigh the targets, add to the features' gradient, and update its own state.
-    fn steer(&mut self, _: &Batch, _: &mut Midway, _: &mut Stream) -> candle_core::Result<()> {
+    /// Sends the device what this method's kernels must know of the next batch.
+    fn feed(&self, _: &mut dyn Backend, _: &Batch, _: &mut Stream) -> Result<()> {
         Ok(())
     }
 
+    /// Adds the kernels that run between the passes. They may reweigh the targets, write a gradient of the features,
+    /// and update the method's own state.
+    fn compile(&self, _: &mut Program, _: Midway) {}
+
     /// Every number that a checkpoint must hold.
-    fn state(&mut self) -> Vec<&mut Vec<f32>> {
+    fn state(&self) -> Vec<Span> {
         Vec::new()
     }
 }
 
 struct Erm;
 
-impl Method for Erm {
-    fn steers(&self) -> bool {
-        false
-    }
+impl Method for Erm {}
+
+/// Where a method keeps its buffers, and the sizes that they must suit.
+pub struct Room<'a> {
+    pub machine: &'a mut Machine,
+    /// The most images in a batch.
+    pub capacity: usize,
+    /// The features of one image.
+    pub features: usize,
 }
 
-impl From<candle_core::Error> for Error {
-    fn from(cause: candle_core::Error) -> Self {
-        Self::Incomplete(format!("a tensor operation failed: {cause}"))
+impl Room<'_> {
+    fn floats(&mut self, len: usize) -> Result<Span> {
+        self.machine.keep(Element::Float, len)
     }
 }
 
 impl Objective {
+    pub const ALL: [Self; 6] =
+        [Self::Erm, Self::EntropyRegularisation, Self::Coral, Self::Dann, Self::GroupDro, Self::Mixup];
+
+    /// The version of what its fits compute. A change to some methods leaves the others' stored fits in use.
+    pub fn numerics(self) -> u32 {
+        match self {
+            Self::Erm | Self::Mixup => NUMERICS,
+            Self::EntropyRegularisation | Self::Coral | Self::Dann | Self::GroupDro => NUMERICS + 1,
+        }
+    }
+
     pub fn usual_sampler(self) -> Sampler {
         match self {
             Self::Erm | Self::EntropyRegularisation => Sampler::Pooled,
@@ -94,19 +110,20 @@ impl Objective {
 }
 
 /// The recipe's method, for sources of these sizes. With one source, every method is plain training.
-pub fn method(recipe: &Recipe, sizes: &[usize], features: usize, seed: u32) -> Box<dyn Method> {
-    let (strengths, random) = (recipe.strengths(), &mut crate::random::stream("objective", &[seed]));
-    match recipe.objective {
+pub fn method(room: &mut Room, recipe: &Recipe, sizes: &[usize], seed: u32) -> Result<Box<dyn Method>> {
+    let strengths = recipe.strengths();
+    let random = &mut crate::random::stream("objective", &[seed]);
+    Ok(match recipe.objective {
         _ if sizes.len() == 1 => Box::new(Erm),
         Objective::Erm => Box::new(Erm),
         Objective::EntropyRegularisation => {
-            Box::new(entropy_regularisation::EntropyRegularisation::new(recipe, sizes, features, random))
+            Box::new(entropy_regularisation::EntropyRegularisation::new(room, recipe, sizes, random)?)
         }
-        Objective::Coral => Box::new(coral::Coral { gamma: strengths[0] }),
-        Objective::Dann => Box::new(dann::Dann::new(recipe, [features, sizes.len()], random)),
-        Objective::GroupDro => Box::new(group_dro::GroupDro::new(strengths[0], sizes.len())),
+        Objective::Coral => Box::new(coral::Coral::new(room, strengths[0])?),
+        Objective::Dann => Box::new(dann::Dann::new(room, recipe, sizes.len(), random)?),
+        Objective::GroupDro => Box::new(group_dro::GroupDro::new(room, strengths[0], sizes.len())?),
         Objective::Mixup => Box::new(mixup::Mixup { alpha: strengths[0] }),
-    }
+    })
 }
 
 impl Batch {
@@ -125,18 +142,4 @@ impl Batch {
         self.domains.iter().enumerate().for_each(|(row, &domain)| groups.entry(domain).or_default().push(row));
         groups.into_iter().collect()
     }
-}
-
-/// A batch's features, as the matrix whose gradient is wanted.
-fn feature_matrix(midway: &Midway) -> candle_core::Result<Var> {
-    let rows = midway.logits.len() / CLASSES;
-    Var::from_slice(&midway.features, (rows, midway.features.len() / rows), &Device::Cpu)
-}
-
-/// Differentiates `loss`, and hands the features' share to the trunk.
-fn pass_back(loss: &Tensor, features: &Var, midway: &mut Midway) -> candle_core::Result<GradStore> {
-    let gradients = loss.backward()?;
-    midway.own_loss = loss.to_scalar()?;
-    midway.feature_gradient = gradients.get(features).map(|gradient| gradient.flatten_all()?.to_vec1()).transpose()?;
-    Ok(gradients)
 }

@@ -1,0 +1,258 @@
+//! A back end that checks another's kernels as they run.
+//!
+//! Before a kernel runs, its operands are copied to the CPU, which does the same work. So an error is blamed only on
+//! the kernel that made it. Of kernels that differ only in where their operands lie, the first is checked.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::mpsc::Sender;
+
+use super::check::{Check, relative_error};
+use super::operands::{Cut, Operand, Role, Sample, operands};
+use crate::engine::cpu::{Cpu, Isa};
+use crate::engine::{
+    Backend, Conv, CopyChannels, Element, Face, Kernel, Machine, Pack, Preferences, Program, Purpose, Span, copy_faces,
+};
+use crate::error::Result;
+
+pub struct Checked {
+    tested: Box<dyn Backend>,
+    reference: Isa,
+    /// No result's limit is above this.
+    max_limit: f32,
+    checks: Sender<Check>,
+    elements: HashMap<usize, Element>,
+    /// What each filter was packed from, by its buffer.
+    filters: HashMap<usize, Unpacked>,
+    seen_kernels: HashSet<String>,
+    seen_programs: HashSet<u64>,
+}
+
+struct Unpacked {
+    pack: Pack,
+    weights: Vec<f32>,
+    scale: Option<Vec<f32>>,
+}
+
+/// A sample of one of a kernel's results, as the CPU has it.
+struct Expected {
+    /// On the tested device.
+    span: Span,
+    role: Role,
+    cuts: Vec<Cut>,
+    before: Vec<f32>,
+    after: Vec<f32>,
+}
+
+/// Describes a kernel without the places of its operands.
+fn signature(kernel: &Kernel) -> String {
+    let mut kernel = kernel.clone();
+    for operand in operands(&mut kernel, Sample::Whole) {
+        *operand.span = Span { buffer: 0, start: 0, len: operand.span.len };
+    }
+    format!("{kernel:?}")
+}
+
+fn is_of_bytes(role: Role) -> bool {
+    matches!(role, Role::ReadBytes | Role::WrittenBytes)
+}
+
+/// A span's contents, with bytes given as their numbers.
+fn numbers(backend: &mut dyn Backend, span: Span, role: Role) -> Result<Vec<f32>> {
+    if is_of_bytes(role) {
+        return Ok(backend.read_bytes(span)?.into_iter().map(f32::from).collect());
+    }
+    backend.read(span)
+}
+
+impl Checked {
+    pub fn new(tested: Box<dyn Backend>, reference: Isa, max_limit: f32, checks: Sender<Check>) -> Self {
+        Self {
+            tested,
+            reference,
+            max_limit,
+            checks,
+            elements: HashMap::new(),
+            filters: HashMap::new(),
+            seen_kernels: HashSet::new(),
+            seen_programs: HashSet::new(),
+        }
+    }
+
+    fn report(&self, check: Check) {
+        self.checks.send(check).expect("the receiver outlives this back end");
+    }
+
+    /// Launches a kernel and waits for it. A failure is reported, and the work goes on, so that one run tells all.
+    fn attempt(&mut self, layer: &str, kernel: &Kernel) -> bool {
+        let outcome = self.tested.launch(kernel).and_then(|()| self.tested.wait());
+        if let Err(error) = &outcome {
+            self.report(Check { place: Some(format!("layer {layer}")), ..Check::impossible(kernel.name(), error) });
+        }
+        outcome.is_ok()
+    }
+
+    fn check(&mut self, layer: &str, kernel: &Kernel) -> Result<()> {
+        let mut results = Vec::new();
+        if let Kernel::Pack(pack) = kernel {
+            let weights = self.tested.read(pack.weights)?;
+            let scale = pack.scale.map(|scale| self.tested.read(scale)).transpose()?;
+            self.filters.insert(pack.filter.buffer, Unpacked { pack: pack.clone(), weights, scale });
+        } else if self.seen_kernels.insert(signature(kernel)) {
+            for &sample in Sample::all_of(kernel) {
+                results.extend(self.expect(kernel, sample)?);
+            }
+        }
+        if !self.attempt(layer, kernel) {
+            return Ok(());
+        }
+        for result in results {
+            let check = self.compare(kernel.name(), result)?;
+            self.report(Check { place: Some(format!("layer {layer}, {kernel}")), ..check });
+        }
+        Ok(())
+    }
+
+    /// Runs a sample of a kernel on the CPU, from the operands that the tested device now holds.
+    fn expect(&mut self, kernel: &Kernel, sample: Sample) -> Result<Vec<Expected>> {
+        let mut cpu = Machine::new(Box::new(Cpu::with_isa(self.reference)));
+        let mut kernel = kernel.clone();
+        let mut results = Vec::new();
+        for Operand { span, role, cuts } in operands(&mut kernel, sample) {
+            let on_device = *span;
+            let len = cuts.iter().fold(span.len, |len, cut| len / cut.period * cut.len);
+            let mut before = Vec::new();
+            *span = match role {
+                Role::Filter => self.filters[&on_device.buffer].pack_on(&mut cpu)?,
+                Role::Written(_) => cpu.keep(Element::Float, len)?,
+                Role::WrittenBytes => cpu.keep(Element::Byte, len)?,
+                Role::ReadBytes => {
+                    let bytes: Vec<_> = self.fetch(on_device, role, &cuts)?.iter().map(|&byte| byte as u8).collect();
+                    let span = cpu.keep(Element::Byte, len)?;
+                    cpu.backend.write_bytes(span, &mut |place| place.copy_from_slice(&bytes))?;
+                    span
+                }
+                Role::Read | Role::Updated(_) | Role::Nudged(_) => {
+                    before = self.fetch(on_device, role, &cuts)?;
+                    cpu.upload(Element::Float, &before)?
+                }
+            };
+            if !matches!(role, Role::Read | Role::ReadBytes | Role::Filter) {
+                results.push((*span, Expected { span: on_device, role, cuts, before, after: Vec::new() }));
+            }
+        }
+        cpu.backend.launch(&kernel)?;
+        let finish = |(on_cpu, result): (Span, Expected)| {
+            Ok(Expected { after: numbers(&mut *cpu.backend, on_cpu, result.role)?, ..result })
+        };
+        results.into_iter().map(finish).collect()
+    }
+
+    fn compare(&mut self, name: &str, mut expected: Expected) -> Result<Check> {
+        let mut found = self.fetch(expected.span, expected.role, &expected.cuts)?;
+        if let Role::Nudged(_) = expected.role {
+            for values in [&mut found, &mut expected.after] {
+                for (value, before) in values.iter_mut().zip(&expected.before) {
+                    *value -= before;
+                }
+            }
+        }
+        let limit = match expected.role {
+            Role::Written(limit) | Role::Updated(limit) | Role::Nudged(limit) => limit.min(self.max_limit),
+            _ => 0.0,
+        };
+        Ok(Check::measured(name, relative_error(&found, &expected.after), limit))
+    }
+
+    /// A sample of what the tested device holds. Activations are cut there, so that little has to be copied.
+    fn fetch(&mut self, mut span: Span, role: Role, mut cuts: &[Cut]) -> Result<Vec<f32>> {
+        if let [cut] = cuts {
+            if cut.period == span.len {
+                span = span.part(cut.start, cut.len);
+                cuts = &[];
+            } else if self.elements[&span.buffer] == Element::Value {
+                span = self.cut_on_device(span, *cut)?;
+                cuts = &[];
+            }
+        }
+        let values = numbers(&mut *self.tested, span, role)?;
+        Ok(cuts.iter().fold(values, |values, cut| cut.apply(&values)))
+    }
+
+    fn cut_on_device(&mut self, input: Span, cut: Cut) -> Result<Span> {
+        let rows = input.len / cut.period;
+        // A buffer that is not in use. If the network later takes its number, it is allocated anew.
+        let buffer = self.elements.keys().max().map_or(0, |last| last + 1);
+        let output = Span { buffer, start: 0, len: rows * cut.len };
+        self.tested.allocate(buffer, Element::Value, output.len)?;
+        self.tested.launch(&CopyChannels { rows, from: cut.start, to: 0, count: cut.len, input, output }.into())?;
+        Ok(output)
+    }
+}
+
+impl Unpacked {
+    fn pack_on(&self, cpu: &mut Machine) -> Result<Span> {
+        let filter = cpu.keep(Element::Value, cpu.backend.filter_len(&self.pack.conv, self.pack.purpose))?;
+        let weights = cpu.upload(Element::Float, &self.weights)?;
+        let scale = self.scale.as_ref().map(|scale| cpu.upload(Element::Float, scale)).transpose()?;
+        cpu.backend.launch(&Pack { weights, scale, filter, ..self.pack }.into())?;
+        Ok(filter)
+    }
+}
+
+impl Backend for Checked {
+    fn allocate(&mut self, buffer: usize, element: Element, len: usize) -> Result<()> {
+        self.elements.insert(buffer, element);
+        self.tested.allocate(buffer, element, len)
+    }
+
+    fn write(&mut self, span: Span, values: &[f32]) -> Result<()> {
+        self.tested.write(span, values)
+    }
+
+    fn write_bytes(&mut self, span: Span, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        self.tested.write_bytes(span, fill)
+    }
+
+    fn write_faces(&mut self, span: Span, faces: &[Face]) -> Result<()> {
+        self.tested.write_faces(span, faces)?;
+        let mut wanted = vec![0; span.len];
+        copy_faces(faces, &mut wanted);
+        let found = self.tested.read_bytes(span)?;
+        let wrong = found.iter().zip(&wanted).filter(|(found, wanted)| found != wanted).count();
+        self.report(Check::measured("gathering faces", wrong as f32 / span.len as f32, 0.0));
+        Ok(())
+    }
+
+    fn read(&mut self, span: Span) -> Result<Vec<f32>> {
+        self.tested.read(span)
+    }
+
+    fn read_bytes(&mut self, span: Span) -> Result<Vec<u8>> {
+        self.tested.read_bytes(span)
+    }
+
+    fn filter_len(&self, conv: &Conv, purpose: Purpose) -> usize {
+        self.tested.filter_len(conv, purpose)
+    }
+
+    fn preferences(&self) -> Preferences {
+        self.tested.preferences()
+    }
+
+    fn launch(&mut self, kernel: &Kernel) -> Result<()> {
+        self.check("none", kernel)
+    }
+
+    /// Always kernel by kernel. Only a program's first run is checked.
+    fn run(&mut self, program: &Program) -> Result<()> {
+        let is_new = self.seen_programs.insert(program.id);
+        for step in &program.steps {
+            if is_new {
+                self.check(&step.layer, &step.kernel).map_err(|error| step.blame(error))?;
+            } else {
+                self.attempt(&step.layer, &step.kernel);
+            }
+        }
+        Ok(())
+    }
+}

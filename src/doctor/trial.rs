@@ -1,0 +1,170 @@
+//! A few steps of one network on made-up data, and what they show of a device.
+
+use std::sync::mpsc;
+
+use rand::{Rng, RngExt};
+
+use super::check::{Check, relative_error, worst_of_each_name};
+use super::checked::Checked;
+use crate::emotion::Emotion;
+use crate::engine::cpu::{Cpu, Isa};
+use crate::engine::{Backend, Device};
+use crate::error::Result;
+use crate::lanes;
+use crate::model::{Architecture, Input, Network, Output, State};
+use crate::random::{self, Stream};
+use crate::train::objective::Batch;
+use crate::train::{Recipe, Trainer};
+
+/// A GPU runs the first step kernel by kernel, records the second, and replays the third.
+const STEPS: usize = 3;
+const RATE: f32 = 1e-3;
+/// Large, so that leaving it out shows.
+const WEIGHT_DECAY: f64 = 0.1;
+/// The CPU is compared with itself, so no result is rounded.
+const LIMIT_ON_A_CPU: f32 = 1e-4;
+
+pub struct Trial<'a> {
+    pub architecture: &'a Architecture,
+    pub batch: usize,
+    /// `None` for a network that only infers.
+    pub training: Option<Training<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Training<'a> {
+    /// Gives the objective and the optimiser.
+    pub recipe: &'a Recipe,
+    pub sources: usize,
+}
+
+/// What the steps gave.
+#[derive(Default)]
+struct Outcome {
+    loss: Vec<f32>,
+    gradients: Vec<f32>,
+    weight_changes: Vec<f32>,
+    scores: Vec<f32>,
+}
+
+impl Outcome {
+    /// The share of numbers that differ in any bit.
+    fn difference(&self, other: &Self) -> f32 {
+        let bits = |outcome: &Self| -> Vec<u32> {
+            let parts = [&outcome.loss, &outcome.gradients, &outcome.weight_changes, &outcome.scores];
+            parts.into_iter().flatten().map(|value| value.to_bits()).collect()
+        };
+        let own = bits(self);
+        own.iter().zip(bits(other)).filter(|&(&own, other)| own != other).count() as f32 / own.len() as f32
+    }
+}
+
+fn reference_for(device: Device) -> Isa {
+    if device == Device::Cpu { Isa::Native(pulp::Arch::Scalar) } else { Isa::default() }
+}
+
+impl Trial<'_> {
+    /// Checks each distinct kernel against the CPU. Then repeats the steps as a fit takes them, on some lanes at
+    /// once, which must give the same bits. An error, such as a lack of memory, says nothing of the arithmetic.
+    pub fn run(&self, device: Device, lanes: usize) -> Result<Vec<Check>> {
+        self.run_on(device, lanes, &|| device.open())
+    }
+
+    pub(super) fn run_on(
+        &self,
+        device: Device,
+        lanes: usize,
+        open: &(dyn Fn() -> Result<Box<dyn Backend>> + Sync),
+    ) -> Result<Vec<Check>> {
+        let faces = self.faces();
+        let _held = device.hold_faces(&[&faces], lanes, self.batch * self.architecture.activations())?;
+        let max_limit = if device == Device::Cpu { LIMIT_ON_A_CPU } else { f32::INFINITY };
+        let (sender, receiver) = mpsc::channel();
+        let checked = Checked::new(open()?, reference_for(device), max_limit, sender);
+        let first = self.exercise(Box::new(checked), &faces)?;
+        let mut checks: Vec<_> = receiver.try_iter().collect();
+        if checks.iter().all(|check| check.error.is_ok()) {
+            for again in lanes::map(&vec![(); lanes], lanes, |_, ()| self.exercise(open()?, &faces))? {
+                checks.push(Check::measured("the same bits again", first.difference(&again), 0.0));
+            }
+        }
+        Ok(worst_of_each_name(checks))
+    }
+
+    /// Compares what whole steps give with what they give on the CPU.
+    pub(super) fn compare_whole_steps(&self, device: Device) -> Result<Vec<Check>> {
+        let faces = self.faces();
+        let found = self.exercise(device.open()?, &faces)?;
+        let wanted = self.exercise(Box::new(Cpu::with_isa(reference_for(device))), &faces)?;
+        let unit = if device == Device::Cpu { LIMIT_ON_A_CPU } else { 1e-2 };
+        let check = |name: &str, found: &[f32], wanted: &[f32], units: f32| {
+            Check::measured(&format!("whole steps, {name}"), relative_error(found, wanted), units * unit)
+        };
+        Ok(vec![
+            check("loss", &found.loss, &wanted.loss, 2.0),
+            check("gradients", &found.gradients, &wanted.gradients, 20.0),
+            check("change in the weights", &found.weight_changes, &wanted.weight_changes, 20.0),
+            check("scores", &found.scores, &wanted.scores, 5.0),
+        ])
+    }
+
+    /// Twice a batch of noise.
+    fn faces(&self) -> Vec<u8> {
+        let mut faces = vec![0; 2 * self.batch * self.architecture.side().pow(2)];
+        random::stream("doctor's faces", &[]).fill_bytes(&mut faces);
+        faces
+    }
+
+    fn input<'f>(&self, faces: &'f [u8], random: &mut Stream) -> Input<'f> {
+        let len = self.architecture.side().pow(2);
+        if len == 0 {
+            return Input::Features((0..self.batch * self.architecture.features()).map(|_| random.random()).collect());
+        }
+        let pick = |image: usize| (&faces[(2 * image + random.random_range(0..2)) * len..][..len], random.random());
+        Input::Faces((0..self.batch).map(pick).collect())
+    }
+
+    fn exercise(&self, backend: Box<dyn Backend>, faces: &[u8]) -> Result<Outcome> {
+        let mut random = random::stream("doctor", &[]);
+        let start = State::random(self.architecture, 0).with_new_head(self.architecture, 0);
+        let start = start.with_uneven_norms(self.architecture, &mut random);
+        let mut network = Network::new(self.architecture, backend, &start, self.batch)?;
+        let mut outcome = Outcome::default();
+        if let Some(training) = self.training {
+            network = self.train(network, training, faces, &mut random)?;
+            outcome.loss = vec![network.take_loss()?];
+            outcome.gradients = network.gradients()?;
+            let end = network.state()?;
+            outcome.weight_changes =
+                end.parameters.iter().zip(&start.parameters).map(|(end, start)| end - start).collect();
+        }
+        let inputs = (0..STEPS).map(|_| Ok(self.input(faces, &mut random)));
+        outcome.scores = network.outputs(Output::Logits, inputs)?;
+        Ok(outcome)
+    }
+
+    fn train<'n>(
+        &self,
+        network: Network<'n>,
+        training: Training,
+        faces: &[u8],
+        random: &mut Stream,
+    ) -> Result<Network<'n>> {
+        let recipe = Recipe { weight_decay: WEIGHT_DECAY, ..training.recipe.clone() };
+        let sizes: Vec<_> = (1..=training.sources).map(|source| 100 * source).collect();
+        let mut trainer = Trainer::new(network, &recipe, &sizes, 0)?;
+        // From rest, the first update would not show what becomes of the momenta.
+        let momenta = trainer.network.momenta();
+        let moving: Vec<_> = (0..momenta.len).map(|_| random.random_range(1e-4..1e-2)).collect();
+        trainer.network.machine().backend.write(momenta, &moving)?;
+        for step in 0..STEPS {
+            let batch = Batch {
+                labels: (0..self.batch).map(|_| Emotion::ALL[random.random_range(0..Emotion::ALL.len())]).collect(),
+                domains: (0..self.batch).map(|image| image % training.sources).collect(),
+                rate: RATE,
+            };
+            trainer.step(&batch, self.input(faces, random), step, random)?;
+        }
+        Ok(trainer.network)
+    }
+}

@@ -1,0 +1,55 @@
+//! A fit's weights in the cache, and when an unfinished fit is stored.
+
+use std::time::{Duration, Instant};
+
+use bytemuck::cast_slice;
+
+use crate::error::{Error, Result};
+use crate::model::{Architecture, State};
+
+const INTERVAL: Duration = Duration::from_secs(60);
+/// Sets another interval, in seconds.
+const INTERVAL_VARIABLE: &str = "FER_AUDIT_CHECKPOINT_SECONDS";
+
+/// Says when a checkpoint is due. Storing one can take longer than a short epoch does.
+pub struct Clock {
+    interval: Duration,
+    last: Instant,
+}
+
+impl Clock {
+    pub fn start() -> Result<Self> {
+        let interval = match std::env::var_os(INTERVAL_VARIABLE) {
+            Some(text) => {
+                let seconds = text.to_str().and_then(|text| text.parse().ok());
+                let refusal = || Error::Input(format!("{INTERVAL_VARIABLE} must be a whole number of seconds"));
+                Duration::from_secs(seconds.ok_or_else(refusal)?)
+            }
+            None => INTERVAL,
+        };
+        Ok(Self { interval, last: Instant::now() })
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.last.elapsed() >= self.interval
+    }
+
+    pub fn restart(&mut self) {
+        self.last = Instant::now();
+    }
+}
+
+/// Takes a network's weights from the front of a record's numbers.
+pub fn take_state(architecture: &Architecture, values: &mut &[f32]) -> State {
+    let mut state = State::zeros(architecture);
+    for part in [&mut state.parameters, &mut state.statistics] {
+        let stored = values.split_off(..part.len()).expect("a record's key covers its shapes");
+        part.copy_from_slice(stored);
+    }
+    state
+}
+
+/// What [`take_state`] reads.
+pub fn state_bytes(state: &State) -> [&[u8]; 2] {
+    [cast_slice(&state.parameters), cast_slice(&state.statistics)]
+}
