@@ -3,10 +3,10 @@
 //! `FER_AUDIT_DATA` is a folder with `faces/` and `reference/`; `FER_AUDIT_PEERS` is the folder that
 //! `.ci/install-peers` filled. A test fails if what it needs is not there.
 
-#[cfg(feature = "cuda")]
-mod cuda;
 mod faces;
 mod faults;
+#[cfg(feature = "cuda")]
+mod gpu;
 #[path = "../support/mock.rs"]
 mod mock;
 mod networks;
