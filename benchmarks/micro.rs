@@ -18,18 +18,45 @@ use rand::RngExt;
 fn networks(criterion: &mut Criterion) {
     const BATCH: usize = 32;
     let mut group = criterion.benchmark_group("network");
-    group.sample_size(10).throughput(Throughput::Elements(BATCH as u64));
-    for (backbone, side) in [(Backbone::Small, 48), (Backbone::Resnet18, 64), (Backbone::Resnet50, 64)] {
-        let (architecture, face) =
-            (backbone.architecture(side), draw(&Style::ALL[2], 0, Emotion::Fear).resized(side, side));
-        let mut network =
-            Network::new(&architecture, Box::<Cpu>::default(), &State::random(&architecture, 0), BATCH).unwrap();
-        network.start_learning(Optimiser { rule: Rule::Sgd, momentum: 0.9, weight_decay: 0.0 }, None).unwrap();
-        let (input, targets) = (Input::Faces(vec![(&face.pixels, false); BATCH]), [0.01; BATCH * CLASSES]);
+    group
+        .sample_size(10)
+        .throughput(Throughput::Elements(BATCH as u64));
+    for (backbone, side) in [
+        (Backbone::Small, 48),
+        (Backbone::Resnet18, 64),
+        (Backbone::Resnet50, 64),
+    ] {
+        let (architecture, face) = (
+            backbone.architecture(side),
+            draw(&Style::ALL[2], 0, Emotion::Fear).resized(side, side),
+        );
+        let mut network = Network::new(
+            &architecture,
+            Box::<Cpu>::default(),
+            &State::random(&architecture, 0),
+            BATCH,
+        )
+        .unwrap();
+        network
+            .start_learning(
+                Optimiser {
+                    rule: Rule::Sgd,
+                    momentum: 0.9,
+                    weight_decay: 0.0,
+                },
+                None,
+            )
+            .unwrap();
+        let (input, targets) = (
+            Input::Faces(vec![(&face.pixels, false); BATCH]),
+            [0.01; BATCH * CLASSES],
+        );
         group.bench_function(format!("train {backbone:?}"), |bencher| {
             bencher.iter(|| network.step(&input, &targets).unwrap())
         });
-        group.bench_function(format!("infer {backbone:?}"), |bencher| bencher.iter(|| network.logits(&input).unwrap()));
+        group.bench_function(format!("infer {backbone:?}"), |bencher| {
+            bencher.iter(|| network.logits(&input).unwrap())
+        });
     }
 }
 
@@ -38,16 +65,44 @@ fn objectives(criterion: &mut Criterion) {
     const BATCH: usize = 128;
     let mut group = criterion.benchmark_group("objective");
     group.sample_size(10);
-    let (face, mut random) = (draw(&Style::ALL[2], 0, Emotion::Fear).resized(224, 224), random::stream("bench", &[]));
-    let (labels, domains) = (0..BATCH).map(|row| (Emotion::ALL[row % CLASSES], row % 11)).unzip();
-    let (batch, features): (_, Vec<f32>) =
-        (Batch { labels, domains, rate: 1e-3 }, (0..BATCH * 2048).map(|_| random.random()).collect());
-    for objective in
-        [Objective::EntropyRegularisation, Objective::Coral, Objective::Dann, Objective::GroupDro, Objective::Mixup]
-    {
+    let (face, mut random) = (
+        draw(&Style::ALL[2], 0, Emotion::Fear).resized(224, 224),
+        random::stream("bench", &[]),
+    );
+    let (labels, domains) = (0..BATCH)
+        .map(|row| (Emotion::ALL[row % CLASSES], row % 11))
+        .unzip();
+    let (batch, features): (_, Vec<f32>) = (
+        Batch {
+            labels,
+            domains,
+            rate: 1e-3,
+        },
+        (0..BATCH * 2048).map(|_| random.random()).collect(),
+    );
+    for objective in [
+        Objective::EntropyRegularisation,
+        Objective::Coral,
+        Objective::Dann,
+        Objective::GroupDro,
+        Objective::Mixup,
+    ] {
         let mut machine = Machine::new(Box::<Cpu>::default());
-        let mut room = Room { machine: &mut machine, capacity: BATCH, features: 2048 };
-        let method = method(&mut room, &Recipe { objective, ..Recipe::default() }, &[1000; 11], 0).unwrap();
+        let mut room = Room {
+            machine: &mut machine,
+            capacity: BATCH,
+            features: 2048,
+        };
+        let method = method(
+            &mut room,
+            &Recipe {
+                objective,
+                ..Recipe::default()
+            },
+            &[1000; 11],
+            0,
+        )
+        .unwrap();
         let mut upload = |len: usize| machine.upload(Element::Float, &features[..len]).unwrap();
         let midway = Midway {
             batch: BATCH,
@@ -62,7 +117,9 @@ fn objectives(criterion: &mut Criterion) {
             bencher.iter(|| {
                 let mut input = Input::Faces(vec![(&face.pixels, false); BATCH]);
                 method.prepare(&batch, &mut input, &mut batch.targets(), &mut random);
-                method.feed(&mut *machine.backend, &batch, &mut random).unwrap();
+                method
+                    .feed(&mut *machine.backend, &batch, &mut random)
+                    .unwrap();
                 machine.run(&program).unwrap();
             })
         });
@@ -70,15 +127,20 @@ fn objectives(criterion: &mut Criterion) {
 }
 
 fn pictures(criterion: &mut Criterion) {
-    let png = draw(&Style::ALL[2], 0, Emotion::Fear).resized(640, 480).png();
+    let png = draw(&Style::ALL[2], 0, Emotion::Fear)
+        .resized(640, 480)
+        .png();
     criterion.bench_function("decode and hash 640 x 480", |bencher| {
         bencher.iter(|| Picture::decode(black_box(&png)).unwrap().digest())
     });
 }
 
 fn intervals(criterion: &mut Criterion) {
-    let [first, second] =
-        [3, 5].map(|period| (0..140_000).map(|image| f64::from(image % period > 0)).collect::<Vec<_>>());
+    let [first, second] = [3, 5].map(|period| {
+        (0..140_000)
+            .map(|image| f64::from(image % period > 0))
+            .collect::<Vec<_>>()
+    });
     let clusters: Vec<_> = (0..first.len()).map(|image| image / 7).collect();
     criterion.bench_function("gap over 20,000 people", |bencher| {
         bencher.iter(|| Difference::new(&first, &second, black_box(&clusters)).interval(0.05))

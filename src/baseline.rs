@@ -45,7 +45,11 @@ struct Stored {
 impl Binding {
     /// A changed recipe or corpus gets a new name, so no stored baseline is ever overwritten.
     pub fn path(&self, workspace: &Path) -> PathBuf {
-        workspace.join("baselines").join(format!("{}.{}.json", self.corpus, Digest::of_value(self).short()))
+        workspace.join("baselines").join(format!(
+            "{}.{}.json",
+            self.corpus,
+            Digest::of_value(self).short()
+        ))
     }
 }
 
@@ -55,14 +59,23 @@ impl Baseline {
         if !path.exists() {
             return Ok(None);
         }
-        let refuse =
-            |cause: String| Error::in_file(&path, format!("{cause}; restore it, or delete it to have it made again"));
+        let refuse = |cause: String| {
+            Error::in_file(
+                &path,
+                format!("{cause}; restore it, or delete it to have it made again"),
+            )
+        };
         let stored: Stored =
-            files::versioned_json(&files::read(&path, LIMIT).in_file(&path)?, FORMAT).map_err(refuse)?;
+            files::versioned_json(&files::read(&path, LIMIT).in_file(&path)?, FORMAT)
+                .map_err(refuse)?;
         let is_intact = Digest::of_value(&stored.baseline) == stored.sha256;
-        let baseline: Self = serde_json::from_value(stored.baseline).map_err(|cause| refuse(cause.to_string()))?;
+        let baseline: Self =
+            serde_json::from_value(stored.baseline).map_err(|cause| refuse(cause.to_string()))?;
         let is_whole = baseline.answers.len() == binding.seeds as usize
-            && baseline.answers.iter().all(|answers| answers.len() == test_images);
+            && baseline
+                .answers
+                .iter()
+                .all(|answers| answers.len() == test_images);
         if is_intact && is_whole && baseline.binding == *binding {
             return Ok(Some(baseline));
         }
@@ -71,12 +84,21 @@ impl Baseline {
 
     pub fn save(&self, workspace: &Path) -> Result<()> {
         // By way of text, which keeps an f32 as short as it was.
-        let baseline =
-            serde_json::to_vec(self).and_then(|text| serde_json::from_slice(&text)).expect("a baseline is plain data");
-        let stored = Stored { format: FORMAT, sha256: Digest::of_value(&baseline), baseline };
+        let baseline = serde_json::to_vec(self)
+            .and_then(|text| serde_json::from_slice(&text))
+            .expect("a baseline is plain data");
+        let stored = Stored {
+            format: FORMAT,
+            sha256: Digest::of_value(&baseline),
+            baseline,
+        };
         files::publish(
             &self.binding.path(workspace),
-            &[serde_json::to_vec(&stored).expect("a baseline is plain data"), vec![b'\n']].concat(),
+            &[
+                serde_json::to_vec(&stored).expect("a baseline is plain data"),
+                vec![b'\n'],
+            ]
+            .concat(),
         )
     }
 }

@@ -40,12 +40,18 @@ impl Bench<'_> {
     pub fn profile(&self) -> Result<Vec<Timing>> {
         let (timings, received) = mpsc::channel();
         let mut steps: Vec<Vec<Timing>> = Vec::new();
-        self.measure(Box::new(Profiled { inner: self.device.open()?, timings }), || {
-            steps.push(received.try_iter().collect())
-        })?;
+        self.measure(
+            Box::new(Profiled {
+                inner: self.device.open()?,
+                timings,
+            }),
+            || steps.push(received.try_iter().collect()),
+        )?;
         let mut best = steps.pop().unwrap_or_default();
         for step in steps.iter().skip(1) {
-            best.iter_mut().zip(step).for_each(|(best, timing)| best.time = best.time.min(timing.time));
+            best.iter_mut()
+                .zip(step)
+                .for_each(|(best, timing)| best.time = best.time.min(timing.time));
         }
         Ok(best)
     }
@@ -56,11 +62,22 @@ impl Bench<'_> {
         let state = State::random(architecture, 0).with_new_head(architecture, 0);
         let mut faces = vec![0; 2 * self.batch * architecture.side().pow(2)];
         random.fill_bytes(&mut faces);
-        let rows: Vec<f32> = (0..self.batch * architecture.features()).map(|_| random.random()).collect();
-        let _held = self.device.hold_faces(&[&faces], 1, self.batch * architecture.activations())?;
+        let rows: Vec<f32> = (0..self.batch * architecture.features())
+            .map(|_| random.random())
+            .collect();
+        let _held =
+            self.device
+                .hold_faces(&[&faces], 1, self.batch * architecture.activations())?;
         let mut network = Network::new(architecture, backend, &state, self.batch)?;
         if self.work == Work::Train {
-            network.start_learning(Optimiser { rule: Rule::Sgd, momentum: 0.9, weight_decay: 0.0 }, None)?;
+            network.start_learning(
+                Optimiser {
+                    rule: Rule::Sgd,
+                    momentum: 0.9,
+                    weight_decay: 0.0,
+                },
+                None,
+            )?;
         }
 
         // A GPU makes its plans in the first step, and records the second.
@@ -68,8 +85,13 @@ impl Bench<'_> {
         let mut rates = Vec::new();
         for round in 0..=self.rounds {
             let start = Instant::now();
-            let goes_on =
-                |&step: &usize| if round == 0 { step < warm_up } else { step == 0 || start.elapsed() < self.round };
+            let goes_on = |&step: &usize| {
+                if round == 0 {
+                    step < warm_up
+                } else {
+                    step == 0 || start.elapsed() < self.round
+                }
+            };
             let mut steps = 0;
             let inputs = (0..).take_while(goes_on).map(|_| {
                 if steps > 0 {
@@ -96,11 +118,20 @@ impl Bench<'_> {
         if len == 0 {
             return Input::Features(rows.to_vec());
         }
-        let pick = |_| (&faces[random.random_range(0..faces.len() / len) * len..][..len], random.random());
+        let pick = |_| {
+            (
+                &faces[random.random_range(0..faces.len() / len) * len..][..len],
+                random.random(),
+            )
+        };
         Input::Faces((0..self.batch).map(pick).collect())
     }
 
-    fn train<'f>(&self, network: &mut Network, inputs: impl Iterator<Item = Input<'f>>) -> Result<()> {
+    fn train<'f>(
+        &self,
+        network: &mut Network,
+        inputs: impl Iterator<Item = Input<'f>>,
+    ) -> Result<()> {
         let mut random = random::stream("bench labels", &[]);
         for (step, input) in inputs.enumerate() {
             let mut targets = vec![0.0; self.batch * CLASSES];

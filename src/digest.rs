@@ -30,7 +30,10 @@ impl Digest {
 
     /// The digest of a value's canonical JSON (RFC 8785), which does not depend on the order of its fields.
     pub fn of_value(value: &impl Serialize) -> Self {
-        Self::of(&serde_json_canonicalizer::to_vec(value).expect("keys are made of strings and finite numbers"))
+        Self::of(
+            &serde_json_canonicalizer::to_vec(value)
+                .expect("keys are made of strings and finite numbers"),
+        )
     }
 
     /// Enough to tell files apart by eye.
@@ -58,7 +61,8 @@ impl std::str::FromStr for Digest {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut bytes = [0; 32];
-        hex::decode_to_slice(text, &mut bytes).map_err(|_| format!("`{text}` is not a SHA-256 of 64 hex digits"))?;
+        hex::decode_to_slice(text, &mut bytes)
+            .map_err(|_| format!("`{text}` is not a SHA-256 of 64 hex digits"))?;
         Ok(Self(bytes))
     }
 }
@@ -71,6 +75,8 @@ impl Serialize for Digest {
 
 impl<'de> Deserialize<'de> for Digest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }

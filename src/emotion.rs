@@ -20,8 +20,15 @@ pub enum Emotion {
 }
 
 impl Emotion {
-    pub const ALL: [Self; CLASSES] =
-        [Self::Anger, Self::Disgust, Self::Fear, Self::Happiness, Self::Sadness, Self::Surprise, Self::Neutral];
+    pub const ALL: [Self; CLASSES] = [
+        Self::Anger,
+        Self::Disgust,
+        Self::Fear,
+        Self::Happiness,
+        Self::Sadness,
+        Self::Surprise,
+        Self::Neutral,
+    ];
 
     pub fn index(self) -> usize {
         self as usize
@@ -47,9 +54,12 @@ impl Emotion {
     /// Reads any common spelling, in any letter case.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        Self::ALL
-            .into_iter()
-            .find(|emotion| emotion.spellings().iter().any(|spelling| spelling.eq_ignore_ascii_case(text)))
+        Self::ALL.into_iter().find(|emotion| {
+            emotion
+                .spellings()
+                .iter()
+                .any(|spelling| spelling.eq_ignore_ascii_case(text))
+        })
     }
 }
 

@@ -21,7 +21,10 @@ pub fn open(path: &Path, limit: u64) -> io::Result<(File, u64)> {
         return Err(io::Error::other("not a regular file"));
     }
     if facts.len() > limit {
-        return Err(io::Error::other(format!("larger than the limit of {} MiB", limit >> 20)));
+        return Err(io::Error::other(format!(
+            "larger than the limit of {} MiB",
+            limit >> 20
+        )));
     }
     Ok((File::open(path)?, facts.len()))
 }
@@ -37,8 +40,13 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     let (file, _) = open(path, limit).in_file(path)?;
     let mut text = String::new();
-    let mut reader = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    reader.read_to_string(&mut text).map_err(|cause| Error::in_file(path, format!("{cause}; save it as UTF-8")))?;
+    let mut reader = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(file);
+    reader
+        .read_to_string(&mut text)
+        .map_err(|cause| Error::in_file(path, format!("{cause}; save it as UTF-8")))?;
     Ok(text)
 }
 
@@ -54,19 +62,29 @@ pub fn folder_of(path: &Path) -> PathBuf {
 
 /// As [`folder_of`], but never the empty path, which cannot be opened.
 pub fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// Writes beside `path` and renames, so that a reader or a crash never meets half a file.
-pub fn publish_with(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
+pub fn publish_with(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
     let attempt = || {
         fs::create_dir_all(parent(path))?;
-        let draft = tempfile::Builder::new().prefix(DRAFT).make_in(parent(path), |path| File::create_new(path))?;
+        let draft = tempfile::Builder::new()
+            .prefix(DRAFT)
+            .make_in(parent(path), |path| File::create_new(path))?;
         let mut writer = BufWriter::new(draft.as_file());
         write(&mut writer)?;
         writer.flush()?;
         drop(writer);
-        draft.persist(path).map(drop).map_err(|failure| failure.error)
+        draft
+            .persist(path)
+            .map(drop)
+            .map_err(|failure| failure.error)
     };
     attempt().map_err(|cause| Error::writing(path, cause))
 }
@@ -84,21 +102,34 @@ pub fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
 pub fn publish_secret(path: &Path, bytes: &[u8]) -> Result<bool> {
     let write = || {
         fs::create_dir_all(parent(path))?;
-        let mut draft = tempfile::Builder::new().prefix(DRAFT).tempfile_in(parent(path))?;
+        let mut draft = tempfile::Builder::new()
+            .prefix(DRAFT)
+            .tempfile_in(parent(path))?;
         draft.write_all(bytes)?;
         draft.as_file().sync_data()?;
-        draft.persist_noclobber(path).map_err(|failure| failure.error)
+        draft
+            .persist_noclobber(path)
+            .map_err(|failure| failure.error)
     };
     match write() {
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && path.exists() => Ok(false),
-        written => written.map(|_| true).map_err(|cause| Error::writing(path, cause)),
+        written => written
+            .map(|_| true)
+            .map_err(|cause| Error::writing(path, cause)),
     }
 }
 
 /// A file that is only there to be locked.
 pub fn lock_file(path: &Path) -> Result<File> {
     fs::create_dir_all(parent(path))
-        .and_then(|()| File::options().read(true).write(true).create(true).truncate(false).open(path))
+        .and_then(|()| {
+            File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(path)
+        })
         .map_err(|cause| Error::writing(path, cause))
 }
 
@@ -114,11 +145,16 @@ pub fn check_format(found: u32, known: u32) -> std::result::Result<(), String> {
     if (1..=known).contains(&found) {
         return Ok(());
     }
-    Err(format!("it has format {found}, and this release reads up to {known}; upgrade fer-audit"))
+    Err(format!(
+        "it has format {found}, and this release reads up to {known}; upgrade fer-audit"
+    ))
 }
 
 /// Parses versioned JSON, reading its `format` first so that a later one is not mistaken for damage.
-pub fn versioned_json<T: DeserializeOwned>(bytes: &[u8], known: u32) -> std::result::Result<T, String> {
+pub fn versioned_json<T: DeserializeOwned>(
+    bytes: &[u8],
+    known: u32,
+) -> std::result::Result<T, String> {
     #[derive(serde::Deserialize)]
     struct Version {
         format: u32,
@@ -142,7 +178,10 @@ pub fn secret_folder(path: &Path) -> Result<PathBuf> {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(path).map_err(|cause| Error::writing(path, cause))?;
+        builder
+            .recursive(true)
+            .create(path)
+            .map_err(|cause| Error::writing(path, cause))?;
         publish(&ignore, b"*\n")?;
     }
     Ok(path.to_owned())

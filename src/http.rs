@@ -8,5 +8,9 @@ use ureq::typestate::AgentScope;
 pub fn client() -> ConfigBuilder<AgentScope> {
     ureq::Agent::config_builder()
         .user_agent(concat!("fer-audit/", env!("CARGO_PKG_VERSION")))
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .tls_config(
+            TlsConfig::builder()
+                .root_certs(RootCerts::PlatformVerifier)
+                .build(),
+        )
 }

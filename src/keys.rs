@@ -18,7 +18,11 @@ pub struct Keys<'a> {
 impl Keys<'_> {
     pub fn read<T>(path: &Path, take: impl FnOnce(Keys) -> Result<T>) -> Result<T> {
         let text = &files::read_text(path, files::SETTINGS_LIMIT)?;
-        take(Keys { path, text, table: DeTable::parse(text).map_err(|cause| fault(path, text, &cause))? })
+        take(Keys {
+            path,
+            text,
+            table: DeTable::parse(text).map_err(|cause| fault(path, text, &cause))?,
+        })
     }
 
     /// Where its relative paths start.
@@ -28,23 +32,44 @@ impl Keys<'_> {
 
     pub fn part<T: DeserializeOwned>(&mut self, names: &[&str]) -> Result<T> {
         let mut part = DeTable::new();
-        for (key, value) in names.iter().filter_map(|&name| self.table.get_mut().remove_entry(name)) {
+        for (key, value) in names
+            .iter()
+            .filter_map(|&name| self.table.get_mut().remove_entry(name))
+        {
             part.insert(key, value);
         }
-        Keys { table: Spanned::new(0..0, part), ..*self }.rest()
+        Keys {
+            table: Spanned::new(0..0, part),
+            ..*self
+        }
+        .rest()
     }
 
     pub fn rest<T: DeserializeOwned>(self) -> Result<T> {
-        T::deserialize(Deserializer::from(self.table)).map_err(|cause| fault(self.path, self.text, &cause))
+        T::deserialize(Deserializer::from(self.table))
+            .map_err(|cause| fault(self.path, self.text, &cause))
     }
 }
 
 /// Names the line and its key, and does not show the value: someone may have put a secret there.
 fn fault(path: &Path, text: &str, cause: &toml::de::Error) -> Error {
-    let line = cause.span().filter(|span| span.end > 0).map(|span| text[..span.start].matches('\n').count());
-    let place = line.map(|line| match text.lines().nth(line).and_then(|line| line.split_once('=')) {
-        Some((key, _)) => format!("line {}, `{}`: ", line + 1, key.trim()),
-        None => format!("line {}: ", line + 1),
-    });
-    Error::in_file(path, format!("{}{}", place.unwrap_or_default(), cause.message().trim_end()))
+    let line = cause
+        .span()
+        .filter(|span| span.end > 0)
+        .map(|span| text[..span.start].matches('\n').count());
+    let place =
+        line.map(
+            |line| match text.lines().nth(line).and_then(|line| line.split_once('=')) {
+                Some((key, _)) => format!("line {}, `{}`: ", line + 1, key.trim()),
+                None => format!("line {}: ", line + 1),
+            },
+        );
+    Error::in_file(
+        path,
+        format!(
+            "{}{}",
+            place.unwrap_or_default(),
+            cause.message().trim_end()
+        ),
+    )
 }

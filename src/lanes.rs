@@ -13,12 +13,17 @@ pub fn map<Job: Sync, Done: Send>(
     work: impl Fn(usize, &Job) -> Result<Done> + Sync,
 ) -> Result<Vec<Done>> {
     let lanes = lanes.min(jobs.len()).max(1);
-    let (threads, next) = ((rayon::current_num_threads() / lanes).max(1), AtomicUsize::new(0));
+    let (threads, next) = (
+        (rayon::current_num_threads() / lanes).max(1),
+        AtomicUsize::new(0),
+    );
     let run_lane = |lane: usize| {
         let mut results = Vec::new();
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(job) = jobs.get(index) else { return results };
+            let Some(job) = jobs.get(index) else {
+                return results;
+            };
             let result = work(lane, job);
             if result.is_err() {
                 next.store(jobs.len(), Ordering::Relaxed);
@@ -32,11 +37,17 @@ pub fn map<Job: Sync, Done: Send>(
         .map_err(|cause| Error::Incomplete(format!("cannot start threads: {cause}")))?;
     let mut results: Vec<_> = std::thread::scope(|scope| {
         let run_lane = &run_lane;
-        let running: Vec<_> =
-            pools.iter().enumerate().map(|(lane, pool)| scope.spawn(move || pool.install(|| run_lane(lane)))).collect();
+        let running: Vec<_> = pools
+            .iter()
+            .enumerate()
+            .map(|(lane, pool)| scope.spawn(move || pool.install(|| run_lane(lane))))
+            .collect();
         running
             .into_iter()
-            .flat_map(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .flat_map(|lane| {
+                lane.join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
             .collect()
     });
     results.sort_by_key(|(index, _)| *index);

@@ -7,7 +7,8 @@ use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer
 use image::codecs::png::{CompressionType, FilterType as PngFilter, PngEncoder};
 use image::metadata::Orientation;
 use image::{
-    DynamicImage, ExtendedColorType, GrayImage, ImageDecoder, ImageEncoder, ImageFormat, ImageReader, RgbImage,
+    DynamicImage, ExtendedColorType, GrayImage, ImageDecoder, ImageEncoder, ImageFormat,
+    ImageReader, RgbImage,
 };
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
@@ -53,12 +54,13 @@ pub struct Region {
 impl Picture {
     /// Tells the format by content, applies EXIF rotation, scales to 8 bits and drops alpha.
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let format =
-            image::guess_format(bytes).map_err(|_| DecodeError::Unreadable("not an image in a known format".into()))?;
+        let format = image::guess_format(bytes)
+            .map_err(|_| DecodeError::Unreadable("not an image in a known format".into()))?;
         let (mut image, orientation) = if format == ImageFormat::Jpeg {
             jpeg(bytes)?
         } else {
-            let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
+            let mut decoder =
+                ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
             check_size(decoder.dimensions())?;
             let orientation = decoder.orientation()?;
             (DynamicImage::from_decoder(decoder)?, orientation)
@@ -66,10 +68,25 @@ impl Picture {
         image.apply_orientation(orientation);
         let (width, height) = (image.width() as usize, image.height() as usize);
         if !image.color().has_color() {
-            return Ok(Self { width, height, channels: 1, pixels: image.into_luma8().into_raw() });
+            return Ok(Self {
+                width,
+                height,
+                channels: 1,
+                pixels: image.into_luma8().into_raw(),
+            });
         }
-        let colour = Self { width, height, channels: 3, pixels: image.into_rgb8().into_raw() };
-        let is_grey = colour.pixels.as_chunks().0.iter().all(|&[red, green, blue]| red == green && green == blue);
+        let colour = Self {
+            width,
+            height,
+            channels: 3,
+            pixels: image.into_rgb8().into_raw(),
+        };
+        let is_grey = colour
+            .pixels
+            .as_chunks()
+            .0
+            .iter()
+            .all(|&[red, green, blue]| red == green && green == blue);
         Ok(if is_grey { colour.into_grey() } else { colour })
     }
 
@@ -85,9 +102,17 @@ impl Picture {
             return self;
         }
         let luma = |&[red, green, blue]: &[u8; 3]| {
-            ((19_595 * u32::from(red) + 38_470 * u32::from(green) + 7_471 * u32::from(blue) + 0x8000) >> 16) as u8
+            ((19_595 * u32::from(red)
+                + 38_470 * u32::from(green)
+                + 7_471 * u32::from(blue)
+                + 0x8000)
+                >> 16) as u8
         };
-        Self { channels: 1, pixels: self.pixels.as_chunks().0.iter().map(luma).collect(), ..self }
+        Self {
+            channels: 1,
+            pixels: self.pixels.as_chunks().0.iter().map(luma).collect(),
+            ..self
+        }
     }
 
     /// Bilinear, and averaging when it shrinks. It is quick, and within a level of Pillow's.
@@ -96,34 +121,58 @@ impl Picture {
     }
 
     pub fn whole(&self) -> Region {
-        Region { left: 0.0, top: 0.0, width: self.width as f64, height: self.height as f64 }
+        Region {
+            left: 0.0,
+            top: 0.0,
+            width: self.width as f64,
+            height: self.height as f64,
+        }
     }
 
     /// A region, which must lie inside the picture, at a new size.
     pub fn resampled(&self, region: Region, width: usize, height: usize) -> Self {
-        let kind = if self.channels == 1 { PixelType::U8 } else { PixelType::U8x3 };
+        let kind = if self.channels == 1 {
+            PixelType::U8
+        } else {
+            PixelType::U8x3
+        };
         let source = ImageRef::new(self.width as u32, self.height as u32, &self.pixels, kind)
             .expect("a picture holds all its pixels");
         let mut target = Image::new(width as u32, height as u32, kind);
-        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear)).crop(
-            region.left,
-            region.top,
-            region.width,
-            region.height,
-        );
-        Resizer::new().resize(&source, &mut target, &options).expect("the region lies inside the picture");
-        Self { width, height, channels: self.channels, pixels: target.into_vec() }
+        let options = ResizeOptions::new()
+            .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
+            .crop(region.left, region.top, region.width, region.height);
+        Resizer::new()
+            .resize(&source, &mut target, &options)
+            .expect("the region lies inside the picture");
+        Self {
+            width,
+            height,
+            channels: self.channels,
+            pixels: target.into_vec(),
+        }
     }
 
     pub fn mirrored(&self) -> Self {
         let rows = self.pixels.chunks(self.width * self.channels);
-        Self { pixels: rows.flat_map(|row| row.chunks(self.channels).rev().flatten().copied()).collect(), ..*self }
+        Self {
+            pixels: rows
+                .flat_map(|row| row.chunks(self.channels).rev().flatten().copied())
+                .collect(),
+            ..*self
+        }
     }
 
     /// A PNG of the pixels, with no metadata.
     pub fn png(&self) -> Vec<u8> {
-        let (mut bytes, colour) =
-            (Vec::new(), if self.channels == 1 { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 });
+        let (mut bytes, colour) = (
+            Vec::new(),
+            if self.channels == 1 {
+                ExtendedColorType::L8
+            } else {
+                ExtendedColorType::Rgb8
+            },
+        );
         PngEncoder::new_with_quality(&mut bytes, CompressionType::Fast, PngFilter::Sub)
             .write_image(&self.pixels, self.width as u32, self.height as u32, colour)
             .expect("a picture holds all its pixels");
@@ -142,16 +191,28 @@ fn check_size((width, height): (u32, u32)) -> Result<(), DecodeError> {
 /// Calls `image`'s own JPEG decoder directly. Through `image` the headers are parsed three times, which for a
 /// small face is most of the work.
 fn jpeg(bytes: &[u8]) -> Result<(DynamicImage, Orientation), DecodeError> {
-    let unreadable = |cause: zune_jpeg::errors::DecodeErrors| DecodeError::Unreadable(cause.to_string());
-    let options = DecoderOptions::default().set_strict_mode(false).set_max_width(usize::MAX).set_max_height(usize::MAX);
+    let unreadable =
+        |cause: zune_jpeg::errors::DecodeErrors| DecodeError::Unreadable(cause.to_string());
+    let options = DecoderOptions::default()
+        .set_strict_mode(false)
+        .set_max_width(usize::MAX)
+        .set_max_height(usize::MAX);
     let mut decoder = zune_jpeg::JpegDecoder::new_with_options(ZCursor::new(bytes), options);
     decoder.decode_headers().map_err(unreadable)?;
-    let (width, height) = decoder.dimensions().map_or((0, 0), |(width, height)| (width as u32, height as u32));
+    let (width, height) = decoder
+        .dimensions()
+        .map_or((0, 0), |(width, height)| (width as u32, height as u32));
     check_size((width, height))?;
     let is_grey = decoder.input_colorspace() == Some(ColorSpace::Luma);
-    decoder.set_options(options.jpeg_set_out_colorspace(if is_grey { ColorSpace::Luma } else { ColorSpace::RGB }));
-    let orientation =
-        decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif)).unwrap_or(Orientation::NoTransforms);
+    decoder.set_options(options.jpeg_set_out_colorspace(if is_grey {
+        ColorSpace::Luma
+    } else {
+        ColorSpace::RGB
+    }));
+    let orientation = decoder
+        .exif()
+        .and_then(|exif| Orientation::from_exif_chunk(exif))
+        .unwrap_or(Orientation::NoTransforms);
     let pixels = decoder.decode().map_err(unreadable)?;
     let image = if is_grey {
         GrayImage::from_raw(width, height, pixels).map(Into::into)
@@ -171,10 +232,12 @@ fn is_whole_jpeg(bytes: &[u8]) -> bool {
     let mut rest = &bytes[2..];
     loop {
         rest = match rest {
-            [0xff, 0xda, scans @ ..] => return scans.windows(2).rev().any(|marker| marker == [0xff, 0xd9]),
-            [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] => {
-                rest.get(2 + usize::from(u16::from_be_bytes([*high, *low]))..).unwrap_or_default()
+            [0xff, 0xda, scans @ ..] => {
+                return scans.windows(2).rev().any(|marker| marker == [0xff, 0xd9]);
             }
+            [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] => rest
+                .get(2 + usize::from(u16::from_be_bytes([*high, *low]))..)
+                .unwrap_or_default(),
             [_, later @ ..] => later,
             [] => return false,
         };

@@ -26,19 +26,45 @@ pub fn folder(workspace: &Path) -> Result<PathBuf> {
 pub fn salt(workspace: &Path, purpose: &str) -> Result<Digest> {
     let path = folder(workspace)?.join("salt.json");
     if !path.exists() {
-        files::publish_secret(&path, &files::pretty_json(&Secret { format: FORMAT, salt: random::secret()? }))?;
+        files::publish_secret(
+            &path,
+            &files::pretty_json(&Secret {
+                format: FORMAT,
+                salt: random::secret()?,
+            }),
+        )?;
     }
-    let secret: Secret =
-        files::versioned_json(&files::read(&path, files::SETTINGS_LIMIT).in_file(&path)?, FORMAT).in_file(&path)?;
+    let secret: Secret = files::versioned_json(
+        &files::read(&path, files::SETTINGS_LIMIT).in_file(&path)?,
+        FORMAT,
+    )
+    .in_file(&path)?;
     Ok(Digest::of_value(&(secret.salt, purpose)))
 }
 
 /// Notes that these answers were judged on a sealed corpus, and returns how many different ones have been.
-pub fn count_attempt(workspace: &Path, corpus: &str, answers: Digest, candidate: &str) -> Result<usize> {
+pub fn count_attempt(
+    workspace: &Path,
+    corpus: &str,
+    answers: Digest,
+    candidate: &str,
+) -> Result<usize> {
     let attempts = folder(workspace)?.join("attempts").join(corpus);
-    let note = serde_json::json!({"format": FORMAT, "candidate": candidate, "at": jiff::Timestamp::now()});
-    files::publish_secret(&attempts.join(format!("{answers}.json")), &files::pretty_json(&note))?;
+    let note =
+        serde_json::json!({"format": FORMAT, "candidate": candidate, "at": jiff::Timestamp::now()});
+    files::publish_secret(
+        &attempts.join(format!("{answers}.json")),
+        &files::pretty_json(&note),
+    )?;
     let entries = fs::read_dir(&attempts).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
     let entries = entries.map_err(|cause| Error::writing(&attempts, cause))?;
-    Ok(entries.iter().filter(|entry| entry.path().extension().is_some_and(|ending| ending == "json")).count())
+    Ok(entries
+        .iter()
+        .filter(|entry| {
+            entry
+                .path()
+                .extension()
+                .is_some_and(|ending| ending == "json")
+        })
+        .count())
 }

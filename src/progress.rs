@@ -28,8 +28,17 @@ impl Progress {
     /// `total` is in any unit that takes about the same time throughout.
     pub fn new(task: String, total: f64) -> Self {
         let style = ProgressStyle::with_template("{bar:30} {msg}").expect("a valid template");
-        let state = Mutex::new(State { total, done: 0.0, last_line: Instant::now() });
-        Self { task, bar: ProgressBar::new(TICKS as u64).with_style(style), start: Instant::now(), state }
+        let state = Mutex::new(State {
+            total,
+            done: 0.0,
+            last_line: Instant::now(),
+        });
+        Self {
+            task,
+            bar: ProgressBar::new(TICKS as u64).with_style(style),
+            start: Instant::now(),
+            state,
+        }
     }
 
     pub fn advance(&self, amount: f64) {
@@ -43,13 +52,21 @@ impl Progress {
     fn update(&self, change: impl FnOnce(f64) -> f64) {
         let mut state = self.state.lock().expect("no holder panics");
         state.done = change(state.done).min(state.total);
-        let pause = if self.bar.is_hidden() { BETWEEN_LINES } else { Duration::from_millis(200) };
+        let pause = if self.bar.is_hidden() {
+            BETWEEN_LINES
+        } else {
+            Duration::from_millis(200)
+        };
         if state.last_line.elapsed() < pause || state.done <= 0.0 {
             return;
         }
         let share = state.done / state.total;
         let left = text::duration(self.start.elapsed().as_secs_f64() * (1.0 - share) / share);
-        let line = format!("{}: {:.0}%, about {left} left", self.task, (100.0 * share).floor());
+        let line = format!(
+            "{}: {:.0}%, about {left} left",
+            self.task,
+            (100.0 * share).floor()
+        );
         state.last_line = Instant::now();
         if self.bar.is_hidden() {
             text::note(line);

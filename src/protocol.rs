@@ -24,14 +24,22 @@ pub enum Condition {
 impl fmt::Display for Condition {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(
-            ["within-corpus", "single-source", "within-setting", "cross-setting", "leave-one-out", "fixed"]
-                [*self as usize],
+            [
+                "within-corpus",
+                "single-source",
+                "within-setting",
+                "cross-setting",
+                "leave-one-out",
+                "fixed",
+            ][*self as usize],
         )
     }
 }
 
 /// A group of conditions that can be asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Experiment {
     /// Each corpus alone, scored on itself and on every other
@@ -56,7 +64,11 @@ pub struct Member {
 
 impl From<&CorpusSpec> for Member {
     fn from(spec: &CorpusSpec) -> Self {
-        Self { name: spec.name.clone(), setting: spec.setting, target_only: spec.split == Role::Test }
+        Self {
+            name: spec.name.clone(),
+            setting: spec.setting,
+            target_only: spec.split == Role::Test,
+        }
     }
 }
 
@@ -126,12 +138,21 @@ pub struct Plan {
 impl Plan {
     pub fn new(members: &[Member], experiments: &[Experiment], seeds: u32) -> Self {
         let sources = |keep: &dyn Fn(&Member) -> bool| -> Sources {
-            let kept = members.iter().filter(|member| !member.target_only && keep(member));
-            kept.map(|member| member.name.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+            let kept = members
+                .iter()
+                .filter(|member| !member.target_only && keep(member));
+            kept.map(|member| member.name.clone())
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect()
         };
         let mut cells = Vec::new();
         let mut add = |experiment, condition, sources: &Sources, target: &Member| {
-            let cell = Cell { condition, sources: sources.clone(), target: target.name.clone() };
+            let cell = Cell {
+                condition,
+                sources: sources.clone(),
+                target: target.name.clone(),
+            };
             if experiments.contains(&experiment) && !sources.is_empty() && !cells.contains(&cell) {
                 cells.push(cell);
             }
@@ -139,13 +160,38 @@ impl Plan {
         for member in members {
             let alone = sources(&|other| other == member);
             let peers = sources(&|other| other != member && other.setting == member.setting);
-            add(Experiment::RoundRobin, Condition::WithinCorpus, &alone, member);
-            add(Experiment::Settings, Condition::WithinSetting, &peers, member);
-            add(Experiment::LeaveOneOut, Condition::LeaveOneOut, &sources(&|other| other != member), member);
+            add(
+                Experiment::RoundRobin,
+                Condition::WithinCorpus,
+                &alone,
+                member,
+            );
+            add(
+                Experiment::Settings,
+                Condition::WithinSetting,
+                &peers,
+                member,
+            );
+            add(
+                Experiment::LeaveOneOut,
+                Condition::LeaveOneOut,
+                &sources(&|other| other != member),
+                member,
+            );
             for target in members.iter().filter(|&target| target != member) {
-                add(Experiment::RoundRobin, Condition::SingleSource, &alone, target);
+                add(
+                    Experiment::RoundRobin,
+                    Condition::SingleSource,
+                    &alone,
+                    target,
+                );
                 if target.setting != member.setting {
-                    add(Experiment::Settings, Condition::CrossSetting, &peers, target);
+                    add(
+                        Experiment::Settings,
+                        Condition::CrossSetting,
+                        &peers,
+                        target,
+                    );
                 }
             }
         }
@@ -155,9 +201,15 @@ impl Plan {
 
     /// A predictor's plan: one cell on each corpus.
     pub fn fixed(members: &[Member]) -> Self {
-        let cell =
-            |member: &Member| Cell { condition: Condition::Fixed, sources: Vec::new(), target: member.name.clone() };
-        Self { seeds: 1, cells: members.iter().map(cell).collect() }
+        let cell = |member: &Member| Cell {
+            condition: Condition::Fixed,
+            sources: Vec::new(),
+            target: member.name.clone(),
+        };
+        Self {
+            seeds: 1,
+            cells: members.iter().map(cell).collect(),
+        }
     }
 
     /// The within-corpus cells of these corpora, from which baselines are made.
@@ -167,14 +219,19 @@ impl Plan {
             sources: vec![name.to_owned()],
             target: name.to_owned(),
         };
-        Self { seeds, cells: names.map(cell).collect() }
+        Self {
+            seeds,
+            cells: names.map(cell).collect(),
+        }
     }
 
     /// Each distinct set of sources, with its targets. A set is fitted once a seed, however many cells share it.
     pub fn source_sets(&self) -> BTreeMap<&Sources, BTreeSet<&str>> {
         let mut sets = BTreeMap::<_, BTreeSet<_>>::new();
         for cell in &self.cells {
-            sets.entry(&cell.sources).or_default().insert(cell.target.as_str());
+            sets.entry(&cell.sources)
+                .or_default()
+                .insert(cell.target.as_str());
         }
         sets
     }
@@ -187,10 +244,19 @@ impl Plan {
 impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         use crate::text::count;
-        if self.cells.iter().any(|cell| cell.condition == Condition::Fixed) {
+        if self
+            .cells
+            .iter()
+            .any(|cell| cell.condition == Condition::Fixed)
+        {
             return formatter.write_str(&count(self.cells.len(), "fixed cell"));
         }
         let sets = count(self.source_sets().len(), "source set");
-        write!(formatter, "{sets}, {}, {}", count(self.fits(), "fit"), count(self.cells.len(), "cell"))
+        write!(
+            formatter,
+            "{sets}, {}, {}",
+            count(self.fits(), "fit"),
+            count(self.cells.len(), "cell")
+        )
     }
 }

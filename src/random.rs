@@ -22,5 +22,7 @@ pub fn secret() -> Result<Digest> {
 
 /// Factors that drop a `share` of values and scale up the rest.
 pub fn dropout(random: &mut Stream, len: usize, share: f32) -> Vec<f32> {
-    (0..len).map(|_| f32::from(random.random::<f32>() >= share) / (1.0 - share)).collect()
+    (0..len)
+        .map(|_| f32::from(random.random::<f32>() >= share) / (1.0 - share))
+        .collect()
 }

@@ -68,12 +68,19 @@ impl Store {
         let in_use = files::lock_file(&root.join(claims::LOCK))?;
         // Some clusters' file systems have no locks.
         let _ = in_use.lock_shared();
-        Ok(Self { root, claim: None, _in_use: in_use })
+        Ok(Self {
+            root,
+            claim: None,
+            _in_use: in_use,
+        })
     }
 
     /// Keeps every record that is used from now on until [`Self::release`], or until `work` is abandoned.
     pub fn claimed_for(self, work: Digest) -> Result<Self> {
-        Ok(Self { claim: Some(Claim::open(&self.root, work)?), ..self })
+        Ok(Self {
+            claim: Some(Claim::open(&self.root, work)?),
+            ..self
+        })
     }
 
     pub fn release(&self) {
@@ -89,7 +96,11 @@ impl Store {
         self.path(kind, key).exists()
     }
 
-    pub fn get<About: DeserializeOwned>(&self, kind: Kind, key: Digest) -> Result<Option<Record<About>>> {
+    pub fn get<About: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        key: Digest,
+    ) -> Result<Option<Record<About>>> {
         let path = self.path(kind, key);
         self.claim.iter().try_for_each(|claim| claim.add(key))?;
         let file = match File::open(&path) {
@@ -104,7 +115,10 @@ impl Store {
                 .map_err(|cause| Error::in_file(&path, format!("{cause}, or delete the file")))?;
         }
         let Some((about, len)) = parse(&map, key) else {
-            text::note(format_args!("warning: {} is damaged, and will be made again", path.display()));
+            text::note(format_args!(
+                "warning: {} is damaged, and will be made again",
+                path.display()
+            ));
             self.discard(kind, key);
             return Ok(None);
         };
@@ -114,11 +128,20 @@ impl Store {
     /// A record that this run has just made.
     pub fn need<About: DeserializeOwned>(&self, kind: Kind, key: Digest) -> Result<Record<About>> {
         self.get(kind, key)?.ok_or_else(|| {
-            Error::Incomplete(format!("{} was removed or damaged during the run", self.path(kind, key).display()))
+            Error::Incomplete(format!(
+                "{} was removed or damaged during the run",
+                self.path(kind, key).display()
+            ))
         })
     }
 
-    pub fn put(&self, kind: Kind, key: Digest, about: &impl Serialize, data: &[&[u8]]) -> Result<()> {
+    pub fn put(
+        &self,
+        kind: Kind,
+        key: Digest,
+        about: &impl Serialize,
+        data: &[&[u8]],
+    ) -> Result<()> {
         self.claim.iter().try_for_each(|claim| claim.add(key))?;
         let about = serde_json::to_vec(about).expect("stored types have string keys");
         let len = (data.iter().map(|part| part.len()).sum::<usize>() as u64).to_le_bytes();
@@ -155,7 +178,10 @@ impl Store {
 
 /// The description and the data's length, if the record is whole and is this key's.
 fn parse<About: DeserializeOwned>(bytes: &[u8], key: Digest) -> Option<(About, usize)> {
-    let (len, rest) = bytes.strip_prefix(MAGIC)?.get(4..)?.split_first_chunk::<8>()?;
+    let (len, rest) = bytes
+        .strip_prefix(MAGIC)?
+        .get(4..)?
+        .split_first_chunk::<8>()?;
     let (checksum, body) = rest.split_first_chunk::<32>()?;
     if Digest::of_parts([&key.0[..], len, body]).0 != *checksum {
         return None;

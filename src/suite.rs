@@ -129,7 +129,10 @@ pub struct Columns {
 
 /// A user's own labels, in lower case. `None` is a label outside the seven classes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "BTreeMap<String, String>", into = "BTreeMap<String, String>")]
+#[serde(
+    try_from = "BTreeMap<String, String>",
+    into = "BTreeMap<String, String>"
+)]
 pub struct Labels(pub BTreeMap<String, Option<Emotion>>);
 
 const SKIP: &str = "skip";
@@ -143,10 +146,17 @@ impl TryFrom<BTreeMap<String, String>> for Labels {
             let emotion = Emotion::parse(&class);
             if emotion.is_none() && !class.eq_ignore_ascii_case(SKIP) {
                 let classes = Emotion::ALL.map(Emotion::name).join(", ");
-                return Err(format!("the label `{label}` maps to `{class}`; use one of {classes} or {SKIP}"));
+                return Err(format!(
+                    "the label `{label}` maps to `{class}`; use one of {classes} or {SKIP}"
+                ));
             }
-            if labels.insert(label.trim().to_lowercase(), emotion).is_some_and(|other| other != emotion) {
-                return Err(format!("the label `{label}` is mapped twice, and letter case does not count"));
+            if labels
+                .insert(label.trim().to_lowercase(), emotion)
+                .is_some_and(|other| other != emotion)
+            {
+                return Err(format!(
+                    "the label `{label}` is mapped twice, and letter case does not count"
+                ));
             }
         }
         Ok(Self(labels))
@@ -155,7 +165,11 @@ impl TryFrom<BTreeMap<String, String>> for Labels {
 
 impl From<Labels> for BTreeMap<String, String> {
     fn from(labels: Labels) -> Self {
-        labels.0.into_iter().map(|(label, class)| (label, class.map_or(SKIP, Emotion::name).to_owned())).collect()
+        labels
+            .0
+            .into_iter()
+            .map(|(label, class)| (label, class.map_or(SKIP, Emotion::name).to_owned()))
+            .collect()
     }
 }
 
@@ -167,14 +181,21 @@ impl Labels {
             return Ok(class);
         }
         let key = label.trim().to_lowercase();
-        if let Some(class) = self.0.get(&key).copied().or_else(|| Emotion::parse(&key).map(Some)) {
+        if let Some(class) = self
+            .0
+            .get(&key)
+            .copied()
+            .or_else(|| Emotion::parse(&key).map(Some))
+        {
             return Ok(class);
         }
         // Many corpora have this eighth class, and none of the seven is a synonym of it.
         if key == "contempt" {
             return Ok(None);
         }
-        Err(format!("unknown label `{label}`; under `labels`, map it to one of the seven classes or to \"{SKIP}\""))
+        Err(format!(
+            "unknown label `{label}`; under `labels`, map it to one of the seven classes or to \"{SKIP}\""
+        ))
     }
 }
 
@@ -187,13 +208,20 @@ impl Suite {
                 "no suite file here; write one with `fer-audit init DIR...`, or name one with --suite",
             ));
         }
-        let mut suite = Self { path: path.to_owned(), ..files::read_toml(path)? };
+        let mut suite = Self {
+            path: path.to_owned(),
+            ..files::read_toml(path)?
+        };
         suite.check().map_err(|cause| Error::in_file(path, cause))?;
         let folder = suite.folder();
-        let corpus_paths =
-            suite.corpora.iter_mut().flat_map(|corpus| corpus.table.iter_mut().chain([&mut corpus.root]));
-        for path in
-            [&mut suite.baseline, &mut suite.policy, &mut suite.detector].into_iter().flatten().chain(corpus_paths)
+        let corpus_paths = suite
+            .corpora
+            .iter_mut()
+            .flat_map(|corpus| corpus.table.iter_mut().chain([&mut corpus.root]));
+        for path in [&mut suite.baseline, &mut suite.policy, &mut suite.detector]
+            .into_iter()
+            .flatten()
+            .chain(corpus_paths)
         {
             *path = folder.join(&*path);
         }
@@ -207,15 +235,22 @@ impl Suite {
 
     /// Refuses a use by which images leave the machine, unless every corpus allows that.
     pub fn check_upload(&self, purpose: &str) -> Result<()> {
-        let kept: Vec<_> = self.corpora.iter().filter(|corpus| !corpus.upload).map(|corpus| &corpus.name).collect();
+        let kept: Vec<_> = self
+            .corpora
+            .iter()
+            .filter(|corpus| !corpus.upload)
+            .map(|corpus| &corpus.name)
+            .collect();
         if kept.is_empty() {
             return Ok(());
         }
-        let remedy =
-            "set `upload = true` on each corpus whose licence allows that, and take the others out of the suite";
+        let remedy = "set `upload = true` on each corpus whose licence allows that, and take the others out of the suite";
         Err(Error::in_file(
             &self.path,
-            format!("{purpose} gives away the images of {}; {remedy}", text::some(&kept, 12)),
+            format!(
+                "{purpose} gives away the images of {}; {remedy}",
+                text::some(&kept, 12)
+            ),
         ))
     }
 
@@ -227,9 +262,17 @@ impl Suite {
             ));
         }
         for (index, corpus) in self.corpora.iter().enumerate() {
-            corpus.check().map_err(|cause| format!("corpus `{}`: {cause}", corpus.name))?;
-            if self.corpora[..index].iter().any(|other| other.name.to_lowercase() == corpus.name.to_lowercase()) {
-                return Err(format!("two corpora are named `{}`; rename one", corpus.name));
+            corpus
+                .check()
+                .map_err(|cause| format!("corpus `{}`: {cause}", corpus.name))?;
+            if self.corpora[..index]
+                .iter()
+                .any(|other| other.name.to_lowercase() == corpus.name.to_lowercase())
+            {
+                return Err(format!(
+                    "two corpora are named `{}`; rename one",
+                    corpus.name
+                ));
             }
         }
         Ok(())
@@ -240,22 +283,39 @@ impl Suite {
 pub fn is_plain_name(name: &str) -> bool {
     name.len() <= 100
         && name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|character| character.is_alphanumeric() || "._-".contains(character))
+        && name
+            .chars()
+            .all(|character| character.is_alphanumeric() || "._-".contains(character))
 }
 
 impl CorpusSpec {
     fn check(&self) -> std::result::Result<(), String> {
         let is_table = self.layout == Layout::Table;
-        let Columns { path, label, subject, video, split } = &self.columns;
+        let Columns {
+            path,
+            label,
+            subject,
+            video,
+            split,
+        } = &self.columns;
         let faults = [
             (
                 !is_plain_name(&self.name),
                 "a name is up to 100 letters, digits, `.`, `_` and `-`, and starts with a letter or digit",
             ),
-            (is_table && self.table.is_none(), "the `table` layout needs `table`, the file that lists the images"),
-            (!is_table && self.table.is_some(), "`table` is only for `layout = \"table\"`"),
             (
-                !is_table && [path, label, subject, video, split].iter().any(|name| name.is_some()),
+                is_table && self.table.is_none(),
+                "the `table` layout needs `table`, the file that lists the images",
+            ),
+            (
+                !is_table && self.table.is_some(),
+                "`table` is only for `layout = \"table\"`",
+            ),
+            (
+                !is_table
+                    && [path, label, subject, video, split]
+                        .iter()
+                        .any(|name| name.is_some()),
                 "`columns` is only for `layout = \"table\"`",
             ),
             (
@@ -263,18 +323,26 @@ impl CorpusSpec {
                 "the `pattern` layout needs `pattern`, such as \"{subject}_{label}.jpg\"",
             ),
             (
-                self.pattern.is_some() && !matches!(self.layout, Layout::Pattern | Layout::Table | Layout::Gemep),
+                self.pattern.is_some()
+                    && !matches!(self.layout, Layout::Pattern | Layout::Table | Layout::Gemep),
                 "`pattern` is only for the layouts `pattern`, `table` and `gemep`",
             ),
             (
                 !self.labels.0.is_empty()
                     && !matches!(
                         self.layout,
-                        Layout::Folders | Layout::Table | Layout::Pattern | Layout::Gemep | Layout::Iaslab
+                        Layout::Folders
+                            | Layout::Table
+                            | Layout::Pattern
+                            | Layout::Gemep
+                            | Layout::Iaslab
                     ),
                 "this layout has fixed labels, so remove `labels`",
             ),
         ];
-        faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, message)| Err(message.to_owned()))
+        faults
+            .into_iter()
+            .find(|(found, _)| *found)
+            .map_or(Ok(()), |(_, message)| Err(message.to_owned()))
     }
 }

@@ -44,7 +44,10 @@ impl Standing {
 
 impl Task {
     fn mark(&self, store: &Store, ending: &str) -> PathBuf {
-        store.root.join("tasks").join(format!("{}.{ending}", self.id))
+        store
+            .root
+            .join("tasks")
+            .join(format!("{}.{ending}", self.id))
     }
 
     /// Does the work, once any other process that is at it has ended.
@@ -53,7 +56,10 @@ impl Task {
         let _lock = match files::try_lock(&path)? {
             Some(lock) => lock,
             None => {
-                text::note(format_args!("waiting for another process, which is at {}", self.name));
+                text::note(format_args!(
+                    "waiting for another process, which is at {}",
+                    self.name
+                ));
                 let file = files::lock_file(&path)?;
                 file.lock().map_err(|cause| Error::writing(&path, cause))?;
                 file
@@ -70,12 +76,19 @@ impl Task {
 
     pub fn standing(&self, store: &Store) -> Result<Standing> {
         let lock = self.mark(store, "lock");
-        Ok(if self.results.iter().all(|&key| store.seems_to_have(Kind::Receipts, key)) {
-            Standing::Done
-        } else if lock.exists() && files::try_lock(&lock)?.is_none() {
-            Standing::Running
-        } else {
-            fs::read_to_string(self.mark(store, "failed")).map_or(Standing::Left, Standing::Failed)
-        })
+        Ok(
+            if self
+                .results
+                .iter()
+                .all(|&key| store.seems_to_have(Kind::Receipts, key))
+            {
+                Standing::Done
+            } else if lock.exists() && files::try_lock(&lock)?.is_none() {
+                Standing::Running
+            } else {
+                fs::read_to_string(self.mark(store, "failed"))
+                    .map_or(Standing::Left, Standing::Failed)
+            },
+        )
     }
 }

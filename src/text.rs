@@ -10,8 +10,17 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// The first `most` items, and how many more there are.
 pub fn some(items: &[impl Display], most: usize) -> String {
-    let shown = items.iter().take(most).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    if items.len() > most { format!("{shown} and {} more", items.len() - most) } else { shown }
+    let shown = items
+        .iter()
+        .take(most)
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if items.len() > most {
+        format!("{shown} and {} more", items.len() - most)
+    } else {
+        shown
+    }
 }
 
 /// A rough length of time.
@@ -26,7 +35,9 @@ pub fn duration(seconds: f64) -> String {
 
 pub fn redacted<'a>(words: &str, secrets: impl IntoIterator<Item = &'a String>) -> String {
     let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());
-    secrets.fold(words.to_owned(), |words, secret| words.replace(secret, "[secret]"))
+    secrets.fold(words.to_owned(), |words, secret| {
+        words.replace(secret, "[secret]")
+    })
 }
 
 /// A rough size.
@@ -39,13 +50,19 @@ pub fn as_markdown(value: &str) -> String {
     let characters: Vec<_> = harmless(value).replace('\n', " ").chars().collect();
     let mut escaped = String::new();
     for (index, &character) in characters.iter().enumerate() {
-        let is_word = |index: usize| characters.get(index).is_some_and(|character| character.is_alphanumeric());
+        let is_word = |index: usize| {
+            characters
+                .get(index)
+                .is_some_and(|character| character.is_alphanumeric())
+        };
         match character {
             '<' => escaped += "&lt;",
             '>' => escaped += "&gt;",
             '&' => escaped += "&amp;",
             '_' if is_word(index.wrapping_sub(1)) && is_word(index + 1) => escaped.push('_'),
-            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' => escaped.extend(['\\', character]),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' => {
+                escaped.extend(['\\', character])
+            }
             _ => escaped.push(character),
         }
     }
@@ -60,19 +77,41 @@ pub fn as_html(value: &str) -> String {
 /// A fraction as points, to one decimal.
 pub fn percent(share: f64) -> String {
     let points = format!("{:.1}", 100.0 * share + 1e-9);
-    if points == "-0.0" { "0.0".into() } else { points }
+    if points == "-0.0" {
+        "0.0".into()
+    } else {
+        points
+    }
 }
 
 /// Rows as a table with aligned columns, which is also Markdown. The first row is its head.
 pub fn table(rows: &[Vec<String>]) -> String {
-    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| as_markdown(cell)).collect()).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default().max(3);
+    let rows: Vec<Vec<_>> = rows
+        .iter()
+        .map(|row| row.iter().map(|cell| as_markdown(cell)).collect())
+        .collect();
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or_default()
+            .max(3)
+    };
     let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
     let line = |row: &Vec<String>| {
-        row.iter().zip(&widths).fold("|".to_owned(), |line, (cell, &width)| format!("{line} {cell:width$} |"))
+        row.iter()
+            .zip(&widths)
+            .fold("|".to_owned(), |line, (cell, &width)| {
+                format!("{line} {cell:width$} |")
+            })
     };
     let rule = widths.iter().map(|&width| "-".repeat(width)).collect();
-    [&rows[0], &rule].into_iter().chain(&rows[1..]).map(line).collect::<Vec<_>>().join("\n")
+    [&rows[0], &rule]
+        .into_iter()
+        .chain(&rows[1..])
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn is_harmful(character: char) -> bool {
@@ -110,13 +149,24 @@ pub fn print_json(value: &impl serde::Serialize) {
         true => format!("\\u{:04x}", u32::from(character)),
         false => character.to_string(),
     };
-    print(if json.contains(is_harmful) { json.chars().map(escape).collect() } else { json });
+    print(if json.contains(is_harmful) {
+        json.chars().map(escape).collect()
+    } else {
+        json
+    });
 }
 
 /// A name that is safe for a file or a corpus.
 pub fn slug(name: &str) -> String {
-    let words = name.split(|character: char| !character.is_alphanumeric() && !"._".contains(character));
-    let joined: String = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").chars().take(40).collect();
+    let words =
+        name.split(|character: char| !character.is_alphanumeric() && !"._".contains(character));
+    let joined: String = words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("-")
+        .chars()
+        .take(40)
+        .collect();
     Some(joined.trim_matches(|character: char| !character.is_alphanumeric()))
         .filter(|slug| !slug.is_empty())
         .unwrap_or("unnamed")

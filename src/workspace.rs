@@ -58,29 +58,51 @@ impl Workspace {
         let (copies, mut all) = (Copies::find(&corpora, &store)?, Vec::new());
         for (number, corpus) in corpora.iter().enumerate() {
             let about = |cause: &str| format!("corpus `{}`: {cause}", corpus.name());
-            let cutter = Cutter { corpus, number, copies: (suite.splits == Splits::Honest).then_some(&copies) };
+            let cutter = Cutter {
+                corpus,
+                number,
+                copies: (suite.splits == Splits::Honest).then_some(&copies),
+            };
             let sides = match corpus.spec.split {
-                Role::CrossValidate => cutter.cross_validated().map_err(|cause| about(&cause)).in_file(&suite.path)?,
+                Role::CrossValidate => cutter
+                    .cross_validated()
+                    .map_err(|cause| about(&cause))
+                    .in_file(&suite.path)?,
                 Role::Auto | Role::Test => cutter.cut(&|index| corpus.entries()[index].split),
             };
             if !sides.copies.is_empty() && mode != Mode::Trust {
                 let images = text::count(sides.copies.len(), "image");
-                text::note(about(&format!("{images} left out of training, as copies of test images")));
+                text::note(about(&format!(
+                    "{images} left out of training, as copies of test images"
+                )));
             }
-            let is_bare = |sides: &Sides| sides.train.indices.is_empty() || sides.validation.indices.is_empty();
-            if corpus.spec.split != Role::Test && (is_bare(&sides) || sides.folds.iter().any(is_bare)) {
+            let is_bare = |sides: &Sides| {
+                sides.train.indices.is_empty() || sides.validation.indices.is_empty()
+            };
+            if corpus.spec.split != Role::Test
+                && (is_bare(&sides) || sides.folds.iter().any(is_bare))
+            {
                 let cause = "all its training images, or all its validation images, are copies of test images; remove the corpus that repeats it, or set `split = \"test\"`";
                 return Err(Error::in_file(&suite.path, about(cause)));
             }
             all.push(sides);
         }
         let leaks = copies.leaks();
-        Ok(Self { suite, store, corpora, sides: all, leaks })
+        Ok(Self {
+            suite,
+            store,
+            corpora,
+            sides: all,
+            leaks,
+        })
     }
 
     /// A corpus's place in the suite.
     pub fn place(&self, name: &str) -> usize {
-        self.corpora.iter().position(|corpus| corpus.name() == name).expect("plans name only the suite's corpora")
+        self.corpora
+            .iter()
+            .position(|corpus| corpus.name() == name)
+            .expect("plans name only the suite's corpora")
     }
 }
 
@@ -94,15 +116,26 @@ struct Cutter<'a> {
 impl Cutter<'_> {
     fn cut(&self, side: &dyn Fn(usize) -> Split) -> Sides {
         let all = 0..self.corpus.entries().len();
-        let spoils = self.copies.map(|copies| copies.spoilers(self.number, |index| side(index) == Split::Test));
-        let (spoiled, kept): (Vec<_>, Vec<_>) =
-            all.partition(|&index| side(index) != Split::Test && spoils.as_ref().is_some_and(|spoils| spoils(index)));
-        let on = |split| kept.iter().copied().filter(|&index| side(index) == split).collect();
+        let spoils = self
+            .copies
+            .map(|copies| copies.spoilers(self.number, |index| side(index) == Split::Test));
+        let (spoiled, kept): (Vec<_>, Vec<_>) = all.partition(|&index| {
+            side(index) != Split::Test && spoils.as_ref().is_some_and(|spoils| spoils(index))
+        });
+        let on = |split| {
+            kept.iter()
+                .copied()
+                .filter(|&index| side(index) == split)
+                .collect()
+        };
         Sides {
             train: self.part(on(Split::Train)),
             validation: self.part(on(Split::Validation)),
             test: self.part(on(Split::Test)),
-            copies: spoiled.iter().map(|&index| self.corpus.entries()[index].path.clone()).collect(),
+            copies: spoiled
+                .iter()
+                .map(|&index| self.corpus.entries()[index].path.clone())
+                .collect(),
             folds: Vec::new(),
         }
     }
@@ -118,12 +151,23 @@ impl Cutter<'_> {
             })
         };
         let test = self.part((0..folds.len()).collect());
-        Ok(Sides { test, folds: (0..count).map(|fold| cut(Some(fold))).collect(), ..cut(None) })
+        Ok(Sides {
+            test,
+            folds: (0..count).map(|fold| cut(Some(fold))).collect(),
+            ..cut(None)
+        })
     }
 
     fn part<Side>(&self, indices: Vec<usize>) -> Part<Side> {
         let entries = indices.iter().map(|&index| &self.corpus.entries()[index]);
-        let digest = Digest::of_parts(entries.map(|entry| [&entry.content()[..], &[entry.label as u8]].concat()));
-        Part { corpus: self.number, indices, digest, side: PhantomData }
+        let digest = Digest::of_parts(
+            entries.map(|entry| [&entry.content()[..], &[entry.label as u8]].concat()),
+        );
+        Part {
+            corpus: self.number,
+            indices,
+            digest,
+            side: PhantomData,
+        }
     }
 }

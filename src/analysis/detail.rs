@@ -59,11 +59,18 @@ pub struct Reordering {
 impl Detail {
     pub(super) fn of(results: &Results) -> Self {
         let (target, mut confusion) = (results.target, BTreeMap::<_, [usize; CLASSES + 1]>::new());
-        for (answer, &label) in results.seeds.iter().flat_map(|answers| answers.iter().zip(&target.labels)) {
-            confusion.entry(label).or_default()[answer.predicted().map_or(CLASSES, Emotion::index)] += 1;
+        for (answer, &label) in results
+            .seeds
+            .iter()
+            .flat_map(|answers| answers.iter().zip(&target.labels))
+        {
+            confusion.entry(label).or_default()
+                [answer.predicted().map_or(CLASSES, Emotion::index)] += 1;
         }
         let group = |name: &str, subset: &Subset| {
-            let within = |values: &[f64]| mean(subset.images.iter().map(|&image| values[image])).unwrap_or_default();
+            let within = |values: &[f64]| {
+                mean(subset.images.iter().map(|&image| values[image])).unwrap_or_default()
+            };
             (!subset.is_hidden).then(|| Group {
                 name: name.to_owned(),
                 images: subset.images.len(),
@@ -74,8 +81,12 @@ impl Detail {
                 undetected: target.undetected.as_deref().map(within),
             })
         };
-        let groups =
-            |groups: &[(String, Subset)]| groups.iter().filter_map(|(name, subset)| group(name, subset)).collect();
+        let groups = |groups: &[(String, Subset)]| {
+            groups
+                .iter()
+                .filter_map(|(name, subset)| group(name, subset))
+                .collect()
+        };
         let subsets = target
             .classes
             .iter()
@@ -83,11 +94,23 @@ impl Detail {
             .chain(target.attributes.values().flatten().map(|group| &group.1));
         let header = &results.evidence.header;
         Self {
-            classes: target.classes.iter().filter_map(|(class, subset)| group(class.name(), subset)).collect(),
-            attributes: target.attributes.iter().map(|(name, all)| (name.clone(), groups(all))).collect(),
+            classes: target
+                .classes
+                .iter()
+                .filter_map(|(class, subset)| group(class.name(), subset))
+                .collect(),
+            attributes: target
+                .attributes
+                .iter()
+                .map(|(name, all)| (name.clone(), groups(all)))
+                .collect(),
             hidden: subsets.filter(|subset| subset.is_hidden).count(),
             calibration: Calibration::of(results),
-            unreachable: header.rules.as_ref().map(|rules| rules.unreachable(&header.labels_used)).unwrap_or_default(),
+            unreachable: header
+                .rules
+                .as_ref()
+                .map(|rules| rules.unreachable(&header.labels_used))
+                .unwrap_or_default(),
             better_order: Some(&confusion)
                 .filter(|_| header.rules.is_some() && target.labels.len() >= SUSPICIOUS.1)
                 .and_then(Reordering::of),
@@ -101,16 +124,34 @@ impl Calibration {
     /// Over the answers that come with a probability.
     fn of(results: &Results) -> Option<Self> {
         let mut bins = [[0.0; 3]; BINS];
-        for (answer, &label) in results.seeds.iter().flat_map(|answers| answers.iter().zip(&results.target.labels)) {
-            let Some(confidence) = answer.confidence().map(f64::from) else { continue };
-            let [count, sure, right] = &mut bins[((confidence * BINS as f64) as usize).min(BINS - 1)];
-            (*count, *sure, *right) =
-                (*count + 1.0, *sure + confidence, *right + f64::from(answer.predicted() == Some(label)));
+        for (answer, &label) in results
+            .seeds
+            .iter()
+            .flat_map(|answers| answers.iter().zip(&results.target.labels))
+        {
+            let Some(confidence) = answer.confidence().map(f64::from) else {
+                continue;
+            };
+            let [count, sure, right] =
+                &mut bins[((confidence * BINS as f64) as usize).min(BINS - 1)];
+            (*count, *sure, *right) = (
+                *count + 1.0,
+                *sure + confidence,
+                *right + f64::from(answer.predicted() == Some(label)),
+            );
         }
         let sum = |term: fn(&[f64; 3]) -> f64| bins.iter().map(term).sum::<f64>();
         let count = Some(sum(|bin| bin[0])).filter(|&count| count > 0.0)?;
-        let [confidence, accuracy, error] = [sum(|bin| bin[1]), sum(|bin| bin[2]), sum(|bin| (bin[1] - bin[2]).abs())];
-        Some(Self { confidence: confidence / count, accuracy: accuracy / count, error: error / count })
+        let [confidence, accuracy, error] = [
+            sum(|bin| bin[1]),
+            sum(|bin| bin[2]),
+            sum(|bin| (bin[1] - bin[2]).abs()),
+        ];
+        Some(Self {
+            confidence: confidence / count,
+            accuracy: accuracy / count,
+            error: error / count,
+        })
     }
 }
 
@@ -126,7 +167,11 @@ impl Reordering {
                 order.swap(fixed, other);
                 let tried = best(order, fixed + 1, merit);
                 order.swap(fixed, other);
-                if merit(&tried) > merit(&found) { tried } else { found }
+                if merit(&tried) > merit(&found) {
+                    tried
+                } else {
+                    found
+                }
             })
         }
         // `order` gives the answer that is read as each class.
@@ -136,10 +181,18 @@ impl Reordering {
             };
             mean(confusion.iter().map(recall)).unwrap_or_default()
         };
-        let changes = |order: [usize; CLASSES]| (0..CLASSES).filter(move |&class| order[class] != class);
+        let changes =
+            |order: [usize; CLASSES]| (0..CLASSES).filter(move |&class| order[class] != class);
         let given = std::array::from_fn(|class| class);
-        let order = best(&mut { given }, 0, &|order| score(order) - 1e-9 * changes(*order).count() as f64);
-        let read_as = changes(order).map(|class| (Emotion::ALL[order[class]], Emotion::ALL[class])).collect();
-        (score(&order) - score(&given) >= SUSPICIOUS.0).then(|| Self { balanced_accuracy: score(&order), read_as })
+        let order = best(&mut { given }, 0, &|order| {
+            score(order) - 1e-9 * changes(*order).count() as f64
+        });
+        let read_as = changes(order)
+            .map(|class| (Emotion::ALL[order[class]], Emotion::ALL[class]))
+            .collect();
+        (score(&order) - score(&given) >= SUSPICIOUS.0).then(|| Self {
+            balanced_accuracy: score(&order),
+            read_as,
+        })
     }
 }

@@ -29,14 +29,22 @@ impl Metrics {
         let f1 = |class: usize| 2.0 * right[class] / (actual[class] + claimed[class]);
         Self {
             accuracy: right.iter().sum::<f64>() / images,
-            weighted_f1: present.clone().map(|class| f1(class) * actual[class]).sum::<f64>() / images,
+            weighted_f1: present
+                .clone()
+                .map(|class| f1(class) * actual[class])
+                .sum::<f64>()
+                / images,
             macro_f1: present.clone().map(f1).sum::<f64>() / classes,
-            balanced_accuracy: present.map(|class| right[class] / actual[class]).sum::<f64>() / classes,
+            balanced_accuracy: present
+                .map(|class| right[class] / actual[class])
+                .sum::<f64>()
+                / classes,
         }
     }
 
     pub fn mean(all: &[Self]) -> Self {
-        let mean = |metric: fn(&Self) -> f64| all.iter().map(metric).sum::<f64>() / all.len() as f64;
+        let mean =
+            |metric: fn(&Self) -> f64| all.iter().map(metric).sum::<f64>() / all.len() as f64;
         Self {
             accuracy: mean(|one| one.accuracy),
             weighted_f1: mean(|one| one.weighted_f1),

@@ -62,20 +62,28 @@ pub struct Results<'a> {
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    let (sum, count) = values
+        .into_iter()
+        .fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     (count > 0.0).then(|| sum / count)
 }
 
 impl<'a> Results<'a> {
     pub fn new(target: &'a Target, cell: &'a Cell, evidence: &'a Evidence) -> Self {
         let seeds = target::seeds_of(&evidence.answers, &cell.sources, &target.name);
-        let run = |seed| Run { sources: cell.sources.clone(), seed, target: target.name.clone() };
+        let run = |seed| Run {
+            sources: cell.sources.clone(),
+            seed,
+            target: target.name.clone(),
+        };
         Self {
             target,
             exposure: evidence.header.exposure(cell),
             right: target.rightness(&seeds),
             answered: target.shares(&seeds, |answer, _| answer.predicted().is_some()),
-            replies: (0..).map_while(|seed| evidence.replies.get(&run(seed))).collect(),
+            replies: (0..)
+                .map_while(|seed| evidence.replies.get(&run(seed)))
+                .collect(),
             cell,
             evidence,
             seeds,
@@ -88,11 +96,16 @@ impl<'a> Results<'a> {
     }
 
     pub fn gap(&self) -> Option<Difference> {
-        self.target.baseline.as_ref().map(|(baseline, _)| self.behind(baseline))
+        self.target
+            .baseline
+            .as_ref()
+            .map(|(baseline, _)| self.behind(baseline))
     }
 
     pub fn balanced_accuracy(&self) -> Share {
-        Share::new(&self.right, &self.target.clusters, |image| self.target.labels[image].index())
+        Share::new(&self.right, &self.target.clusters, |image| {
+            self.target.labels[image].index()
+        })
     }
 
     pub fn coverage(&self) -> Share {
@@ -101,20 +114,44 @@ impl<'a> Results<'a> {
 
     /// What each seed said of one image.
     pub fn said(&self, image: usize) -> Vec<&'static str> {
-        let word = |answer: Answer| answer.predicted().map_or(answer.status(), |class| class.name());
-        self.seeds.iter().map(|answers| word(answers[image])).collect()
+        let word = |answer: Answer| {
+            answer
+                .predicted()
+                .map_or(answer.status(), |class| class.name())
+        };
+        self.seeds
+            .iter()
+            .map(|answers| word(answers[image]))
+            .collect()
     }
 
     pub fn scores(&self) -> Scores {
         let (target, mut unanswered) = (self.target, BTreeMap::new());
-        let each: Vec<_> = self.seeds.iter().map(|answers| Metrics::of(&target.labels, answers)).collect();
-        let (metrics, coverage) = (Metrics::mean(&each), mean(self.answered.iter().copied()).unwrap_or_default());
-        let squares: f64 = each.iter().map(|one| (one.accuracy - metrics.accuracy).powi(2)).sum();
+        let each: Vec<_> = self
+            .seeds
+            .iter()
+            .map(|answers| Metrics::of(&target.labels, answers))
+            .collect();
+        let (metrics, coverage) = (
+            Metrics::mean(&each),
+            mean(self.answered.iter().copied()).unwrap_or_default(),
+        );
+        let squares: f64 = each
+            .iter()
+            .map(|one| (one.accuracy - metrics.accuracy).powi(2))
+            .sum();
         for (cause, count) in self.replies.iter().flat_map(|replies| &replies.causes) {
             *unanswered.entry(cause.clone()).or_default() += count;
         }
-        let by_paper = self.replies.iter().filter_map(|replies| replies.by_papers_rule.as_ref());
-        let has_no_face = |&image: &usize| self.seeds.iter().any(|answers| answers[image] == Answer::NoFace);
+        let by_paper = self
+            .replies
+            .iter()
+            .filter_map(|replies| replies.by_papers_rule.as_ref());
+        let has_no_face = |&image: &usize| {
+            self.seeds
+                .iter()
+                .any(|answers| answers[image] == Answer::NoFace)
+        };
         Scores {
             condition: self.cell.condition,
             sources: self.cell.sources.clone(),
@@ -129,7 +166,9 @@ impl<'a> Results<'a> {
             gap: self.gap().map(|gap| gap.interval(ALPHA)),
             coverage,
             answered_accuracy: (coverage > 0.0).then(|| metrics.accuracy / coverage),
-            accuracy_by_papers_rule: mean(by_paper.map(|answers| Metrics::of(&target.labels, answers).accuracy)),
+            accuracy_by_papers_rule: mean(
+                by_paper.map(|answers| Metrics::of(&target.labels, answers).accuracy),
+            ),
             unanswered,
             detail: self.cell.condition.decides().then(|| Detail::of(self)),
         }

@@ -42,7 +42,14 @@ pub struct Subset {
 impl Subset {
     /// The mean here of a value that every image of the target has.
     pub fn share(&self, values: &[f64]) -> Share {
-        Share::plain(&self.images.iter().map(|&image| values[image]).collect::<Vec<_>>(), &self.clusters)
+        Share::plain(
+            &self
+                .images
+                .iter()
+                .map(|&image| values[image])
+                .collect::<Vec<_>>(),
+            &self.clusters,
+        )
     }
 
     pub fn is_too_few(&self) -> bool {
@@ -50,27 +57,47 @@ impl Subset {
     }
 }
 
-pub(super) fn seeds_of<'a>(answers: &'a Answers, sources: &Sources, target: &str) -> Vec<&'a [Answer]> {
+pub(super) fn seeds_of<'a>(
+    answers: &'a Answers,
+    sources: &Sources,
+    target: &str,
+) -> Vec<&'a [Answer]> {
     (0..)
-        .map_while(|seed| answers.get(&Run { sources: sources.clone(), seed, target: target.to_owned() }))
+        .map_while(|seed| {
+            answers.get(&Run {
+                sources: sources.clone(),
+                seed,
+                target: target.to_owned(),
+            })
+        })
         .map(Vec::as_slice)
         .collect()
 }
 
 impl Target {
     pub fn new(name: &str, evidence: &Evidence) -> Self {
-        let (record, manifest) = (&evidence.header.corpora[evidence.header.place(name)], evidence.manifest(name));
+        let (record, manifest) = (
+            &evidence.header.corpora[evidence.header.place(name)],
+            evidence.manifest(name),
+        );
         let facts: Vec<_> = manifest.tests().map(|entry| &entry.facts).collect();
         let clusters = corpus::clusters(facts.iter().copied());
-        let is_known = facts.iter().any(|facts| facts.person.is_some() || facts.video.is_some());
-        let undetected = record
-            .missed_tests
-            .as_ref()
-            .map(|missed| (0..facts.len()).map(|image| f64::from(missed.binary_search(&image).is_ok())).collect());
+        let is_known = facts
+            .iter()
+            .any(|facts| facts.person.is_some() || facts.video.is_some());
+        let undetected = record.missed_tests.as_ref().map(|missed| {
+            (0..facts.len())
+                .map(|image| f64::from(missed.binary_search(&image).is_ok()))
+                .collect()
+        });
         let mut target = Self {
             name: name.to_owned(),
             labels: manifest.tests().map(|entry| entry.label).collect(),
-            people: clusters.iter().max().filter(|_| is_known).map(|last| last + 1),
+            people: clusters
+                .iter()
+                .max()
+                .filter(|_| is_known)
+                .map(|last| last + 1),
             clusters,
             is_sealed: record.is_sealed(),
             classes: Vec::new(),
@@ -81,9 +108,12 @@ impl Target {
         target.classes = target.divide(target.labels.iter().copied());
         for (attribute, _) in facts.iter().flat_map(|facts| &facts.attributes) {
             if !target.attributes.contains_key(attribute) {
-                let values = facts.iter().map(|facts| facts.attributes.iter().find(|(name, _)| name == attribute));
-                let groups = target
-                    .divide(values.map(|found| found.map_or(NOT_GIVEN.into(), |(_, value)| value.to_lowercase())));
+                let values = facts
+                    .iter()
+                    .map(|facts| facts.attributes.iter().find(|(name, _)| name == attribute));
+                let groups = target.divide(values.map(|found| {
+                    found.map_or(NOT_GIVEN.into(), |(_, value)| value.to_lowercase())
+                }));
                 target.attributes.insert(attribute.clone(), groups);
             }
         }
@@ -112,13 +142,28 @@ impl Target {
             };
             let clusters = images.iter().map(number).collect();
             let people = numbers.len();
-            (value, Subset { images, clusters, people, is_hidden: self.is_sealed && people < LEAST_PEOPLE })
+            (
+                value,
+                Subset {
+                    images,
+                    clusters,
+                    people,
+                    is_hidden: self.is_sealed && people < LEAST_PEOPLE,
+                },
+            )
         };
         let mut subsets: Vec<_> = members.into_iter().map(subset).collect();
         // The whole less the groups that are shown must not give away a small remainder.
-        let hidden = subsets.iter().filter(|(_, subset)| subset.is_hidden).flat_map(|(_, subset)| &subset.images);
-        let hidden: std::collections::HashSet<_> = hidden.map(|&image| self.clusters[image]).collect();
-        let shown = subsets.iter_mut().map(|(_, subset)| subset).filter(|subset| !subset.is_hidden);
+        let hidden = subsets
+            .iter()
+            .filter(|(_, subset)| subset.is_hidden)
+            .flat_map(|(_, subset)| &subset.images);
+        let hidden: std::collections::HashSet<_> =
+            hidden.map(|&image| self.clusters[image]).collect();
+        let shown = subsets
+            .iter_mut()
+            .map(|(_, subset)| subset)
+            .filter(|subset| !subset.is_hidden);
         if let Some(smallest) = shown.min_by_key(|subset| subset.people) {
             smallest.is_hidden = (1..LEAST_PEOPLE).contains(&hidden.len());
         }
@@ -136,14 +181,26 @@ impl Target {
 
     /// The accuracy of always naming the commonest class.
     pub fn majority(&self) -> f64 {
-        let largest = self.classes.iter().map(|(_, class)| class.images.len()).max();
+        let largest = self
+            .classes
+            .iter()
+            .map(|(_, class)| class.images.len())
+            .max();
         largest.unwrap_or_default() as f64 / self.labels.len() as f64
     }
 
     /// For each image, the share of seeds whose answer passes `test`.
-    pub(super) fn shares(&self, seeds: &[&[Answer]], test: impl Fn(Answer, Emotion) -> bool) -> Vec<f64> {
+    pub(super) fn shares(
+        &self,
+        seeds: &[&[Answer]],
+        test: impl Fn(Answer, Emotion) -> bool,
+    ) -> Vec<f64> {
         let share = |(image, &label)| {
-            seeds.iter().filter(|answers: &&&[Answer]| test(answers[image], label)).count() as f64 / seeds.len() as f64
+            seeds
+                .iter()
+                .filter(|answers: &&&[Answer]| test(answers[image], label))
+                .count() as f64
+                / seeds.len() as f64
         };
         (0_usize..).zip(&self.labels).map(share).collect()
     }

@@ -27,40 +27,92 @@ pub struct Baselines<'a> {
 
 impl<'a> Baselines<'a> {
     pub fn load(runner: &Runner<'a>, recipe: &'a Candidate) -> Result<Self> {
-        let (Workspace { suite, corpora, sides, .. }, mut all) = (runner.workspace, Vec::new());
-        for (corpus, sides) in corpora.iter().zip(sides).filter(|(corpus, _)| corpus.spec.split != Role::Test) {
+        let (
+            Workspace {
+                suite,
+                corpora,
+                sides,
+                ..
+            },
+            mut all,
+        ) = (runner.workspace, Vec::new());
+        for (corpus, sides) in corpora
+            .iter()
+            .zip(sides)
+            .filter(|(corpus, _)| corpus.spec.split != Role::Test)
+        {
             let learned = |sides: &Sides| [sides.train.digest, sides.validation.digest];
-            let parts = learned(sides).into_iter().chain([runner.preparer.method(corpus)]);
+            let parts = learned(sides)
+                .into_iter()
+                .chain([runner.preparer.method(corpus)]);
             let binding = Binding {
                 corpus: corpus.name().to_owned(),
                 manifest: corpus.digest,
-                training: Digest::of_value(&parts.chain(sides.folds.iter().flat_map(learned)).collect::<Vec<_>>()),
+                training: Digest::of_value(
+                    &parts
+                        .chain(sides.folds.iter().flat_map(learned))
+                        .collect::<Vec<_>>(),
+                ),
                 recipe: recipe.digest(),
                 seeds: recipe.file.seeds(),
             };
-            let folder = if corpus.spec.sealed { private::folder(&suite.folder())? } else { suite.folder() };
+            let folder = if corpus.spec.sealed {
+                private::folder(&suite.folder())?
+            } else {
+                suite.folder()
+            };
             let stored = Baseline::load(&folder, &binding, sides.test.indices().len())?;
             all.push((binding, folder, stored));
         }
-        let names = all.iter().filter(|(.., stored)| stored.is_none()).map(|(binding, ..)| binding.corpus.as_str());
+        let names = all
+            .iter()
+            .filter(|(.., stored)| stored.is_none())
+            .map(|(binding, ..)| binding.corpus.as_str());
         let assignments = runner.assignments(&Plan::within(names, recipe.file.seeds()));
-        Ok(Self { all, missing: Workload { candidate: recipe, assignments } })
+        Ok(Self {
+            all,
+            missing: Workload {
+                candidate: recipe,
+                assignments,
+            },
+        })
     }
 
     /// Stores those whose fits were missing and are now done. Returns who made the baselines, and all their answers.
     pub fn complete(&self, runner: &Runner) -> Result<(Identity, Answers)> {
-        let (outcome, recipe) = (runner.collect(&self.missing, &Asking::default())?, self.missing.candidate);
+        let (outcome, recipe) = (
+            runner.collect(&self.missing, &Asking::default())?,
+            self.missing.candidate,
+        );
         let (mut answers, mut engines) = (outcome.answers, BTreeSet::new());
         for (binding, folder, stored) in &self.all {
-            let run = |seed| Run { sources: vec![binding.corpus.clone()], seed, target: binding.corpus.clone() };
-            if let Some(Baseline { identity, answers: seeds, .. }) = stored {
+            let run = |seed| Run {
+                sources: vec![binding.corpus.clone()],
+                seed,
+                target: binding.corpus.clone(),
+            };
+            if let Some(Baseline {
+                identity,
+                answers: seeds,
+                ..
+            }) = stored
+            {
                 // It may come from another device.
-                engines.insert(Engine { device: identity.device.clone(), precision: identity.precision.clone() });
+                engines.insert(Engine {
+                    device: identity.device.clone(),
+                    precision: identity.precision.clone(),
+                });
                 answers.extend((0..).map(run).zip(seeds.iter().cloned()));
             } else {
-                let seeds = (0..binding.seeds).map(|seed| answers[&run(seed)].clone()).collect();
-                Baseline { binding: binding.clone(), identity: recipe.identity(&outcome.engines), answers: seeds }
-                    .save(folder)?;
+                let seeds = (0..binding.seeds)
+                    .map(|seed| answers[&run(seed)].clone())
+                    .collect();
+                Baseline {
+                    binding: binding.clone(),
+                    identity: recipe.identity(&outcome.engines),
+                    answers: seeds,
+                }
+                .save(folder)?;
             }
         }
         Ok((recipe.identity(&(&engines | &outcome.engines)), answers))
@@ -69,8 +121,14 @@ impl<'a> Baselines<'a> {
 
 /// Makes whichever baselines are missing, and returns the paths of all.
 pub fn build(suite: Suite, devices: &[Device]) -> Result<Vec<PathBuf>> {
-    let no_recipe = || Error::in_file(&suite.path, "it names no `baseline`; set that to a recipe's file");
-    let recipe = Candidate::load_recipe(suite.baseline.as_ref().ok_or_else(no_recipe)?, &Hub::Online)?;
+    let no_recipe = || {
+        Error::in_file(
+            &suite.path,
+            "it names no `baseline`; set that to a recipe's file",
+        )
+    };
+    let recipe =
+        Candidate::load_recipe(suite.baseline.as_ref().ok_or_else(no_recipe)?, &Hub::Online)?;
     let store = Store::open(&suite.folder())?.claimed_for(recipe.digest())?;
     let workspace = Workspace::open(suite, store, Mode::Use)?;
     let runner = Runner::new(&workspace, devices, true)?.detecting()?;
@@ -78,5 +136,9 @@ pub fn build(suite: Suite, devices: &[Device]) -> Result<Vec<PathBuf>> {
     runner.perform(&[&baselines.missing], &Asking::default())?;
     baselines.complete(&runner)?;
     workspace.store.release();
-    Ok(baselines.all.iter().map(|(binding, folder, _)| binding.path(folder)).collect())
+    Ok(baselines
+        .all
+        .iter()
+        .map(|(binding, folder, _)| binding.path(folder))
+        .collect())
 }

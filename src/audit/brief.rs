@@ -52,25 +52,50 @@ pub struct Session<'a> {
 impl Brief {
     pub fn load(order: &Order, hub: &Hub) -> Result<Self> {
         let suite = Suite::load(&order.suite)?;
-        let (policy, candidate) =
-            (Policy::load(suite.policy.as_deref())?, Arc::new(Candidate::load(&order.candidate, hub)?));
+        let (policy, candidate) = (
+            Policy::load(suite.policy.as_deref())?,
+            Arc::new(Candidate::load(&order.candidate, hub)?),
+        );
         let baseline = suite.baseline.as_ref().map(|path| {
-            let is_the_candidate =
-                candidate.learner().is_some() && path.canonicalize().ok() == order.candidate.canonicalize().ok();
-            if is_the_candidate { Ok(Arc::clone(&candidate)) } else { Candidate::load_recipe(path, hub).map(Arc::new) }
+            let is_the_candidate = candidate.learner().is_some()
+                && path.canonicalize().ok() == order.candidate.canonicalize().ok();
+            if is_the_candidate {
+                Ok(Arc::clone(&candidate))
+            } else {
+                Candidate::load_recipe(path, hub).map(Arc::new)
+            }
         });
         let members: Vec<_> = suite.corpora.iter().map(Member::from).collect();
-        let (baseline, design) = (baseline.transpose()?, candidate.design(&members, &order.conditions)?);
+        let (baseline, design) = (
+            baseline.transpose()?,
+            candidate.design(&members, &order.conditions)?,
+        );
         let plan = design.plan(&members, candidate.file.seeds());
         if plan.cells.is_empty() {
             let remedy = "add a corpus that can be trained on, or ask for `round-robin`";
-            return Err(Error::in_file(&suite.path, format!("these conditions have no cells in this suite; {remedy}")));
+            return Err(Error::in_file(
+                &suite.path,
+                format!("these conditions have no cells in this suite; {remedy}"),
+            ));
         }
-        candidate.outside().map(|outside| outside.check(&suite)).transpose()?;
+        candidate
+            .outside()
+            .map(|outside| outside.check(&suite))
+            .transpose()?;
         // A baseline that no corpus can have needs no detector.
         let baseline = baseline.filter(|_| members.iter().any(|member| !member.target_only));
-        let brief = Self { suite, policy, candidate, baseline, design, plan };
-        brief.aligns().then(|| Preparer::check(&brief.suite)).transpose()?;
+        let brief = Self {
+            suite,
+            policy,
+            candidate,
+            baseline,
+            design,
+            plan,
+        };
+        brief
+            .aligns()
+            .then(|| Preparer::check(&brief.suite))
+            .transpose()?;
         Ok(brief)
     }
 
@@ -81,11 +106,27 @@ impl Brief {
     /// With `claims`, what it uses of the cache is kept until its audit is signed.
     pub fn workspace(&self, mode: Mode, claims: bool) -> Result<Workspace> {
         let store = Store::open(&self.suite.folder())?;
-        let work = Digest::of_value(&(&self.candidate.file.name, self.candidate.digest(), &self.design));
-        Workspace::open(self.suite.clone(), if claims { store.claimed_for(work)? } else { store }, mode)
+        let work = Digest::of_value(&(
+            &self.candidate.file.name,
+            self.candidate.digest(),
+            &self.design,
+        ));
+        Workspace::open(
+            self.suite.clone(),
+            if claims {
+                store.claimed_for(work)?
+            } else {
+                store
+            },
+            mode,
+        )
     }
 
-    pub fn session<'a>(&'a self, workspace: &'a Workspace, devices: &'a [Device]) -> Result<Session<'a>> {
+    pub fn session<'a>(
+        &'a self,
+        workspace: &'a Workspace,
+        devices: &'a [Device],
+    ) -> Result<Session<'a>> {
         self.with(Runner::new(workspace, devices, self.aligns())?.detecting()?)
     }
 
@@ -95,23 +136,50 @@ impl Brief {
     }
 
     fn with<'a>(&'a self, runner: Runner<'a>) -> Result<Session<'a>> {
-        let own = Workload { candidate: &self.candidate, assignments: runner.assignments(&self.plan) };
-        let baselines = self.baseline.as_deref().map(|recipe| Baselines::load(&runner, recipe)).transpose()?;
-        Ok(Session { brief: self, runner, own, baselines })
+        let own = Workload {
+            candidate: &self.candidate,
+            assignments: runner.assignments(&self.plan),
+        };
+        let baselines = self
+            .baseline
+            .as_deref()
+            .map(|recipe| Baselines::load(&runner, recipe))
+            .transpose()?;
+        Ok(Session {
+            brief: self,
+            runner,
+            own,
+            baselines,
+        })
     }
 }
 
 impl Session<'_> {
     pub fn workloads(&self) -> Vec<&Workload<'_>> {
-        self.baselines.iter().map(|baselines| &baselines.missing).chain([&self.own]).collect()
+        self.baselines
+            .iter()
+            .map(|baselines| &baselines.missing)
+            .chain([&self.own])
+            .collect()
     }
 
     /// Longest first. A baseline's fit that is also the candidate's is listed once.
     pub fn tasks(&self) -> Vec<Task> {
         let mut tasks = self.own.tasks();
-        for task in self.baselines.iter().flat_map(|baselines| baselines.missing.tasks()) {
-            if !tasks.iter().any(|own| task.results.iter().all(|result| own.results.contains(result))) {
-                tasks.push(Task { name: format!("the baseline {}", task.name), ..task });
+        for task in self
+            .baselines
+            .iter()
+            .flat_map(|baselines| baselines.missing.tasks())
+        {
+            if !tasks.iter().any(|own| {
+                task.results
+                    .iter()
+                    .all(|result| own.results.contains(result))
+            }) {
+                tasks.push(Task {
+                    name: format!("the baseline {}", task.name),
+                    ..task
+                });
             }
         }
         tasks.sort_by_key(|task| Reverse(task.passes));
@@ -120,11 +188,28 @@ impl Session<'_> {
 
     /// All that is fixed before anything runs, by the name that a message gives it.
     pub fn terms(&self) -> BTreeMap<String, Digest> {
-        let Brief { policy, candidate, baseline, design, plan, suite } = self.brief;
-        let baseline = baseline.as_ref().map(|recipe| (recipe.digest(), recipe.file.seeds()));
+        let Brief {
+            policy,
+            candidate,
+            baseline,
+            design,
+            plan,
+            suite,
+        } = self.brief;
+        let baseline = baseline
+            .as_ref()
+            .map(|recipe| (recipe.digest(), recipe.file.seeds()));
         let corpora = self.runner.workspace.corpora.iter().map(|corpus| {
-            let terms = (corpus.digest, self.runner.preparer.method(corpus), corpus.spec.split, suite.splits);
-            (format!("the corpus `{}`", corpus.name()), Digest::of_value(&terms))
+            let terms = (
+                corpus.digest,
+                self.runner.preparer.method(corpus),
+                corpus.spec.split,
+                suite.splits,
+            );
+            (
+                format!("the corpus `{}`", corpus.name()),
+                Digest::of_value(&terms),
+            )
         });
         let others = [
             ("the candidate", candidate.digest()),
@@ -132,6 +217,8 @@ impl Session<'_> {
             ("the policy", Digest::of_value(policy)),
             ("the set of cells", Digest::of_value(&(design, plan))),
         ];
-        corpora.chain(others.map(|(name, digest)| (name.to_owned(), digest))).collect()
+        corpora
+            .chain(others.map(|(name, digest)| (name.to_owned(), digest)))
+            .collect()
     }
 }

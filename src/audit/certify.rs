@@ -33,19 +33,49 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     fn asking(&self) -> Asking {
-        let hidden = [self.key, self.out].into_iter().flatten().map(Path::to_owned).chain(keys::default_path().ok());
-        Asking { rejudge: self.rejudge, afresh: self.afresh, hidden: hidden.collect() }
+        let hidden = [self.key, self.out]
+            .into_iter()
+            .flatten()
+            .map(Path::to_owned)
+            .chain(keys::default_path().ok());
+        Asking {
+            rejudge: self.rejudge,
+            afresh: self.afresh,
+            hidden: hidden.collect(),
+        }
     }
 }
 
 pub fn certify(order: &Order, request: &Request) -> Result<Certified> {
     // Everything that the user could have got wrong is read before any long work starts.
-    let brief = Brief::load(order, &request.frozen.map_or(Hub::Online, |frozen| Hub::Offline(frozen.mirror())))?;
-    let usual = || brief.suite.folder().join("audits").join(text::slug(&brief.candidate.file.name));
-    let (out, template) = (request.out.map_or_else(usual, Path::to_owned), Template::load(request.template)?);
+    let brief = Brief::load(
+        order,
+        &request
+            .frozen
+            .map_or(Hub::Online, |frozen| Hub::Offline(frozen.mirror())),
+    )?;
+    let usual = || {
+        brief
+            .suite
+            .folder()
+            .join("audits")
+            .join(text::slug(&brief.candidate.file.name))
+    };
+    let (out, template) = (
+        request.out.map_or_else(usual, Path::to_owned),
+        Template::load(request.template)?,
+    );
     folder::check_free(&out)?;
-    let signer = Signer { key: keys::signing_key(request.key)?, name: request.signed_by.map(str::to_owned), template };
-    text::note(format_args!("plan {}: {}", Digest::of_value(&(&brief.plan, &brief.policy)).short(), brief.plan));
+    let signer = Signer {
+        key: keys::signing_key(request.key)?,
+        name: request.signed_by.map(str::to_owned),
+        template,
+    };
+    text::note(format_args!(
+        "plan {}: {}",
+        Digest::of_value(&(&brief.plan, &brief.policy)).short(),
+        brief.plan
+    ));
 
     let (workspace, asking) = (brief.workspace(Mode::Use, true)?, request.asking());
     let session = brief.session(&workspace, request.devices)?;
@@ -57,7 +87,12 @@ pub fn certify(order: &Order, request: &Request) -> Result<Certified> {
         Frozen::new(order, &session)?.register(&workspace.store)?;
         session.runner.perform(&session.workloads(), &asking)?;
     }
-    let certified = signer.sign(gather(&session, &asking)?, &brief.policy, &brief.suite.folder(), &out)?;
+    let certified = signer.sign(
+        gather(&session, &asking)?,
+        &brief.policy,
+        &brief.suite.folder(),
+        &out,
+    )?;
     session.runner.close(&session.own, &asking)?;
     workspace.store.release();
     Ok(certified)
@@ -68,41 +103,85 @@ pub fn rehearse(order: &Order, request: &Request) -> Result<Vec<String>> {
     let brief = Brief::load(order, &Hub::Online)?;
     let workspace = brief.workspace(Mode::Use, false)?;
     let session = brief.session(&workspace, &[Device::Cpu])?;
-    let (tasks, asked) = (session.tasks(), session.runner.rehearse(&session.own, &request.asking())?);
+    let (tasks, asked) = (
+        session.tasks(),
+        session.runner.rehearse(&session.own, &request.asking())?,
+    );
     let passes: u64 = tasks.iter().map(|task| task.passes).sum();
-    let head = format!("{}; {}, with {passes} training passes", brief.plan, text::count(tasks.len(), "task"));
+    let head = format!(
+        "{}; {}, with {passes} training passes",
+        brief.plan,
+        text::count(tasks.len(), "task")
+    );
     Ok([vec![head], asked].concat())
 }
 
 fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
-    let Session { brief, runner, own, baselines } = session;
-    let Workspace { suite, corpora, sides, leaks, .. } = runner.workspace;
-    let (baseline, baselines) = baselines.as_ref().map(|baselines| baselines.complete(runner)).transpose()?.unzip();
+    let Session {
+        brief,
+        runner,
+        own,
+        baselines,
+    } = session;
+    let Workspace {
+        suite,
+        corpora,
+        sides,
+        leaks,
+        ..
+    } = runner.workspace;
+    let (baseline, baselines) = baselines
+        .as_ref()
+        .map(|baselines| baselines.complete(runner))
+        .transpose()?
+        .unzip();
     let outcome = runner.collect(own, asking)?;
     let (mut answers, mut replies, mut rules) = (outcome.answers, Default::default(), None);
     let mut labels_used = std::collections::BTreeSet::new();
     if let Some(outside) = brief.candidate.outside() {
-        (replies, answers) = evidence::interpret(outcome.replies, &outside.rules).in_file(&outside.path)?;
-        labels_used
-            .extend(replies.values().flat_map(|replies| &replies.labels).map(|label| label.trim().to_lowercase()));
+        (replies, answers) =
+            evidence::interpret(outcome.replies, &outside.rules).in_file(&outside.path)?;
+        labels_used.extend(
+            replies
+                .values()
+                .flat_map(|replies| &replies.labels)
+                .map(|label| label.trim().to_lowercase()),
+        );
         // Spelled out, so that the audit does not depend on which spellings a later release knows.
-        let classes =
-            labels_used.iter().map(|label| (label.clone(), outside.rules.labels.class(label).unwrap_or_default()));
+        let classes = labels_used.iter().map(|label| {
+            (
+                label.clone(),
+                outside.rules.labels.class(label).unwrap_or_default(),
+            )
+        });
         rules.insert(outside.rules.clone()).labels.0.extend(classes);
     }
 
     let mut records = Vec::new();
     for ((corpus, sides), detections) in corpora.iter().zip(sides).zip(&runner.detections) {
         // A baseline's detector is no part of what a candidate that was shown whole pictures did.
-        let detections = detections.as_deref().filter(|_| brief.candidate.needs_faces());
+        let detections = detections
+            .as_deref()
+            .filter(|_| brief.candidate.needs_faces());
         let tests = sides.test.indices().iter().enumerate();
         let attempt = || {
-            let own: Vec<_> =
-                answers.iter().filter(|(run, _)| run.target == corpus.name()).map(|(_, answers)| answers).collect();
+            let own: Vec<_> = answers
+                .iter()
+                .filter(|(run, _)| run.target == corpus.name())
+                .map(|(_, answers)| answers)
+                .collect();
             let digest = Digest::of_value(&(corpus.digest, own));
-            private::count_attempt(&suite.folder(), corpus.name(), digest, &brief.candidate.file.name)
+            private::count_attempt(
+                &suite.folder(),
+                corpus.name(),
+                digest,
+                &brief.candidate.file.name,
+            )
         };
-        let [train, validation] = [sides.train.indices().len(), sides.validation.indices().len()];
+        let [train, validation] = [
+            sides.train.indices().len(),
+            sides.validation.indices().len(),
+        ];
         records.push(CorpusRecord {
             member: Member::from(&corpus.spec),
             framing: corpus.spec.framing,
@@ -110,7 +189,10 @@ fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
             copies_left_out: sides.copies.clone(),
             misses: Preparer::misses(corpus, detections),
             missed_tests: detections.map(|found| {
-                tests.filter(|&(_, &index)| found[index].chosen.is_none()).map(|(place, _)| place).collect()
+                tests
+                    .filter(|&(_, &index)| found[index].chosen.is_none())
+                    .map(|(place, _)| place)
+                    .collect()
             }),
             cross_validation: (!sides.folds.is_empty()).then_some(CrossValidation {
                 folds: sides.folds.len(),
@@ -136,7 +218,20 @@ fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
         provenance: outcome.provenance,
         withheld: None,
     };
-    let manifests = corpora.iter().map(|corpus| corpus.manifest.clone()).collect();
-    let salts = corpora.iter().filter_map(|corpus| Some((corpus.name().to_owned(), corpus.salt?))).collect();
-    Ok(Evidence { header, manifests, answers, baselines: baselines.unwrap_or_default(), replies, salts })
+    let manifests = corpora
+        .iter()
+        .map(|corpus| corpus.manifest.clone())
+        .collect();
+    let salts = corpora
+        .iter()
+        .filter_map(|corpus| Some((corpus.name().to_owned(), corpus.salt?)))
+        .collect();
+    Ok(Evidence {
+        header,
+        manifests,
+        answers,
+        baselines: baselines.unwrap_or_default(),
+        replies,
+        salts,
+    })
 }

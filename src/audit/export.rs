@@ -26,8 +26,12 @@ pub fn export(
 ) -> Result<()> {
     sources.sort();
     sources.dedup();
-    let is_source =
-        |name: &&String| suite.corpora.iter().any(|corpus| corpus.name == **name && corpus.split != Role::Test);
+    let is_source = |name: &&String| {
+        suite
+            .corpora
+            .iter()
+            .any(|corpus| corpus.name == **name && corpus.split != Role::Test)
+    };
     if let Some(unknown) = sources.iter().find(|name| !is_source(name)) {
         return Err(Error::in_file(
             &suite.path,
@@ -35,13 +39,24 @@ pub fn export(
         ));
     }
     if out.exists() {
-        return Err(Error::in_file(out, "it is already there, and is never replaced; choose another file with --out"));
+        return Err(Error::in_file(
+            out,
+            "it is already there, and is never replaced; choose another file with --out",
+        ));
     }
     let recipe = Candidate::load_recipe(candidate, &Hub::Online)?;
-    let store = Store::open(&suite.folder())?.claimed_for(Digest::of_value(&(recipe.digest(), &sources, seed)))?;
-    let (learner, workspace) = (recipe.learner().expect("it is a recipe"), Workspace::open(suite, store, Mode::Use)?);
-    let state =
-        Runner::new(&workspace, devices, true)?.detecting()?.fitted(&recipe.file.name, learner, &sources, seed)?;
+    let store = Store::open(&suite.folder())?.claimed_for(Digest::of_value(&(
+        recipe.digest(),
+        &sources,
+        seed,
+    )))?;
+    let (learner, workspace) = (
+        recipe.learner().expect("it is a recipe"),
+        Workspace::open(suite, store, Mode::Use)?,
+    );
+    let state = Runner::new(&workspace, devices, true)?
+        .detecting()?
+        .fitted(&recipe.file.name, learner, &sources, seed)?;
     files::publish(out, &Checkpoint::export(learner, sources, &state))?;
     workspace.store.release();
     Ok(())

@@ -27,7 +27,13 @@ pub struct Certified {
 }
 
 impl Signer {
-    pub fn sign(&self, evidence: Evidence, policy: &Policy, workspace: &Path, out: &Path) -> Result<Certified> {
+    pub fn sign(
+        &self,
+        evidence: Evidence,
+        policy: &Policy,
+        workspace: &Path,
+        out: &Path,
+    ) -> Result<Certified> {
         let stamp = Stamp {
             format: report::FORMAT,
             method: report::METHOD,
@@ -36,35 +42,59 @@ impl Signer {
             signer: keys::fingerprint(&self.key.verifying_key()),
             signed_by: self.name.clone(),
         };
-        let (report, mut files) =
-            rayon::join(|| Report::new(&evidence, policy.clone(), stamp, Stated::default()), || evidence.to_files());
+        let (report, mut files) = rayon::join(
+            || Report::new(&evidence, policy.clone(), stamp, Stated::default()),
+            || evidence.to_files(),
+        );
         let report = report.map_err(Error::Input)?;
-        for cell in
-            report.cells.iter().filter(|cell| cell.detail.as_ref().is_some_and(|detail| detail.better_order.is_some()))
-        {
+        for cell in report.cells.iter().filter(|cell| {
+            cell.detail
+                .as_ref()
+                .is_some_and(|detail| detail.better_order.is_some())
+        }) {
             let advice = "check the order of the candidate's classes; the report shows the other";
             text::note(format_args!(
                 "warning: on `{}`, another order of the classes would score far better; {advice}",
                 cell.target
             ));
         }
-        let (summary, [markdown, html]) = (Summary::of(&evidence, &report), self.template.render(&report)?);
-        let rendered =
-            [(REPORT, files::pretty_json(&report)), ("report.md", markdown.into()), ("report.html", html.into())];
+        let (summary, [markdown, html]) = (
+            Summary::of(&evidence, &report),
+            self.template.render(&report)?,
+        );
+        let rendered = [
+            (REPORT, files::pretty_json(&report)),
+            ("report.md", markdown.into()),
+            ("report.html", html.into()),
+        ];
         let (conditions, mut private) = (report.conditions, None);
         if !evidence.salts.is_empty() {
             let digest = evidence::digest(&files);
-            let name = format!("audits/{}-{}", text::slug(&summary.candidate), digest.short());
+            let name = format!(
+                "audits/{}-{}",
+                text::slug(&summary.candidate),
+                digest.short()
+            );
             let whole = private.insert(private::folder(workspace)?.join(name));
-            files.iter().try_for_each(|(name, bytes)| files::publish(&whole.join(name), bytes))?;
+            files
+                .iter()
+                .try_for_each(|(name, bytes)| files::publish(&whole.join(name), bytes))?;
             files = evidence.withhold(digest).to_files();
         }
         files.insert(POLICY.into(), files::pretty_json(policy));
         let grounds: Vec<_> = files.keys().cloned().collect();
         files.extend(rendered.map(|(name, bytes)| (name.into(), bytes)));
-        files.insert(attest::FILE_NAME.into(), files::pretty_json(&Envelope::sign(&files, &summary, &self.key)));
+        files.insert(
+            attest::FILE_NAME.into(),
+            files::pretty_json(&Envelope::sign(&files, &summary, &self.key)),
+        );
         folder::publish(out, &files, &grounds)?;
-        Ok(Certified { verdict: summary.verdict, conditions, folder: out.to_owned(), private })
+        Ok(Certified {
+            verdict: summary.verdict,
+            conditions,
+            folder: out.to_owned(),
+            private,
+        })
     }
 }
 
@@ -72,5 +102,8 @@ impl Signer {
 pub fn co_sign(folder: &Path, verified: Verified, key: &SigningKey) -> Result<()> {
     let mut envelope = verified.envelope;
     envelope.add_signature(key);
-    files::publish(&folder.join(attest::FILE_NAME), &files::pretty_json(&envelope))
+    files::publish(
+        &folder.join(attest::FILE_NAME),
+        &files::pretty_json(&envelope),
+    )
 }

@@ -59,14 +59,34 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// The file of a fit, whose `state` has both trunk and classifier.
     pub fn export(learner: &Learner, sources: Sources, state: &State) -> Vec<u8> {
-        let Learner { architecture, transformer, settings, .. } = learner;
-        let Scaling { mean, deviation } = transformer.as_ref().map_or(architecture.scaling(), |trunk| trunk.scaling);
+        let Learner {
+            architecture,
+            transformer,
+            settings,
+            ..
+        } = learner;
+        let Scaling { mean, deviation } = transformer
+            .as_ref()
+            .map_or(architecture.scaling(), |trunk| trunk.scaling);
         let (backbone, size, classes) = (settings.backbone, settings.side(), Emotion::ALL.into());
         let config = transformer.as_ref().map(|trunk| trunk.config.clone());
-        let card = Card { format: FORMAT, backbone, size, mean, deviation, classes, sources, config };
-        let metadata =
-            HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&card).expect("a card is plain data"))]);
-        let mut tensors = state.export(architecture).expect("a state fits its own architecture");
+        let card = Card {
+            format: FORMAT,
+            backbone,
+            size,
+            mean,
+            deviation,
+            classes,
+            sources,
+            config,
+        };
+        let metadata = HashMap::from([(
+            METADATA_KEY.to_owned(),
+            serde_json::to_string(&card).expect("a card is plain data"),
+        )]);
+        let mut tensors = state
+            .export(architecture)
+            .expect("a state fits its own architecture");
         tensors.extend(transformer.iter().flat_map(|trunk| trunk.tensors.clone()));
         safetensors::serialize(tensors, Some(metadata)).expect("every tensor is whole")
     }
@@ -74,20 +94,38 @@ impl Checkpoint {
     pub(super) fn load(keys: Keys, hub: &Hub) -> Result<Self> {
         let (path, folder) = (keys.path.to_owned(), keys.folder());
         let file = WeightsFile::open(&keys.rest::<Settings>()?.weights, &folder, hub)?;
-        let (tensors, fault) = (file.tensors().in_file(&file.path)?, |cause: &str| Error::in_file(&file.path, cause));
-        let card = file
-            .metadata(METADATA_KEY)
-            .ok_or_else(|| fault("it does not say how to use its weights; make it with `fer-audit export`"))?;
+        let (tensors, fault) = (file.tensors().in_file(&file.path)?, |cause: &str| {
+            Error::in_file(&file.path, cause)
+        });
+        let card = file.metadata(METADATA_KEY).ok_or_else(|| {
+            fault("it does not say how to use its weights; make it with `fer-audit export`")
+        })?;
         let card: Card = files::versioned_json(card.as_bytes(), FORMAT).in_file(&file.path)?;
-        Recipe { backbone: card.backbone, size: Some(card.size), train: Layers::Head, ..Recipe::default() }
-            .check()
-            .in_file(&file.path)?;
-        let scaling = Scaling { mean: card.mean, deviation: card.deviation };
-        let altered = || fault("its scaling or its order of classes is not what `fer-audit export` writes for it");
+        Recipe {
+            backbone: card.backbone,
+            size: Some(card.size),
+            train: Layers::Head,
+            ..Recipe::default()
+        }
+        .check()
+        .in_file(&file.path)?;
+        let scaling = Scaling {
+            mean: card.mean,
+            deviation: card.deviation,
+        };
+        let altered = || {
+            fault(
+                "its scaling or its order of classes is not what `fer-audit export` writes for it",
+            )
+        };
         let (architecture, transformer, trunk) = if card.backbone.transformer().is_some() {
-            let transformer =
-                Transformer::new(card.config.clone().ok_or_else(altered)?, tensors.clone(), card.size, scaling)
-                    .in_file(&file.path)?;
+            let transformer = Transformer::new(
+                card.config.clone().ok_or_else(altered)?,
+                tensors.clone(),
+                card.size,
+                scaling,
+            )
+            .in_file(&file.path)?;
             let head = Architecture::head_only(transformer.width());
             let zeros = State::zeros(&head);
             (head, Some(transformer), zeros)
@@ -96,11 +134,22 @@ impl Checkpoint {
             let trunk = State::import(&architecture, &tensors).in_file(&file.path)?;
             (architecture, None, trunk)
         };
-        if card.classes != Emotion::ALL || (transformer.is_none() && scaling != architecture.scaling()) {
+        if card.classes != Emotion::ALL
+            || (transformer.is_none() && scaling != architecture.scaling())
+        {
             return Err(altered());
         }
-        let state = trunk.with_head_from(&architecture, &tensors).in_file(&file.path)?;
-        Ok(Self { path, architecture, transformer, state, weights: file.digest, card })
+        let state = trunk
+            .with_head_from(&architecture, &tensors)
+            .in_file(&file.path)?;
+        Ok(Self {
+            path,
+            architecture,
+            transformer,
+            state,
+            weights: file.digest,
+            card,
+        })
     }
 
     pub fn side(&self) -> usize {

@@ -34,31 +34,55 @@ impl Learner {
         let (path, folder) = (keys.path, keys.folder());
         let recipe = recipe(keys)?;
         let Some(source) = recipe.weights.as_deref() else {
-            return Err(Error::in_file(path, "`weights` is missing; give a file, \"hf:OWNER/NAME\" or \"random\""));
+            return Err(Error::in_file(
+                path,
+                "`weights` is missing; give a file, \"hf:OWNER/NAME\" or \"random\"",
+            ));
         };
         let of_weights = |error| match error {
             Error::Input(cause) => Error::in_file(path, format!("`weights`: {cause}")),
             other => other,
         };
         let misfit = |weights: &WeightsFile, cause: String| {
-            Error::in_file(&weights.path, format!("it does not fit the `backbone` of {}: {cause}", path.display()))
+            Error::in_file(
+                &weights.path,
+                format!(
+                    "it does not fit the `backbone` of {}: {cause}",
+                    path.display()
+                ),
+            )
         };
         let learner = |architecture, transformer, pretrained, digest: Option<Digest>| {
-            let weights = Some(digest.map_or(RANDOM_WEIGHTS.into(), |digest| format!("sha256:{digest}")));
-            let settings = Recipe { weights, ..recipe.resolved() };
-            Ok(Self { path: path.to_owned(), architecture, transformer, settings, pretrained })
+            let weights =
+                Some(digest.map_or(RANDOM_WEIGHTS.into(), |digest| format!("sha256:{digest}")));
+            let settings = Recipe {
+                weights,
+                ..recipe.resolved()
+            };
+            Ok(Self {
+                path: path.to_owned(),
+                architecture,
+                transformer,
+                settings,
+                pretrained,
+            })
         };
         if let Some(model_type) = recipe.backbone.transformer() {
             let published = Published::open(source, &folder, hub).map_err(of_weights)?;
-            let (config, [mean, deviation]): (Config, _) = (published.config()?, published.scaling()?);
+            let (config, [mean, deviation]): (Config, _) =
+                (published.config()?, published.scaling()?);
             let weights = &published.weights;
             if config.model_type != model_type {
-                return Err(misfit(weights, format!("its `model_type` is `{}`", config.model_type)));
+                return Err(misfit(
+                    weights,
+                    format!("its `model_type` is `{}`", config.model_type),
+                ));
             }
             let digest = Digest::of_value(&(weights.digest, &config, mean, deviation));
             let tensors = weights.tensors().in_file(&weights.path)?;
-            let transformer = Transformer::new(config, tensors, recipe.side(), Scaling { mean, deviation })
-                .map_err(|cause| misfit(weights, cause.to_string()))?;
+            let transformer =
+                Transformer::new(config, tensors, recipe.side(), Scaling { mean, deviation })
+                    .map_err(|cause| misfit(weights, cause.to_string()))?;
             let head = Architecture::head_only(transformer.width());
             let zeros = State::zeros(&head);
             return learner(head, Some(transformer), Some(zeros), Some(digest));
@@ -69,7 +93,12 @@ impl Learner {
         }
         let weights = WeightsFile::open(source, &folder, hub).map_err(of_weights)?;
         let state = State::import(&architecture, &weights.tensors().in_file(&weights.path)?);
-        learner(architecture, None, Some(state.map_err(|cause| misfit(&weights, cause))?), Some(weights.digest))
+        learner(
+            architecture,
+            None,
+            Some(state.map_err(|cause| misfit(&weights, cause))?),
+            Some(weights.digest),
+        )
     }
 
     /// Covers everything that a fit depends on, besides its data, seed and device.
@@ -84,6 +113,8 @@ impl Learner {
 
     /// The network before training, with a classifier of zeros.
     pub fn trunk(&self, seed: u32) -> State {
-        self.pretrained.clone().unwrap_or_else(|| State::random(&self.architecture, seed))
+        self.pretrained
+            .clone()
+            .unwrap_or_else(|| State::random(&self.architecture, seed))
     }
 }

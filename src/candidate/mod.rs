@@ -68,24 +68,44 @@ impl CandidateFile {
     pub fn load(path: &Path) -> Result<Self> {
         Keys::read(path, |mut keys| {
             let file = Self::take(&mut keys)?;
-            (file.kind == Kind::Recipe).then(|| learner::recipe(keys)).transpose()?;
+            (file.kind == Kind::Recipe)
+                .then(|| learner::recipe(keys))
+                .transpose()?;
             Ok(file)
         })
     }
 
     /// The recipe in a file, without its weights.
     pub fn recipe(path: &Path) -> Result<Recipe> {
-        Keys::read(path, |mut keys| Self::take(&mut keys)?.must_be_a_recipe().and_then(|()| learner::recipe(keys)))
+        Keys::read(path, |mut keys| {
+            Self::take(&mut keys)?
+                .must_be_a_recipe()
+                .and_then(|()| learner::recipe(keys))
+        })
     }
 
     fn take(keys: &mut Keys) -> Result<Self> {
-        let file =
-            Self { path: keys.path.to_owned(), ..keys.part(&["name", "kind", "learns", "seeds", "trained_on"])? };
+        let file = Self {
+            path: keys.path.to_owned(),
+            ..keys.part(&["name", "kind", "learns", "seeds", "trained_on"])?
+        };
         let faults = [
-            (file.learns && file.kind != Kind::Command, "`learns` is only for a `command`".into()),
-            (file.is_learner() && file.trained_on.is_some(), "`trained_on` is not for a candidate that learns".into()),
-            (!file.is_learner() && file.seeds.is_some(), "`seeds` is only for a candidate that learns".into()),
-            (!(1..=MOST_SEEDS).contains(&file.seeds()), format!("`seeds` is a count, from 1 to {MOST_SEEDS}")),
+            (
+                file.learns && file.kind != Kind::Command,
+                "`learns` is only for a `command`".into(),
+            ),
+            (
+                file.is_learner() && file.trained_on.is_some(),
+                "`trained_on` is not for a candidate that learns".into(),
+            ),
+            (
+                !file.is_learner() && file.seeds.is_some(),
+                "`seeds` is only for a candidate that learns".into(),
+            ),
+            (
+                !(1..=MOST_SEEDS).contains(&file.seeds()),
+                format!("`seeds` is a count, from 1 to {MOST_SEEDS}"),
+            ),
         ];
         faults
             .into_iter()
@@ -106,21 +126,43 @@ impl CandidateFile {
     }
 
     pub fn seeds(&self) -> u32 {
-        self.seeds.unwrap_or(if self.is_learner() { PAPERS_SEEDS } else { 1 })
+        self.seeds
+            .unwrap_or(if self.is_learner() { PAPERS_SEEDS } else { 1 })
     }
 
     pub fn design(&self, members: &[Member], wanted: &[Experiment]) -> Result<Design> {
         if self.is_learner() {
-            let experiments = Experiment::ALL.into_iter().filter(|experiment| wanted.contains(experiment)).collect();
+            let experiments = Experiment::ALL
+                .into_iter()
+                .filter(|experiment| wanted.contains(experiment))
+                .collect();
             return Ok(Design::Learner { experiments });
         }
         let corpora: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
-        if let Some(unknown) = self.trained_on.iter().flatten().find(|name| !corpora.contains(name)) {
-            let remedy = format!("list only corpora of the suite, which are {}", corpora.join(", "));
-            return Err(Error::in_file(&self.path, format!("`trained_on` names `{unknown}`; {remedy}")));
+        if let Some(unknown) = self
+            .trained_on
+            .iter()
+            .flatten()
+            .find(|name| !corpora.contains(name))
+        {
+            let remedy = format!(
+                "list only corpora of the suite, which are {}",
+                corpora.join(", ")
+            );
+            return Err(Error::in_file(
+                &self.path,
+                format!("`trained_on` names `{unknown}`; {remedy}"),
+            ));
         }
-        let seen = |declared: &Sources| corpora.into_iter().filter(|name| declared.contains(name)).collect();
-        Ok(Design::Predictor { trained_on: self.trained_on.as_ref().map(seen) })
+        let seen = |declared: &Sources| {
+            corpora
+                .into_iter()
+                .filter(|name| declared.contains(name))
+                .collect()
+        };
+        Ok(Design::Predictor {
+            trained_on: self.trained_on.as_ref().map(seen),
+        })
     }
 }
 
@@ -134,8 +176,12 @@ impl Candidate {
             let model = match file.kind {
                 Kind::Recipe => Model::Learner(Learner::load(keys, hub)?.into()),
                 Kind::Checkpoint => Model::Checkpoint(Checkpoint::load(keys, hub)?.into()),
-                Kind::Recorded => outside(keys, &|keys| recorded::Recorded::load(keys).map(Source::Recorded))?,
-                Kind::Command => outside(keys, &|keys| Command::load(keys, file.learns).map(Source::Command))?,
+                Kind::Recorded => outside(keys, &|keys| {
+                    recorded::Recorded::load(keys).map(Source::Recorded)
+                })?,
+                Kind::Command => outside(keys, &|keys| {
+                    Command::load(keys, file.learns).map(Source::Command)
+                })?,
                 Kind::Onnx => outside(keys, &|keys| onnx::load(keys).map(Source::Classifier))?,
                 Kind::Hub => outside(keys, &|keys| hub::load(keys, hub).map(Source::Classifier))?,
                 Kind::Rekognition => outside(keys, &Vendor::load::<rekognition::Rekognition>)?,
@@ -152,21 +198,35 @@ impl Candidate {
     }
 
     pub fn learner(&self) -> Option<&Learner> {
-        if let Model::Learner(learner) = &self.model { Some(learner) } else { None }
+        if let Model::Learner(learner) = &self.model {
+            Some(learner)
+        } else {
+            None
+        }
     }
 
     pub fn outside(&self) -> Option<&Outside> {
-        if let Model::Outside(outside) = &self.model { Some(outside) } else { None }
+        if let Model::Outside(outside) = &self.model {
+            Some(outside)
+        } else {
+            None
+        }
     }
 
     /// A corpus that a checkpoint's own file names counts as trained on, whatever is declared.
     pub fn design(&self, members: &[Member], wanted: &[Experiment]) -> Result<Design> {
         let mut design = self.file.design(members, wanted)?;
-        if let (Model::Checkpoint(checkpoint), Design::Predictor { trained_on: Some(seen) }) =
-            (&self.model, &mut design)
+        if let (
+            Model::Checkpoint(checkpoint),
+            Design::Predictor {
+                trained_on: Some(seen),
+            },
+        ) = (&self.model, &mut design)
         {
             let names = members.iter().map(|member| member.name.clone());
-            *seen = names.filter(|name| seen.contains(name) || checkpoint.sources().contains(name)).collect();
+            *seen = names
+                .filter(|name| seen.contains(name) || checkpoint.sources().contains(name))
+                .collect();
         }
         Ok(design)
     }
@@ -183,7 +243,13 @@ impl Candidate {
             Model::Outside(outside) => outside.settings(),
         };
         let kind = serde_json::json!(self.file.kind);
-        Identity::new(&self.file.name, kind.as_str().unwrap_or_default(), &settings, self.file.seeds(), engines)
+        Identity::new(
+            &self.file.name,
+            kind.as_str().unwrap_or_default(),
+            &settings,
+            self.file.seeds(),
+            engines,
+        )
     }
 
     /// The digest that a report shows.

@@ -9,8 +9,7 @@ use crate::engine::DeviceChoice;
 use crate::protocol::Experiment;
 use crate::{confine, suite};
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 pass or success, 1 fail, 2 bad input, 3 inconclusive, 4 incomplete (run again), 5 not authentic";
+const EXIT_CODES: &str = "Exit codes: 0 pass or success, 1 fail, 2 bad input, 3 inconclusive, 4 incomplete (run again), 5 not authentic";
 
 /// The end of a command's help.
 pub fn example(arguments: &str) -> String {
@@ -154,7 +153,12 @@ pub enum Command {
 #[derive(Args)]
 pub struct Conditions {
     /// The conditions to run, separated by commas
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "round-robin,settings,leave-one-out")]
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_delimiter = ',',
+        default_value = "round-robin,settings,leave-one-out"
+    )]
     pub conditions: Vec<Experiment>,
 }
 

@@ -50,11 +50,23 @@ pub struct Certify {
 impl Certify {
     pub fn run(&self, suite: &Path) -> Result<u8> {
         let frozen = self.plan.as_deref().map(Frozen::load).transpose()?;
-        let (candidate, conditions) = (self.candidate.clone().unwrap_or_default(), self.scope.conditions.clone());
-        let order = frozen
-            .as_ref()
-            .map_or(Order { suite: suite.to_owned(), candidate, conditions }, |frozen| frozen.order.clone());
-        let devices = if frozen.is_some() || self.dry_run { vec![Device::Cpu] } else { self.on.device.devices()? };
+        let (candidate, conditions) = (
+            self.candidate.clone().unwrap_or_default(),
+            self.scope.conditions.clone(),
+        );
+        let order = frozen.as_ref().map_or(
+            Order {
+                suite: suite.to_owned(),
+                candidate,
+                conditions,
+            },
+            |frozen| frozen.order.clone(),
+        );
+        let devices = if frozen.is_some() || self.dry_run {
+            vec![Device::Cpu]
+        } else {
+            self.on.device.devices()?
+        };
         let request = Request {
             frozen: frozen.as_ref(),
             devices: &devices,
@@ -66,7 +78,9 @@ impl Certify {
             afresh: self.afresh,
         };
         if self.dry_run {
-            audit::rehearse(&order, &request)?.iter().for_each(text::print);
+            audit::rehearse(&order, &request)?
+                .iter()
+                .for_each(text::print);
             return Ok(0);
         }
         certify(&order, &request)
@@ -77,20 +91,46 @@ pub fn demo(folder: &Path, signing: &Signing, on: &On) -> Result<()> {
     let devices = &on.device.devices()?;
     demo::write(folder)?;
     let [suite, candidate] = [suite::FILE_NAME, demo::RECIPE_FILE].map(|name| folder.join(name));
-    let order = Order { suite, candidate, conditions: Experiment::ALL.into() };
-    certify(&order, &Request { devices, key: signing.key.as_deref(), ..Request::default() }).map(drop)
+    let order = Order {
+        suite,
+        candidate,
+        conditions: Experiment::ALL.into(),
+    };
+    certify(
+        &order,
+        &Request {
+            devices,
+            key: signing.key.as_deref(),
+            ..Request::default()
+        },
+    )
+    .map(drop)
 }
 
 fn certify(order: &Order, request: &Request) -> Result<u8> {
-    let Certified { verdict, conditions, folder, private } = audit::certify(order, request)?;
+    let Certified {
+        verdict,
+        conditions,
+        folder,
+        private,
+    } = audit::certify(order, request)?;
     for row in conditions {
         let (condition, cells) = (row.condition.to_string(), text::count(row.cells, "cell"));
-        text::print(format_args!("{condition:<15} {:>5}% over {cells}", text::percent(row.accuracy)));
+        text::print(format_args!(
+            "{condition:<15} {:>5}% over {cells}",
+            text::percent(row.accuracy)
+        ));
     }
-    text::print(format_args!("verdict: {verdict}\nreport: {}", folder.join("report.html").display()));
-    private
-        .iter()
-        .for_each(|folder| text::print(format_args!("private part, not to be published: {}", folder.display())));
+    text::print(format_args!(
+        "verdict: {verdict}\nreport: {}",
+        folder.join("report.html").display()
+    ));
+    private.iter().for_each(|folder| {
+        text::print(format_args!(
+            "private part, not to be published: {}",
+            folder.display()
+        ))
+    });
     Ok(verdict.exit_code())
 }
 
@@ -113,6 +153,13 @@ pub struct Export {
 impl Export {
     pub fn run(&self, suite: &Path) -> Result<()> {
         let (suite, devices) = (Suite::load(suite)?, self.on.device.devices()?);
-        audit::export(suite, &self.candidate, self.sources.clone(), self.seed, &devices, &self.out)
+        audit::export(
+            suite,
+            &self.candidate,
+            self.sources.clone(),
+            self.seed,
+            &devices,
+            &self.out,
+        )
     }
 }

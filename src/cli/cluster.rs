@@ -37,15 +37,29 @@ pub struct Plan {
 
 impl Plan {
     pub fn run(&self, suite: &Path) -> Result<()> {
-        let (members, conditions): (Vec<_>, _) =
-            (Suite::load(suite)?.corpora.iter().map(Member::from).collect(), &self.scope.conditions);
+        let (members, conditions): (Vec<_>, _) = (
+            Suite::load(suite)?
+                .corpora
+                .iter()
+                .map(Member::from)
+                .collect(),
+            &self.scope.conditions,
+        );
         let file = CandidateFile::load(&self.candidate)?;
-        let plan = file.design(&members, conditions)?.plan(&members, file.seeds());
+        let plan = file
+            .design(&members, conditions)?
+            .plan(&members, file.seeds());
         if let Some(out) = &self.out {
-            let order =
-                Order { suite: suite.to_owned(), candidate: self.candidate.clone(), conditions: conditions.clone() };
+            let order = Order {
+                suite: suite.to_owned(),
+                candidate: self.candidate.clone(),
+                conditions: conditions.clone(),
+            };
             let Frozen { digest, tasks, .. } = cluster::freeze(&order, self.afresh, out)?;
-            let (count, passes) = (text::count(tasks.len(), "task"), tasks.iter().map(|task| task.passes).sum::<u64>());
+            let (count, passes) = (
+                text::count(tasks.len(), "task"),
+                tasks.iter().map(|task| task.passes).sum::<u64>(),
+            );
             text::print(format_args!(
                 "{plan}\nwrote {}: plan {}, {count}, {passes} training passes",
                 out.display(),
@@ -53,11 +67,21 @@ impl Plan {
             ));
         } else if self.json {
             let (sets, fits) = (plan.source_sets().len(), plan.fits());
-            text::print_json(&json!({"source_sets": sets, "fits": fits, "seeds": plan.seeds, "cells": plan.cells}));
+            text::print_json(
+                &json!({"source_sets": sets, "fits": fits, "seeds": plan.seeds, "cells": plan.cells}),
+            );
         } else {
             text::print(&plan);
-            for (sources, targets) in plan.source_sets().into_iter().filter(|(sources, _)| !sources.is_empty()) {
-                text::print(format_args!("  {} -> {}", sources.join("+"), Vec::from_iter(targets).join(", ")));
+            for (sources, targets) in plan
+                .source_sets()
+                .into_iter()
+                .filter(|(sources, _)| !sources.is_empty())
+            {
+                text::print(format_args!(
+                    "  {} -> {}",
+                    sources.join("+"),
+                    Vec::from_iter(targets).join(", ")
+                ));
             }
         }
         Ok(())
@@ -117,17 +141,35 @@ pub enum Launch {
 
 impl Launch {
     pub fn run(&self) -> Result<()> {
-        let (Self::Slurm { launched: Launched { plan, resources }, .. }
-        | Self::Kubernetes { launched: Launched { plan, resources }, .. }) = self;
+        let (Self::Slurm {
+            launched: Launched { plan, resources },
+            ..
+        }
+        | Self::Kubernetes {
+            launched: Launched { plan, resources },
+            ..
+        }) = self;
         let frozen = Frozen::load(plan)?;
-        let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+        let quoted = |path: &Path| {
+            shlex::try_quote(&path.to_string_lossy())
+                .unwrap_or_default()
+                .into_owned()
+        };
         match self {
-            Self::Slurm { options, no_submit, .. } => {
-                match slurm::write(&frozen, resources, options, &plan.with_added_extension("slurm"))? {
+            Self::Slurm {
+                options, no_submit, ..
+            } => {
+                match slurm::write(
+                    &frozen,
+                    resources,
+                    options,
+                    &plan.with_added_extension("slurm"),
+                )? {
                     None => text::print("every task is done"),
-                    Some(script) if *no_submit => {
-                        text::print(format_args!("to submit them, run:\n  bash {}", quoted(&script)))
-                    }
+                    Some(script) if *no_submit => text::print(format_args!(
+                        "to submit them, run:\n  bash {}",
+                        quoted(&script)
+                    )),
                     Some(script) => {
                         if !std::process::Command::new("bash")
                             .arg(&script)
@@ -144,15 +186,23 @@ impl Launch {
             }
             Self::Kubernetes { options, .. } => {
                 text::print("run these in turn:");
-                for (name, path) in
-                    kubernetes::write(&frozen, resources, options, &plan.with_added_extension("kubernetes"))?
-                {
+                for (name, path) in kubernetes::write(
+                    &frozen,
+                    resources,
+                    options,
+                    &plan.with_added_extension("kubernetes"),
+                )? {
                     text::print(format_args!("  kubectl apply -f {}", quoted(&path)));
-                    text::print(format_args!("  kubectl wait --for=condition=complete --timeout=-1s job/{name}"));
+                    text::print(format_args!(
+                        "  kubectl wait --for=condition=complete --timeout=-1s job/{name}"
+                    ));
                 }
             }
         }
-        text::print(format_args!("when all are done, run:\n  fer-audit certify --plan {}", quoted(plan)));
+        text::print(format_args!(
+            "when all are done, run:\n  fer-audit certify --plan {}",
+            quoted(plan)
+        ));
         Ok(())
     }
 }
@@ -172,26 +222,42 @@ impl Status {
             Some(frozen) => frozen.workspace(),
             None => Suite::load(suite)?.folder(),
         })?;
-        let unfinished =
-            || claims::plans(&store.root).iter().map(|path| Frozen::load(path)).collect::<Result<Vec<_>>>();
-        let (plans, mut all) = (named.map_or_else(unfinished, |frozen| Ok(vec![frozen]))?, Vec::new());
+        let unfinished = || {
+            claims::plans(&store.root)
+                .iter()
+                .map(|path| Frozen::load(path))
+                .collect::<Result<Vec<_>>>()
+        };
+        let (plans, mut all) = (
+            named.map_or_else(unfinished, |frozen| Ok(vec![frozen]))?,
+            Vec::new(),
+        );
         for frozen in &plans {
             let standings = frozen.standings(&store)?;
-            let of = |word: &str| Vec::from_iter((0..standings.len()).filter(|&index| standings[index].word() == word));
+            let of = |word: &str| {
+                Vec::from_iter(
+                    (0..standings.len()).filter(|&index| standings[index].word() == word),
+                )
+            };
             let [done, running, failed, left] = ["done", "running", "failed", "left"].map(of);
             all.push(json!({"candidate": frozen.name, "plan": frozen.digest, "done": done, "running": running, "failed": failed, "left": left}));
             if self.json {
                 continue;
             }
-            let [done, running, failed, left] = [done, running, failed, left].map(|indices| indices.len());
+            let [done, running, failed, left] =
+                [done, running, failed, left].map(|indices| indices.len());
             let (name, plan) = (&frozen.name, frozen.digest.short());
             text::print(format_args!(
                 "{name}, plan {plan}: {done} done, {running} running, {failed} failed, {left} left"
             ));
             for (index, (task, standing)) in frozen.tasks.iter().zip(&standings).enumerate() {
                 match standing {
-                    Standing::Running => text::print(format_args!("  {index} is running: {}", task.name)),
-                    Standing::Failed(cause) => text::print(format_args!("  {index} failed: {}: {cause}", task.name)),
+                    Standing::Running => {
+                        text::print(format_args!("  {index} is running: {}", task.name))
+                    }
+                    Standing::Failed(cause) => {
+                        text::print(format_args!("  {index} failed: {}: {cause}", task.name))
+                    }
                     Standing::Done | Standing::Left => {}
                 }
             }

@@ -20,10 +20,19 @@ use crate::weights::Hub;
 use crate::{files, text};
 
 fn trust(paths: &[PathBuf], least: Option<usize>) -> Result<Trust> {
-    Trust::new(paths.iter().map(|path| keys::read_public(path)).collect::<Result<_>>()?, least).map_err(Error::Input)
+    Trust::new(
+        paths
+            .iter()
+            .map(|path| keys::read_public(path))
+            .collect::<Result<_>>()?,
+        least,
+    )
+    .map_err(Error::Input)
 }
 
-fn number(range: std::ops::RangeInclusive<f64>) -> impl Fn(&str) -> std::result::Result<f64, String> + Clone {
+fn number(
+    range: std::ops::RangeInclusive<f64>,
+) -> impl Fn(&str) -> std::result::Result<f64, String> + Clone {
     move |text| {
         let number = text.parse().ok().filter(|number| range.contains(number));
         number.ok_or_else(|| format!("use a number from {} to {}", range.start(), range.end()))
@@ -66,10 +75,17 @@ pub struct Verify {
 impl Verify {
     pub fn run(&self) -> Result<u8> {
         let digest = |named: &Option<String>| -> Result<Option<Digest>> {
-            let of_file = |path: &String| Ok(Candidate::load(Path::new(path), &Hub::Online)?.digest());
-            named.as_ref().map(|named| named.parse().or_else(|_| of_file(named))).transpose()
+            let of_file =
+                |path: &String| Ok(Candidate::load(Path::new(path), &Hub::Online)?.digest());
+            named
+                .as_ref()
+                .map(|named| named.parse().or_else(|_| of_file(named)))
+                .transpose()
         };
-        let policy = self.policy.as_deref().map(|path| Policy::load(Some(path).filter(|&path| path != "default")));
+        let policy = self
+            .policy
+            .as_deref()
+            .map(|path| Policy::load(Some(path).filter(|&path| path != "default")));
         let pins = Pins {
             candidate: digest(&self.candidate)?,
             baseline: digest(&self.baseline)?,
@@ -77,21 +93,45 @@ impl Verify {
             manifests: self.manifests.as_deref().map(lock::manifests).transpose()?,
             most_days: self.max_age,
         };
-        let verified = audit::verify(&self.dir, &trust(&self.key, self.signers)?, self.private.as_deref())?;
+        let verified = audit::verify(
+            &self.dir,
+            &trust(&self.key, self.signers)?,
+            self.private.as_deref(),
+        )?;
         pins.check(&verified)?;
         announce(&verified);
-        Ok(if self.require_pass { verified.summary.verdict.exit_code() } else { 0 })
+        Ok(if self.require_pass {
+            verified.summary.verdict.exit_code()
+        } else {
+            0
+        })
     }
 }
 
 fn announce(Verified { summary, audit, .. }: &Verified) {
-    let audit::Summary { candidate, issued, verdict, candidate_digest, .. } = summary;
-    text::print(format_args!("authentic: the audit of {candidate}, issued {issued}, has the verdict {verdict}"));
+    let audit::Summary {
+        candidate,
+        issued,
+        verdict,
+        candidate_digest,
+        ..
+    } = summary;
+    text::print(format_args!(
+        "authentic: the audit of {candidate}, issued {issued}, has the verdict {verdict}"
+    ));
     text::print(format_args!("candidate: {candidate_digest}"));
-    for name in audit.evidence.header.corpora.iter().map(|corpus| &corpus.member.name) {
+    for name in audit
+        .evidence
+        .header
+        .corpora
+        .iter()
+        .map(|corpus| &corpus.member.name)
+    {
         if audit.evidence.withholds(name) {
             let remedy = "its figures are taken as signed; --private recomputes them";
-            text::print(format_args!("not recomputed: the corpus `{name}` is sealed, so {remedy}"));
+            text::print(format_args!(
+                "not recomputed: the corpus `{name}` is sealed, so {remedy}"
+            ));
         }
     }
 }
@@ -112,12 +152,18 @@ pub struct CoSign {
 
 impl CoSign {
     pub fn run(&self) -> Result<()> {
-        let verified =
-            audit::verify(&self.dir, &trust(std::slice::from_ref(&self.signer), None)?, self.private.as_deref())?;
+        let verified = audit::verify(
+            &self.dir,
+            &trust(std::slice::from_ref(&self.signer), None)?,
+            self.private.as_deref(),
+        )?;
         announce(&verified);
         let key = keys::signing_key(self.signing.key.as_deref())?;
         audit::co_sign(&self.dir, verified, &key)?;
-        text::print(format_args!("co-signed with {}", keys::fingerprint(&key.verifying_key())));
+        text::print(format_args!(
+            "co-signed with {}",
+            keys::fingerprint(&key.verifying_key())
+        ));
         Ok(())
     }
 }
@@ -133,12 +179,20 @@ pub struct Reading {
 
 impl Reading {
     fn audit(&self, folder: &Path) -> Result<Audit> {
-        let trust = if self.key.is_empty() { Trust::anyone() } else { trust(&self.key, None)? };
+        let trust = if self.key.is_empty() {
+            Trust::anyone()
+        } else {
+            trust(&self.key, None)?
+        };
         Ok(audit::verify(folder, &trust, None)?.audit)
     }
 
     fn show(&self, value: &impl serde::Serialize, words: &str) {
-        if self.json { text::print_json(value) } else { text::print(words.trim_end()) }
+        if self.json {
+            text::print_json(value)
+        } else {
+            text::print(words.trim_end())
+        }
     }
 }
 
@@ -161,11 +215,18 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(&self) -> Result<u8> {
-        let (old, new) = (self.reading.audit(&self.old)?, self.reading.audit(&self.new)?);
+        let (old, new) = (
+            self.reading.audit(&self.old)?,
+            self.reading.audit(&self.new)?,
+        );
         let diff = comparison::Diff::new(&old, &new, self.tolerance).map_err(Error::Input)?;
         let markdown = diff.markdown();
-        self.junit.iter().try_for_each(|path| files::publish(path, diff.junit().as_bytes()))?;
-        self.markdown.iter().try_for_each(|path| files::publish(path, markdown.as_bytes()))?;
+        self.junit
+            .iter()
+            .try_for_each(|path| files::publish(path, diff.junit().as_bytes()))?;
+        self.markdown
+            .iter()
+            .try_for_each(|path| files::publish(path, markdown.as_bytes()))?;
         self.reading.show(&diff, &markdown);
         Ok(diff.regressed.into())
     }
@@ -182,7 +243,11 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(&self) -> Result<()> {
-        let audits: Vec<_> = self.dirs.iter().map(|folder| self.reading.audit(folder)).collect::<Result<_>>()?;
+        let audits: Vec<_> = self
+            .dirs
+            .iter()
+            .map(|folder| self.reading.audit(folder))
+            .collect::<Result<_>>()?;
         let ranking = Ranking::new(&audits).map_err(Error::Input)?;
         self.reading.show(&ranking, &ranking.markdown());
         Ok(())
@@ -206,23 +271,40 @@ impl Analyse {
         let (studies, vendors) = match &self.results {
             None => (published::studies(), Some(published::describe_vendors())),
             Some(folder) if folder.is_dir() => {
-                let Verified { summary, audit, study, .. } = audit::verify(folder, &Trust::anyone(), None)?;
-                (BTreeMap::from([(summary.candidate, study)]), audit.describe_failures())
+                let Verified {
+                    summary,
+                    audit,
+                    study,
+                    ..
+                } = audit::verify(folder, &Trust::anyone(), None)?;
+                (
+                    BTreeMap::from([(summary.candidate, study)]),
+                    audit.describe_failures(),
+                )
             }
             Some(results) => {
-                let corpora =
-                    self.corpora.as_ref().map(|path| Table::read(path, &tables::CORPUS_COLUMNS)).transpose()?;
+                let corpora = self
+                    .corpora
+                    .as_ref()
+                    .map(|path| Table::read(path, &tables::CORPUS_COLUMNS))
+                    .transpose()?;
                 let results = Table::read(results, &tables::RESULT_COLUMNS)?;
-                (tables::studies(&results, &corpora.unwrap_or_else(published::corpora))?, None)
+                (
+                    tables::studies(&results, &corpora.unwrap_or_else(published::corpora))?,
+                    None,
+                )
             }
         };
         if self.json {
             text::print_json(&studies);
             return Ok(());
         }
-        let parts =
-            studies.iter().map(|(model, study)| format!("## {}\n\n{}", text::as_markdown(model), study.describe()));
-        let vendors = vendors.map(|table| format!("## Images with no face found, and neutral images (%)\n\n{table}"));
+        let parts = studies.iter().map(|(model, study)| {
+            format!("## {}\n\n{}", text::as_markdown(model), study.describe())
+        });
+        let vendors = vendors.map(|table| {
+            format!("## Images with no face found, and neutral images (%)\n\n{table}")
+        });
         text::print(parts.chain(vendors).collect::<Vec<_>>().join("\n\n"));
         Ok(())
     }

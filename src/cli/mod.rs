@@ -19,13 +19,22 @@ use crate::{audit, confine, text};
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let threads = if let Command::Supervise { .. } = arguments.command { Some(1) } else { arguments.threads };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.map_or(0, usize::from)).build();
+    let threads = if let Command::Supervise { .. } = arguments.command {
+        Some(1)
+    } else {
+        arguments.threads
+    };
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads.map_or(0, usize::from))
+        .build();
     let pool = pool.map_err(|cause| Error::Incomplete(format!("cannot start threads: {cause}")));
-    ExitCode::from(pool.and_then(|pool| pool.install(|| run(&arguments))).unwrap_or_else(|error| {
-        text::note(format_args!("error: {error}"));
-        error.exit_code()
-    }))
+    ExitCode::from(
+        pool.and_then(|pool| pool.install(|| run(&arguments)))
+            .unwrap_or_else(|error| {
+                text::note(format_args!("error: {error}"));
+                error.exit_code()
+            }),
+    )
 }
 
 fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
@@ -60,7 +69,9 @@ fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
                 keys::public_path(&private).display()
             ));
         }
-        Command::Doctor { candidate, on } => return measure::doctor(&on.device, candidate.as_deref()),
+        Command::Doctor { candidate, on } => {
+            return measure::doctor(&on.device, candidate.as_deref());
+        }
         Command::Bench(bench) => measure::bench(bench)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

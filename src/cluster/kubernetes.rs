@@ -36,28 +36,41 @@ pub fn write(
     folder: &Path,
 ) -> Result<Vec<(String, PathBuf)>> {
     let absolute = |path: &Path| std::path::absolute(path).in_file(path);
-    let mount = absolute(options.mount.as_deref().unwrap_or(files::parent(&frozen.path)))?;
+    let mount = absolute(
+        options
+            .mount
+            .as_deref()
+            .unwrap_or(files::parent(&frozen.path)),
+    )?;
     for path in [&frozen.path, &frozen.order.suite, &frozen.order.candidate] {
         if !absolute(path)?.starts_with(&mount) {
             return Err(Error::in_file(
                 path,
-                format!("the pods would not see it in {}; correct --mount", mount.display()),
+                format!(
+                    "the pods would not see it in {}; correct --mount",
+                    mount.display()
+                ),
             ));
         }
     }
     // Only its owner can enter the cache.
     #[cfg(unix)]
-    let user =
-        json!({"runAsUser": rustix::process::getuid().as_raw(), "runAsGroup": rustix::process::getgid().as_raw()});
+    let user = json!({"runAsUser": rustix::process::getuid().as_raw(), "runAsGroup": rustix::process::getgid().as_raw()});
     #[cfg(not(unix))]
     let user = json!({});
     let job = |(kind, completions): (&str, usize)| {
-        let (name, is_preparing) = (format!("fer-audit-{}-{kind}", frozen.digest.short()), kind == "prepare");
+        let (name, is_preparing) = (
+            format!("fer-audit-{}-{kind}", frozen.digest.short()),
+            kind == "prepare",
+        );
         let (words, has_gpu) = resources.work(frozen, is_preparing)?;
         // Kubernetes expands `$(NAME)` in arguments, and `$$` is a plain `$`.
         let words = words.iter().map(|word| word.replace('$', "$$"));
-        let arguments: Vec<_> = words.chain((!is_preparing).then(|| "$(JOB_COMPLETION_INDEX)".into())).collect();
-        let mut limits = json!({"cpu": resources.cpus.to_string(), "memory": format!("{}Gi", resources.memory)});
+        let arguments: Vec<_> = words
+            .chain((!is_preparing).then(|| "$(JOB_COMPLETION_INDEX)".into()))
+            .collect();
+        let mut limits =
+            json!({"cpu": resources.cpus.to_string(), "memory": format!("{}Gi", resources.memory)});
         if has_gpu {
             limits["nvidia.com/gpu"] = json!("1");
         }
@@ -89,5 +102,8 @@ pub fn write(
         );
         files::publish(&path, &files::pretty_json(&job)).map(|()| (name, path))
     };
-    [("prepare", 1), ("tasks", frozen.tasks.len())].into_iter().map(job).collect()
+    [("prepare", 1), ("tasks", frozen.tasks.len())]
+        .into_iter()
+        .map(job)
+        .collect()
 }

@@ -27,7 +27,13 @@ pub fn freeze(order: &Order, afresh: bool, out: &Path) -> Result<Frozen> {
     let workspace = brief.workspace(Mode::Use, true)?;
     // Finding the faces is for the first job, and no task's name depends on it.
     let session = brief.outline(&workspace)?;
-    session.runner.begin(&session.own, &Asking { afresh, ..Asking::default() })?;
+    session.runner.begin(
+        &session.own,
+        &Asking {
+            afresh,
+            ..Asking::default()
+        },
+    )?;
     let frozen = Frozen::new(order, &session)?;
     frozen.register(&workspace.store)?;
     frozen.save(out).map(|()| frozen)
@@ -37,7 +43,10 @@ pub fn freeze(order: &Order, afresh: bool, out: &Path) -> Result<Frozen> {
 pub fn work(frozen: &Frozen, index: Option<usize>, device: &DeviceChoice) -> Result<()> {
     let task = index.map(|index| frozen.task(index)).transpose()?;
     let store = Store::open(&frozen.workspace())?;
-    if let Some(task) = task.filter(|task| task.standing(&store).is_ok_and(|standing| standing == Standing::Done)) {
+    if let Some(task) = task.filter(|task| {
+        task.standing(&store)
+            .is_ok_and(|standing| standing == Standing::Done)
+    }) {
         text::note(format_args!("{} is already done", task.name));
         return Ok(());
     }
@@ -48,13 +57,25 @@ pub fn work(frozen: &Frozen, index: Option<usize>, device: &DeviceChoice) -> Res
         let session = brief.session(&workspace, &devices)?;
         frozen.check_terms(&session)?;
         let Some(task) = task else {
-            return session.workloads().into_iter().try_for_each(|workload| session.runner.prepare(workload));
+            return session
+                .workloads()
+                .into_iter()
+                .try_for_each(|workload| session.runner.prepare(workload));
         };
-        let asking = Asking { hidden: Vec::from_iter(keys::default_path().ok()), ..Asking::default() };
+        let asking = Asking {
+            hidden: Vec::from_iter(keys::default_path().ok()),
+            ..Asking::default()
+        };
         for workload in session.workloads() {
-            if let Some(place) = workload.tasks().iter().position(|own| own.results == task.results) {
-                let one =
-                    Workload { candidate: workload.candidate, assignments: vec![workload.assignments[place].clone()] };
+            if let Some(place) = workload
+                .tasks()
+                .iter()
+                .position(|own| own.results == task.results)
+            {
+                let one = Workload {
+                    candidate: workload.candidate,
+                    assignments: vec![workload.assignments[place].clone()],
+                };
                 return session.runner.perform(&[&one], &asking);
             }
         }
@@ -62,5 +83,8 @@ pub fn work(frozen: &Frozen, index: Option<usize>, device: &DeviceChoice) -> Res
         text::note(format_args!("{} is no longer needed", task.name));
         Ok(())
     };
-    run().inspect_err(|error: &Error| task.iter().for_each(|task| task.note_failure(&store, error)))
+    run().inspect_err(|error: &Error| {
+        task.iter()
+            .for_each(|task| task.note_failure(&store, error))
+    })
 }

@@ -36,21 +36,25 @@ pub struct Frozen {
 
 /// Where a plan keeps its copies of the hub's files.
 pub(super) fn mirror(order: &Order) -> PathBuf {
-    files::folder_of(&order.suite).join(store::FOLDER).join("hub")
+    files::folder_of(&order.suite)
+        .join(store::FOLDER)
+        .join("hub")
 }
 
 pub(super) fn check_free(path: &Path) -> Result<()> {
     match path.exists().then(|| Frozen::load(path)) {
-        Some(Err(_)) => {
-            Err(Error::in_file(path, "it is not a plan, and is never replaced; choose another file with --out"))
-        }
+        Some(Err(_)) => Err(Error::in_file(
+            path,
+            "it is not a plan, and is never replaced; choose another file with --out",
+        )),
         _ => Ok(()),
     }
 }
 
 impl Frozen {
     pub fn new(order: &Order, session: &Session) -> Result<Self> {
-        let [suite, candidate] = [&order.suite, &order.candidate].map(|path| std::path::absolute(path).in_file(path));
+        let [suite, candidate] =
+            [&order.suite, &order.candidate].map(|path| std::path::absolute(path).in_file(path));
         let (terms, tasks, workloads) = (session.terms(), session.tasks(), session.workloads());
         let mut learners = workloads
             .iter()
@@ -60,9 +64,14 @@ impl Frozen {
             format: FORMAT,
             digest: Digest::of_value(&(&terms, &tasks)),
             name: session.brief.candidate.file.name.clone(),
-            order: Order { suite: suite?, candidate: candidate?, conditions: order.conditions.clone() },
-            prepares_features: learners
-                .any(|learner| learner.settings.train == Layers::Head && learner.transformer.is_none()),
+            order: Order {
+                suite: suite?,
+                candidate: candidate?,
+                conditions: order.conditions.clone(),
+            },
+            prepares_features: learners.any(|learner| {
+                learner.settings.train == Layers::Head && learner.transformer.is_none()
+            }),
             terms,
             tasks,
             path: PathBuf::new(),
@@ -70,18 +79,29 @@ impl Frozen {
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let mut frozen: Self = files::versioned_json(&files::read(path, LIMIT).in_file(path)?, FORMAT).in_file(path)?;
+        let mut frozen: Self =
+            files::versioned_json(&files::read(path, LIMIT).in_file(path)?, FORMAT)
+                .in_file(path)?;
         if frozen.digest != Digest::of_value(&(&frozen.terms, &frozen.tasks)) {
-            return Err(Error::in_file(path, "it was changed after it was frozen; delete it, and make the plan again"));
+            return Err(Error::in_file(
+                path,
+                "it was changed after it was frozen; delete it, and make the plan again",
+            ));
         }
         for named in [&mut frozen.order.suite, &mut frozen.order.candidate] {
             *named = files::folder_of(path).join(&*named);
         }
-        Ok(Self { path: path.to_owned(), ..frozen })
+        Ok(Self {
+            path: path.to_owned(),
+            ..frozen
+        })
     }
 
     pub(super) fn save(&self, path: &Path) -> Result<()> {
-        let (mut stored, folder) = (self.clone(), files::folder_of(&std::path::absolute(path).in_file(path)?));
+        let (mut stored, folder) = (
+            self.clone(),
+            files::folder_of(&std::path::absolute(path).in_file(path)?),
+        );
         for named in [&mut stored.order.suite, &mut stored.order.candidate] {
             *named = named.strip_prefix(&folder).unwrap_or(named).to_owned();
         }
@@ -92,11 +112,18 @@ impl Frozen {
 
     /// Lets `status` find it while its audit is unfinished. A workspace's path need not be text, so none is kept.
     pub fn register(&self, store: &Store) -> Result<()> {
-        let order = Order { suite: PathBuf::new(), candidate: PathBuf::new(), ..self.order.clone() };
-        store
-            .claim
-            .iter()
-            .try_for_each(|claim| Self { order: order.clone(), ..self.clone() }.save(&claim.folder.join(claims::PLAN)))
+        let order = Order {
+            suite: PathBuf::new(),
+            candidate: PathBuf::new(),
+            ..self.order.clone()
+        };
+        store.claim.iter().try_for_each(|claim| {
+            Self {
+                order: order.clone(),
+                ..self.clone()
+            }
+            .save(&claim.folder.join(claims::PLAN))
+        })
     }
 
     pub fn workspace(&self) -> PathBuf {
@@ -109,9 +136,12 @@ impl Frozen {
 
     pub fn task(&self, index: usize) -> Result<&Task> {
         let last = self.tasks.len().saturating_sub(1);
-        self.tasks
-            .get(index)
-            .ok_or_else(|| Error::in_file(&self.path, format!("its tasks are 0 to {last}, so it has no {index}")))
+        self.tasks.get(index).ok_or_else(|| {
+            Error::in_file(
+                &self.path,
+                format!("its tasks are 0 to {last}, so it has no {index}"),
+            )
+        })
     }
 
     pub fn standings(&self, store: &Store) -> Result<Vec<Standing>> {
@@ -121,12 +151,18 @@ impl Frozen {
     /// The indices of the tasks that are not done.
     pub fn left(&self, store: &Store) -> Result<Vec<usize>> {
         let standings = self.standings(store)?;
-        Ok((0..standings.len()).filter(|&index| standings[index] != Standing::Done).collect())
+        Ok((0..standings.len())
+            .filter(|&index| standings[index] != Standing::Done)
+            .collect())
     }
 
     pub fn check_terms(&self, session: &Session) -> Result<()> {
         let terms = session.terms();
-        match terms.keys().chain(self.terms.keys()).find(|&name| terms.get(name) != self.terms.get(name)) {
+        match terms
+            .keys()
+            .chain(self.terms.keys())
+            .find(|&name| terms.get(name) != self.terms.get(name))
+        {
             Some(name) => Err(Error::in_file(
                 &self.path,
                 format!("{name} has changed since it was frozen; restore that, or plan again"),
@@ -138,11 +174,21 @@ impl Frozen {
     /// A baseline that has been stored meanwhile needs no task.
     pub fn check_done(&self, session: &Session) -> Result<()> {
         let (needed, mut left) = (session.tasks(), self.left(&session.runner.workspace.store)?);
-        left.retain(|&index| needed.iter().any(|task| task.results == self.tasks[index].results));
+        left.retain(|&index| {
+            needed
+                .iter()
+                .any(|task| task.results == self.tasks[index].results)
+        });
         if left.is_empty() {
             return Ok(());
         }
-        let (count, indices, path) = (text::count(left.len(), "task"), text::some(&left, 20), self.path.display());
-        Err(Error::Incomplete(format!("{path}: {count} not done ({indices}); run `fer-audit work` for each first")))
+        let (count, indices, path) = (
+            text::count(left.len(), "task"),
+            text::some(&left, 20),
+            self.path.display(),
+        );
+        Err(Error::Incomplete(format!(
+            "{path}: {count} not done ({indices}); run `fer-audit work` for each first"
+        )))
     }
 }

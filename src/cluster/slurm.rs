@@ -44,7 +44,9 @@ impl Resources {
     /// The words after the program's name, and whether they need a GPU. A task's index follows them.
     pub(super) fn work(&self, frozen: &Frozen, is_preparing: bool) -> Result<(Vec<String>, bool)> {
         let plan = std::path::absolute(&frozen.path).in_file(&frozen.path)?;
-        let plan = plan.to_str().ok_or_else(|| Error::in_file(&plan, "its path is not UTF-8; move it"))?;
+        let plan = plan
+            .to_str()
+            .ok_or_else(|| Error::in_file(&plan, "its path is not UTF-8; move it"))?;
         let has_gpu = !self.no_gpu && (frozen.prepares_features || !is_preparing);
         let (device, threads) = (if has_gpu { "cuda" } else { "cpu" }, self.cpus.to_string());
         let words = [
@@ -61,18 +63,28 @@ impl Resources {
 }
 
 /// Writes the scripts for the tasks that are not done, and returns the one that submits them, if there are any.
-pub fn write(frozen: &Frozen, resources: &Resources, options: &Options, folder: &Path) -> Result<Option<PathBuf>> {
+pub fn write(
+    frozen: &Frozen,
+    resources: &Resources,
+    options: &Options,
+    folder: &Path,
+) -> Result<Option<PathBuf>> {
     let left = frozen.left(&Store::open(&frozen.workspace())?)?;
     let longest = frozen.tasks.first().map_or(0, |task| task.passes) as f64;
     // A predictor's one task trains on nothing, and may still take long.
-    let is_long =
-        |&index: &usize| frozen.tasks[index].passes == 0 || frozen.tasks[index].passes as f64 > LONG * longest;
+    let is_long = |&index: &usize| {
+        frozen.tasks[index].passes == 0 || frozen.tasks[index].passes as f64 > LONG * longest
+    };
     let (long, short): (Vec<_>, Vec<_>) = left.iter().copied().partition(is_long);
     if left.is_empty() {
         return Ok(None);
     }
-    let program = std::env::current_exe().in_file(Path::new("fer-audit"))?.to_string_lossy().into_owned();
-    let quoted = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).in_file(&frozen.path);
+    let program = std::env::current_exe()
+        .in_file(Path::new("fer-audit"))?
+        .to_string_lossy()
+        .into_owned();
+    let quoted =
+        |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).in_file(&frozen.path);
     let mut submit =
         "#!/usr/bin/env bash\n# Written by `fer-audit launch slurm`.\nset -euo pipefail\ncd \"$(dirname \"$0\")\"\n"
             .to_owned();
@@ -84,13 +96,26 @@ pub fn write(frozen: &Frozen, resources: &Resources, options: &Options, folder: 
     for (kind, indices, time) in kinds {
         let is_preparing = kind == "prepare";
         let (words, has_gpu) = resources.work(frozen, is_preparing)?;
-        let index = if is_preparing { "" } else { " \"${indices[SLURM_ARRAY_TASK_ID]}\"" };
+        let index = if is_preparing {
+            ""
+        } else {
+            " \"${indices[SLURM_ARRAY_TASK_ID]}\""
+        };
         let command = quoted(&[vec![program.clone()], words].concat())? + index;
         for (number, indices) in indices.chunks(LARGEST_ARRAY).enumerate() {
-            let (name, list) =
-                (format!("{kind}-{number}"), Vec::from_iter(indices.iter().map(usize::to_string)).join(" "));
-            let start = if is_preparing { String::new() } else { format!("indices=({list})\n") };
-            files::publish(&folder.join(format!("{name}.sh")), TASK.replace("WORK", &(start + &command)).as_bytes())?;
+            let (name, list) = (
+                format!("{kind}-{number}"),
+                Vec::from_iter(indices.iter().map(usize::to_string)).join(" "),
+            );
+            let start = if is_preparing {
+                String::new()
+            } else {
+                format!("indices=({list})\n")
+            };
+            files::publish(
+                &folder.join(format!("{name}.sh")),
+                TASK.replace("WORK", &(start + &command)).as_bytes(),
+            )?;
             let (last, cpus, memory) = (indices.len() - 1, resources.cpus, resources.memory);
             let own = format!(
                 "--job-name=fer-audit-{name} --output={name}.%a.log --array=0-{last} --cpus-per-task={cpus} --mem={memory}G"
@@ -100,10 +125,15 @@ pub fn write(frozen: &Frozen, resources: &Resources, options: &Options, folder: 
                 .chain(has_gpu.then_some("--gres=gpu:1"))
                 .map(String::from)
                 .chain([format!("--time={time}")]);
-            let all = quoted(&own.chain(options.sbatch.iter().cloned()).collect::<Vec<_>>())?;
+            let all = quoted(
+                &own.chain(options.sbatch.iter().cloned())
+                    .collect::<Vec<_>>(),
+            )?;
             submit += &match is_preparing {
                 true => {
-                    format!("prepare=$(sbatch --parsable {all} {name}.sh)\necho \"Submitted batch job $prepare\"\n")
+                    format!(
+                        "prepare=$(sbatch --parsable {all} {name}.sh)\necho \"Submitted batch job $prepare\"\n"
+                    )
                 }
                 false => format!(
                     "sbatch --dependency=\"afterok:${{prepare%%;*}}\" --kill-on-invalid-dep=yes {all} {name}.sh\n"

@@ -59,7 +59,11 @@ impl Diff {
     pub fn new(old: &Audit, new: &Audit, tolerance: Option<f64>) -> Result<Self, String> {
         old.check_same_data(new)?;
         let (header, strict) = (&old.evidence.header, ALPHA / old.cells.len() as f64);
-        let targets: Vec<_> = header.corpora.iter().map(|corpus| old.target(&corpus.member.name)).collect();
+        let targets: Vec<_> = header
+            .corpora
+            .iter()
+            .map(|corpus| old.target(&corpus.member.name))
+            .collect();
         let compare = |scores: &crate::analysis::Scores| {
             let cell = scores.cell();
             let counterpart = new.counterpart(&cell).ok_or_else(|| {
@@ -69,27 +73,40 @@ impl Diff {
                     new.folder, old.folder
                 )
             })?;
-            let (target, new_cell) = (targets[header.place(&cell.target)].as_ref(), counterpart.cell());
-            let (before, after) =
-                (Side::new(old, scores, &cell, target), Side::new(new, counterpart, &new_cell, target));
-            let flips = before.results.as_ref().zip(after.results.as_ref()).map(|(before, after)| {
-                let images = old.evidence.manifest(&cell.target).tests().enumerate();
-                let flipped = images.filter(|&(image, _)| (before.right[image] - after.right[image]).abs() > ROUNDING);
-                let flip = |(image, entry): (usize, &crate::corpus::Entry)| Flip {
-                    path: entry.path.clone(),
-                    label: entry.label,
-                    is_worse: after.right[image] < before.right[image],
-                    old: before.said(image),
-                    new: after.said(image),
-                };
-                flipped.map(flip).collect()
-            });
+            let (target, new_cell) = (
+                targets[header.place(&cell.target)].as_ref(),
+                counterpart.cell(),
+            );
+            let (before, after) = (
+                Side::new(old, scores, &cell, target),
+                Side::new(new, counterpart, &new_cell, target),
+            );
+            let flips =
+                before
+                    .results
+                    .as_ref()
+                    .zip(after.results.as_ref())
+                    .map(|(before, after)| {
+                        let images = old.evidence.manifest(&cell.target).tests().enumerate();
+                        let flipped = images.filter(|&(image, _)| {
+                            (before.right[image] - after.right[image]).abs() > ROUNDING
+                        });
+                        let flip = |(image, entry): (usize, &crate::corpus::Entry)| Flip {
+                            path: entry.path.clone(),
+                            label: entry.label,
+                            is_worse: after.right[image] < before.right[image],
+                            old: before.said(image),
+                            new: after.said(image),
+                        };
+                        flipped.map(flip).collect()
+                    });
             let change = after.lead(&before, ALPHA);
             Ok(Change {
                 old: scores.metrics.accuracy,
                 new: counterpart.metrics.accuracy,
                 is_real: change.high < 0.0 && after.lead(&before, strict).high < 0.0,
-                is_past_tolerance: tolerance.is_some_and(|tolerance| -change.value > tolerance + ROUNDING),
+                is_past_tolerance: tolerance
+                    .is_some_and(|tolerance| -change.value > tolerance + ROUNDING),
                 change,
                 flips,
                 cell: cell.clone(),

@@ -18,11 +18,26 @@ impl Audit {
     pub fn describe_failures(&self) -> Option<String> {
         self.evidence.header.provenance.as_ref()?;
         let mut rows = vec![["corpus", "no face", "neutral"].map(String::from).to_vec()];
-        for (cell, detail) in self.cells.iter().filter_map(|cell| Some((cell, cell.detail.as_ref()?))) {
-            let neutral = detail.classes.iter().find(|class| class.name == Emotion::Neutral.name());
-            let [missed, neutral] =
-                [Some(cell.no_face), neutral.map(|class| class.images).or((detail.hidden == 0).then_some(0))]
-                    .map(|count| count.map_or("sealed".into(), |count| percent(count as f64 / cell.images as f64)));
+        for (cell, detail) in self
+            .cells
+            .iter()
+            .filter_map(|cell| Some((cell, cell.detail.as_ref()?)))
+        {
+            let neutral = detail
+                .classes
+                .iter()
+                .find(|class| class.name == Emotion::Neutral.name());
+            let [missed, neutral] = [
+                Some(cell.no_face),
+                neutral
+                    .map(|class| class.images)
+                    .or((detail.hidden == 0).then_some(0)),
+            ]
+            .map(|count| {
+                count.map_or("sealed".into(), |count| {
+                    percent(count as f64 / cell.images as f64)
+                })
+            });
             rows.push(vec![cell.target.clone(), missed, neutral]);
         }
         Some(text::table(&rows))
@@ -34,8 +49,15 @@ impl Change {
         let cell = &self.cell;
         match cell.condition {
             Condition::Fixed => cell.target.clone(),
-            Condition::LeaveOneOut | Condition::WithinCorpus => format!("{}, {}", cell.target, cell.condition),
-            _ => format!("{} from {}, {}", cell.target, cell.sources.join("+"), cell.condition),
+            Condition::LeaveOneOut | Condition::WithinCorpus => {
+                format!("{}, {}", cell.target, cell.condition)
+            }
+            _ => format!(
+                "{} from {}, {}",
+                cell.target,
+                cell.sources.join("+"),
+                cell.condition
+            ),
         }
     }
 
@@ -64,7 +86,8 @@ impl Change {
             })
             .collect();
         lines.extend(
-            (flips.len() > FLIPS_SHOWN).then(|| format!("and {} more, which --json lists", flips.len() - FLIPS_SHOWN)),
+            (flips.len() > FLIPS_SHOWN)
+                .then(|| format!("and {} more, which --json lists", flips.len() - FLIPS_SHOWN)),
         );
         lines
     }
@@ -72,22 +95,39 @@ impl Change {
 
 impl Diff {
     pub fn markdown(&self) -> String {
-        let (regressions, cells) =
-            (self.cells.iter().filter(|cell| cell.regressed()).count(), text::count(self.cells.len(), "cell"));
+        let (regressions, cells) = (
+            self.cells.iter().filter(|cell| cell.regressed()).count(),
+            text::count(self.cells.len(), "cell"),
+        );
         let headline = if self.regressed {
             format!("Regression in {regressions} of {cells}")
         } else {
             format!("No regression in {cells}")
         };
         let mut rows = vec![
-            ["cell", "old", "new", "change (95% interval)", "worse", "better", "outcome"].map(String::from).to_vec(),
+            [
+                "cell",
+                "old",
+                "new",
+                "change (95% interval)",
+                "worse",
+                "better",
+                "outcome",
+            ]
+            .map(String::from)
+            .to_vec(),
         ];
         for cell in &self.cells {
             let flips = |is_worse| {
-                cell.flips.as_ref().map(|flips| flips.iter().filter(|flip| flip.is_worse == is_worse).count())
+                cell.flips.as_ref().map(|flips| {
+                    flips
+                        .iter()
+                        .filter(|flip| flip.is_worse == is_worse)
+                        .count()
+                })
             };
-            let [worse, better] =
-                [true, false].map(|way| flips(way).map_or("sealed".into(), |count| count.to_string()));
+            let [worse, better] = [true, false]
+                .map(|way| flips(way).map_or("sealed".into(), |count| count.to_string()));
             rows.push(vec![
                 cell.name(),
                 percent(cell.old),
@@ -99,11 +139,22 @@ impl Diff {
             ]);
         }
         let [old, new] = self.verdicts;
-        let mut page = format!("## {headline}\n\nThe verdict was {old}, and is {new}.\n\n{}\n", text::table(&rows));
-        for (cell, lines) in self.cells.iter().map(|cell| (cell, cell.flipped())).filter(|(_, lines)| !lines.is_empty())
+        let mut page = format!(
+            "## {headline}\n\nThe verdict was {old}, and is {new}.\n\n{}\n",
+            text::table(&rows)
+        );
+        for (cell, lines) in self
+            .cells
+            .iter()
+            .map(|cell| (cell, cell.flipped()))
+            .filter(|(_, lines)| !lines.is_empty())
         {
             page += &format!("\n### {}\n\n", as_markdown(&cell.name()));
-            page.extend(lines.iter().map(|line| format!("- {}\n", as_markdown(line))));
+            page.extend(
+                lines
+                    .iter()
+                    .map(|line| format!("- {}\n", as_markdown(line))),
+            );
         }
         page
     }
@@ -111,18 +162,30 @@ impl Diff {
     pub fn junit(&self) -> String {
         let case = |cell: &Change| {
             let (old, new) = (percent(cell.old), percent(cell.new));
-            let said =
-                format!("{}: accuracy went from {old} to {new}, a change of {}", cell.outcome(), span(cell.change));
+            let said = format!(
+                "{}: accuracy went from {old} to {new}, a change of {}",
+                cell.outcome(),
+                span(cell.change)
+            );
             let flips = as_html(&cell.flipped().join("\n"));
             let inner = match cell.regressed() {
                 true => format!("<failure message=\"{}\">{flips}</failure>", as_html(&said)),
                 false => format!("<system-out>{flips}</system-out>"),
             };
-            format!("    <testcase classname=\"fer-audit\" name=\"{}\">{inner}</testcase>\n", as_html(&cell.name()))
+            format!(
+                "    <testcase classname=\"fer-audit\" name=\"{}\">{inner}</testcase>\n",
+                as_html(&cell.name())
+            )
         };
-        let (cases, failures): (String, _) =
-            (self.cells.iter().map(case).collect(), self.cells.iter().filter(|cell| cell.regressed()));
-        let counts = format!("tests=\"{}\" failures=\"{}\" errors=\"0\"", self.cells.len(), failures.count());
+        let (cases, failures): (String, _) = (
+            self.cells.iter().map(case).collect(),
+            self.cells.iter().filter(|cell| cell.regressed()),
+        );
+        let counts = format!(
+            "tests=\"{}\" failures=\"{}\" errors=\"0\"",
+            self.cells.len(),
+            failures.count()
+        );
         format!(
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite name=\"fer-audit diff\" {counts}>\n{cases}  </testsuite>\n</testsuites>\n"
         )

@@ -26,12 +26,14 @@ impl Audit {
     /// A learner's leave-one-out cell stands for a predictor's fixed one.
     fn counterpart(&self, cell: &Cell) -> Option<&Scores> {
         self.cells.iter().find(|own| {
-            own.target == cell.target && (own.cell() == *cell || (own.condition.decides() && cell.condition.decides()))
+            own.target == cell.target
+                && (own.cell() == *cell || (own.condition.decides() && cell.condition.decides()))
         })
     }
 
     fn check_same_data(&self, other: &Self) -> Result<(), String> {
-        let [ours, theirs] = [self, other].map(|audit| BTreeSet::from_iter(audit.evidence.header.manifests()));
+        let [ours, theirs] =
+            [self, other].map(|audit| BTreeSet::from_iter(audit.evidence.header.manifests()));
         match ours.symmetric_difference(&theirs).next() {
             Some((name, _)) => Err(format!(
                 "{} and {} are audits of different data: only one has this corpus `{name}`; audit both on one suite",
@@ -53,9 +55,17 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(audit: &'a Audit, scores: &'a Scores, cell: &'a Cell, target: Option<&'a Target>) -> Self {
+    fn new(
+        audit: &'a Audit,
+        scores: &'a Scores,
+        cell: &'a Cell,
+        target: Option<&'a Target>,
+    ) -> Self {
         let target = target.filter(|_| !audit.evidence.withholds(&cell.target));
-        Self { scores, results: target.map(|target| Results::new(target, cell, &audit.evidence)) }
+        Self {
+            scores,
+            results: target.map(|target| Results::new(target, cell, &audit.evidence)),
+        }
     }
 
     /// How far this accuracy lies over the other. Without the images it is not paired, and only at 95%.
@@ -63,7 +73,14 @@ impl<'a> Side<'a> {
         if let Some((ours, theirs)) = self.results.as_ref().zip(other.results.as_ref()) {
             return theirs.behind(&ours.right).interval(alpha);
         }
-        let (ours, theirs) = (self.scores.accuracy_interval, other.scores.accuracy_interval);
-        Interval { value: ours.value - theirs.value, low: ours.low - theirs.high, high: ours.high - theirs.low }
+        let (ours, theirs) = (
+            self.scores.accuracy_interval,
+            other.scores.accuracy_interval,
+        );
+        Interval {
+            value: ours.value - theirs.value,
+            low: ours.low - theirs.high,
+            high: ours.high - theirs.low,
+        }
     }
 }

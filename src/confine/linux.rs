@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
-    path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, Scope, path_beneath_rules,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 use super::Rights;
@@ -32,14 +33,32 @@ pub fn confine(rights: &Rights) -> Outcome {
     }
     ruleset
         .create()?
-        .add_rules(path_beneath_rules(&rights.read, AccessFs::from_read(LATEST)))?
-        .add_rules(path_beneath_rules(&rights.write, AccessFs::from_all(LATEST)))?
+        .add_rules(path_beneath_rules(
+            &rights.read,
+            AccessFs::from_read(LATEST),
+        ))?
+        .add_rules(path_beneath_rules(
+            &rights.write,
+            AccessFs::from_all(LATEST),
+        ))?
         .restrict_self()?;
     // With root's capabilities it could read the tool's environment, or a disk. It cannot regain them.
     let none = CapabilitySet::empty();
-    rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    rustix::thread::set_capabilities(
+        None,
+        CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        },
+    )?;
 
-    let always = |calls: &[i64]| calls.iter().map(|&call| (call, Vec::new())).collect::<BTreeMap<_, _>>();
+    let always = |calls: &[i64]| {
+        calls
+            .iter()
+            .map(|&call| (call, Vec::new()))
+            .collect::<BTreeMap<_, _>>()
+    };
     // A ring can open sockets unseen by this filter, and the others reach into processes or the user's keyring.
     let mut refused = always(&[
         libc::SYS_io_uring_setup,
@@ -49,7 +68,12 @@ pub fn confine(rights: &Rights) -> Outcome {
         libc::SYS_keyctl,
     ]);
     if !rights.network {
-        let not_local = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, libc::AF_UNIX as u64)?;
+        let not_local = SeccompCondition::new(
+            0,
+            SeccompCmpArgLen::Dword,
+            SeccompCmpOp::Ne,
+            libc::AF_UNIX as u64,
+        )?;
         refused.insert(libc::SYS_socket, vec![SeccompRule::new(vec![not_local])?]);
     }
     answer(refused, libc::EPERM)?;
@@ -60,9 +84,18 @@ pub fn confine(rights: &Rights) -> Outcome {
 /// Makes these calls return `error` without doing anything.
 fn answer(mut calls: BTreeMap<i64, Vec<SeccompRule>>, error: i32) -> Outcome {
     if cfg!(target_arch = "x86_64") {
-        calls.extend(calls.clone().into_iter().map(|(call, rules)| (call | X32, rules)));
+        calls.extend(
+            calls
+                .clone()
+                .into_iter()
+                .map(|(call, rules)| (call | X32, rules)),
+        );
     }
-    let (action, processor) = (SeccompAction::Errno(error as u32), std::env::consts::ARCH.try_into()?);
-    let filter: BpfProgram = SeccompFilter::new(calls, SeccompAction::Allow, action, processor)?.try_into()?;
+    let (action, processor) = (
+        SeccompAction::Errno(error as u32),
+        std::env::consts::ARCH.try_into()?,
+    );
+    let filter: BpfProgram =
+        SeccompFilter::new(calls, SeccompAction::Allow, action, processor)?.try_into()?;
     Ok(seccompiler::apply_filter(&filter)?)
 }

@@ -49,12 +49,23 @@ impl Launch {
         std::fs::write(orders, bytes).map_err(|cause| Error::writing(orders, cause))?;
         let start = || {
             let mut command = process::Command::new(std::env::current_exe()?);
-            command.arg(COMMAND).arg(orders).arg(process::id().to_string()).env_clear().envs(environment.to_vec());
+            command
+                .arg(COMMAND)
+                .arg(orders)
+                .arg(process::id().to_string())
+                .env_clear()
+                .envs(environment.to_vec());
             #[cfg(unix)]
             std::os::unix::process::CommandExt::process_group(&mut command, 0);
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+            command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
         };
-        start().map(Group).map_err(|cause| Error::Incomplete(format!("cannot start a process: {cause}")))
+        start()
+            .map(Group)
+            .map_err(|cause| Error::Incomplete(format!("cannot start a process: {cause}")))
     }
 }
 
@@ -76,12 +87,21 @@ pub fn supervise(orders: &Path, tool: u32) -> u8 {
     let run = || {
         let launch: Launch = serde_json::from_slice(&files::read(orders, u64::MAX)?)?;
         let start = || {
-            launch.rights.as_ref().map(confine_this_thread).transpose()?;
+            launch
+                .rights
+                .as_ref()
+                .map(confine_this_thread)
+                .transpose()?;
             let program = Path::new(&launch.words[0]);
-            let started = process::Command::new(program).args(&launch.words[1..]).current_dir(&launch.folder).spawn();
+            let started = process::Command::new(program)
+                .args(&launch.words[1..])
+                .current_dir(&launch.folder)
+                .spawn();
             started.map_err(|cause| format!("cannot start {}: {cause}", program.display()))
         };
-        let mut child = std::thread::scope(|scope| scope.spawn(start).join().expect("starting does not panic"))?;
+        let mut child = std::thread::scope(|scope| {
+            scope.spawn(start).join().expect("starting does not panic")
+        })?;
         #[cfg(unix)]
         std::thread::spawn(move || {
             while std::os::unix::process::parent_id() == tool {
@@ -99,7 +119,9 @@ pub fn supervise(orders: &Path, tool: u32) -> u8 {
         Ok::<_, Box<dyn std::error::Error>>(status)
     };
     let (complaint, code) = match run() {
-        Ok(status) => status.code().map_or((Some(status.to_string()), 1), |code| (None, code as u8)),
+        Ok(status) => status
+            .code()
+            .map_or((Some(status.to_string()), 1), |code| (None, code as u8)),
         Err(cause) => (Some(cause.to_string()), NOT_STARTED),
     };
     complaint.into_iter().for_each(text::note);
@@ -110,6 +132,11 @@ fn confine_this_thread(rights: &Rights) -> std::result::Result<(), String> {
     #[cfg(target_os = "linux")]
     let confined = linux::confine(rights).map_err(|cause| cause.to_string());
     #[cfg(not(target_os = "linux"))]
-    let confined = Err(format!("keeping it to {} paths takes Linux", rights.read.len()));
-    confined.map_err(|cause| format!("it cannot be confined here ({cause}); if you trust it, set `confine = false`"))
+    let confined = Err(format!(
+        "keeping it to {} paths takes Linux",
+        rights.read.len()
+    ));
+    confined.map_err(|cause| {
+        format!("it cannot be confined here ({cause}); if you trust it, set `confine = false`")
+    })
 }

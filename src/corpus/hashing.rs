@@ -28,31 +28,51 @@ pub fn build(
     splits: Splits,
     locked: Option<&Manifest>,
 ) -> Result<(Manifest, HashMap<String, Vec<u8>>)> {
-    let about = |cause: String| Error::in_file(&spec.root, format!("corpus `{}`: {cause}", spec.name));
+    let about =
+        |cause: String| Error::in_file(&spec.root, format!("corpus `{}`: {cause}", spec.name));
     if !spec.root.is_dir() {
-        return Err(about("no such folder; correct its `root` in the suite".into()));
+        return Err(about(
+            "no such folder; correct its `root` in the suite".into(),
+        ));
     }
     let mut listing = layouts::list(spec)?;
     listing.settle(&spec.root)?;
     let readings = read_all(&spec.root, &listing, locked)?;
-    let Listing { items, mut ledger, mut warnings, .. } = listing;
+    let Listing {
+        items,
+        mut ledger,
+        mut warnings,
+        ..
+    } = listing;
 
     let (listed, mut unreadable) = (items.len(), Vec::new());
-    let readable = items.into_iter().zip(readings).filter_map(|(item, reading)| match reading {
-        Ok(digests) => Some((item, digests)),
-        Err(cause) => {
-            warnings.push(format!("{} is unreadable, and left out: {cause}", item.path));
-            unreadable.push(item.path);
-            None
-        }
-    });
+    let readable = items
+        .into_iter()
+        .zip(readings)
+        .filter_map(|(item, reading)| match reading {
+            Ok(digests) => Some((item, digests)),
+            Err(cause) => {
+                warnings.push(format!(
+                    "{} is unreadable, and left out: {cause}",
+                    item.path
+                ));
+                unreadable.push(item.path);
+                None
+            }
+        });
     let (items, digests): (Vec<_>, Vec<_>) = readable.unzip();
     ledger.unreadable = unreadable.len();
     if let Some(expected) = ledger.expected.filter(|&expected| expected != items.len()) {
-        warnings.push(format!("{} images are usable, where this release should have {expected}", items.len()));
+        warnings.push(format!(
+            "{} images are usable, where this release should have {expected}",
+            items.len()
+        ));
     }
-    warnings.iter().for_each(|warning| text::note(format_args!("warning: corpus `{}`: {warning}", spec.name)));
-    if listed >= UNREADABLE_LIMIT.1 && unreadable.len() as f64 > UNREADABLE_LIMIT.0 * listed as f64 {
+    warnings
+        .iter()
+        .for_each(|warning| text::note(format_args!("warning: corpus `{}`: {warning}", spec.name)));
+    if listed >= UNREADABLE_LIMIT.1 && unreadable.len() as f64 > UNREADABLE_LIMIT.0 * listed as f64
+    {
         return Err(about(format!(
             "{} of its {listed} images are unreadable, which is over 5%; download it again",
             unreadable.len()
@@ -66,16 +86,38 @@ pub fn build(
 
     let sides = split::assign(&items, spec.split, splits).map_err(about)?;
     let mut inline = HashMap::new();
-    let entries = items.into_iter().zip(digests).zip(sides).map(|((item, [sha256, pixels]), split)| {
-        inline.extend(item.inline.map(|bytes| (item.path.clone(), bytes)));
-        Entry { path: item.path, sha256, pixels, label: item.label, split, facts: item.facts }
-    });
-    Ok((Manifest { ledger, unreadable, entries: entries.collect() }, inline))
+    let entries =
+        items
+            .into_iter()
+            .zip(digests)
+            .zip(sides)
+            .map(|((item, [sha256, pixels]), split)| {
+                inline.extend(item.inline.map(|bytes| (item.path.clone(), bytes)));
+                Entry {
+                    path: item.path,
+                    sha256,
+                    pixels,
+                    label: item.label,
+                    split,
+                    facts: item.facts,
+                }
+            });
+    Ok((
+        Manifest {
+            ledger,
+            unreadable,
+            entries: entries.collect(),
+        },
+        inline,
+    ))
 }
 
 fn read_all(root: &Path, listing: &Listing, locked: Option<&Manifest>) -> Result<Vec<Reading>> {
     let real_root = root.canonicalize().in_file(root)?;
-    let leaves_root = |path: &Path| path.canonicalize().is_ok_and(|real| !real.starts_with(&real_root));
+    let leaves_root = |path: &Path| {
+        path.canonicalize()
+            .is_ok_and(|real| !real.starts_with(&real_root))
+    };
     let outside = |item: &Item| {
         listing.fault(
             root,
@@ -89,8 +131,11 @@ fn read_all(root: &Path, listing: &Listing, locked: Option<&Manifest>) -> Result
         if item.path.contains(char::is_control) {
             return Err(listing.fault(root, item, "its name holds a control character; rename it"));
         }
-        let climbs =
-            item.path.split('/').any(|part| part == ".." || part.is_empty()) || Path::new(&item.path).is_absolute();
+        let climbs = item
+            .path
+            .split('/')
+            .any(|part| part == ".." || part.is_empty())
+            || Path::new(&item.path).is_absolute();
         if climbs || (folders.insert(folder) && leaves_root(&root.join(folder))) {
             return Err(outside(item));
         }
@@ -112,7 +157,10 @@ fn read_all(root: &Path, listing: &Listing, locked: Option<&Manifest>) -> Result
                     return Err(listing.fault(
                         root,
                         item,
-                        format!("no such file under {}; restore it, or remove it from the corpus", root.display()),
+                        format!(
+                            "no such file under {}; restore it, or remove it from the corpus",
+                            root.display()
+                        ),
                     ));
                 }
                 Err(cause) => return Err(listing.fault(root, item, cause)),
@@ -120,7 +168,10 @@ fn read_all(root: &Path, listing: &Listing, locked: Option<&Manifest>) -> Result
             &read
         };
         let sha256 = Digest::of(bytes);
-        if let Some(known) = locked.and_then(|locked| locked.find(path)).filter(|known| known.sha256 == sha256) {
+        if let Some(known) = locked
+            .and_then(|locked| locked.find(path))
+            .filter(|known| known.sha256 == sha256)
+        {
             return Ok(Ok([sha256, known.pixels]));
         }
         match Picture::decode(bytes) {

@@ -31,9 +31,16 @@ pub fn draft(folders: &[PathBuf], workspace: &Path) -> Result<String> {
     let mut names = BTreeSet::new();
     for folder in folders {
         let tree = Tree::walk(&std::path::absolute(folder).in_file(folder)?)?;
-        let listed = |spec: CorpusSpec| layouts::list_in(&spec, &tree).map(|listing| (spec, listing));
+        let listed =
+            |spec: CorpusSpec| layouts::list_in(&spec, &tree).map(|listing| (spec, listing));
         let known = layouts::recognise(&tree)
-            .map(|(layout, setting)| listed(CorpusSpec { name: word(&layout), setting, ..blank(&tree, layout) }))
+            .map(|(layout, setting)| {
+                listed(CorpusSpec {
+                    name: word(&layout),
+                    setting,
+                    ..blank(&tree, layout)
+                })
+            })
             .transpose()?
             // Files that were taken out of a release keep its names, but not its layout.
             .filter(|(_, listing)| !listing.items.is_empty());
@@ -54,9 +61,22 @@ pub fn draft(folders: &[PathBuf], workspace: &Path) -> Result<String> {
             }
             spec.name = format!("{stem}-{number}");
         }
-        let people = listing.items.iter().filter_map(|item| item.facts.person.as_ref()).collect::<BTreeSet<_>>().len();
-        let people = if people == 0 { "people unknown".into() } else { format!("{people} people") };
-        let found = format!("{}: {}, {people}", listing.release, text::count(listing.items.len(), "image"));
+        let people = listing
+            .items
+            .iter()
+            .filter_map(|item| item.facts.person.as_ref())
+            .collect::<BTreeSet<_>>()
+            .len();
+        let people = if people == 0 {
+            "people unknown".into()
+        } else {
+            format!("{people} people")
+        };
+        let found = format!(
+            "{}: {}, {people}",
+            listing.release,
+            text::count(listing.items.len(), "image")
+        );
         text::note(format_args!("{}: {found}", folder.display()));
         suite += &describe(&spec, &found, guessed, &workspace);
     }
@@ -65,35 +85,63 @@ pub fn draft(folders: &[PathBuf], workspace: &Path) -> Result<String> {
 
 fn describe(spec: &CorpusSpec, found: &str, guessed: bool, workspace: &Path) -> String {
     let near = |path: &Path| {
-        let relative = path.strip_prefix(workspace).unwrap_or(path).to_string_lossy();
+        let relative = path
+            .strip_prefix(workspace)
+            .unwrap_or(path)
+            .to_string_lossy();
         quoted(if relative.is_empty() { "." } else { &relative })
     };
-    let check = |hint: &str| if guessed { format!("  # a guess: {hint}") } else { String::new() };
-    let mut lines =
-        vec![("name", quoted(&spec.name)), ("root", near(&spec.root)), ("layout", quoted(&word(&spec.layout)))];
+    let check = |hint: &str| {
+        if guessed {
+            format!("  # a guess: {hint}")
+        } else {
+            String::new()
+        }
+    };
+    let mut lines = vec![
+        ("name", quoted(&spec.name)),
+        ("root", near(&spec.root)),
+        ("layout", quoted(&word(&spec.layout))),
+    ];
     lines.extend(spec.table.iter().map(|table| ("table", near(table))));
-    let named = [("columns.path", &spec.columns.path), ("columns.label", &spec.columns.label)];
-    lines.extend(named.into_iter().filter_map(|(key, name)| Some((key, quoted(name.as_ref()?)))));
+    let named = [
+        ("columns.path", &spec.columns.path),
+        ("columns.label", &spec.columns.label),
+    ];
     lines.extend(
-        spec.pattern
-            .iter()
-            .map(|pattern| ("pattern", quoted(pattern) + &check("the subject must be the person pictured"))),
+        named
+            .into_iter()
+            .filter_map(|(key, name)| Some((key, quoted(name.as_ref()?)))),
     );
+    lines.extend(spec.pattern.iter().map(|pattern| {
+        (
+            "pattern",
+            quoted(pattern) + &check("the subject must be the person pictured"),
+        )
+    }));
     if !spec.labels.0.is_empty() {
         lines.push((
             "labels",
-            toml::Value::from(BTreeMap::from(spec.labels.clone())).to_string() + &check("check each"),
+            toml::Value::from(BTreeMap::from(spec.labels.clone())).to_string()
+                + &check("check each"),
         ));
     }
-    lines.push(("setting", quoted(&word(&spec.setting)) + &check("\"lab\" if posed, else \"wild\"")));
+    lines.push((
+        "setting",
+        quoted(&word(&spec.setting)) + &check("\"lab\" if posed, else \"wild\""),
+    ));
     lines.push((
         "framing",
-        quoted(&word(&spec.framing)) + &check("\"cropped\" if each image is just a face, else \"scene\""),
+        quoted(&word(&spec.framing))
+            + &check("\"cropped\" if each image is just a face, else \"scene\""),
     ));
-    lines.into_iter().fold(format!("\n# {found}\n[[corpus]]\n"), |mut text, (key, value)| {
-        let _ = writeln!(text, "{key} = {value}");
-        text
-    })
+    lines.into_iter().fold(
+        format!("\n# {found}\n[[corpus]]\n"),
+        |mut text, (key, value)| {
+            let _ = writeln!(text, "{key} = {value}");
+            text
+        },
+    )
 }
 
 fn quoted(text: &str) -> String {
@@ -102,7 +150,10 @@ fn quoted(text: &str) -> String {
 
 /// An enum's name as a suite spells it.
 fn word(value: &impl serde::Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|value| value.as_str().map(str::to_owned))
+        .unwrap_or_default()
 }
 
 fn plain_name(folder: &Path) -> String {
@@ -130,8 +181,9 @@ fn blank(tree: &Tree, layout: Layout) -> CorpusSpec {
 /// A word's class, also where only a person should confirm it.
 fn likely_class(word: &str) -> Option<Emotion> {
     let mut classes = word.split(['_', '-', ' ']).filter_map(|part| {
-        Emotion::parse(part)
-            .or(["smile", "smiling"].contains(&part.to_lowercase().as_str()).then_some(Emotion::Happiness))
+        Emotion::parse(part).or(["smile", "smiling"]
+            .contains(&part.to_lowercase().as_str())
+            .then_some(Emotion::Happiness))
     });
     classes.next().filter(|_| classes.next().is_none())
 }
@@ -139,9 +191,17 @@ fn likely_class(word: &str) -> Option<Emotion> {
 /// The map that these labels need, if most of them name a class and they are not all one.
 fn likely_labels<'a>(words: impl Iterator<Item = &'a str> + Clone) -> Option<Labels> {
     let classes: Vec<_> = words.clone().filter_map(likely_class).collect();
-    let unknown = words.clone().filter(|word| Labels::default().class(word).is_err());
-    let labels = Labels(unknown.map(|word| (word.to_lowercase(), likely_class(word))).collect());
-    (2 * classes.len() > words.count() && classes.iter().any(|&class| class != classes[0]) && labels.0.len() <= 30)
+    let unknown = words
+        .clone()
+        .filter(|word| Labels::default().class(word).is_err());
+    let labels = Labels(
+        unknown
+            .map(|word| (word.to_lowercase(), likely_class(word)))
+            .collect(),
+    );
+    (2 * classes.len() > words.count()
+        && classes.iter().any(|&class| class != classes[0])
+        && labels.0.len() <= 30)
         .then_some(labels)
 }
 
@@ -154,14 +214,15 @@ fn from_table(tree: &Tree) -> Option<CorpusSpec> {
         let cells = |column: usize| table.rows.iter().map(move |row| row.cell(column));
         // Where a row's path is the end of a real one, what comes before it is the root.
         let prefix = |cell: &str| images.get(file_name(cell))?.strip_suffix(cell);
-        let (path, prefix) =
-            (0..table.columns.len()).find_map(|column| Some((column, cells(column).take(20).find_map(prefix)?)))?;
+        let (path, prefix) = (0..table.columns.len())
+            .find_map(|column| Some((column, cells(column).take(20).find_map(prefix)?)))?;
         let (label, labels) = (0..table.columns.len())
             .filter(|&column| column != path)
             .find_map(|column| Some((column, likely_labels(cells(column))?)))?;
         let numbered = expression(r"^(.*\D)_\d+\.\w+$");
-        let people: Option<BTreeSet<_>> =
-            cells(path).map(|cell| Some(numbered.captures(file_name(cell))?.get(1)?.as_str())).collect();
+        let people: Option<BTreeSet<_>> = cells(path)
+            .map(|cell| Some(numbered.captures(file_name(cell))?.get(1)?.as_str()))
+            .collect();
         let names_people = table.column("subject").is_none()
             && people.is_some_and(|people| (10..table.rows.len()).contains(&people.len()));
         let spec = CorpusSpec {
@@ -176,35 +237,54 @@ fn from_table(tree: &Tree) -> Option<CorpusSpec> {
             labels,
             ..blank(tree, Layout::Table)
         };
-        (!images.contains_key(table.columns[path].as_str()) && likely_class(&table.columns[label]).is_none())
-            .then_some((table.rows.len(), spec))
+        (!images.contains_key(table.columns[path].as_str())
+            && likely_class(&table.columns[label]).is_none())
+        .then_some((table.rows.len(), spec))
     };
-    tree.named(r"\.(?:csv|tsv|xlsx)$").take(20).filter_map(propose).max_by_key(|(rows, _)| *rows).map(|(_, spec)| spec)
+    tree.named(r"\.(?:csv|tsv|xlsx)$")
+        .take(20)
+        .filter_map(propose)
+        .max_by_key(|(rows, _)| *rows)
+        .map(|(_, spec)| spec)
 }
 
 /// Class folders, or a pattern if the commonest shape of path also holds a label and perhaps a person.
 fn from_names(tree: &Tree) -> Option<CorpusSpec> {
     const SEPARATORS: [char; 4] = ['/', '_', '-', '.'];
     let class_folder = |path| {
-        str::split(path, '/').take(str::matches(path, '/').count()).find(|folder| Split::parse(folder).is_none())
+        str::split(path, '/')
+            .take(str::matches(path, '/').count())
+            .find(|folder| Split::parse(folder).is_none())
     };
     let class_folders: Vec<_> = tree.images().filter_map(class_folder).collect();
-    let folders = likely_labels(class_folders.iter().copied())
-        .map(|labels| CorpusSpec { labels, ..blank(tree, Layout::Folders) });
+    let folders = likely_labels(class_folders.iter().copied()).map(|labels| CorpusSpec {
+        labels,
+        ..blank(tree, Layout::Folders)
+    });
 
     let mut shapes = BTreeMap::<String, Vec<Vec<&str>>>::new();
     for path in tree.images() {
-        shapes.entry(path.matches(SEPARATORS).collect()).or_default().push(path.split(SEPARATORS).collect());
+        shapes
+            .entry(path.matches(SEPARATORS).collect())
+            .or_default()
+            .push(path.split(SEPARATORS).collect());
     }
     let (shape, paths) = shapes.iter().max_by_key(|(_, paths)| paths.len())?;
     let values = |field: usize| paths.iter().map(move |fields| fields[field]);
     let distinct = |field: usize| values(field).collect::<BTreeSet<_>>().len();
-    let Some((label, labels)) = (0..shape.len()).find_map(|field| Some((field, likely_labels(values(field))?))) else {
+    let Some((label, labels)) =
+        (0..shape.len()).find_map(|field| Some((field, likely_labels(values(field))?)))
+    else {
         return folders;
     };
     // A person shows several expressions, and there are more people than of anything else that repeats.
-    let shows_several =
-        |field: usize| values(field).zip(values(label)).collect::<BTreeSet<_>>().len() >= 2 * distinct(field);
+    let shows_several = |field: usize| {
+        values(field)
+            .zip(values(label))
+            .collect::<BTreeSet<_>>()
+            .len()
+            >= 2 * distinct(field)
+    };
     let subject = (0..shape.len())
         .rev()
         .filter(|&field| distinct(field) >= 5 && shows_several(field))
@@ -220,19 +300,50 @@ fn from_names(tree: &Tree) -> Option<CorpusSpec> {
         _ => "{}",
     };
     let pattern = (0..=shape.len())
-        .map(|field| format!("{}{}", part(field), shape.get(field..=field).unwrap_or_default()))
+        .map(|field| {
+            format!(
+                "{}{}",
+                part(field),
+                shape.get(field..=field).unwrap_or_default()
+            )
+        })
         .collect();
-    let setting = if subject.is_some() { Setting::Lab } else { Setting::Wild };
-    Some(CorpusSpec { pattern: Some(pattern), labels, setting, ..blank(tree, Layout::Pattern) })
+    let setting = if subject.is_some() {
+        Setting::Lab
+    } else {
+        Setting::Wild
+    };
+    Some(CorpusSpec {
+        pattern: Some(pattern),
+        labels,
+        setting,
+        ..blank(tree, Layout::Pattern)
+    })
 }
 
 /// Crops are small, or square and of modest size.
 fn guess_framing(spec: &CorpusSpec, listing: &Listing) -> Framing {
-    let sample = listing.items.iter().step_by(listing.items.len() / 24 + 1).filter_map(|item| {
-        let bytes =
-            item.inline.clone().or_else(|| files::read(&spec.root.join(&item.path), picture::BYTE_LIMIT).ok())?;
-        let Picture { width, height, .. } = Picture::decode(&bytes).ok()?;
-        Some(if width.min(height) < 112 || (width == height && width <= 400) { 1 } else { -1 })
-    });
-    if sample.sum::<i32>() > 0 { Framing::Cropped } else { Framing::Scene }
+    let sample = listing
+        .items
+        .iter()
+        .step_by(listing.items.len() / 24 + 1)
+        .filter_map(|item| {
+            let bytes = item
+                .inline
+                .clone()
+                .or_else(|| files::read(&spec.root.join(&item.path), picture::BYTE_LIMIT).ok())?;
+            let Picture { width, height, .. } = Picture::decode(&bytes).ok()?;
+            Some(
+                if width.min(height) < 112 || (width == height && width <= 400) {
+                    1
+                } else {
+                    -1
+                },
+            )
+        });
+    if sample.sum::<i32>() > 0 {
+        Framing::Cropped
+    } else {
+        Framing::Scene
+    }
 }

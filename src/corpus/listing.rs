@@ -21,7 +21,14 @@ pub struct Item {
 
 impl Item {
     pub fn new(path: impl Into<String>, label: Emotion) -> Self {
-        Self { path: path.into(), label, split: None, facts: Facts::default(), row: None, inline: None }
+        Self {
+            path: path.into(),
+            label,
+            split: None,
+            facts: Facts::default(),
+            row: None,
+            inline: None,
+        }
     }
 
     pub fn of(mut self, person: &str) -> Self {
@@ -30,7 +37,10 @@ impl Item {
     }
 
     pub fn within(self, split: Split) -> Self {
-        Self { split: Some(split), ..self }
+        Self {
+            split: Some(split),
+            ..self
+        }
     }
 }
 
@@ -48,7 +58,14 @@ pub struct Listing {
 
 impl Listing {
     pub fn new(release: &'static str, expected: Option<usize>) -> Self {
-        Self { release, ledger: Ledger { expected, ..Ledger::default() }, ..Self::default() }
+        Self {
+            release,
+            ledger: Ledger {
+                expected,
+                ..Ledger::default()
+            },
+            ..Self::default()
+        }
     }
 
     /// Adds the image, or counts it if its class is not one of the seven.
@@ -72,20 +89,36 @@ impl Listing {
     }
 
     /// An error that names the item's file and, if it came from a table, its row.
-    pub fn fault(&self, root: &std::path::Path, item: &Item, cause: impl std::fmt::Display) -> Error {
+    pub fn fault(
+        &self,
+        root: &std::path::Path,
+        item: &Item,
+        cause: impl std::fmt::Display,
+    ) -> Error {
         match (&self.table, item.row) {
-            (Some(table), Some(row)) => Error::in_file(table, format!("row {row}: {}: {cause}", item.path)),
+            (Some(table), Some(row)) => {
+                Error::in_file(table, format!("row {row}: {}: {cause}", item.path))
+            }
             _ => Error::in_file(&root.join(&item.path), cause),
         }
     }
 
     /// Sorts the items and leaves one for each path. A path listed with two labels is left out altogether.
     pub fn settle(&mut self, root: &std::path::Path) -> Result<(), Error> {
-        let Ledger { other_class, stray, missing, .. } = self.ledger;
+        let Ledger {
+            other_class,
+            stray,
+            missing,
+            ..
+        } = self.ledger;
         self.ledger.found = self.items.len() + other_class + stray + missing;
-        self.items.sort_by_cached_key(|item| (item.path.to_lowercase(), item.row));
+        self.items
+            .sort_by_cached_key(|item| (item.path.to_lowercase(), item.row));
         let (mut keep, mut conflicts) = (Vec::with_capacity(self.items.len()), Vec::new());
-        for same in self.items.chunk_by(|first, second| first.path.to_lowercase() == second.path.to_lowercase()) {
+        for same in self
+            .items
+            .chunk_by(|first, second| first.path.to_lowercase() == second.path.to_lowercase())
+        {
             let first = &same[0];
             if let Some(twin) = same.iter().find(|item| item.path != first.path) {
                 return Err(self.fault(
@@ -97,8 +130,9 @@ impl Listing {
                     ),
                 ));
             }
-            if let Some(other) =
-                same.iter().find(|item| item.split != first.split || item.facts.person != first.facts.person)
+            if let Some(other) = same
+                .iter()
+                .find(|item| item.split != first.split || item.facts.person != first.facts.person)
             {
                 return Err(self.fault(
                     root,
@@ -114,15 +148,20 @@ impl Listing {
                 conflicts.push(first.path.clone());
             }
             // The least facts win, so that the order of the rows does not matter.
-            let chosen = (0..same.len()).min_by_key(|&index| &same[index].facts).filter(|_| agreed);
+            let chosen = (0..same.len())
+                .min_by_key(|&index| &same[index].facts)
+                .filter(|_| agreed);
             keep.extend((0..same.len()).map(|index| Some(index) == chosen));
         }
         let mut keep = keep.into_iter();
         self.items.retain(|_| keep.next().unwrap_or_default());
-        self.items.sort_by(|first, second| first.path.cmp(&second.path));
+        self.items
+            .sort_by(|first, second| first.path.cmp(&second.path));
         if !conflicts.is_empty() {
-            self.warnings
-                .push(format!("left out, as listed with different labels: {}", crate::text::some(&conflicts, 20)));
+            self.warnings.push(format!(
+                "left out, as listed with different labels: {}",
+                crate::text::some(&conflicts, 20)
+            ));
         }
         Ok(())
     }

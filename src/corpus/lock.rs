@@ -41,7 +41,10 @@ struct LockFile {
 impl LockFile {
     fn read(path: &Path) -> Result<Self> {
         if !path.exists() {
-            return Ok(Self { format: FORMAT, manifests: BTreeMap::new() });
+            return Ok(Self {
+                format: FORMAT,
+                manifests: BTreeMap::new(),
+            });
         }
         let format = files::read_toml::<toml::Table>(path)?
             .get("format")
@@ -53,7 +56,11 @@ impl LockFile {
 
     fn write(&self, path: &Path) -> Result<()> {
         let body = toml::to_string(self).expect("a lock file is plain data");
-        files::publish(path, format!("# Written by `fer-audit lock`. Commit it with the manifests.\n{body}").as_bytes())
+        files::publish(
+            path,
+            format!("# Written by `fer-audit lock`. Commit it with the manifests.\n{body}")
+                .as_bytes(),
+        )
     }
 }
 
@@ -73,16 +80,20 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
         let (mut path, mut salt) = (suite.folder().join(&name), None);
         if spec.sealed {
             if path.exists() {
-                return Err(Error::in_file(&path, "its corpus is sealed, so delete it, and then run `fer-audit lock`"));
+                return Err(Error::in_file(
+                    &path,
+                    "its corpus is sealed, so delete it, and then run `fer-audit lock`",
+                ));
             }
             path = private::folder(&suite.folder())?.join(&name);
             salt = Some(private::salt(&suite.folder(), &name)?);
         }
         let locked = read_manifest(&path, lock.manifests.get(&spec.name), salt.as_ref(), mode)?;
         if mode == Mode::Trust {
-            let (manifest, &digest) = locked
-                .zip(lock.manifests.get(&spec.name))
-                .ok_or_else(|| Error::in_file(&path, "it is missing or not locked; make the plan again"))?;
+            let (manifest, &digest) =
+                locked.zip(lock.manifests.get(&spec.name)).ok_or_else(|| {
+                    Error::in_file(&path, "it is missing or not locked; make the plan again")
+                })?;
             corpora.push(Corpus {
                 spec: spec.clone(),
                 manifest: manifest.into(),
@@ -93,7 +104,10 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
             continue;
         }
         let (manifest, inline) = hashing::build(spec, suite.splits, locked.as_ref())?;
-        let mut changes = locked.as_ref().map(|locked| manifest.changes_from(locked)).unwrap_or_default();
+        let mut changes = locked
+            .as_ref()
+            .map(|locked| manifest.changes_from(locked))
+            .unwrap_or_default();
         let is_stored = locked.is_some() && changes.is_empty();
         drop(locked);
         let bytes = manifest.to_bytes();
@@ -112,8 +126,12 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
                 let more = changes.len().saturating_sub(CHANGES_SHOWN);
                 changes.truncate(CHANGES_SHOWN);
                 changes.extend((more > 0).then(|| format!("and {more} more")));
-                let summary =
-                    format!("corpus `{}` differs from {}:\n  {}", spec.name, path.display(), changes.join("\n  "));
+                let summary = format!(
+                    "corpus `{}` differs from {}:\n  {}",
+                    spec.name,
+                    path.display(),
+                    changes.join("\n  ")
+                );
                 if !changes.is_empty() && mode != Mode::Update {
                     refusals.push(summary);
                     continue;
@@ -125,16 +143,30 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
                 lock.write(&lock_path)?;
             }
         }
-        corpora.push(Corpus { spec: spec.clone(), manifest: manifest.into(), digest, salt, inline: Ok(inline).into() });
+        corpora.push(Corpus {
+            spec: spec.clone(),
+            manifest: manifest.into(),
+            digest,
+            salt,
+            inline: Ok(inline).into(),
+        });
     }
     if refusals.is_empty() {
         return Ok(corpora);
     }
-    Err(Error::Input(format!("{}\nrestore the data, or accept it as it is with `fer-audit lock`", refusals.join("\n"))))
+    Err(Error::Input(format!(
+        "{}\nrestore the data, or accept it as it is with `fer-audit lock`",
+        refusals.join("\n")
+    )))
 }
 
 /// The stored manifest, unless there is none or it is not the one that was locked.
-fn read_manifest(path: &Path, locked: Option<&Digest>, salt: Option<&Digest>, mode: Mode) -> Result<Option<Manifest>> {
+fn read_manifest(
+    path: &Path,
+    locked: Option<&Digest>,
+    salt: Option<&Digest>,
+    mode: Mode,
+) -> Result<Option<Manifest>> {
     if !path.exists() {
         return Ok(None);
     }

@@ -72,7 +72,13 @@ impl Entry {
         self.sha256
             .0
             .into_iter()
-            .chain(self.facts.face.unwrap_or_default().into_iter().flat_map(i32::to_le_bytes))
+            .chain(
+                self.facts
+                    .face
+                    .unwrap_or_default()
+                    .into_iter()
+                    .flat_map(i32::to_le_bytes),
+            )
             .collect()
     }
 }
@@ -119,7 +125,11 @@ impl Manifest {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let header = Header { format: FORMAT, ledger: self.ledger.clone(), unreadable: self.unreadable.clone() };
+        let header = Header {
+            format: FORMAT,
+            ledger: self.ledger.clone(),
+            unreadable: self.unreadable.clone(),
+        };
         let mut bytes = serde_json::to_vec(&header).expect("a header is plain data");
         for entry in &self.entries {
             bytes.push(b'\n');
@@ -131,39 +141,68 @@ impl Manifest {
 
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         use rayon::prelude::*;
-        let lines: Vec<_> = str::from_utf8(bytes).map_err(|cause| cause.to_string())?.lines().collect();
-        let header: Header = files::versioned_json(lines.first().unwrap_or(&"").as_bytes(), FORMAT)?;
+        let lines: Vec<_> = str::from_utf8(bytes)
+            .map_err(|cause| cause.to_string())?
+            .lines()
+            .collect();
+        let header: Header =
+            files::versioned_json(lines.first().unwrap_or(&"").as_bytes(), FORMAT)?;
         let parse = |(index, line): (usize, &&str)| {
             serde_json::from_str(line).map_err(|cause| format!("line {}: {cause}", index + 1))
         };
-        let entries = lines.par_iter().enumerate().skip(1).map(parse).collect::<Result<_, _>>()?;
-        Ok(Self { ledger: header.ledger, unreadable: header.unreadable, entries })
+        let entries = lines
+            .par_iter()
+            .enumerate()
+            .skip(1)
+            .map(parse)
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            ledger: header.ledger,
+            unreadable: header.unreadable,
+            entries,
+        })
     }
 
     pub fn find(&self, path: &str) -> Option<&Entry> {
-        self.entries.binary_search_by(|entry| entry.path.as_str().cmp(path)).ok().map(|index| &self.entries[index])
+        self.entries
+            .binary_search_by(|entry| entry.path.as_str().cmp(path))
+            .ok()
+            .map(|index| &self.entries[index])
     }
 
     pub fn tests(&self) -> impl Iterator<Item = &Entry> + Clone {
-        self.entries.iter().filter(|entry| entry.split == Split::Test)
+        self.entries
+            .iter()
+            .filter(|entry| entry.split == Split::Test)
     }
 
     /// Each way in which `self` differs from the `locked` manifest, as a line for the user.
     pub fn changes_from(&self, locked: &Self) -> Vec<String> {
-        let gone = locked.entries.iter().filter(|entry| self.find(&entry.path).is_none());
-        let mut changes: Vec<_> = gone.map(|entry| format!("{} is gone or unreadable", entry.path)).collect();
+        let gone = locked
+            .entries
+            .iter()
+            .filter(|entry| self.find(&entry.path).is_none());
+        let mut changes: Vec<_> = gone
+            .map(|entry| format!("{} is gone or unreadable", entry.path))
+            .collect();
         let mut moved = Vec::new();
         for entry in &self.entries {
             match locked.find(&entry.path) {
                 None => changes.push(format!("{} is new", entry.path)),
-                Some(old) if old.sha256 != entry.sha256 => changes.push(format!("{} has other bytes", entry.path)),
-                Some(old) if old.label != entry.label => {
-                    changes.push(format!("{} was {} and is {}", entry.path, old.label, entry.label))
+                Some(old) if old.sha256 != entry.sha256 => {
+                    changes.push(format!("{} has other bytes", entry.path))
                 }
-                Some(old) if old.facts != entry.facts => {
-                    changes.push(format!("{} has another person, box or attribute", entry.path))
+                Some(old) if old.label != entry.label => changes.push(format!(
+                    "{} was {} and is {}",
+                    entry.path, old.label, entry.label
+                )),
+                Some(old) if old.facts != entry.facts => changes.push(format!(
+                    "{} has another person, box or attribute",
+                    entry.path
+                )),
+                Some(old) if old != entry => {
+                    moved.push(format!("{} is in another split", entry.path))
                 }
-                Some(old) if old != entry => moved.push(format!("{} is in another split", entry.path)),
                 Some(_) => {}
             }
         }
@@ -171,8 +210,10 @@ impl Manifest {
         if changes.is_empty() {
             changes = moved;
         }
-        let newly_unreadable =
-            self.unreadable.iter().filter(|path| !locked.unreadable.contains(path) && locked.find(path).is_none());
+        let newly_unreadable = self
+            .unreadable
+            .iter()
+            .filter(|path| !locked.unreadable.contains(path) && locked.find(path).is_none());
         changes.extend(newly_unreadable.map(|path| format!("{path} is new and unreadable")));
         if changes.is_empty() && self != locked {
             changes.push("the images that are left out differ".into());
@@ -184,11 +225,16 @@ impl Manifest {
 mod as_map {
     use super::{BTreeMap, Deserialize};
 
-    pub fn serialize<S: serde::Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: serde::Serializer>(
+        pairs: &[(String, String)],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         serializer.collect_map(pairs.iter().map(|(name, value)| (name, value)))
     }
 
-    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, String)>, D::Error> {
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<(String, String)>, D::Error> {
         Ok(BTreeMap::deserialize(deserializer)?.into_iter().collect())
     }
 }

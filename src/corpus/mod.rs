@@ -47,18 +47,28 @@ impl Corpus {
     fn inline(&self) -> Result<&HashMap<String, Vec<u8>>> {
         let list = || {
             // In a lane of its own, since the other jobs of this thread's pool may be waiting here.
-            let listed = lanes::map(&[()], 1, |_, ()| layouts::list(&self.spec)).map_err(|cause| cause.to_string())?;
+            let listed = lanes::map(&[()], 1, |_, ()| layouts::list(&self.spec))
+                .map_err(|cause| cause.to_string())?;
             let items = listed.into_iter().flat_map(|listing| listing.items);
-            Ok(items.filter_map(|item| Some((item.path, item.inline?))).collect())
+            Ok(items
+                .filter_map(|item| Some((item.path, item.inline?)))
+                .collect())
         };
-        self.inline.get_or_init(list).as_ref().map_err(|cause| Error::Input(cause.clone()))
+        self.inline
+            .get_or_init(list)
+            .as_ref()
+            .map_err(|cause| Error::Input(cause.clone()))
     }
 
     /// Decodes exactly the bytes that were hashed.
     pub fn picture(&self, entry: &Entry) -> Result<Picture> {
         let (path, read);
         path = self.spec.root.join(&entry.path);
-        let inline = entry.path.contains('#').then(|| self.inline()).transpose()?;
+        let inline = entry
+            .path
+            .contains('#')
+            .then(|| self.inline())
+            .transpose()?;
         let bytes = if let Some(bytes) = inline.and_then(|inline| inline.get(&entry.path)) {
             bytes
         } else {
@@ -66,7 +76,10 @@ impl Corpus {
             &read
         };
         if Digest::of(bytes) != entry.sha256 {
-            return Err(Error::in_file(&path, "changed since it was locked; restore it, or run `fer-audit lock`"));
+            return Err(Error::in_file(
+                &path,
+                "changed since it was locked; restore it, or run `fer-audit lock`",
+            ));
         }
         Picture::decode(bytes).in_file(&path)
     }

@@ -19,7 +19,10 @@ pub struct Tree {
 
 /// An expression of our own, which ignores letter case.
 pub fn expression(text: &str) -> Regex {
-    RegexBuilder::new(text).case_insensitive(true).build().expect("built-in expressions are valid")
+    RegexBuilder::new(text)
+        .case_insensitive(true)
+        .build()
+        .expect("built-in expressions are valid")
 }
 
 impl Tree {
@@ -43,26 +46,41 @@ impl Tree {
                 ));
             }
             let path = entry.path().strip_prefix(root).ok().and_then(Path::to_str);
-            let path = path.ok_or_else(|| Error::in_file(entry.path(), "its name is not UTF-8; rename it"))?;
+            let path = path
+                .ok_or_else(|| Error::in_file(entry.path(), "its name is not UTF-8; rename it"))?;
             files.push(path.replace(std::path::MAIN_SEPARATOR, "/"));
             if files.len() > FILE_LIMIT {
-                return Err(Error::in_file(root, format!("past the limit of {FILE_LIMIT} files")));
+                return Err(Error::in_file(
+                    root,
+                    format!("past the limit of {FILE_LIMIT} files"),
+                ));
             }
         }
         files.sort_unstable();
-        Ok(Self { root: root.to_owned(), files })
+        Ok(Self {
+            root: root.to_owned(),
+            files,
+        })
     }
 
     /// The files that an expression of our own matches, with its groups.
-    pub fn matching<'a>(&'a self, text: &str) -> impl Iterator<Item = (&'a str, Captures<'a>)> + use<'a> {
+    pub fn matching<'a>(
+        &'a self,
+        text: &str,
+    ) -> impl Iterator<Item = (&'a str, Captures<'a>)> + use<'a> {
         let expression = expression(text);
-        self.files.iter().filter_map(move |path| Some((path.as_str(), expression.captures(path)?)))
+        self.files
+            .iter()
+            .filter_map(move |path| Some((path.as_str(), expression.captures(path)?)))
     }
 
     /// As [`Self::matching`], and several times faster for needing no groups.
     pub fn named<'a>(&'a self, text: &str) -> impl Iterator<Item = &'a str> + use<'a> {
         let expression = expression(text);
-        self.files.iter().map(String::as_str).filter(move |path| expression.is_match(path))
+        self.files
+            .iter()
+            .map(String::as_str)
+            .filter(move |path| expression.is_match(path))
     }
 
     pub fn has(&self, text: &str) -> bool {

@@ -1,7 +1,9 @@
 //! Draws faces. A person has a build, an expression moves the brows, eyes and mouth, and a style sets the rest.
 
 use rand::RngExt;
-use tiny_skia::{Color, FillRule, LineCap, Paint, Path, PathBuilder, Pixmap, Rect, Stroke, Transform};
+use tiny_skia::{
+    Color, FillRule, LineCap, Paint, Path, PathBuilder, Pixmap, Rect, Stroke, Transform,
+};
 
 use crate::emotion::Emotion;
 use crate::picture::Picture;
@@ -56,7 +58,15 @@ impl Style {
     };
     pub const ALL: [Self; 4] = [
         Self::STUDIO,
-        Self { name: "chalk", background: 0.12, skin: 0.22, ink: 0.92, line: 0.06, zoom: 0.85, ..Self::STUDIO },
+        Self {
+            name: "chalk",
+            background: 0.12,
+            skin: 0.22,
+            ink: 0.92,
+            line: 0.06,
+            zoom: 0.85,
+            ..Self::STUDIO
+        },
         Self::SNAPSHOTS,
         Self {
             name: "night",
@@ -95,15 +105,22 @@ struct Canvas {
 
 impl Canvas {
     fn paint(&mut self, path: Option<Path>, shade: f32, filled: bool) {
-        let (Some(path), mut paint, shade) = (path, Paint::default(), shade.clamp(0.0, 1.0)) else { return };
+        let (Some(path), mut paint, shade) = (path, Paint::default(), shade.clamp(0.0, 1.0)) else {
+            return;
+        };
         paint.set_color(Color::from_rgba(shade, shade, shade, 1.0).unwrap_or(Color::BLACK));
         if filled {
-            self.pixmap.fill_path(&path, &paint, FillRule::Winding, self.place, None);
+            self.pixmap
+                .fill_path(&path, &paint, FillRule::Winding, self.place, None);
         }
         self.pixmap.stroke_path(
             &path,
             &paint,
-            &Stroke { width: self.line, line_cap: LineCap::Round, ..Stroke::default() },
+            &Stroke {
+                width: self.line,
+                line_cap: LineCap::Round,
+                ..Stroke::default()
+            },
             self.place,
             None,
         );
@@ -111,7 +128,8 @@ impl Canvas {
 
     fn oval(&mut self, [x, y]: [f32; 2], [across, down]: [f32; 2], shade: f32) {
         self.paint(
-            Rect::from_xywh(x - across, y - down, 2.0 * across, 2.0 * down).and_then(PathBuilder::from_oval),
+            Rect::from_xywh(x - across, y - down, 2.0 * across, 2.0 * down)
+                .and_then(PathBuilder::from_oval),
             shade,
             true,
         );
@@ -128,9 +146,12 @@ impl Canvas {
 }
 
 pub fn draw(style: &Style, person: u32, emotion: Emotion) -> Picture {
-    let (mut build, mut shot) =
-        (random::stream(style.name, &[person]), random::stream(style.name, &[person, emotion as u32]));
-    let [head, spacing, mouth, tone, hair, habit, backdrop] = [(); 7].map(|()| build.random_range(-1.0_f32..1.0));
+    let (mut build, mut shot) = (
+        random::stream(style.name, &[person]),
+        random::stream(style.name, &[person, emotion as u32]),
+    );
+    let [head, spacing, mouth, tone, hair, habit, backdrop] =
+        [(); 7].map(|()| build.random_range(-1.0_f32..1.0));
     let mut chance = || shot.random_range(-1.0_f32..1.0);
     let strength = style.intensity * (1.0 + 0.25 * chance());
     let [brow, knit, eye, smile, gape, slant] =
@@ -138,9 +159,14 @@ pub fn draw(style: &Style, person: u32, emotion: Emotion) -> Picture {
 
     let scale = 0.45 * SIDE as f32 * style.zoom * (1.0 + 0.1 * style.restlessness * chance());
     let [x, y] = [(); 2].map(|()| SIDE as f32 * (0.5 + 0.06 * style.restlessness * chance()));
-    let place =
-        Transform::from_translate(x, y).pre_rotate(14.0 * style.restlessness * chance()).pre_scale(scale, scale);
-    let mut canvas = Canvas { pixmap: Pixmap::new(SIDE, SIDE).expect("a fixed size"), place, line: style.line };
+    let place = Transform::from_translate(x, y)
+        .pre_rotate(14.0 * style.restlessness * chance())
+        .pre_scale(scale, scale);
+    let mut canvas = Canvas {
+        pixmap: Pixmap::new(SIDE, SIDE).expect("a fixed size"),
+        place,
+        line: style.line,
+    };
     canvas.oval([0.0; 2], [4.0; 2], style.background + 0.05 * backdrop);
     for _ in 0..style.clutter {
         canvas.oval(
@@ -149,11 +175,23 @@ pub fn draw(style: &Style, person: u32, emotion: Emotion) -> Picture {
             style.background * (1.0 + 0.7 * chance()),
         );
     }
-    canvas.oval([0.0, -0.25], [0.85 + 0.08 * head, 0.82 + 0.1 * hair], style.ink.midpoint(style.skin) + 0.15 * hair);
-    canvas.oval([0.0, 0.08], [0.74 + 0.08 * head, 0.9], style.skin + 0.08 * tone);
+    canvas.oval(
+        [0.0, -0.25],
+        [0.85 + 0.08 * head, 0.82 + 0.1 * hair],
+        style.ink.midpoint(style.skin) + 0.15 * hair,
+    );
+    canvas.oval(
+        [0.0, 0.08],
+        [0.74 + 0.08 * head, 0.9],
+        style.skin + 0.08 * tone,
+    );
     for side in [-1.0, 1.0] {
         let (x, height) = (side * (0.32 + 0.04 * spacing), -0.42 - 0.1 * brow);
-        canvas.oval([x, -0.14], [0.09, (0.045 + 0.05 * eye).max(0.004)], style.ink);
+        canvas.oval(
+            [x, -0.14],
+            [0.09, (0.045 + 0.05 * eye).max(0.004)],
+            style.ink,
+        );
         canvas.curve(
             [x - side * 0.16, height - 0.11 * knit],
             [x + side * 0.17, height + 0.06 * knit],
@@ -161,9 +199,17 @@ pub fn draw(style: &Style, person: u32, emotion: Emotion) -> Picture {
             style.ink,
         );
     }
-    canvas.curve([-0.06, 0.2], [0.06, 0.2], [0.25; 2], style.ink.midpoint(style.skin));
-    let (half, corners, middle) =
-        (0.3 + 0.05 * mouth - 0.1 * gape.max(0.0), 0.53 - 0.1 * smile, 0.53 + 0.22 * (smile + 0.15 * habit));
+    canvas.curve(
+        [-0.06, 0.2],
+        [0.06, 0.2],
+        [0.25; 2],
+        style.ink.midpoint(style.skin),
+    );
+    let (half, corners, middle) = (
+        0.3 + 0.05 * mouth - 0.1 * gape.max(0.0),
+        0.53 - 0.1 * smile,
+        0.53 + 0.22 * (smile + 0.15 * habit),
+    );
     canvas.curve(
         [-half, corners + 0.08 * slant],
         [half, corners - 0.08 * slant],
@@ -177,5 +223,10 @@ pub fn draw(style: &Style, person: u32, emotion: Emotion) -> Picture {
         .iter()
         .map(|pixel| (f32::from(pixel.red()) + 255.0 * style.grain * chance()) as u8)
         .collect();
-    Picture { width: SIDE as usize, height: SIDE as usize, channels: 1, pixels }
+    Picture {
+        width: SIDE as usize,
+        height: SIDE as usize,
+        channels: 1,
+        pixels,
+    }
 }

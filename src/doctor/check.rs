@@ -16,12 +16,22 @@ pub struct Check {
 
 impl Check {
     pub fn measured(name: &str, error: f32, limit: f32) -> Self {
-        Self { name: name.to_owned(), place: None, error: Ok(error), limit }
+        Self {
+            name: name.to_owned(),
+            place: None,
+            error: Ok(error),
+            limit,
+        }
     }
 
     /// A check that could not be made.
     pub fn impossible(name: &str, error: &Error) -> Self {
-        Self { name: name.to_owned(), place: None, error: Err(error.cause().to_owned()), limit: 0.0 }
+        Self {
+            name: name.to_owned(),
+            place: None,
+            error: Err(error.cause().to_owned()),
+            limit: 0.0,
+        }
     }
 
     pub fn passed(&self) -> bool {
@@ -64,7 +74,12 @@ pub fn relative_error(found: &[f32], wanted: &[f32]) -> f32 {
 
 impl fmt::Display for Check {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {}: ", if self.passed() { "ok    " } else { "FAILED" }, self.name)?;
+        write!(
+            formatter,
+            "{} {}: ",
+            if self.passed() { "ok    " } else { "FAILED" },
+            self.name
+        )?;
         match &self.error {
             Ok(error) => write!(formatter, "error {error:.1e}, limit {:.0e}", self.limit)?,
             Err(cause) => formatter.write_str(cause)?,

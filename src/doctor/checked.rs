@@ -10,7 +10,8 @@ use super::check::{Check, relative_error};
 use super::operands::{Cut, Operand, Role, Sample, operands};
 use crate::engine::cpu::{Cpu, Isa};
 use crate::engine::{
-    Backend, Conv, CopyChannels, Element, Face, Kernel, Machine, Pack, Preferences, Program, Purpose, Span, copy_faces,
+    Backend, Conv, CopyChannels, Element, Face, Kernel, Machine, Pack, Preferences, Program,
+    Purpose, Span, copy_faces,
 };
 use crate::error::Result;
 
@@ -47,7 +48,11 @@ struct Expected {
 fn signature(kernel: &Kernel) -> String {
     let mut kernel = kernel.clone();
     for operand in operands(&mut kernel, Sample::Whole) {
-        *operand.span = Span { buffer: 0, start: 0, len: operand.span.len };
+        *operand.span = Span {
+            buffer: 0,
+            start: 0,
+            len: operand.span.len,
+        };
     }
     format!("{kernel:?}")
 }
@@ -59,13 +64,22 @@ fn is_of_bytes(role: Role) -> bool {
 /// A span's contents, with bytes given as their numbers.
 fn numbers(backend: &mut dyn Backend, span: Span, role: Role) -> Result<Vec<f32>> {
     if is_of_bytes(role) {
-        return Ok(backend.read_bytes(span)?.into_iter().map(f32::from).collect());
+        return Ok(backend
+            .read_bytes(span)?
+            .into_iter()
+            .map(f32::from)
+            .collect());
     }
     backend.read(span)
 }
 
 impl Checked {
-    pub fn new(tested: Box<dyn Backend>, reference: Isa, max_limit: f32, checks: Sender<Check>) -> Self {
+    pub fn new(
+        tested: Box<dyn Backend>,
+        reference: Isa,
+        max_limit: f32,
+        checks: Sender<Check>,
+    ) -> Self {
         Self {
             tested,
             reference,
@@ -79,14 +93,19 @@ impl Checked {
     }
 
     fn report(&self, check: Check) {
-        self.checks.send(check).expect("the receiver outlives this back end");
+        self.checks
+            .send(check)
+            .expect("the receiver outlives this back end");
     }
 
     /// Launches a kernel and waits for it. A failure is reported, and the work goes on, so that one run tells all.
     fn attempt(&mut self, layer: &str, kernel: &Kernel) -> bool {
         let outcome = self.tested.launch(kernel).and_then(|()| self.tested.wait());
         if let Err(error) = &outcome {
-            self.report(Check { place: Some(format!("layer {layer}")), ..Check::impossible(kernel.name(), error) });
+            self.report(Check {
+                place: Some(format!("layer {layer}")),
+                ..Check::impossible(kernel.name(), error)
+            });
         }
         outcome.is_ok()
     }
@@ -95,8 +114,18 @@ impl Checked {
         let mut results = Vec::new();
         if let Kernel::Pack(pack) = kernel {
             let weights = self.tested.read(pack.weights)?;
-            let scale = pack.scale.map(|scale| self.tested.read(scale)).transpose()?;
-            self.filters.insert(pack.filter.buffer, Unpacked { pack: pack.clone(), weights, scale });
+            let scale = pack
+                .scale
+                .map(|scale| self.tested.read(scale))
+                .transpose()?;
+            self.filters.insert(
+                pack.filter.buffer,
+                Unpacked {
+                    pack: pack.clone(),
+                    weights,
+                    scale,
+                },
+            );
         } else if self.seen_kernels.insert(signature(kernel)) {
             for &sample in Sample::all_of(kernel) {
                 results.extend(self.expect(kernel, sample)?);
@@ -107,7 +136,10 @@ impl Checked {
         }
         for result in results {
             let check = self.compare(kernel.name(), result)?;
-            self.report(Check { place: Some(format!("layer {layer}, {kernel}")), ..check });
+            self.report(Check {
+                place: Some(format!("layer {layer}, {kernel}")),
+                ..check
+            });
         }
         Ok(())
     }
@@ -119,16 +151,23 @@ impl Checked {
         let mut results = Vec::new();
         for Operand { span, role, cuts } in operands(&mut kernel, sample) {
             let on_device = *span;
-            let len = cuts.iter().fold(span.len, |len, cut| len / cut.period * cut.len);
+            let len = cuts
+                .iter()
+                .fold(span.len, |len, cut| len / cut.period * cut.len);
             let mut before = Vec::new();
             *span = match role {
                 Role::Filter => self.filters[&on_device.buffer].pack_on(&mut cpu)?,
                 Role::Written(_) => cpu.keep(Element::Float, len)?,
                 Role::WrittenBytes => cpu.keep(Element::Byte, len)?,
                 Role::ReadBytes => {
-                    let bytes: Vec<_> = self.fetch(on_device, role, &cuts)?.iter().map(|&byte| byte as u8).collect();
+                    let bytes: Vec<_> = self
+                        .fetch(on_device, role, &cuts)?
+                        .iter()
+                        .map(|&byte| byte as u8)
+                        .collect();
                     let span = cpu.keep(Element::Byte, len)?;
-                    cpu.backend.write_bytes(span, &mut |place| place.copy_from_slice(&bytes))?;
+                    cpu.backend
+                        .write_bytes(span, &mut |place| place.copy_from_slice(&bytes))?;
                     span
                 }
                 Role::Read | Role::Updated(_) | Role::Nudged(_) => {
@@ -137,12 +176,24 @@ impl Checked {
                 }
             };
             if !matches!(role, Role::Read | Role::ReadBytes | Role::Filter) {
-                results.push((*span, Expected { span: on_device, role, cuts, before, after: Vec::new() }));
+                results.push((
+                    *span,
+                    Expected {
+                        span: on_device,
+                        role,
+                        cuts,
+                        before,
+                        after: Vec::new(),
+                    },
+                ));
             }
         }
         cpu.backend.launch(&kernel)?;
         let finish = |(on_cpu, result): (Span, Expected)| {
-            Ok(Expected { after: numbers(&mut *cpu.backend, on_cpu, result.role)?, ..result })
+            Ok(Expected {
+                after: numbers(&mut *cpu.backend, on_cpu, result.role)?,
+                ..result
+            })
         };
         results.into_iter().map(finish).collect()
     }
@@ -157,10 +208,16 @@ impl Checked {
             }
         }
         let limit = match expected.role {
-            Role::Written(limit) | Role::Updated(limit) | Role::Nudged(limit) => limit.min(self.max_limit),
+            Role::Written(limit) | Role::Updated(limit) | Role::Nudged(limit) => {
+                limit.min(self.max_limit)
+            }
             _ => 0.0,
         };
-        Ok(Check::measured(name, relative_error(&found, &expected.after), limit))
+        Ok(Check::measured(
+            name,
+            relative_error(&found, &expected.after),
+            limit,
+        ))
     }
 
     /// A sample of what the tested device holds. Activations are cut there, so that little has to be copied.
@@ -182,19 +239,48 @@ impl Checked {
         let rows = input.len / cut.period;
         // A buffer that is not in use. If the network later takes its number, it is allocated anew.
         let buffer = self.elements.keys().max().map_or(0, |last| last + 1);
-        let output = Span { buffer, start: 0, len: rows * cut.len };
+        let output = Span {
+            buffer,
+            start: 0,
+            len: rows * cut.len,
+        };
         self.tested.allocate(buffer, Element::Value, output.len)?;
-        self.tested.launch(&CopyChannels { rows, from: cut.start, to: 0, count: cut.len, input, output }.into())?;
+        self.tested.launch(
+            &CopyChannels {
+                rows,
+                from: cut.start,
+                to: 0,
+                count: cut.len,
+                input,
+                output,
+            }
+            .into(),
+        )?;
         Ok(output)
     }
 }
 
 impl Unpacked {
     fn pack_on(&self, cpu: &mut Machine) -> Result<Span> {
-        let filter = cpu.keep(Element::Value, cpu.backend.filter_len(&self.pack.conv, self.pack.purpose))?;
+        let filter = cpu.keep(
+            Element::Value,
+            cpu.backend.filter_len(&self.pack.conv, self.pack.purpose),
+        )?;
         let weights = cpu.upload(Element::Float, &self.weights)?;
-        let scale = self.scale.as_ref().map(|scale| cpu.upload(Element::Float, scale)).transpose()?;
-        cpu.backend.launch(&Pack { weights, scale, filter, ..self.pack }.into())?;
+        let scale = self
+            .scale
+            .as_ref()
+            .map(|scale| cpu.upload(Element::Float, scale))
+            .transpose()?;
+        cpu.backend.launch(
+            &Pack {
+                weights,
+                scale,
+                filter,
+                ..self.pack
+            }
+            .into(),
+        )?;
         Ok(filter)
     }
 }
@@ -218,8 +304,16 @@ impl Backend for Checked {
         let mut wanted = vec![0; span.len];
         copy_faces(faces, &mut wanted);
         let found = self.tested.read_bytes(span)?;
-        let wrong = found.iter().zip(&wanted).filter(|(found, wanted)| found != wanted).count();
-        self.report(Check::measured("gathering faces", wrong as f32 / span.len as f32, 0.0));
+        let wrong = found
+            .iter()
+            .zip(&wanted)
+            .filter(|(found, wanted)| found != wanted)
+            .count();
+        self.report(Check::measured(
+            "gathering faces",
+            wrong as f32 / span.len as f32,
+            0.0,
+        ));
         Ok(())
     }
 
@@ -248,7 +342,8 @@ impl Backend for Checked {
         let is_new = self.seen_programs.insert(program.id);
         for step in &program.steps {
             if is_new {
-                self.check(&step.layer, &step.kernel).map_err(|error| step.blame(error))?;
+                self.check(&step.layer, &step.kernel)
+                    .map_err(|error| step.blame(error))?;
             } else {
                 self.attempt(&step.layer, &step.kernel);
             }

@@ -24,29 +24,58 @@ const LANES: usize = 2;
 /// What this build and machine have, and what they lack.
 pub fn surroundings() -> Vec<String> {
     let threads = text::count(rayon::current_num_threads(), "thread");
-    let mut lines = vec![format!("cpu: {threads}, vectors of {}", text::count(Isa::default().widths().lanes, "float"))];
+    let mut lines = vec![format!(
+        "cpu: {threads}, vectors of {}",
+        text::count(Isa::default().widths().lanes, "float")
+    )];
     #[cfg(feature = "cuda")]
     for library in crate::engine::cuda::libraries::each() {
-        lines.push(format!("cuda: {}", library.map_or_else(|absence| absence, |library| library.to_string())));
+        lines.push(format!(
+            "cuda: {}",
+            library.map_or_else(|absence| absence, |library| library.to_string())
+        ));
     }
     #[cfg(not(feature = "cuda"))]
     lines.push("cuda: not in this build".to_owned());
-    let ffmpeg = std::process::Command::new("ffmpeg").arg("-version").output();
-    lines.push(format!("ffmpeg: {}", if ffmpeg.is_ok() { "found" } else { "not found; only GEMEP needs it" }));
+    let ffmpeg = std::process::Command::new("ffmpeg")
+        .arg("-version")
+        .output();
+    lines.push(format!(
+        "ffmpeg: {}",
+        if ffmpeg.is_ok() {
+            "found"
+        } else {
+            "not found; only GEMEP needs it"
+        }
+    ));
     lines
 }
 
 pub fn reference_name(device: Device) -> &'static str {
-    if device == Device::Cpu { "itself without vector instructions" } else { "the CPU" }
+    if device == Device::Cpu {
+        "itself without vector instructions"
+    } else {
+        "the CPU"
+    }
 }
 
 /// Checks every kernel, on small batches through each kind of network, objective and optimiser.
 pub fn examine(device: Device, report: &mut dyn FnMut(Check)) {
     let small = Backbone::Small.architecture(48);
     for objective in Objective::ALL {
-        let recipe = Recipe { objective, ..Recipe::default() };
-        let training = Some(Training { recipe: &recipe, sources: SOURCES });
-        let trial = Trial { architecture: &small, batch: BATCH, training };
+        let recipe = Recipe {
+            objective,
+            ..Recipe::default()
+        };
+        let training = Some(Training {
+            recipe: &recipe,
+            sources: SOURCES,
+        });
+        let trial = Trial {
+            architecture: &small,
+            batch: BATCH,
+            training,
+        };
         let name = format!("small with {}", name_of(&objective));
         report_as(&name, trial.run(device, LANES), report);
         // Through a deep random network rounding grows without bound, so only this one is held to whole steps.
@@ -54,18 +83,40 @@ pub fn examine(device: Device, report: &mut dyn FnMut(Check)) {
             report_as(&name, trial.compare_whole_steps(device), report);
         }
     }
-    let recipe = Recipe { optimiser: Rule::Adamw, ..Recipe::default() };
+    let recipe = Recipe {
+        optimiser: Rule::Adamw,
+        ..Recipe::default()
+    };
     for (backbone, side) in [(Backbone::Resnet50, 33), (Backbone::InceptionResnetV1, 75)] {
-        let training = Some(Training { recipe: &recipe, sources: 1 });
-        let trial = Trial { architecture: &backbone.architecture(side), batch: BATCH, training };
+        let training = Some(Training {
+            recipe: &recipe,
+            sources: 1,
+        });
+        let trial = Trial {
+            architecture: &backbone.architecture(side),
+            batch: BATCH,
+            training,
+        };
         report_as(&name_of(&backbone), trial.run(device, 1), report);
     }
 }
 
 /// Checks a recipe's layers at their real shapes, as an audit does before it trains on several sources.
-pub fn examine_recipe(device: Device, architecture: &Architecture, recipe: &Recipe, report: &mut dyn FnMut(Check)) {
-    let training = (recipe.train == Layers::All).then_some(Training { recipe, sources: SOURCES });
-    let trial = Trial { architecture, batch: recipe.largest_batch(), training };
+pub fn examine_recipe(
+    device: Device,
+    architecture: &Architecture,
+    recipe: &Recipe,
+    report: &mut dyn FnMut(Check),
+) {
+    let training = (recipe.train == Layers::All).then_some(Training {
+        recipe,
+        sources: SOURCES,
+    });
+    let trial = Trial {
+        architecture,
+        batch: recipe.largest_batch(),
+        training,
+    };
     report_as(&name_of(&recipe.backbone), trial.run(device, 1), report);
 }
 
@@ -78,7 +129,10 @@ fn name_of(value: &impl serde::Serialize) -> String {
 fn report_as(name: &str, checks: crate::error::Result<Vec<Check>>, report: &mut dyn FnMut(Check)) {
     let checks = checks.unwrap_or_else(|error| vec![Check::impossible("running it", &error)]);
     for check in checks {
-        report(Check { name: format!("{name}, {}", check.name), ..check });
+        report(Check {
+            name: format!("{name}, {}", check.name),
+            ..check
+        });
     }
 }
 

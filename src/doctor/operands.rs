@@ -58,7 +58,11 @@ pub struct Operand<'a> {
 
 impl Cut {
     pub fn apply<T: Copy>(self, values: &[T]) -> Vec<T> {
-        values.chunks(self.period).flat_map(|run| &run[self.start..][..self.len]).copied().collect()
+        values
+            .chunks(self.period)
+            .flat_map(|run| &run[self.start..][..self.len])
+            .copied()
+            .collect()
     }
 }
 
@@ -78,7 +82,11 @@ impl Sample {
             Kernel::BiasGradient(kernel) => kernel.gradient.len,
             _ => 0,
         };
-        if activations > MAX_WHOLE { &[Self::First, Self::Middle, Self::Last] } else { &[Self::Whole] }
+        if activations > MAX_WHOLE {
+            &[Self::First, Self::Middle, Self::Last]
+        } else {
+            &[Self::Whole]
+        }
     }
 
     /// `len` of `count` things, as a cut of their indices. A whole sample has no cut.
@@ -91,7 +99,11 @@ impl Sample {
             Self::Middle => runs / 2,
             Self::Last => runs - 1,
         };
-        Some(Cut { period: count, start: run * len, len })
+        Some(Cut {
+            period: count,
+            start: run * len,
+            len,
+        })
     }
 
     fn image(self, batch: usize) -> Option<Cut> {
@@ -111,29 +123,51 @@ impl Sample {
 }
 
 fn whole(span: &mut Span, role: Role) -> Operand<'_> {
-    Operand { span, role, cuts: Vec::new() }
+    Operand {
+        span,
+        role,
+        cuts: Vec::new(),
+    }
 }
 
 /// An operand whose last index is the channel.
 fn by_channel(span: &mut Span, role: Role, channels: Option<Cut>) -> Operand<'_> {
-    Operand { span, role, cuts: Vec::from_iter(channels) }
+    Operand {
+        span,
+        role,
+        cuts: Vec::from_iter(channels),
+    }
 }
 
 /// An operand whose first index is the image.
 fn by_image(span: &mut Span, role: Role, image: Option<Cut>) -> Operand<'_> {
     let cut = image.map(|image| widened(image, span.len / image.period));
-    Operand { span, role, cuts: Vec::from_iter(cut) }
+    Operand {
+        span,
+        role,
+        cuts: Vec::from_iter(cut),
+    }
 }
 
 /// A cut of indices, as a cut of elements that come `width` to an index.
 fn widened(cut: Cut, width: usize) -> Cut {
-    Cut { period: cut.period * width, start: cut.start * width, len: cut.len * width }
+    Cut {
+        period: cut.period * width,
+        start: cut.start * width,
+        len: cut.len * width,
+    }
 }
 
 /// Gives `kernel` the shape of the sample, and lists its operands, whose spans the caller must then replace.
 pub fn operands(kernel: &mut Kernel, sample: Sample) -> Vec<Operand<'_>> {
     use Role::{Filter, Nudged, Read, ReadBytes, Updated, Written, WrittenBytes};
-    let output = |accumulate: bool, limit: f32| if accumulate { Updated(limit) } else { Written(limit) };
+    let output = |accumulate: bool, limit: f32| {
+        if accumulate {
+            Updated(limit)
+        } else {
+            Written(limit)
+        }
+    };
     let mut all = Vec::new();
     match kernel {
         // It is checked through the kernels that read its filter.
@@ -161,7 +195,11 @@ pub fn operands(kernel: &mut Kernel, sample: Sample) -> Vec<Operand<'_>> {
             let image = sample.image_of(&mut kernel.conv);
             all.push(whole(&mut kernel.filter, Filter));
             all.push(by_image(&mut kernel.gradient, Read, image));
-            all.push(by_image(&mut kernel.output, output(kernel.accumulate, ROUNDED), image));
+            all.push(by_image(
+                &mut kernel.output,
+                output(kernel.accumulate, ROUNDED),
+                image,
+            ));
         }
         Kernel::WeightGradient(kernel) => {
             let conv = &mut kernel.conv;
@@ -171,12 +209,24 @@ pub fn operands(kernel: &mut Kernel, sample: Sample) -> Vec<Operand<'_>> {
             conv.filters = filters.map_or(conv.filters, |cut| cut.len);
             all.push(by_channel(&mut kernel.input, Read, channels));
             all.push(by_channel(&mut kernel.gradient, Read, filters));
-            let cuts = filters.into_iter().chain(channels.map(|cut| widened(cut, conv.filters))).collect();
-            all.push(Operand { span: &mut kernel.output, role: Written(ROUNDED), cuts });
+            let cuts = filters
+                .into_iter()
+                .chain(channels.map(|cut| widened(cut, conv.filters)))
+                .collect();
+            all.push(Operand {
+                span: &mut kernel.output,
+                role: Written(ROUNDED),
+                cuts,
+            });
         }
         Kernel::Normalise(kernel) => {
             let channels = sample.channels(kernel.affine.len / 2);
-            all.extend(kernel.shortcut.as_mut().map(|shortcut| by_channel(shortcut, Read, channels)));
+            all.extend(
+                kernel
+                    .shortcut
+                    .as_mut()
+                    .map(|shortcut| by_channel(shortcut, Read, channels)),
+            );
             all.push(by_channel(&mut kernel.input, Read, channels));
             all.push(by_channel(&mut kernel.affine, Read, channels));
             all.push(by_channel(&mut kernel.running, Updated(SUMMED), channels));
@@ -192,7 +242,11 @@ pub fn operands(kernel: &mut Kernel, sample: Sample) -> Vec<Operand<'_>> {
             all.push(by_channel(&mut kernel.gradient, Updated(PRECISE), channels));
             all.push(by_channel(&mut kernel.affine, Read, channels));
             all.push(by_channel(&mut kernel.saved, Read, channels));
-            all.push(by_channel(&mut kernel.affine_gradient, Written(ROUNDED), channels));
+            all.push(by_channel(
+                &mut kernel.affine_gradient,
+                Written(ROUNDED),
+                channels,
+            ));
         }
         Kernel::Fold(kernel) => {
             all.push(whole(&mut kernel.affine, Read));
@@ -201,7 +255,12 @@ pub fn operands(kernel: &mut Kernel, sample: Sample) -> Vec<Operand<'_>> {
         }
         Kernel::MaxPool(kernel) => {
             let image = sample.image(kernel.input.len / kernel.grid.values());
-            all.extend(kernel.winners.as_mut().map(|winners| by_image(winners, WrittenBytes, image)));
+            all.extend(
+                kernel
+                    .winners
+                    .as_mut()
+                    .map(|winners| by_image(winners, WrittenBytes, image)),
+            );
             all.push(by_image(&mut kernel.input, Read, image));
             all.push(by_image(&mut kernel.output, Written(PRECISE), image));
         }
@@ -234,7 +293,12 @@ pub fn operands(kernel: &mut Kernel, sample: Sample) -> Vec<Operand<'_>> {
         }
         Kernel::BiasGradient(kernel) => {
             let channels = sample.channels(kernel.output.len);
-            all.extend(kernel.gate.as_mut().map(|gate| by_channel(gate, Read, channels)));
+            all.extend(
+                kernel
+                    .gate
+                    .as_mut()
+                    .map(|gate| by_channel(gate, Read, channels)),
+            );
             all.push(by_channel(&mut kernel.gradient, Updated(PRECISE), channels));
             all.push(by_channel(&mut kernel.output, Written(SUMMED), channels));
         }
@@ -273,7 +337,12 @@ pub fn operands(kernel: &mut Kernel, sample: Sample) -> Vec<Operand<'_>> {
             all.push(whole(&mut kernel.gradient, Written(PRECISE)));
         }
         Kernel::LinearGradient(kernel) => {
-            all.extend(kernel.feature_gradient.as_mut().map(|gradient| whole(gradient, Written(PRECISE))));
+            all.extend(
+                kernel
+                    .feature_gradient
+                    .as_mut()
+                    .map(|gradient| whole(gradient, Written(PRECISE))),
+            );
             all.push(whole(&mut kernel.features, Read));
             all.push(whole(&mut kernel.weights, Read));
             all.push(whole(&mut kernel.gradient, Read));

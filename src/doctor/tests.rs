@@ -28,7 +28,10 @@ impl Backend for Faulty {
         self.0.filter_len(conv, purpose)
     }
     fn preferences(&self) -> Preferences {
-        Preferences { channel_multiple: 8, cached_values: usize::MAX }
+        Preferences {
+            channel_multiple: 8,
+            cached_values: usize::MAX,
+        }
     }
     fn launch(&mut self, kernel: &Kernel) -> Result<()> {
         match self.1(&mut self.0, kernel) {
@@ -42,33 +45,59 @@ impl Backend for Faulty {
 fn spoil(cpu: &mut Cpu, kernel: &Kernel, result: Span) -> Option<()> {
     cpu.launch(kernel).unwrap();
     let half = result.part(result.len / 2, result.len / 2);
-    let quartered: Vec<_> = cpu.read(half).unwrap().iter().map(|value| value / 4.0).collect();
+    let quartered: Vec<_> = cpu
+        .read(half)
+        .unwrap()
+        .iter()
+        .map(|value| value / 4.0)
+        .collect();
     cpu.write(half, &quartered).ok()
 }
 
 /// The names of the checks that fail. At a batch of 64, the first layers are large enough to be sampled.
 fn failures(batch: usize, fault: Fault) -> Vec<String> {
-    let training = Some(Training { recipe: &Recipe::default(), sources: 1 });
-    let trial = Trial { architecture: &Backbone::Small.architecture(48), batch, training };
-    let checks = trial.run_on(Device::Cpu, 1, &|| Ok(Box::new(Faulty(Cpu::default(), fault)))).unwrap();
-    checks.into_iter().filter(|check| !check.passed()).map(|check| check.name).collect()
+    let training = Some(Training {
+        recipe: &Recipe::default(),
+        sources: 1,
+    });
+    let trial = Trial {
+        architecture: &Backbone::Small.architecture(48),
+        batch,
+        training,
+    };
+    let checks = trial
+        .run_on(Device::Cpu, 1, &|| {
+            Ok(Box::new(Faulty(Cpu::default(), fault)))
+        })
+        .unwrap();
+    checks
+        .into_iter()
+        .filter(|check| !check.passed())
+        .map(|check| check.name)
+        .collect()
 }
 
 #[test]
 fn a_wrong_kernel_is_named_and_no_other_whether_it_is_sampled_or_not() {
     let faults: [(&[&str], Fault); 6] = [
         (&[], |_, _| None),
-        (&["Sgd"], |_, kernel| matches!(kernel, Kernel::Sgd(_)).then_some(())),
+        (&["Sgd"], |_, kernel| {
+            matches!(kernel, Kernel::Sgd(_)).then_some(())
+        }),
         (&["MaxPoolGradient"], |cpu, kernel| match kernel {
             Kernel::MaxPoolGradient(pool) => spoil(cpu, kernel, pool.output),
             _ => None,
         }),
         (&["Convolve"], |cpu, kernel| match kernel {
-            Kernel::Convolve(stem) if stem.conv.input.height == 24 => spoil(cpu, kernel, stem.output),
+            Kernel::Convolve(stem) if stem.conv.input.height == 24 => {
+                spoil(cpu, kernel, stem.output)
+            }
             _ => None,
         }),
         (&["WeightGradient"], |cpu, kernel| match kernel {
-            Kernel::WeightGradient(stem) if stem.conv.input.height == 24 => spoil(cpu, kernel, stem.output),
+            Kernel::WeightGradient(stem) if stem.conv.input.height == 24 => {
+                spoil(cpu, kernel, stem.output)
+            }
             _ => None,
         }),
         (&["Normalise"], |cpu, kernel| match kernel {

@@ -51,16 +51,33 @@ impl Outcome {
     /// The share of numbers that differ in any bit.
     fn difference(&self, other: &Self) -> f32 {
         let bits = |outcome: &Self| -> Vec<u32> {
-            let parts = [&outcome.loss, &outcome.gradients, &outcome.weight_changes, &outcome.scores];
-            parts.into_iter().flatten().map(|value| value.to_bits()).collect()
+            let parts = [
+                &outcome.loss,
+                &outcome.gradients,
+                &outcome.weight_changes,
+                &outcome.scores,
+            ];
+            parts
+                .into_iter()
+                .flatten()
+                .map(|value| value.to_bits())
+                .collect()
         };
         let own = bits(self);
-        own.iter().zip(bits(other)).filter(|&(&own, other)| own != other).count() as f32 / own.len() as f32
+        own.iter()
+            .zip(bits(other))
+            .filter(|&(&own, other)| own != other)
+            .count() as f32
+            / own.len() as f32
     }
 }
 
 fn reference_for(device: Device) -> Isa {
-    if device == Device::Cpu { Isa::Native(pulp::Arch::Scalar) } else { Isa::default() }
+    if device == Device::Cpu {
+        Isa::Native(pulp::Arch::Scalar)
+    } else {
+        Isa::default()
+    }
 }
 
 impl Trial<'_> {
@@ -77,15 +94,29 @@ impl Trial<'_> {
         open: &(dyn Fn() -> Result<Box<dyn Backend>> + Sync),
     ) -> Result<Vec<Check>> {
         let faces = self.faces();
-        let _held = device.hold_faces(&[&faces], lanes, self.batch * self.architecture.activations())?;
-        let max_limit = if device == Device::Cpu { LIMIT_ON_A_CPU } else { f32::INFINITY };
+        let _held = device.hold_faces(
+            &[&faces],
+            lanes,
+            self.batch * self.architecture.activations(),
+        )?;
+        let max_limit = if device == Device::Cpu {
+            LIMIT_ON_A_CPU
+        } else {
+            f32::INFINITY
+        };
         let (sender, receiver) = mpsc::channel();
         let checked = Checked::new(open()?, reference_for(device), max_limit, sender);
         let first = self.exercise(Box::new(checked), &faces)?;
         let mut checks: Vec<_> = receiver.try_iter().collect();
         if checks.iter().all(|check| check.error.is_ok()) {
-            for again in lanes::map(&vec![(); lanes], lanes, |_, ()| self.exercise(open()?, &faces))? {
-                checks.push(Check::measured("the same bits again", first.difference(&again), 0.0));
+            for again in lanes::map(&vec![(); lanes], lanes, |_, ()| {
+                self.exercise(open()?, &faces)
+            })? {
+                checks.push(Check::measured(
+                    "the same bits again",
+                    first.difference(&again),
+                    0.0,
+                ));
             }
         }
         Ok(worst_of_each_name(checks))
@@ -96,14 +127,27 @@ impl Trial<'_> {
         let faces = self.faces();
         let found = self.exercise(device.open()?, &faces)?;
         let wanted = self.exercise(Box::new(Cpu::with_isa(reference_for(device))), &faces)?;
-        let unit = if device == Device::Cpu { LIMIT_ON_A_CPU } else { 1e-2 };
+        let unit = if device == Device::Cpu {
+            LIMIT_ON_A_CPU
+        } else {
+            1e-2
+        };
         let check = |name: &str, found: &[f32], wanted: &[f32], units: f32| {
-            Check::measured(&format!("whole steps, {name}"), relative_error(found, wanted), units * unit)
+            Check::measured(
+                &format!("whole steps, {name}"),
+                relative_error(found, wanted),
+                units * unit,
+            )
         };
         Ok(vec![
             check("loss", &found.loss, &wanted.loss, 2.0),
             check("gradients", &found.gradients, &wanted.gradients, 20.0),
-            check("change in the weights", &found.weight_changes, &wanted.weight_changes, 20.0),
+            check(
+                "change in the weights",
+                &found.weight_changes,
+                &wanted.weight_changes,
+                20.0,
+            ),
             check("scores", &found.scores, &wanted.scores, 5.0),
         ])
     }
@@ -118,9 +162,18 @@ impl Trial<'_> {
     fn input<'f>(&self, faces: &'f [u8], random: &mut Stream) -> Input<'f> {
         let len = self.architecture.side().pow(2);
         if len == 0 {
-            return Input::Features((0..self.batch * self.architecture.features()).map(|_| random.random()).collect());
+            return Input::Features(
+                (0..self.batch * self.architecture.features())
+                    .map(|_| random.random())
+                    .collect(),
+            );
         }
-        let pick = |image: usize| (&faces[(2 * image + random.random_range(0..2)) * len..][..len], random.random());
+        let pick = |image: usize| {
+            (
+                &faces[(2 * image + random.random_range(0..2)) * len..][..len],
+                random.random(),
+            )
+        };
         Input::Faces((0..self.batch).map(pick).collect())
     }
 
@@ -135,8 +188,12 @@ impl Trial<'_> {
             outcome.loss = vec![network.take_loss()?];
             outcome.gradients = network.gradients()?;
             let end = network.state()?;
-            outcome.weight_changes =
-                end.parameters.iter().zip(&start.parameters).map(|(end, start)| end - start).collect();
+            outcome.weight_changes = end
+                .parameters
+                .iter()
+                .zip(&start.parameters)
+                .map(|(end, start)| end - start)
+                .collect();
         }
         let inputs = (0..STEPS).map(|_| Ok(self.input(faces, &mut random)));
         outcome.scores = network.outputs(Output::Logits, inputs)?;
@@ -150,17 +207,26 @@ impl Trial<'_> {
         faces: &[u8],
         random: &mut Stream,
     ) -> Result<Network<'n>> {
-        let recipe = Recipe { weight_decay: WEIGHT_DECAY, ..training.recipe.clone() };
+        let recipe = Recipe {
+            weight_decay: WEIGHT_DECAY,
+            ..training.recipe.clone()
+        };
         let sizes: Vec<_> = (1..=training.sources).map(|source| 100 * source).collect();
         let mut trainer = Trainer::new(network, &recipe, &sizes, 0)?;
         // From rest, the first update would not show what becomes of the momenta.
         let momenta = trainer.network.momenta();
-        let moving: Vec<_> = (0..momenta.len).map(|_| random.random_range(1e-4..1e-2)).collect();
+        let moving: Vec<_> = (0..momenta.len)
+            .map(|_| random.random_range(1e-4..1e-2))
+            .collect();
         trainer.network.machine().backend.write(momenta, &moving)?;
         for step in 0..STEPS {
             let batch = Batch {
-                labels: (0..self.batch).map(|_| Emotion::ALL[random.random_range(0..Emotion::ALL.len())]).collect(),
-                domains: (0..self.batch).map(|image| image % training.sources).collect(),
+                labels: (0..self.batch)
+                    .map(|_| Emotion::ALL[random.random_range(0..Emotion::ALL.len())])
+                    .collect(),
+                domains: (0..self.batch)
+                    .map(|image| image % training.sources)
+                    .collect(),
                 rate: RATE,
             };
             trainer.step(&batch, self.input(faces, random), step, random)?;

@@ -46,14 +46,18 @@ impl FromStr for DeviceChoice {
     type Err = String;
 
     fn from_str(text: &str) -> std::result::Result<Self, String> {
-        let numbers = text
-            .strip_prefix("cuda:")
-            .and_then(|list| list.split(',').map(|number| number.parse().ok()).collect::<Option<Vec<_>>>());
+        let numbers = text.strip_prefix("cuda:").and_then(|list| {
+            list.split(',')
+                .map(|number| number.parse().ok())
+                .collect::<Option<Vec<_>>>()
+        });
         match (text, numbers) {
             ("auto", _) => Ok(Self::Auto),
             ("cpu", _) => Ok(Self::Cpu),
             ("cuda", _) => Ok(Self::Cuda(Vec::new())),
-            (_, Some(numbers)) if (1..numbers.len()).all(|index| !numbers[..index].contains(&numbers[index])) => {
+            (_, Some(numbers))
+                if (1..numbers.len()).all(|index| !numbers[..index].contains(&numbers[index])) =>
+            {
                 Ok(Self::Cuda(numbers))
             }
             _ => Err("use auto, cpu, cuda, or cuda:N,M with each GPU once".into()),
@@ -70,13 +74,18 @@ impl DeviceChoice {
             Self::Auto => cuda::choice::usable()?,
             Self::Cuda(numbers) => cuda::choice::named(numbers)?,
         };
-        Ok(if gpus.is_empty() { vec![Device::Cpu] } else { gpus.into_iter().map(Device::Cuda).collect() })
+        Ok(if gpus.is_empty() {
+            vec![Device::Cpu]
+        } else {
+            gpus.into_iter().map(Device::Cuda).collect()
+        })
     }
 
     #[cfg(not(feature = "cuda"))]
     pub fn devices(&self) -> Result<Vec<Device>> {
         if let Self::Cuda(_) = self {
-            let cause = "this build has no CUDA; build it with its default features, or use `--device cpu`";
+            let cause =
+                "this build has no CUDA; build it with its default features, or use `--device cpu`";
             return Err(crate::error::Error::Input(cause.into()));
         }
         Ok(vec![Device::Cpu])
@@ -137,11 +146,18 @@ impl Device {
 
     /// Keeps runs of faces on a GPU, if that leaves room for `fits` whose batches make this many activations.
     #[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
-    pub fn hold_faces<'a>(&self, runs: &[&'a [u8]], fits: usize, activations: usize) -> Result<HeldFaces<'a>> {
+    pub fn hold_faces<'a>(
+        &self,
+        runs: &[&'a [u8]],
+        fits: usize,
+        activations: usize,
+    ) -> Result<HeldFaces<'a>> {
         match self {
             Self::Cpu => Ok(HeldFaces::default()),
             #[cfg(feature = "cuda")]
-            Self::Cuda(gpu) => Ok(HeldFaces { _copy: gpu.hold(runs, fits * gpu_bytes_of_a_fit(activations))? }),
+            Self::Cuda(gpu) => Ok(HeldFaces {
+                _copy: gpu.hold(runs, fits * gpu_bytes_of_a_fit(activations))?,
+            }),
         }
     }
 }

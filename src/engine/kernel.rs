@@ -68,14 +68,31 @@ impl fmt::Display for Kernel {
             Self::Normalise(Normalise { input, affine, .. })
             | Self::NormaliseGradient(NormaliseGradient { input, affine, .. }) => {
                 let channels = affine.len / 2;
-                write!(formatter, " of {} rows and {channels} channels", input.len / channels)
+                write!(
+                    formatter,
+                    " of {} rows and {channels} channels",
+                    input.len / channels
+                )
             }
             Self::MaxPool(MaxPool { grid, .. })
             | Self::MaxPoolGradient(MaxPoolGradient { grid, .. })
             | Self::Average(Average { grid, .. })
-            | Self::AverageGradient(AverageGradient { grid, .. }) => write!(formatter, " over {grid}"),
-            Self::Matmul(product @ Matmul { rows, columns, depth, .. }) => {
-                write!(formatter, " of {} x ({rows} x {depth}) by ({depth} x {columns})", product.count())
+            | Self::AverageGradient(AverageGradient { grid, .. }) => {
+                write!(formatter, " over {grid}")
+            }
+            Self::Matmul(
+                product @ Matmul {
+                    rows,
+                    columns,
+                    depth,
+                    ..
+                },
+            ) => {
+                write!(
+                    formatter,
+                    " of {} x ({rows} x {depth}) by ({depth} x {columns})",
+                    product.count()
+                )
             }
             _ => Ok(()),
         }
@@ -140,7 +157,16 @@ pub struct Convolve {
 impl Convolve {
     /// With no epilogue.
     pub fn plain(conv: Conv, purpose: Purpose, input: Span, filter: Span, output: Span) -> Self {
-        Self { conv, purpose, input, filter, bias: None, addend: None, activation: Activation::Identity, output }
+        Self {
+            conv,
+            purpose,
+            input,
+            filter,
+            bias: None,
+            addend: None,
+            activation: Activation::Identity,
+            output,
+        }
     }
 }
 
@@ -260,7 +286,10 @@ pub struct Mix {
 
 impl Mix {
     pub fn copy(input: Span, output: Span) -> Self {
-        Self { terms: vec![(1.0, input)], output }
+        Self {
+            terms: vec![(1.0, input)],
+            output,
+        }
     }
 }
 
@@ -300,11 +329,17 @@ pub struct Matrix {
 
 impl Matrix {
     pub fn plain(span: Span) -> Self {
-        Self { span, transposed: false }
+        Self {
+            span,
+            transposed: false,
+        }
     }
 
     pub fn transposed(span: Span) -> Self {
-        Self { span, transposed: true }
+        Self {
+            span,
+            transposed: true,
+        }
     }
 }
 
@@ -322,17 +357,41 @@ pub struct Matmul {
 }
 
 impl Matmul {
-    pub fn new([rows, depth, columns]: [usize; 3], left: Matrix, right: Matrix, output: Span) -> Self {
-        let product = Self { rows, depth, columns, left, right, accumulate: false, output };
+    pub fn new(
+        [rows, depth, columns]: [usize; 3],
+        left: Matrix,
+        right: Matrix,
+        output: Span,
+    ) -> Self {
+        let product = Self {
+            rows,
+            depth,
+            columns,
+            left,
+            right,
+            accumulate: false,
+            output,
+        };
         let count = product.count();
         assert_eq!(output.len, count * rows * columns);
-        assert!([1, count].map(|count| count * rows * depth).contains(&left.span.len));
-        assert!([1, count].map(|count| count * depth * columns).contains(&right.span.len));
+        assert!(
+            [1, count]
+                .map(|count| count * rows * depth)
+                .contains(&left.span.len)
+        );
+        assert!(
+            [1, count]
+                .map(|count| count * depth * columns)
+                .contains(&right.span.len)
+        );
         product
     }
 
     pub fn accumulating(self) -> Self {
-        Self { accumulate: true, ..self }
+        Self {
+            accumulate: true,
+            ..self
+        }
     }
 
     pub fn count(&self) -> usize {

@@ -23,7 +23,11 @@ pub struct Span {
 impl Span {
     pub fn part(self, start: usize, len: usize) -> Self {
         assert!(start + len <= self.len, "a part must lie inside its span");
-        Self { buffer: self.buffer, start: self.start + start, len }
+        Self {
+            buffer: self.buffer,
+            start: self.start + start,
+            len,
+        }
     }
 
     pub fn at(self, place: &std::ops::Range<usize>) -> Self {
@@ -58,15 +62,27 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(backend: Box<dyn Backend>) -> Self {
-        Self { backend, buffers: Vec::new() }
+        Self {
+            backend,
+            buffers: Vec::new(),
+        }
     }
 
     /// A zeroed buffer that keeps its contents between programs.
     pub fn keep(&mut self, element: Element, len: usize) -> Result<Span> {
         let buffer = self.buffers.len();
         self.backend.allocate(buffer, element, len)?;
-        self.buffers.push(Buffer { element, wanted: len, allocated: len, free: false });
-        Ok(Span { buffer, start: 0, len })
+        self.buffers.push(Buffer {
+            element,
+            wanted: len,
+            allocated: len,
+            free: false,
+        });
+        Ok(Span {
+            buffer,
+            start: 0,
+            len,
+        })
     }
 
     /// A kept buffer that starts with `values`.
@@ -80,14 +96,28 @@ impl Machine {
     pub fn borrow(&mut self, element: Element, len: usize) -> Span {
         let closest = (0..self.buffers.len())
             .filter(|&index| self.buffers[index].free && self.buffers[index].element == element)
-            .min_by_key(|&index| (self.buffers[index].wanted < len, self.buffers[index].wanted.abs_diff(len)));
+            .min_by_key(|&index| {
+                (
+                    self.buffers[index].wanted < len,
+                    self.buffers[index].wanted.abs_diff(len),
+                )
+            });
         let buffer = closest.unwrap_or_else(|| {
-            self.buffers.push(Buffer { element, wanted: 0, allocated: 0, free: true });
+            self.buffers.push(Buffer {
+                element,
+                wanted: 0,
+                allocated: 0,
+                free: true,
+            });
             self.buffers.len() - 1
         });
         let slot = &mut self.buffers[buffer];
         (slot.wanted, slot.free) = (slot.wanted.max(len), false);
-        Span { buffer, start: 0, len }
+        Span {
+            buffer,
+            start: 0,
+            len,
+        }
     }
 
     pub fn release(&mut self, span: Span) {
@@ -99,7 +129,8 @@ impl Machine {
     pub fn settle(&mut self) -> Result<()> {
         for (index, buffer) in self.buffers.iter_mut().enumerate() {
             if buffer.allocated < buffer.wanted {
-                self.backend.allocate(index, buffer.element, buffer.wanted)?;
+                self.backend
+                    .allocate(index, buffer.element, buffer.wanted)?;
                 buffer.allocated = buffer.wanted;
             }
         }

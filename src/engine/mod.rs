@@ -34,10 +34,14 @@ pub type Face<'a> = (&'a [u8], bool);
 /// Lays faces end to end in `bytes`.
 pub fn copy_faces(faces: &[Face], mut bytes: &mut [u8]) {
     for &(face, mirror) in faces {
-        let place = bytes.split_off_mut(..face.len()).expect("there is room for every face");
+        let place = bytes
+            .split_off_mut(..face.len())
+            .expect("there is room for every face");
         place.copy_from_slice(face);
         if mirror {
-            place.chunks_exact_mut(face.len().isqrt()).for_each(<[u8]>::reverse);
+            place
+                .chunks_exact_mut(face.len().isqrt())
+                .for_each(<[u8]>::reverse);
         }
     }
 }
@@ -69,7 +73,10 @@ pub trait Backend: Send {
     }
 
     fn run(&mut self, program: &Program) -> Result<()> {
-        program.steps.iter().try_for_each(|step| self.launch(&step.kernel))
+        program
+            .steps
+            .iter()
+            .try_for_each(|step| self.launch(&step.kernel))
     }
 }
 
@@ -105,12 +112,18 @@ impl Step {
 impl Default for Program {
     fn default() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT.fetch_add(1, Ordering::Relaxed), steps: Vec::new() }
+        Self {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            steps: Vec::new(),
+        }
     }
 }
 
 impl Program {
     pub fn push(&mut self, layer: &str, kernel: impl Into<Kernel>) {
-        self.steps.push(Step { layer: layer.to_owned(), kernel: kernel.into() });
+        self.steps.push(Step {
+            layer: layer.to_owned(),
+            kernel: kernel.into(),
+        });
     }
 }

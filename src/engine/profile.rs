@@ -63,7 +63,9 @@ impl Backend for Profiled {
         self.wait()?;
         for step in &program.steps {
             let start = Instant::now();
-            self.launch(&step.kernel).and_then(|()| self.wait()).map_err(|error| step.blame(error))?;
+            self.launch(&step.kernel)
+                .and_then(|()| self.wait())
+                .map_err(|error| step.blame(error))?;
             // Whoever asked for timings may have stopped listening.
             let _ = self.timings.send(Timing {
                 layer: step.layer.clone(),

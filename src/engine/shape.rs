@@ -12,7 +12,11 @@ pub struct Grid {
 
 impl Grid {
     pub fn square(side: usize, channels: usize) -> Self {
-        Self { height: side, width: side, channels }
+        Self {
+            height: side,
+            width: side,
+            channels,
+        }
     }
 
     pub fn pixels(&self) -> usize {
@@ -39,12 +43,20 @@ impl Window {
 
     /// A square window without padding.
     pub const fn valid(size: usize, stride: usize) -> Self {
-        Self { size: [size; 2], stride, pad: [0; 2], ceil: false }
+        Self {
+            size: [size; 2],
+            stride,
+            pad: [0; 2],
+            ceil: false,
+        }
     }
 
     /// A square window, padded so that stride 1 keeps the size.
     pub const fn same(size: usize, stride: usize) -> Self {
-        Self { pad: [size / 2; 2], ..Self::valid(size, stride) }
+        Self {
+            pad: [size / 2; 2],
+            ..Self::valid(size, stride)
+        }
     }
 
     pub fn taps(&self) -> usize {
@@ -54,9 +66,14 @@ impl Window {
     /// The grid of this window's positions over `input`.
     pub fn over(&self, input: Grid, channels: usize) -> Grid {
         let overhang = if self.ceil { self.stride - 1 } else { 0 };
-        let positions =
-            |extent: usize, axis: usize| (extent + 2 * self.pad[axis] + overhang - self.size[axis]) / self.stride + 1;
-        Grid { height: positions(input.height, 0), width: positions(input.width, 1), channels }
+        let positions = |extent: usize, axis: usize| {
+            (extent + 2 * self.pad[axis] + overhang - self.size[axis]) / self.stride + 1
+        };
+        Grid {
+            height: positions(input.height, 0),
+            width: positions(input.width, 1),
+            channels,
+        }
     }
 
     /// The input pixel under `tap` at output position (`y`, `x`), or `None` in the padding.
@@ -108,14 +125,27 @@ impl Conv {
 
 impl fmt::Display for Grid {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} x {} x {}", self.height, self.width, self.channels)
+        write!(
+            formatter,
+            "{} x {} x {}",
+            self.height, self.width, self.channels
+        )
     }
 }
 
 impl fmt::Display for Conv {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { batch, input, window, filters } = self;
+        let Self {
+            batch,
+            input,
+            window,
+            filters,
+        } = self;
         let [height, width] = window.size;
-        write!(formatter, "{batch} x {input} by {filters} filters of {height} x {width}, stride {}", window.stride)
+        write!(
+            formatter,
+            "{batch} x {input} by {filters} filters of {height} x {width}, stride {}",
+            window.stride
+        )
     }
 }

@@ -42,34 +42,94 @@ impl Rig {
     }
 
     fn pack(&mut self, conv: Conv, purpose: Purpose, weights: &[f32], scale: Option<Span>) -> Span {
-        let (weights, filter) = (self.put(weights), self.room(self.0.backend.filter_len(&conv, purpose)));
-        self.run(Pack { conv, purpose, weights, scale, filter }, filter);
+        let (weights, filter) = (
+            self.put(weights),
+            self.room(self.0.backend.filter_len(&conv, purpose)),
+        );
+        self.run(
+            Pack {
+                conv,
+                purpose,
+                weights,
+                scale,
+                filter,
+            },
+            filter,
+        );
         filter
     }
 
     fn convolve(&mut self, conv: Conv, input: &[f32], weights: &[f32]) -> Vec<f32> {
         let filter = self.pack(conv, Purpose::Training, weights, None);
         let (input, output) = (self.put(input), self.room(conv.output_len()));
-        self.run(Convolve::plain(conv, Purpose::Training, input, filter, output), output)
+        self.run(
+            Convolve::plain(conv, Purpose::Training, input, filter, output),
+            output,
+        )
     }
 
-    fn conv_gradients(&mut self, conv: Conv, input: &[f32], weights: &[f32], gradient: &[f32]) -> [Vec<f32>; 2] {
+    fn conv_gradients(
+        &mut self,
+        conv: Conv,
+        input: &[f32],
+        weights: &[f32],
+        gradient: &[f32],
+    ) -> [Vec<f32>; 2] {
         let filter = self.pack(conv, Purpose::InputGradient, weights, None);
         let (input, gradient) = (self.put(input), self.put(gradient));
-        let [of_input, of_weights] = [conv.input_len(), conv.weights_len()].map(|len| self.room(len));
-        let once = self.run(InputGradient { conv, gradient, filter, accumulate: false, output: of_input }, of_input);
-        let twice = self.run(InputGradient { conv, gradient, filter, accumulate: true, output: of_input }, of_input);
-        assert_close(&twice, &once.iter().map(|value| 2.0 * value).collect::<Vec<_>>(), 1e-5);
-        [once, self.run(WeightGradient { conv, input, gradient, output: of_weights }, of_weights)]
+        let [of_input, of_weights] =
+            [conv.input_len(), conv.weights_len()].map(|len| self.room(len));
+        let once = self.run(
+            InputGradient {
+                conv,
+                gradient,
+                filter,
+                accumulate: false,
+                output: of_input,
+            },
+            of_input,
+        );
+        let twice = self.run(
+            InputGradient {
+                conv,
+                gradient,
+                filter,
+                accumulate: true,
+                output: of_input,
+            },
+            of_input,
+        );
+        assert_close(
+            &twice,
+            &once.iter().map(|value| 2.0 * value).collect::<Vec<_>>(),
+            1e-5,
+        );
+        [
+            once,
+            self.run(
+                WeightGradient {
+                    conv,
+                    input,
+                    gradient,
+                    output: of_weights,
+                },
+                of_weights,
+            ),
+        ]
     }
 }
 
 #[track_caller]
 fn assert_close(found: &[f32], wanted: &[f32], tolerance: f32) {
     assert_eq!(found.len(), wanted.len());
-    let largest = wanted.iter().fold(1e-6_f32, |largest, value| largest.max(value.abs()));
+    let largest = wanted
+        .iter()
+        .fold(1e-6_f32, |largest, value| largest.max(value.abs()));
     for (index, (found, wanted)) in found.iter().zip(wanted).enumerate() {
-        assert!((found - wanted).abs() <= tolerance * largest, "value {index} is {found} and not {wanted}");
+        assert!(
+            (found - wanted).abs() <= tolerance * largest,
+            "value {index} is {found} and not {wanted}"
+        );
     }
 }
 
@@ -82,7 +142,9 @@ fn check_gradient(
     step: f32,
     mut forward: impl FnMut(&[f32]) -> Vec<f32>,
 ) {
-    let coordinates: Vec<_> = (0..24).map(|index| index * (point.len() - 1) / 23).collect();
+    let coordinates: Vec<_> = (0..24)
+        .map(|index| index * (point.len() - 1) / 23)
+        .collect();
     let mut loss = |index: usize, change: f32| {
         let mut moved = point.to_vec();
         moved[index] += change;
@@ -92,24 +154,44 @@ fn check_gradient(
             .map(|(&output, &weight)| f64::from(output) * f64::from(weight))
             .sum::<f64>()
     };
-    let numeric: Vec<_> =
-        coordinates.iter().map(|&index| (loss(index, step) - loss(index, -step)) as f32 / (2.0 * step)).collect();
-    assert_close(&coordinates.iter().map(|&index| analytic[index]).collect::<Vec<_>>(), &numeric, 5e-3);
+    let numeric: Vec<_> = coordinates
+        .iter()
+        .map(|&index| (loss(index, step) - loss(index, -step)) as f32 / (2.0 * step))
+        .collect();
+    assert_close(
+        &coordinates
+            .iter()
+            .map(|&index| analytic[index])
+            .collect::<Vec<_>>(),
+        &numeric,
+        5e-3,
+    );
 }
 
 fn naive_conv(conv: Conv, input: &[f32], weights: &[f32]) -> Vec<f32> {
     let (grid, window, channels) = (conv.output(), conv.window, conv.input.channels);
     let mut sums = vec![0.0_f64; conv.output_len()];
     for (pixel, sums) in sums.chunks_mut(conv.filters).enumerate() {
-        let (image, y, x) = (pixel / grid.pixels(), pixel / grid.width % grid.height, pixel % grid.width);
+        let (image, y, x) = (
+            pixel / grid.pixels(),
+            pixel / grid.width % grid.height,
+            pixel % grid.width,
+        );
         for tap in 0..window.taps() {
             let row = (y * window.stride + tap / window.size[1]) as isize - window.pad[0] as isize;
-            let column = (x * window.stride + tap % window.size[1]) as isize - window.pad[1] as isize;
-            if (0..conv.input.height as isize).contains(&row) && (0..conv.input.width as isize).contains(&column) {
-                let start =
-                    ((image * conv.input.height + row as usize) * conv.input.width + column as usize) * channels;
+            let column =
+                (x * window.stride + tap % window.size[1]) as isize - window.pad[1] as isize;
+            if (0..conv.input.height as isize).contains(&row)
+                && (0..conv.input.width as isize).contains(&column)
+            {
+                let start = ((image * conv.input.height + row as usize) * conv.input.width
+                    + column as usize)
+                    * channels;
                 for channel in 0..channels {
-                    for (sum, &weight) in sums.iter_mut().zip(&weights[(tap * channels + channel) * conv.filters..]) {
+                    for (sum, &weight) in sums
+                        .iter_mut()
+                        .zip(&weights[(tap * channels + channel) * conv.filters..])
+                    {
                         *sum += f64::from(input[start + channel]) * f64::from(weight);
                     }
                 }
@@ -128,17 +210,40 @@ fn any_conv() -> impl Strategy<Value = Conv> {
         Window::valid(3, 1),
         Window::same(3, 2),
         Window::valid(3, 2),
-        Window { size: [1, 7], pad: [0, 3], ..Window::POINT },
-        Window { size: [3, 1], pad: [1, 0], ..Window::POINT },
+        Window {
+            size: [1, 7],
+            pad: [0, 3],
+            ..Window::POINT
+        },
+        Window {
+            size: [3, 1],
+            pad: [1, 0],
+            ..Window::POINT
+        },
     ]);
     let channels = || prop::sample::select(vec![3, 10, 32, 48, 64, 80, 272]);
-    (window, 1..4_usize, 0..11_usize, 0..11_usize, channels(), channels()).prop_map(
-        |(window, batch, height, width, channels, filters)| {
-            let [height, width] =
-                [(height, 0), (width, 1)].map(|(extra, axis)| window.size[axis] - 2 * window.pad[axis] + extra);
-            Conv { batch, input: Grid { height, width, channels }, window, filters }
-        },
+    (
+        window,
+        1..4_usize,
+        0..11_usize,
+        0..11_usize,
+        channels(),
+        channels(),
     )
+        .prop_map(|(window, batch, height, width, channels, filters)| {
+            let [height, width] = [(height, 0), (width, 1)]
+                .map(|(extra, axis)| window.size[axis] - 2 * window.pad[axis] + extra);
+            Conv {
+                batch,
+                input: Grid {
+                    height,
+                    width,
+                    channels,
+                },
+                window,
+                filters,
+            }
+        })
 }
 
 proptest! {
@@ -181,22 +286,46 @@ proptest! {
 
 #[test]
 fn neither_threads_nor_vector_width_change_a_bit() {
-    for (window, channels, filters) in
-        [(Window::same(3, 1), 80, 272), (Window::same(3, 2), 48, 100), (Window::POINT, 300, 40), (Window::POINT, 8, 10)]
-    {
-        let conv = Conv { batch: 7, input: Grid::square(19, channels), window, filters };
-        let (input, weights) = (noise("input", conv.input_len()), noise("weights", conv.weights_len()));
+    for (window, channels, filters) in [
+        (Window::same(3, 1), 80, 272),
+        (Window::same(3, 2), 48, 100),
+        (Window::POINT, 300, 40),
+        (Window::POINT, 8, 10),
+    ] {
+        let conv = Conv {
+            batch: 7,
+            input: Grid::square(19, channels),
+            window,
+            filters,
+        };
+        let (input, weights) = (
+            noise("input", conv.input_len()),
+            noise("weights", conv.weights_len()),
+        );
         let upstream = noise("upstream", conv.output_len());
         let results = |isa, threads| {
-            rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
-                let mut rig = Rig::on(isa);
-                (rig.convolve(conv, &input, &weights), rig.conv_gradients(conv, &input, &weights, &upstream))
-            })
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(threads)
+                .build()
+                .unwrap()
+                .install(|| {
+                    let mut rig = Rig::on(isa);
+                    (
+                        rig.convolve(conv, &input, &weights),
+                        rig.conv_gradients(conv, &input, &weights, &upstream),
+                    )
+                })
         };
-        assert!(results(Isa::default(), 1) == results(Isa::default(), 5), "threads matter for {conv:?}");
+        assert!(
+            results(Isa::default(), 1) == results(Isa::default(), 5),
+            "threads matter for {conv:?}"
+        );
         // A processor without fused multiply-add rounds differently.
         if Isa::default().widths().lanes > 1 {
-            assert!(results(Isa::default(), 1) == results(Isa::Wide, 2), "width matters for {conv:?}");
+            assert!(
+                results(Isa::default(), 1) == results(Isa::Wide, 2),
+                "width matters for {conv:?}"
+            );
         }
     }
 }
@@ -225,19 +354,40 @@ fn normalise(
 #[test]
 fn batch_norm_keeps_its_precision_under_a_large_mean() {
     let rows = 3000;
-    let input: Vec<f32> =
-        (0..rows * CHANNELS).map(|index| if (index / CHANNELS).is_multiple_of(2) { 1001.0 } else { 999.0 }).collect();
+    let input: Vec<f32> = (0..rows * CHANNELS)
+        .map(|index| {
+            if (index / CHANNELS).is_multiple_of(2) {
+                1001.0
+            } else {
+                999.0
+            }
+        })
+        .collect();
     let mut rig = Rig::new();
-    let (kernel, output) = normalise(&mut rig, [&input, &[[2.0; CHANNELS], [0.5; CHANNELS]].concat()], None, false);
-    assert_close(&output[..2 * CHANNELS], &[[2.5; CHANNELS], [-1.5; CHANNELS]].concat(), 1e-5);
+    let (kernel, output) = normalise(
+        &mut rig,
+        [&input, &[[2.0; CHANNELS], [0.5; CHANNELS]].concat()],
+        None,
+        false,
+    );
+    assert_close(
+        &output[..2 * CHANNELS],
+        &[[2.5; CHANNELS], [-1.5; CHANNELS]].concat(),
+        1e-5,
+    );
     let running = rig.get(kernel.running);
     assert_close(&running[..CHANNELS], &[100.9; CHANNELS], 1e-6);
-    assert_close(&running[CHANNELS..], &[0.9 + 0.1 * 3000.0 / 2999.0; CHANNELS], 1e-6);
+    assert_close(
+        &running[CHANNELS..],
+        &[0.9 + 0.1 * 3000.0 / 2999.0; CHANNELS],
+        1e-6,
+    );
 }
 
 #[test]
 fn batch_norms_gradients_are_numerically_right() {
-    let [input, added, upstream] = ["input", "shortcut", "upstream"].map(|name| noise(name, 12 * CHANNELS));
+    let [input, added, upstream] =
+        ["input", "shortcut", "upstream"].map(|name| noise(name, 12 * CHANNELS));
     let affine = noise("affine", 2 * CHANNELS);
     for (shortcut, relu) in [(None, false), (None, true), (Some(&added[..]), true)] {
         let mut rig = Rig::new();
@@ -257,56 +407,150 @@ fn batch_norms_gradients_are_numerically_right() {
             affine_gradient,
         };
         let of_input = rig.run(kernel, forward.input);
-        let run =
-            |operands: [&[f32]; 2], shortcut: Option<&[f32]>| normalise(&mut Rig::new(), operands, shortcut, relu).1;
-        check_gradient(&input, &upstream, &of_input, 1e-3, |input| run([input, &affine], shortcut));
-        check_gradient(&affine, &upstream, &rig.get(affine_gradient), 1e-3, |affine| run([&input, affine], shortcut));
+        let run = |operands: [&[f32]; 2], shortcut: Option<&[f32]>| {
+            normalise(&mut Rig::new(), operands, shortcut, relu).1
+        };
+        check_gradient(&input, &upstream, &of_input, 1e-3, |input| {
+            run([input, &affine], shortcut)
+        });
+        check_gradient(
+            &affine,
+            &upstream,
+            &rig.get(affine_gradient),
+            1e-3,
+            |affine| run([&input, affine], shortcut),
+        );
         if shortcut.is_some() {
-            check_gradient(&added, &upstream, &rig.get(gradient), 1e-3, |added| run([&input, &affine], Some(added)));
+            check_gradient(&added, &upstream, &rig.get(gradient), 1e-3, |added| {
+                run([&input, &affine], Some(added))
+            });
         }
     }
 }
 
 #[test]
 fn the_pools_gradients_are_numerically_right() {
-    let grid = Grid { height: 7, width: 6, channels: 3 };
+    let grid = Grid {
+        height: 7,
+        width: 6,
+        channels: 3,
+    };
     // Distinct values, so that a small step never changes a winner.
-    let input: Vec<f32> = (0..2 * grid.values()).map(|index| (index * 101 % 257) as f32 / 16.0 - 12.0).collect();
-    for window in
-        [Window::same(3, 2), Window { ceil: true, ..Window::valid(3, 2) }, Window { ceil: true, ..Window::valid(2, 2) }]
-    {
+    let input: Vec<f32> = (0..2 * grid.values())
+        .map(|index| (index * 101 % 257) as f32 / 16.0 - 12.0)
+        .collect();
+    for window in [
+        Window::same(3, 2),
+        Window {
+            ceil: true,
+            ..Window::valid(3, 2)
+        },
+        Window {
+            ceil: true,
+            ..Window::valid(2, 2)
+        },
+    ] {
         let len = 2 * window.over(grid, 3).values();
         let pool = |rig: &mut Rig, input: &[f32]| {
-            let (input, winners, output) = (rig.put(input), rig.0.keep(Element::Byte, len).unwrap(), rig.room(len));
-            (winners, rig.run(MaxPool { grid, window, input, winners: Some(winners), output }, output))
+            let (input, winners, output) = (
+                rig.put(input),
+                rig.0.keep(Element::Byte, len).unwrap(),
+                rig.room(len),
+            );
+            (
+                winners,
+                rig.run(
+                    MaxPool {
+                        grid,
+                        window,
+                        input,
+                        winners: Some(winners),
+                        output,
+                    },
+                    output,
+                ),
+            )
         };
         let (mut rig, upstream) = (Rig::new(), noise("upstream", len));
-        let (winners, gradient, output) = (pool(&mut rig, &input).0, rig.put(&upstream), rig.room(input.len()));
-        let analytic = rig.run(MaxPoolGradient { grid, window, gradient, winners, output }, output);
-        check_gradient(&input, &upstream, &analytic, 1.0 / 64.0, |input| pool(&mut Rig::new(), input).1);
+        let (winners, gradient, output) = (
+            pool(&mut rig, &input).0,
+            rig.put(&upstream),
+            rig.room(input.len()),
+        );
+        let analytic = rig.run(
+            MaxPoolGradient {
+                grid,
+                window,
+                gradient,
+                winners,
+                output,
+            },
+            output,
+        );
+        check_gradient(&input, &upstream, &analytic, 1.0 / 64.0, |input| {
+            pool(&mut Rig::new(), input).1
+        });
     }
 
     let (mut rig, upstream) = (Rig::new(), noise("upstream", 6));
     let (gradient, output) = (rig.put(&upstream), rig.room(input.len()));
-    let analytic = rig.run(AverageGradient { grid, gradient, output }, output);
+    let analytic = rig.run(
+        AverageGradient {
+            grid,
+            gradient,
+            output,
+        },
+        output,
+    );
     check_gradient(&input, &upstream, &analytic, 1.0, |input| {
         let (input, output) = (rig.put(input), rig.room(6));
-        rig.run(Average { grid, input, output }, output)
+        rig.run(
+            Average {
+                grid,
+                input,
+                output,
+            },
+            output,
+        )
     });
 }
 
 #[test]
 fn the_classifiers_gradients_are_numerically_right() {
     let (classes, rows, width) = (7, 4, 37);
-    let (features, weights) = (noise("features", rows * width), noise("weights", classes * (width + 1)));
-    let targets: Vec<f32> = noise("targets", rows * classes).iter().map(|value| value.abs() / 10.0).collect();
+    let (features, weights) = (
+        noise("features", rows * width),
+        noise("weights", classes * (width + 1)),
+    );
+    let targets: Vec<f32> = noise("targets", rows * classes)
+        .iter()
+        .map(|value| value.abs() / 10.0)
+        .collect();
     let run = |features: &[f32], weights: &[f32]| {
         let mut rig = Rig::new();
-        let [features, weights, targets, loss] = [features, weights, &targets, &[0.0]].map(|values| rig.put(values));
+        let [features, weights, targets, loss] =
+            [features, weights, &targets, &[0.0]].map(|values| rig.put(values));
         let [logits, gradient, of_features, of_weights] =
             [targets, targets, features, weights].map(|like| rig.room(like.len));
-        rig.run(Linear { classes, features, weights, logits }, logits);
-        let loss = rig.run(CrossEntropy { classes, logits, targets, loss, gradient }, loss);
+        rig.run(
+            Linear {
+                classes,
+                features,
+                weights,
+                logits,
+            },
+            logits,
+        );
+        let loss = rig.run(
+            CrossEntropy {
+                classes,
+                logits,
+                targets,
+                loss,
+                gradient,
+            },
+            loss,
+        );
         let kernel = LinearGradient {
             classes,
             features,
@@ -318,8 +562,12 @@ fn the_classifiers_gradients_are_numerically_right() {
         (loss, rig.run(kernel, of_features), rig.get(of_weights))
     };
     let (_, of_features, of_weights) = run(&features, &weights);
-    check_gradient(&features, &[1.0], &of_features, 0.02, |features| run(features, &weights).0);
-    check_gradient(&weights, &[1.0], &of_weights, 0.02, |weights| run(&features, weights).0);
+    check_gradient(&features, &[1.0], &of_features, 0.02, |features| {
+        run(features, &weights).0
+    });
+    check_gradient(&weights, &[1.0], &of_weights, 0.02, |weights| {
+        run(&features, weights).0
+    });
 }
 
 #[test]
@@ -327,25 +575,82 @@ fn the_kernels_of_branching_blocks_match_their_definitions() {
     let (mut rig, rows) = (Rig::new(), 150);
     let (values, gate) = (noise("values", 5 * rows), noise("gate", 5 * rows));
     let (input, output) = (rig.put(&values), rig.put(&vec![9.0; 4 * rows]));
-    let joined: Vec<_> = values.chunks(5).flat_map(|row| [9.0, row[3], row[4], 9.0]).collect();
-    assert_eq!(rig.run(CopyChannels { rows, from: 3, to: 1, count: 2, input, output }, output), joined);
+    let joined: Vec<_> = values
+        .chunks(5)
+        .flat_map(|row| [9.0, row[3], row[4], 9.0])
+        .collect();
+    assert_eq!(
+        rig.run(
+            CopyChannels {
+                rows,
+                from: 3,
+                to: 1,
+                count: 2,
+                input,
+                output
+            },
+            output
+        ),
+        joined
+    );
 
-    let gated: Vec<_> = values.iter().zip(&gate).map(|(value, gate)| value * f32::from(*gate > 0.0)).collect();
-    let sums: Vec<f32> = (0..5).map(|channel| gated.iter().skip(channel).step_by(5).sum()).collect();
+    let gated: Vec<_> = values
+        .iter()
+        .zip(&gate)
+        .map(|(value, gate)| value * f32::from(*gate > 0.0))
+        .collect();
+    let sums: Vec<f32> = (0..5)
+        .map(|channel| gated.iter().skip(channel).step_by(5).sum())
+        .collect();
     let (factors, output) = (rig.put(&gate), rig.room(5));
-    assert_close(&rig.run(BiasGradient { gradient: input, gate: Some(factors), output }, output), &sums, 1e-5);
+    assert_close(
+        &rig.run(
+            BiasGradient {
+                gradient: input,
+                gate: Some(factors),
+                output,
+            },
+            output,
+        ),
+        &sums,
+        1e-5,
+    );
     assert_eq!(rig.get(input), gated);
 
-    let products: Vec<_> = gated.iter().zip(&gate).map(|(value, factor)| value * factor).collect();
-    assert_eq!(rig.run(Multiply { factors, output: input }, input), products);
+    let products: Vec<_> = gated
+        .iter()
+        .zip(&gate)
+        .map(|(value, factor)| value * factor)
+        .collect();
+    assert_eq!(
+        rig.run(
+            Multiply {
+                factors,
+                output: input
+            },
+            input
+        ),
+        products
+    );
 }
 
 #[test]
 fn sgd_follows_pytorchs_rule() {
     let mut rig = Rig::new();
-    let [parameters, gradients, momenta, rate] = [1.0, 0.5, 2.0, 0.1].map(|value| rig.put(&[value]));
-    let updated = rig
-        .run(Sgd { parameters, gradients, momenta, rate, momentum: 0.9, weight_decay: 0.2, active: None }, parameters);
+    let [parameters, gradients, momenta, rate] =
+        [1.0, 0.5, 2.0, 0.1].map(|value| rig.put(&[value]));
+    let updated = rig.run(
+        Sgd {
+            parameters,
+            gradients,
+            momenta,
+            rate,
+            momentum: 0.9,
+            weight_decay: 0.2,
+            active: None,
+        },
+        parameters,
+    );
     assert_close(&[updated[0], rig.get(momenta)[0]], &[0.75, 2.5], 1e-6);
 }
 
@@ -355,7 +660,15 @@ fn sgd_leaves_an_inactive_part_alone() {
     let [parameters, gradients, momenta] = [1.0, 0.5, 2.0].map(|value| rig.put(&[value; 4]));
     let rate = rig.put(&[0.1]);
     let active = Some(rig.put(&[0.0, 1.0]));
-    let kernel = Sgd { parameters, gradients, momenta, rate, momentum: 0.9, weight_decay: 0.2, active };
+    let kernel = Sgd {
+        parameters,
+        gradients,
+        momenta,
+        rate,
+        momentum: 0.9,
+        weight_decay: 0.2,
+        active,
+    };
     assert_close(&rig.run(kernel, parameters), &[1.0, 1.0, 0.75, 0.75], 1e-6);
     assert_close(&rig.get(momenta), &[2.0, 2.0, 2.5, 2.5], 1e-6);
 }
@@ -402,10 +715,20 @@ fn adam_w_takes_pytorchs_steps() {
     let mut rig = Rig::new();
     let [parameters, momenta] = [&[1.0, -2.0][..], &[0.0; 4]].map(|values| rig.put(values));
     for (step, gradient) in (1..).zip([[0.5, -0.01], [-1.5, -0.02]]) {
-        let (gradients, rate) =
-            (rig.put(&gradient), rig.put(&[0.1, 1.0 - 0.9_f32.powi(step), 1.0 - 0.999_f32.powi(step)]));
+        let (gradients, rate) = (
+            rig.put(&gradient),
+            rig.put(&[0.1, 1.0 - 0.9_f32.powi(step), 1.0 - 0.999_f32.powi(step)]),
+        );
         rig.run(
-            AdamW(Sgd { parameters, gradients, momenta, rate, momentum: 0.9, weight_decay: 0.2, active: None }),
+            AdamW(Sgd {
+                parameters,
+                gradients,
+                momenta,
+                rate,
+                momentum: 0.9,
+                weight_decay: 0.2,
+                active: None,
+            }),
             parameters,
         );
     }

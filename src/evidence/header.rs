@@ -48,7 +48,13 @@ pub struct Identity {
 
 impl Identity {
     /// `engines` are the kinds of device that answered, each with its precision.
-    pub fn new(name: &str, kind: &str, settings: &impl Serialize, seeds: u32, engines: &BTreeSet<Engine>) -> Self {
+    pub fn new(
+        name: &str,
+        kind: &str,
+        settings: &impl Serialize,
+        seeds: u32,
+        engines: &BTreeSet<Engine>,
+    ) -> Self {
         let joined = |field: fn(&Engine) -> &str| {
             Vec::from_iter(engines.iter().map(field).collect::<BTreeSet<_>>()).join(" and ")
         };
@@ -177,12 +183,19 @@ impl CorpusRecord {
 
 impl Header {
     pub fn plan(&self) -> Plan {
-        let members: Vec<_> = self.corpora.iter().map(|corpus| corpus.member.clone()).collect();
+        let members: Vec<_> = self
+            .corpora
+            .iter()
+            .map(|corpus| corpus.member.clone())
+            .collect();
         self.design.plan(&members, self.candidate.seeds)
     }
 
     pub(super) fn baseline_plan(&self) -> Plan {
-        let sources = self.corpora.iter().filter(|corpus| !corpus.member.target_only);
+        let sources = self
+            .corpora
+            .iter()
+            .filter(|corpus| !corpus.member.target_only);
         Plan::within(
             sources.map(|corpus| corpus.member.name.as_str()),
             self.baseline.as_ref().map_or(0, |baseline| baseline.seeds),
@@ -191,25 +204,37 @@ impl Header {
 
     /// The digest of each corpus's manifest, by the corpus's name.
     pub fn manifests(&self) -> BTreeMap<String, Digest> {
-        self.corpora.iter().map(|corpus| (corpus.member.name.clone(), corpus.manifest)).collect()
+        self.corpora
+            .iter()
+            .map(|corpus| (corpus.member.name.clone(), corpus.manifest))
+            .collect()
     }
 
     pub fn place(&self, name: &str) -> usize {
-        self.corpora.iter().position(|corpus| corpus.member.name == name).expect("plans name only the suite's corpora")
+        self.corpora
+            .iter()
+            .position(|corpus| corpus.member.name == name)
+            .expect("plans name only the suite's corpora")
     }
 
     pub fn exposure(&self, cell: &Cell) -> Exposure {
         let (sources, is_learner) = match &self.design {
             Design::Learner { .. } => (&cell.sources, true),
-            Design::Predictor { trained_on: Some(sources) } => (sources, false),
+            Design::Predictor {
+                trained_on: Some(sources),
+            } => (sources, false),
             // Nobody outside can have trained on a secret corpus.
-            Design::Predictor { .. } if self.corpora[self.place(&cell.target)].is_sealed() => return Exposure::HeldOut,
+            Design::Predictor { .. } if self.corpora[self.place(&cell.target)].is_sealed() => {
+                return Exposure::HeldOut;
+            }
             Design::Predictor { .. } => return Exposure::Undeclared,
         };
         let test = format!("{}/test", cell.target);
         let overlaps = |leak: &Leak| {
             let (source, side) = leak.a.split_once('/').unwrap_or_default();
-            let trains = |corpus: &CorpusRecord| corpus.member.name == source && corpus.cross_validation.is_some();
+            let trains = |corpus: &CorpusRecord| {
+                corpus.member.name == source && corpus.cross_validation.is_some()
+            };
             let is_learned = side != "test" || self.corpora.iter().any(trains);
             // We know what a learner was given, and honest splits give it no copies. A predictor may have had any side.
             let is_shared = match is_learner {

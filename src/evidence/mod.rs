@@ -11,7 +11,8 @@ use rayon::prelude::*;
 
 pub use self::answers::{Answer, Answers, Run};
 pub use self::header::{
-    CorpusRecord, CrossValidation, Engine, FitRecord, Header, History, Identity, Leak, Origin, Provenance,
+    CorpusRecord, CrossValidation, Engine, FitRecord, Header, History, Identity, Leak, Origin,
+    Provenance,
 };
 pub use self::replies::{AllLow, Replies, Reply, Rules};
 use crate::corpus::Manifest;
@@ -48,21 +49,37 @@ fn manifest_file(corpus: &CorpusRecord) -> String {
 
 /// One of an audit's files, or an error that names it.
 pub fn file<'a>(files: &'a Files, name: &str) -> Result<&'a [u8], String> {
-    files.get(name).map(Vec::as_slice).ok_or_else(|| format!("{name} is not among the signed files"))
+    files
+        .get(name)
+        .map(Vec::as_slice)
+        .ok_or_else(|| format!("{name} is not among the signed files"))
 }
 
 /// Covers the names and the contents.
 pub fn digest(files: &Files) -> Digest {
-    Digest::of_value(&files.iter().map(|(name, bytes)| (name, Digest::of(bytes))).collect::<BTreeMap<_, _>>())
+    Digest::of_value(
+        &files
+            .iter()
+            .map(|(name, bytes)| (name, Digest::of(bytes)))
+            .collect::<BTreeMap<_, _>>(),
+    )
 }
 
 /// Reads each run's lines by the rules.
-pub fn interpret(lines: Vec<(Run, Vec<u8>)>, rules: &Rules) -> Result<(BTreeMap<Run, Replies>, Answers), String> {
+pub fn interpret(
+    lines: Vec<(Run, Vec<u8>)>,
+    rules: &Rules,
+) -> Result<(BTreeMap<Run, Replies>, Answers), String> {
     let read = |(run, lines): (Run, _)| {
         let (replies, answers) = Replies::read(lines, rules)?;
         Ok(((run.clone(), replies), (run, answers)))
     };
-    Ok(lines.into_par_iter().map(read).collect::<Result<Vec<_>, String>>()?.into_iter().unzip())
+    Ok(lines
+        .into_par_iter()
+        .map(read)
+        .collect::<Result<Vec<_>, String>>()?
+        .into_iter()
+        .unzip())
 }
 
 impl Evidence {
@@ -87,7 +104,10 @@ impl Evidence {
         self.answers.retain(|run, _| is_open(run));
         self.baselines.retain(|run, _| is_open(run));
         self.replies.retain(|run, _| is_open(run));
-        Self { salts: BTreeMap::new(), ..self }
+        Self {
+            salts: BTreeMap::new(),
+            ..self
+        }
     }
 
     pub fn to_files(&self) -> Files {
@@ -95,13 +115,19 @@ impl Evidence {
         let manifests = corpora
             .filter(|(corpus, _)| !self.withholds(&corpus.member.name))
             .map(|(corpus, manifest)| (manifest_file(corpus), manifest.to_bytes()));
-        let (mut files, predictions): (Files, _) =
-            rayon::join(|| manifests.collect(), || answers::write(&self.answers, self));
+        let (mut files, predictions): (Files, _) = rayon::join(
+            || manifests.collect(),
+            || answers::write(&self.answers, self),
+        );
         files.insert(HEADER.into(), files::pretty_json(&self.header));
         files.insert(PREDICTIONS.into(), predictions);
         files.insert(BASELINES.into(), answers::write(&self.baselines, self));
         if self.header.rules.is_some() {
-            let lines: Vec<_> = self.replies.values().map(|replies| &replies.lines[..]).collect();
+            let lines: Vec<_> = self
+                .replies
+                .values()
+                .map(|replies| &replies.lines[..])
+                .collect();
             files.insert(REPLIES.into(), lines.concat());
         }
         if !self.salts.is_empty() {
@@ -112,40 +138,75 @@ impl Evidence {
 
     /// Reads evidence, and checks that it answers exactly the test images that its plan calls for.
     pub fn from_files(files: &Files) -> Result<Self, String> {
-        let header: Header =
-            files::versioned_json(file(files, HEADER)?, FORMAT).map_err(|cause| format!("{HEADER}: {cause}"))?;
+        let header: Header = files::versioned_json(file(files, HEADER)?, FORMAT)
+            .map_err(|cause| format!("{HEADER}: {cause}"))?;
         let has_seeds = |model: &Identity| (1..=MOST_SEEDS).contains(&model.seeds);
-        if !header.baseline.iter().chain([&header.candidate]).all(has_seeds) || header.corpora.len() > MOST_CORPORA {
+        if !header
+            .baseline
+            .iter()
+            .chain([&header.candidate])
+            .all(has_seeds)
+            || header.corpora.len() > MOST_CORPORA
+        {
             return Err(format!(
                 "{HEADER}: an audit has from 1 to {MOST_SEEDS} seeds, and up to {MOST_CORPORA} corpora"
             ));
         }
-        let salts = files.get(SALTS).map(|bytes| serde_json::from_slice(bytes)).transpose();
-        let salts = salts.map_err(|cause| format!("{SALTS}: {cause}"))?.unwrap_or_default();
+        let salts = files
+            .get(SALTS)
+            .map(|bytes| serde_json::from_slice(bytes))
+            .transpose();
+        let salts = salts
+            .map_err(|cause| format!("{SALTS}: {cause}"))?
+            .unwrap_or_default();
         let (answers, baselines, replies, manifests) = Default::default();
-        let mut evidence = Self { header, manifests, answers, baselines, replies, salts };
+        let mut evidence = Self {
+            header,
+            manifests,
+            answers,
+            baselines,
+            replies,
+            salts,
+        };
         for (place, corpus) in evidence.header.corpora.iter().enumerate() {
             let manifest = evidence.read_manifest(files, corpus)?;
             if evidence.header.place(&corpus.member.name) != place {
-                return Err(format!("{HEADER}: two corpora are named `{}`", corpus.member.name));
+                return Err(format!(
+                    "{HEADER}: two corpora are named `{}`",
+                    corpus.member.name
+                ));
             }
             evidence.manifests.push(manifest.into());
         }
         let read = |name, plan| {
-            answers::read(file(files, name)?, &plan, &evidence).map_err(|cause| format!("{name}: {cause}"))
+            answers::read(file(files, name)?, &plan, &evidence)
+                .map_err(|cause| format!("{name}: {cause}"))
         };
-        (evidence.answers, evidence.baselines) =
-            (read(PREDICTIONS, evidence.header.plan())?, read(BASELINES, evidence.header.baseline_plan())?);
+        (evidence.answers, evidence.baselines) = (
+            read(PREDICTIONS, evidence.header.plan())?,
+            read(BASELINES, evidence.header.baseline_plan())?,
+        );
         if let Some(rules) = &evidence.header.rules {
             let mut rest = file(files, REPLIES)?;
             let mut take = |count: usize| {
-                let len = rest.split_inclusive(|&byte| byte == b'\n').take(count).map(<[u8]>::len).sum();
+                let len = rest
+                    .split_inclusive(|&byte| byte == b'\n')
+                    .take(count)
+                    .map(<[u8]>::len)
+                    .sum();
                 rest.split_off(..len).unwrap_or_default().to_vec()
             };
-            let lines = evidence.answers.iter().map(|(run, answers)| (run.clone(), take(answers.len()))).collect();
-            let (replies, answers) = interpret(lines, rules).map_err(|cause| format!("{REPLIES}: {cause}"))?;
+            let lines = evidence
+                .answers
+                .iter()
+                .map(|(run, answers)| (run.clone(), take(answers.len())))
+                .collect();
+            let (replies, answers) =
+                interpret(lines, rules).map_err(|cause| format!("{REPLIES}: {cause}"))?;
             if answers != evidence.answers || !rest.is_empty() {
-                return Err(format!("{PREDICTIONS} does not follow from {REPLIES} by the label rules"));
+                return Err(format!(
+                    "{PREDICTIONS} does not follow from {REPLIES} by the label rules"
+                ));
             }
             evidence.replies = replies;
         }
@@ -158,12 +219,18 @@ impl Evidence {
         }
         let name = manifest_file(corpus);
         let bytes = file(files, &name)?;
-        let (digest, manifest) =
-            rayon::join(|| Manifest::digest(bytes, self.salts.get(&corpus.member.name)), || Manifest::parse(bytes));
+        let (digest, manifest) = rayon::join(
+            || Manifest::digest(bytes, self.salts.get(&corpus.member.name)),
+            || Manifest::parse(bytes),
+        );
         if digest != corpus.manifest {
             return Err(format!("{name} is not the manifest that {HEADER} names"));
         }
         let manifest = manifest.map_err(|cause| format!("{name}: {cause}"))?;
-        if manifest.tests().next().is_none() { Err(format!("{name} has no test image")) } else { Ok(manifest) }
+        if manifest.tests().next().is_none() {
+            Err(format!("{name} has no test image"))
+        } else {
+            Ok(manifest)
+        }
     }
 }

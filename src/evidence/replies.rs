@@ -26,9 +26,13 @@ impl Reply {
     /// A score that is missing, negative or not finite makes the whole reply invalid.
     pub fn scores(scores: impl IntoIterator<Item = (String, Option<f64>)>) -> Self {
         let usable = |score: &f64| score.is_finite() && *score >= 0.0;
-        let scores: Option<BTreeMap<_, _>> =
-            scores.into_iter().map(|(label, score)| Some((label, score.filter(usable)?))).collect();
-        scores.filter(|scores| !scores.is_empty()).map_or(Self::Invalid("unusable scores".into()), Self::Scores)
+        let scores: Option<BTreeMap<_, _>> = scores
+            .into_iter()
+            .map(|(label, score)| Some((label, score.filter(usable)?)))
+            .collect();
+        scores
+            .filter(|scores| !scores.is_empty())
+            .map_or(Self::Invalid("unusable scores".into()), Self::Scores)
     }
 
     pub fn labels(&self) -> Vec<&str> {
@@ -71,7 +75,10 @@ impl Rules {
             Reply::Refused(cause) => return Ok((Answer::Refused, Some(cause))),
             Reply::Invalid(cause) => return Ok((Answer::Invalid, Some(cause))),
             Reply::Label(label) => {
-                return Ok(self.labels.class(label)?.map_or(SKIPPED, |class| (Answer::Ok(class, None), None)));
+                return Ok(self
+                    .labels
+                    .class(label)?
+                    .map_or(SKIPPED, |class| (Answer::Ok(class, None), None)));
             }
             Reply::Scores(scores) => scores,
         };
@@ -79,7 +86,8 @@ impl Rules {
         for (label, &score) in scores {
             kept.extend(self.labels.class(label)?.map(|class| (class, score)));
         }
-        let Some(&(class, best)) = kept.iter().max_by(|one, other| one.1.total_cmp(&other.1)) else {
+        let Some(&(class, best)) = kept.iter().max_by(|one, other| one.1.total_cmp(&other.1))
+        else {
             return Ok(SKIPPED);
         };
         if self.least_score.is_some_and(|least| best < least) {
@@ -88,12 +96,23 @@ impl Rules {
                 AllLow::Abstain => (Answer::Refused, Some("all scores low")),
             });
         }
-        if best == 0.0 || kept.iter().any(|&(other, score)| score == best && other != class) {
+        if best == 0.0
+            || kept
+                .iter()
+                .any(|&(other, score)| score == best && other != class)
+        {
             return Ok((Answer::Invalid, Some("a tie")));
         }
         // Scores of a few labels that fall short of 1 are probabilities already, with the rest left unsaid.
-        let whole = kept.iter().map(|(_, score)| score).sum::<f64>() + (1.0 - scores.values().sum::<f64>()).max(0.0);
-        Ok((Answer::Ok(class, (!self.ranks).then(|| (best / whole * 1e4).round() as f32 / 1e4)), None))
+        let whole = kept.iter().map(|(_, score)| score).sum::<f64>()
+            + (1.0 - scores.values().sum::<f64>()).max(0.0);
+        Ok((
+            Answer::Ok(
+                class,
+                (!self.ranks).then(|| (best / whole * 1e4).round() as f32 / 1e4),
+            ),
+            None,
+        ))
     }
 
     /// The classes that none of these labels stands for.
@@ -101,9 +120,14 @@ impl Rules {
         let fallback = self.least_score.is_some() && self.when_all_low == AllLow::Neutral;
         let is_offered = |class: Emotion| {
             (fallback && class == Emotion::Neutral)
-                || labels.iter().any(|label| self.labels.class(label) == Ok(Some(class)))
+                || labels
+                    .iter()
+                    .any(|label| self.labels.class(label) == Ok(Some(class)))
         };
-        Emotion::ALL.into_iter().filter(|&class| !is_offered(class)).collect()
+        Emotion::ALL
+            .into_iter()
+            .filter(|&class| !is_offered(class))
+            .collect()
     }
 
     /// The paper's rules, if they differ: it takes the next best class in place of `CALM`.
@@ -137,7 +161,8 @@ impl Replies {
     }
 
     pub fn read(lines: Vec<u8>, rules: &Rules) -> Result<(Self, Vec<Answer>), String> {
-        let (mut replies, mut answers, papers) = (Self::default(), Vec::new(), rules.of_the_paper());
+        let (mut replies, mut answers, papers) =
+            (Self::default(), Vec::new(), rules.of_the_paper());
         for reply in serde_json::Deserializer::from_slice(&lines).into_iter::<Reply>() {
             let reply = reply.map_err(|cause| cause.to_string())?;
             let (answer, cause) = rules.read(&reply)?;
@@ -146,7 +171,10 @@ impl Replies {
                 *replies.causes.entry(cause.to_owned()).or_default() += 1;
             }
             if let Some(papers) = &papers {
-                replies.by_papers_rule.get_or_insert_default().push(papers.read(&reply)?.0);
+                replies
+                    .by_papers_rule
+                    .get_or_insert_default()
+                    .push(papers.read(&reply)?.0);
             }
             for label in reply.labels() {
                 if !replies.labels.contains(label) {

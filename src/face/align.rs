@@ -16,13 +16,20 @@ pub fn align(picture: &Picture, face: &Detection, side: usize) -> Picture {
     let longer = (frame[2] - frame[0]).max(frame[3] - frame[1]);
     let extent = (across.hypot(down) / EYE_SPAN).max(LEAST_SHARE_OF_BOX * longer);
     // Eyes that nearly meet say nothing of the tilt either.
-    let (sine, cosine) =
-        if across > 0.1 * longer { (down / across.hypot(down), across / across.hypot(down)) } else { (0.0, 1.0) };
+    let (sine, cosine) = if across > 0.1 * longer {
+        (down / across.hypot(down), across / across.hypot(down))
+    } else {
+        (0.0, 1.0)
+    };
 
     // Shrink by averaging first, since sampling alone would alias.
-    let shrunk = |length: usize| ((length as f32 * side as f32 / extent).ceil() as usize).clamp(1, length);
+    let shrunk =
+        |length: usize| ((length as f32 * side as f32 / extent).ceil() as usize).clamp(1, length);
     let source = picture.resized(shrunk(picture.width), shrunk(picture.height));
-    let zoom = [source.width as f32 / picture.width as f32, source.height as f32 / picture.height as f32];
+    let zoom = [
+        source.width as f32 / picture.width as f32,
+        source.height as f32 / picture.height as f32,
+    ];
     let channels = picture.channels;
     let pixel = |place: usize| {
         let (index, channel) = (place / channels, place % channels);
@@ -33,21 +40,35 @@ pub fn align(picture: &Picture, face: &Detection, side: usize) -> Picture {
         sample(
             &source,
             channel,
-            [0, 1].map(|axis| (left[axis].midpoint(right[axis]) + 0.5 + turned[axis]) * zoom[axis] - 0.5),
+            [0, 1].map(|axis| {
+                (left[axis].midpoint(right[axis]) + 0.5 + turned[axis]) * zoom[axis] - 0.5
+            }),
         )
     };
-    Picture { width: side, height: side, channels, pixels: (0..side * side * channels).map(pixel).collect() }
+    Picture {
+        width: side,
+        height: side,
+        channels,
+        pixels: (0..side * side * channels).map(pixel).collect(),
+    }
 }
 
 fn sample(picture: &Picture, channel: usize, [x, y]: [f32; 2]) -> u8 {
     let neighbours = |at: f32, len: usize| {
         let at = at.clamp(0.0, (len - 1) as f32);
-        (at as usize, (at as usize + 1).min(len - 1), at - (at as usize) as f32)
+        (
+            at as usize,
+            (at as usize + 1).min(len - 1),
+            at - (at as usize) as f32,
+        )
     };
-    let ((left, right, across), (top, bottom, down)) = (neighbours(x, picture.width), neighbours(y, picture.height));
+    let ((left, right, across), (top, bottom, down)) =
+        (neighbours(x, picture.width), neighbours(y, picture.height));
     let row = |y: usize| {
-        f32::from(picture.pixels[(y * picture.width + left) * picture.channels + channel]) * (1.0 - across)
-            + f32::from(picture.pixels[(y * picture.width + right) * picture.channels + channel]) * across
+        f32::from(picture.pixels[(y * picture.width + left) * picture.channels + channel])
+            * (1.0 - across)
+            + f32::from(picture.pixels[(y * picture.width + right) * picture.channels + channel])
+                * across
     };
     (row(top) * (1.0 - down) + row(bottom) * down + 0.5) as u8
 }

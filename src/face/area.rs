@@ -17,15 +17,24 @@ impl Sums {
         (self.pitch, self.channels) = ((picture.width + 1) * picture.channels, picture.channels);
         self.table.clear();
         self.table.resize(self.pitch * (picture.height + 1), 0);
-        if self.channels == 1 { self.fill::<1>(picture) } else { self.fill::<3>(picture) }
+        if self.channels == 1 {
+            self.fill::<1>(picture)
+        } else {
+            self.fill::<3>(picture)
+        }
     }
 
     fn fill<const CHANNELS: usize>(&mut self, picture: &Picture) {
         for (y, row) in picture.pixels.chunks(picture.width * CHANNELS).enumerate() {
-            let (above, below) = self.table[y * self.pitch..][..2 * self.pitch].split_at_mut(self.pitch);
-            let (mut running, corners) = ([0_u32; CHANNELS], below.as_chunks_mut::<CHANNELS>().0[1..].iter_mut());
-            for ((corner, above), pixel) in
-                corners.zip(&above.as_chunks::<CHANNELS>().0[1..]).zip(row.as_chunks::<CHANNELS>().0)
+            let (above, below) =
+                self.table[y * self.pitch..][..2 * self.pitch].split_at_mut(self.pitch);
+            let (mut running, corners) = (
+                [0_u32; CHANNELS],
+                below.as_chunks_mut::<CHANNELS>().0[1..].iter_mut(),
+            );
+            for ((corner, above), pixel) in corners
+                .zip(&above.as_chunks::<CHANNELS>().0[1..])
+                .zip(row.as_chunks::<CHANNELS>().0)
             {
                 for channel in 0..CHANNELS {
                     running[channel] += u32::from(pixel[channel]);
@@ -36,7 +45,13 @@ impl Sums {
     }
 
     /// Appends some `rows` of a region resized to `size` (width, height), as the networks take it.
-    pub fn resize(&self, region: [Range<usize>; 2], size: [usize; 2], rows: Range<usize>, output: &mut Vec<f32>) {
+    pub fn resize(
+        &self,
+        region: [Range<usize>; 2],
+        size: [usize; 2],
+        rows: Range<usize>,
+        output: &mut Vec<f32>,
+    ) {
         if self.channels == 1 {
             self.resize_with::<1>(region, size, rows, output)
         } else {
@@ -53,17 +68,28 @@ impl Sums {
     ) {
         let bin = |axis: usize, index: usize| {
             let (start, len) = (region[axis].start, region[axis].len());
-            (start + index * len / size[axis], start + ((index + 1) * len).div_ceil(size[axis]))
+            (
+                start + index * len / size[axis],
+                start + ((index + 1) * len).div_ceil(size[axis]),
+            )
         };
-        let columns: Vec<_> =
-            (0..size[0]).map(|x| bin(0, x)).map(|(left, right)| (left, right, 1.0 / (right - left) as f32)).collect();
+        let columns: Vec<_> = (0..size[0])
+            .map(|x| bin(0, x))
+            .map(|(left, right)| (left, right, 1.0 / (right - left) as f32))
+            .collect();
         for (top, bottom) in rows.map(|y| bin(1, y)) {
-            let [above, below] =
-                [top, bottom].map(|y| self.table[y * self.pitch..][..self.pitch].as_chunks::<CHANNELS>().0);
+            let [above, below] = [top, bottom].map(|y| {
+                self.table[y * self.pitch..][..self.pitch]
+                    .as_chunks::<CHANNELS>()
+                    .0
+            });
             let (share, start) = (1.0 / (128 * (bottom - top)) as f32, output.len());
             output.resize(start + size[0] * CHANNELS, 0.0);
-            for (pixel, &(left, right, narrow)) in
-                output[start..].as_chunks_mut::<CHANNELS>().0.iter_mut().zip(&columns)
+            for (pixel, &(left, right, narrow)) in output[start..]
+                .as_chunks_mut::<CHANNELS>()
+                .0
+                .iter_mut()
+                .zip(&columns)
             {
                 let corners = [below[right], above[left], below[left], above[right]];
                 for channel in 0..CHANNELS {

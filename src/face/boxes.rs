@@ -42,7 +42,10 @@ impl Proposal {
 
 pub(super) fn squared([left, top, right, bottom]: Frame) -> Frame {
     let side = (right - left).max(bottom - top);
-    let (left, top) = (left + (right - left) * 0.5 - side * 0.5, top + (bottom - top) * 0.5 - side * 0.5);
+    let (left, top) = (
+        left + (right - left) * 0.5 - side * 0.5,
+        top + (bottom - top) * 0.5 - side * 0.5,
+    );
     [left, top, left + side, top + side]
 }
 
@@ -59,9 +62,16 @@ pub(super) enum Overlap {
 
 impl Overlap {
     fn of(self, one: Frame, other: Frame) -> f32 {
-        let shared = [one[0].max(other[0]), one[1].max(other[1]), one[2].min(other[2]), one[3].min(other[3])];
+        let shared = [
+            one[0].max(other[0]),
+            one[1].max(other[1]),
+            one[2].min(other[2]),
+            one[3].min(other[3]),
+        ];
         match self {
-            Self::Union => area(shared, 0.0) / (area(one, 0.0) + area(other, 0.0) - area(shared, 0.0)),
+            Self::Union => {
+                area(shared, 0.0) / (area(one, 0.0) + area(other, 0.0) - area(shared, 0.0))
+            }
             Self::Smaller => area(shared, 1.0) / area(one, 1.0).min(area(other, 1.0)),
         }
     }
@@ -71,7 +81,10 @@ impl Overlap {
         proposals.sort_by(|one, other| other.found.probability.total_cmp(&one.found.probability));
         let mut kept: Vec<Proposal> = Vec::new();
         for proposal in proposals {
-            if !kept.iter().any(|better| self.of(better.found.frame, proposal.found.frame) > most) {
+            if !kept
+                .iter()
+                .any(|better| self.of(better.found.frame, proposal.found.frame) > most)
+            {
                 kept.push(proposal);
             }
         }

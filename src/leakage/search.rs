@@ -26,28 +26,53 @@ pub fn candidates(signatures: &[Signature]) -> Vec<Candidate> {
     let mut found = Vec::new();
     for table in 0..TABLES {
         let mut random = random::stream("hyperplanes", &[table]);
-        let mut plane = || Signature(std::array::from_fn(|_| std::array::from_fn(|_| random.random_range(-8..=8))));
+        let mut plane = || {
+            Signature(std::array::from_fn(|_| {
+                std::array::from_fn(|_| random.random_range(-8..=8))
+            }))
+        };
         let planes: Vec<_> = (0..bits).map(|_| plane()).collect();
         let turned: Vec<_> = planes.iter().map(Signature::mirrored).collect();
         let key = |planes: &[Signature], signature: &Signature| {
-            planes.iter().fold(0, |key, plane| key << 1 | u32::from(plane.dot(signature) > 0))
+            planes.iter().fold(0, |key, plane| {
+                key << 1 | u32::from(plane.dot(signature) > 0)
+            })
         };
         let mut keys: Vec<_> = (signatures.par_iter().zip(0..signatures.len() as u32))
             .filter(|(signature, _)| !signature.is_blank())
             .flat_map_iter(|(signature, picture)| {
-                [(key(&planes, signature), picture, false), (key(&turned, signature), picture, true)]
+                [
+                    (key(&planes, signature), picture, false),
+                    (key(&turned, signature), picture, true),
+                ]
             })
             .collect();
         keys.par_sort_unstable();
-        found.par_extend((0..keys.len()).into_par_iter().filter(|&index| !keys[index].2).flat_map_iter(|index| {
-            let (key, first, _) = keys[index];
-            let bucket = keys[index + 1..].iter().take(NEIGHBOURS).take_while(move |other| other.0 == key);
-            bucket.filter_map(move |&(_, second, mirrored)| {
-                let (one, other) = (&signatures[first as usize], &signatures[second as usize]);
-                let cosine = if mirrored { one.mirrored().cosine(other) } else { one.cosine(other) };
-                (first != second && cosine >= LEAST_COSINE).then_some(Candidate { pictures: [first, second], mirrored })
-            })
-        }));
+        found.par_extend(
+            (0..keys.len())
+                .into_par_iter()
+                .filter(|&index| !keys[index].2)
+                .flat_map_iter(|index| {
+                    let (key, first, _) = keys[index];
+                    let bucket = keys[index + 1..]
+                        .iter()
+                        .take(NEIGHBOURS)
+                        .take_while(move |other| other.0 == key);
+                    bucket.filter_map(move |&(_, second, mirrored)| {
+                        let (one, other) =
+                            (&signatures[first as usize], &signatures[second as usize]);
+                        let cosine = if mirrored {
+                            one.mirrored().cosine(other)
+                        } else {
+                            one.cosine(other)
+                        };
+                        (first != second && cosine >= LEAST_COSINE).then_some(Candidate {
+                            pictures: [first, second],
+                            mirrored,
+                        })
+                    })
+                }),
+        );
         found.par_sort_unstable();
         found.dedup();
     }

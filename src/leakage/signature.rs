@@ -20,7 +20,9 @@ const NORM: f32 = 250.0;
 pub struct Signature(pub [[i8; BAND]; BAND]);
 
 static COSINES: LazyLock<[[f32; BAND]; SIDE]> = LazyLock::new(|| {
-    std::array::from_fn(|x| std::array::from_fn(|u| (PI * (x as f32 + 0.5) * u as f32 / SIDE as f32).cos()))
+    std::array::from_fn(|x| {
+        std::array::from_fn(|u| (PI * (x as f32 + 0.5) * u as f32 / SIDE as f32).cos())
+    })
 });
 
 impl Signature {
@@ -42,7 +44,13 @@ impl Signature {
         for (index, value) in spectrum.as_flattened_mut().iter_mut().enumerate() {
             *value *= (((index / BAND).pow(2) + (index % BAND).pow(2)) as f32).sqrt();
         }
-        let scale = NORM / spectrum.as_flattened().iter().map(|value| value * value).sum::<f32>().sqrt();
+        let scale = NORM
+            / spectrum
+                .as_flattened()
+                .iter()
+                .map(|value| value * value)
+                .sum::<f32>()
+                .sqrt();
         Self(spectrum.map(|line| line.map(|value| (value * scale).round() as i8)))
     }
 
@@ -52,7 +60,15 @@ impl Signature {
 
     /// The signature of the mirrored picture: odd horizontal frequencies change sign.
     pub fn mirrored(&self) -> Self {
-        Self(self.0.map(|line| std::array::from_fn(|u| if u % 2 == 1 { line[u].saturating_neg() } else { line[u] })))
+        Self(self.0.map(|line| {
+            std::array::from_fn(|u| {
+                if u % 2 == 1 {
+                    line[u].saturating_neg()
+                } else {
+                    line[u]
+                }
+            })
+        }))
     }
 
     pub fn dot(&self, other: &Self) -> i32 {

@@ -50,7 +50,11 @@ impl Backbone {
     }
 
     pub fn smallest_side(self) -> usize {
-        if self == Self::InceptionResnetV1 { inception::SMALLEST_SIDE } else { 16 }
+        if self == Self::InceptionResnetV1 {
+            inception::SMALLEST_SIDE
+        } else {
+            16
+        }
     }
 
     /// The size that the paper, or else the backbone's makers, used.

@@ -2,8 +2,8 @@
 
 use super::graph::{Architecture, Layer, Residual, Value};
 use crate::engine::{
-    Activation, Average, AverageGradient, Conv, Convolve, CopyChannels, Element, Grid, Machine, Mix, Multiply, Pack,
-    Program, Purpose, Span,
+    Activation, Average, AverageGradient, Conv, Convolve, CopyChannels, Element, Grid, Machine,
+    Mix, Multiply, Pack, Program, Purpose, Span,
 };
 
 impl Residual {
@@ -16,10 +16,25 @@ impl Residual {
         pack: Pack,
         bias: Option<Span>,
     ) {
-        let (parameters, weights) = (pack.weights, machine.borrow(Element::Float, pack.conv.weights_len()));
-        program.push(name, Mix { terms: vec![(self.scale, parameters.first(weights.len))], output: weights });
+        let (parameters, weights) = (
+            pack.weights,
+            machine.borrow(Element::Float, pack.conv.weights_len()),
+        );
+        program.push(
+            name,
+            Mix {
+                terms: vec![(self.scale, parameters.first(weights.len))],
+                output: weights,
+            },
+        );
         if let Some(output) = bias {
-            program.push(name, Mix { terms: vec![(self.scale, parameters.part(weights.len, output.len))], output });
+            program.push(
+                name,
+                Mix {
+                    terms: vec![(self.scale, parameters.part(weights.len, output.len))],
+                    output,
+                },
+            );
         }
         program.push(name, Pack { weights, ..pack });
         machine.release(weights);
@@ -32,7 +47,11 @@ impl Residual {
         values: &[Span],
         [filter, bias, output]: [Span; 3],
     ) -> Convolve {
-        let activation = if self.relu { Activation::Relu } else { Activation::Identity };
+        let activation = if self.relu {
+            Activation::Relu
+        } else {
+            Activation::Identity
+        };
         Convolve {
             bias: Some(bias),
             addend: Some(values[self.shortcut]),
@@ -53,7 +72,14 @@ pub(super) fn joins(
     let join = |(&input, part): (&Value, Span)| {
         let count = architecture.layers[input].output.channels;
         end += count;
-        CopyChannels { rows: part.len / count, from: 0, to: end - count, count, input: part, output: whole }
+        CopyChannels {
+            rows: part.len / count,
+            from: 0,
+            to: end - count,
+            count,
+            input: part,
+            output: whole,
+        }
     };
     inputs.iter().zip(parts).map(join).collect()
 }
@@ -69,10 +95,30 @@ pub(super) fn average(
     factors: Option<Span>,
 ) {
     let means = machine.borrow(Element::Float, input.len / grids[0].pixels());
-    program.push(&layer.name, Average { grid: grids[0], input, output: means });
+    program.push(
+        &layer.name,
+        Average {
+            grid: grids[0],
+            input,
+            output: means,
+        },
+    );
     if let Some(factors) = factors {
-        program.push(&layer.name, Multiply { factors: factors.first(means.len), output: means });
+        program.push(
+            &layer.name,
+            Multiply {
+                factors: factors.first(means.len),
+                output: means,
+            },
+        );
     }
-    program.push(&layer.name, AverageGradient { grid: grids[1], gradient: means, output });
+    program.push(
+        &layer.name,
+        AverageGradient {
+            grid: grids[1],
+            gradient: means,
+            output,
+        },
+    );
     machine.release(means);
 }

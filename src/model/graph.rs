@@ -131,7 +131,16 @@ impl Operation {
 impl Architecture {
     /// A classifier with no trunk, for features that are already computed.
     pub fn head_only(features: usize) -> Self {
-        Self { features, ..Self::new(0, Scaling { mean: [0.0; 3], deviation: [1.0; 3] }) }
+        Self {
+            features,
+            ..Self::new(
+                0,
+                Scaling {
+                    mean: [0.0; 3],
+                    deviation: [1.0; 3],
+                },
+            )
+        }
     }
 
     pub(super) fn new(side: usize, scaling: Scaling) -> Self {
@@ -175,20 +184,51 @@ impl Architecture {
     }
 
     pub(super) fn unit(&mut self, spec: UnitSpec) -> Value {
-        let UnitSpec { names: [conv, norm], input, window, filters, epsilon, shortcut, relu } = spec;
+        let UnitSpec {
+            names: [conv, norm],
+            input,
+            window,
+            filters,
+            epsilon,
+            shortcut,
+            relu,
+        } = spec;
         let (grid, role) = match input {
             Some(input) => (self.layers[input].output, Role::Filter),
-            None => (Grid::square(self.side, 3), if self.is_colour { Role::Filter } else { Role::StemFilter }),
+            None => (
+                Grid::square(self.side, 3),
+                if self.is_colour {
+                    Role::Filter
+                } else {
+                    Role::StemFilter
+                },
+            ),
         };
-        let weights =
-            self.tensor(format!("{conv}.weight"), vec![filters, grid.channels, window.size[0], window.size[1]], role);
+        let weights = self.tensor(
+            format!("{conv}.weight"),
+            vec![filters, grid.channels, window.size[0], window.size[1]],
+            role,
+        );
         let mut pair = |parts: [(&str, Role); 2]| {
-            let [first, second] = parts.map(|(part, role)| self.tensor(format!("{norm}.{part}"), vec![filters], role));
+            let [first, second] = parts
+                .map(|(part, role)| self.tensor(format!("{norm}.{part}"), vec![filters], role));
             first.start..second.end
         };
         let affine = pair([("weight", Role::Gamma), ("bias", Role::Beta)]);
-        let running = pair([("running_mean", Role::RunningMean), ("running_var", Role::RunningVariance)]);
-        let unit = Unit { input, window, weights, affine, running, epsilon, shortcut, relu };
+        let running = pair([
+            ("running_mean", Role::RunningMean),
+            ("running_var", Role::RunningVariance),
+        ]);
+        let unit = Unit {
+            input,
+            window,
+            weights,
+            affine,
+            running,
+            epsilon,
+            shortcut,
+            relu,
+        };
         self.push(conv, window.over(grid, filters), Operation::Unit(unit))
     }
 
@@ -199,52 +239,125 @@ impl Architecture {
         value
     }
 
-    pub(super) fn residual(&mut self, ResidualSpec { name, input, shortcut, scale, relu }: ResidualSpec) -> Value {
-        let (channels, output) = (self.layers[input].output.channels, self.layers[shortcut].output);
-        let weights = self.tensor(format!("{name}.weight"), vec![output.channels, channels, 1, 1], Role::Filter);
-        let parameters = weights.start..self.tensor(format!("{name}.bias"), vec![output.channels], Role::Beta).end;
-        self.push(name, output, Operation::Residual(Residual { input, shortcut, parameters, scale, relu }))
+    pub(super) fn residual(
+        &mut self,
+        ResidualSpec {
+            name,
+            input,
+            shortcut,
+            scale,
+            relu,
+        }: ResidualSpec,
+    ) -> Value {
+        let (channels, output) = (
+            self.layers[input].output.channels,
+            self.layers[shortcut].output,
+        );
+        let weights = self.tensor(
+            format!("{name}.weight"),
+            vec![output.channels, channels, 1, 1],
+            Role::Filter,
+        );
+        let parameters = weights.start
+            ..self
+                .tensor(format!("{name}.bias"), vec![output.channels], Role::Beta)
+                .end;
+        self.push(
+            name,
+            output,
+            Operation::Residual(Residual {
+                input,
+                shortcut,
+                parameters,
+                scale,
+                relu,
+            }),
+        )
     }
 
     pub(super) fn concatenate(&mut self, name: &str, inputs: Vec<Value>) -> Value {
-        let channels = inputs.iter().map(|&input| self.layers[input].output.channels).sum();
-        self.push(name.to_owned(), Grid { channels, ..self.layers[inputs[0]].output }, Operation::Concatenate(inputs))
+        let channels = inputs
+            .iter()
+            .map(|&input| self.layers[input].output.channels)
+            .sum();
+        self.push(
+            name.to_owned(),
+            Grid {
+                channels,
+                ..self.layers[inputs[0]].output
+            },
+            Operation::Concatenate(inputs),
+        )
     }
 
     pub(super) fn average_with_dropout(&mut self, name: &str, input: Value, share: f32) -> Value {
         self.dropout = (self.layers[input].output.channels, share);
-        self.push(name.to_owned(), Grid::square(1, self.dropout.0), Operation::Average(input))
+        self.push(
+            name.to_owned(),
+            Grid::square(1, self.dropout.0),
+            Operation::Average(input),
+        )
     }
 
     pub(super) fn max_pool(&mut self, name: &str, input: Value, window: Window) -> Value {
         let grid = self.layers[input].output;
-        self.push(name.to_owned(), window.over(grid, grid.channels), Operation::MaxPool { input, window })
+        self.push(
+            name.to_owned(),
+            window.over(grid, grid.channels),
+            Operation::MaxPool { input, window },
+        )
     }
 
     fn push(&mut self, name: String, output: Grid, operation: Operation) -> Value {
         self.features = output.channels;
-        self.layers.push(Layer { name, output, operation });
+        self.layers.push(Layer {
+            name,
+            output,
+            operation,
+        });
         self.layers.len() - 1
     }
 
     fn tensor(&mut self, name: String, shape: Vec<usize>, role: Role) -> Range<usize> {
-        let end = if role.is_statistic() { &mut self.statistics } else { &mut self.parameters };
+        let end = if role.is_statistic() {
+            &mut self.statistics
+        } else {
+            &mut self.parameters
+        };
         let place = *end..*end + shape.iter().product::<usize>();
         *end = place.end;
-        self.tensors.push(NamedTensor { name, shape, role, start: place.start });
+        self.tensors.push(NamedTensor {
+            name,
+            shape,
+            role,
+            start: place.start,
+        });
         place
     }
 
     /// The convolution of a unit that is not the stem.
     pub(super) fn conv(&self, layer: &Layer, input: Value, window: Window, batch: usize) -> Conv {
-        Conv { batch, input: self.layers[input].output, window, filters: layer.output.channels }
+        Conv {
+            batch,
+            input: self.layers[input].output,
+            window,
+            filters: layer.output.channels,
+        }
     }
 
     /// The convolution of a unit, unless it is a stem that reads grey faces.
     pub(super) fn plain_conv(&self, layer: &Layer, unit: &Unit, batch: usize) -> Option<Conv> {
         let pictures = self.is_colour.then(|| Grid::square(self.side, 3));
-        let input = unit.input.map(|input| self.layers[input].output).or(pictures)?;
-        Some(Conv { batch, input, window: unit.window, filters: layer.output.channels })
+        let input = unit
+            .input
+            .map(|input| self.layers[input].output)
+            .or(pictures)?;
+        Some(Conv {
+            batch,
+            input,
+            window: unit.window,
+            filters: layer.output.channels,
+        })
     }
 
     /// The values of one image, as the network is given it.
@@ -256,7 +369,11 @@ impl Architecture {
     pub(super) fn last_readers(&self) -> Vec<usize> {
         let mut readers = vec![self.layers.len(); self.layers.len()];
         for (index, layer) in self.layers.iter().enumerate() {
-            layer.operation.inputs().into_iter().for_each(|input| readers[input] = index);
+            layer
+                .operation
+                .inputs()
+                .into_iter()
+                .for_each(|input| readers[input] = index);
         }
         readers
     }

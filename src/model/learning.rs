@@ -7,7 +7,8 @@ use super::network::Network;
 use super::stem::ReadyStem;
 use super::training::Pass;
 use crate::engine::{
-    ADAM_SQUARE_DECAY, AdamW, CrossEntropy, Element, Linear, LinearGradient, Mix, Program, Purpose, Sgd, Span,
+    ADAM_SQUARE_DECAY, AdamW, CrossEntropy, Element, Linear, LinearGradient, Mix, Program, Purpose,
+    Sgd, Span,
 };
 use crate::error::Result;
 use crate::random::{self, Stream};
@@ -63,7 +64,11 @@ const NOT_STARTED: &str = "training starts with `start_learning`";
 impl Network<'_> {
     /// Makes room for training, from the given momenta or from rest.
     pub fn start_learning(&mut self, optimiser: Optimiser, momenta: Option<&[f32]>) -> Result<()> {
-        let stem = self.stem.as_ref().map(|stem| stem.room(&mut self.machine, Purpose::Training)).transpose()?;
+        let stem = self
+            .stem
+            .as_ref()
+            .map(|stem| stem.room(&mut self.machine, Purpose::Training))
+            .transpose()?;
         let moments = if optimiser.rule == Rule::Adamw { 2 } else { 1 };
         let mut floats = |len| self.machine.keep(Element::Float, len);
         let learning = Learning {
@@ -93,9 +98,21 @@ impl Network<'_> {
 
     /// Sets the rate of the next step, which has `earlier_steps` before it.
     pub fn set_rate(&mut self, rate: f32, earlier_steps: usize) -> Result<()> {
-        let Learning { rate: span, optimiser, .. } = *self.learning();
-        let correction = |decay: f32| (1.0 - f64::from(decay).powf(earlier_steps as f64 + 1.0)) as f32;
-        self.machine.backend.write(span, &[rate, correction(optimiser.momentum), correction(ADAM_SQUARE_DECAY)])
+        let Learning {
+            rate: span,
+            optimiser,
+            ..
+        } = *self.learning();
+        let correction =
+            |decay: f32| (1.0 - f64::from(decay).powf(earlier_steps as f64 + 1.0)) as f32;
+        self.machine.backend.write(
+            span,
+            &[
+                rate,
+                correction(optimiser.momentum),
+                correction(ADAM_SQUARE_DECAY),
+            ],
+        )
     }
 
     /// Where the optimiser's state lies.
@@ -119,7 +136,11 @@ impl Network<'_> {
 
     /// Draws the dropout of the next step, if the network has any. Until then nothing is dropped.
     pub fn draw_dropout(&mut self, random: &mut Stream) -> Result<()> {
-        let factors = random::dropout(random, self.weights.dropout.len, self.architecture.dropout.1);
+        let factors = random::dropout(
+            random,
+            self.weights.dropout.len,
+            self.architecture.dropout.1,
+        );
         self.machine.backend.write(self.weights.dropout, &factors)
     }
 
@@ -129,7 +150,12 @@ impl Network<'_> {
     }
 
     /// An update with an objective's kernels between its passes. All steps of a network must have the same.
-    pub fn steered_step(&mut self, input: &Input, targets: &[f32], steering: Steering) -> Result<()> {
+    pub fn steered_step(
+        &mut self,
+        input: &Input,
+        targets: &[f32],
+        steering: Steering,
+    ) -> Result<()> {
         let batch = self.feed(input)?;
         let mut learning = self.learning.take().expect(NOT_STARTED);
         if !learning.programs.contains_key(&batch) {
@@ -138,7 +164,9 @@ impl Network<'_> {
         }
         let learning = self.learning.insert(learning);
         self.scoring.weights_changed();
-        self.machine.backend.write(learning.targets.first(targets.len()), targets)?;
+        self.machine
+            .backend
+            .write(learning.targets.first(targets.len()), targets)?;
         self.machine.run(&learning.programs[&batch])
     }
 
@@ -146,9 +174,22 @@ impl Network<'_> {
         let mut program = Program::default();
         let faces = self.faces(batch);
         let classifier = self.classifier(batch);
-        let Linear { classes, features, weights, logits } = classifier;
+        let Linear {
+            classes,
+            features,
+            weights,
+            logits,
+        } = classifier;
         let stem = self.stem.as_ref().zip(learning.stem);
-        let mut trunk = stem.map(|stem| Pass::new(self.architecture, &mut self.machine, self.weights, stem, batch));
+        let mut trunk = stem.map(|stem| {
+            Pass::new(
+                self.architecture,
+                &mut self.machine,
+                self.weights,
+                stem,
+                batch,
+            )
+        });
         if let Some(trunk) = &mut trunk {
             trunk.forward(&mut program, faces, features);
         }
@@ -157,12 +198,30 @@ impl Network<'_> {
         let targets = learning.targets.first(logits.len);
         let of_objective = learning.objective_gradient.first(features.len);
         let plain_steps = program.steps.len();
-        steering(&mut program, Midway { batch, features, logits, targets, feature_gradient: of_objective });
+        steering(
+            &mut program,
+            Midway {
+                batch,
+                features,
+                logits,
+                targets,
+                feature_gradient: of_objective,
+            },
+        );
         let is_steered = program.steps.len() > plain_steps;
 
         let gradient = learning.logit_gradient.first(logits.len);
         let of_classifier = learning.classifier_gradient.first(features.len);
-        program.push("head", CrossEntropy { classes, logits, targets, loss: learning.loss, gradient });
+        program.push(
+            "head",
+            CrossEntropy {
+                classes,
+                logits,
+                targets,
+                loss: learning.loss,
+                gradient,
+            },
+        );
         let backward = LinearGradient {
             classes,
             features,
@@ -176,7 +235,13 @@ impl Network<'_> {
             let mut total = of_classifier;
             if is_steered {
                 total = learning.feature_gradient.first(features.len);
-                program.push("head", Mix { terms: vec![(1.0, of_classifier), (1.0, of_objective)], output: total });
+                program.push(
+                    "head",
+                    Mix {
+                        terms: vec![(1.0, of_classifier), (1.0, of_objective)],
+                        output: total,
+                    },
+                );
             }
             trunk.backward(&mut program, total, learning.gradients);
         }

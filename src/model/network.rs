@@ -56,16 +56,31 @@ impl<'a> Network<'a> {
         let weights = Weights {
             parameters: machine.upload(Element::Float, &state.parameters)?,
             statistics: machine.upload(Element::Float, &state.statistics)?,
-            dropout: machine.upload(Element::Float, &vec![1.0; capacity * architecture.dropout.0])?,
+            dropout: machine.upload(
+                Element::Float,
+                &vec![1.0; capacity * architecture.dropout.0],
+            )?,
         };
-        let pixel = if architecture.is_colour { Element::Value } else { Element::Byte };
+        let pixel = if architecture.is_colour {
+            Element::Value
+        } else {
+            Element::Byte
+        };
         let ends = Ends {
             faces: machine.keep(pixel, capacity * architecture.image())?,
             features: machine.keep(Element::Float, capacity * architecture.features)?,
             logits: machine.keep(Element::Float, capacity * CLASSES)?,
         };
         let stem = Stem::new(architecture, &mut machine)?;
-        Ok(Self { architecture, machine, weights, ends, stem, learning: None, scoring: Scoring::default() })
+        Ok(Self {
+            architecture,
+            machine,
+            weights,
+            ends,
+            stem,
+            learning: None,
+            scoring: Scoring::default(),
+        })
     }
 
     /// The most images in a batch.
@@ -84,14 +99,25 @@ impl<'a> Network<'a> {
 
     /// This waits for the device.
     pub fn state(&mut self) -> Result<State> {
-        let Weights { parameters, statistics, .. } = self.weights;
-        self.state_in(Snapshot { parameters, statistics })
+        let Weights {
+            parameters,
+            statistics,
+            ..
+        } = self.weights;
+        self.state_in(Snapshot {
+            parameters,
+            statistics,
+        })
     }
 
     pub fn set_state(&mut self, state: &State) -> Result<()> {
         self.scoring.weights_changed();
-        self.machine.backend.write(self.weights.parameters, &state.parameters)?;
-        self.machine.backend.write(self.weights.statistics, &state.statistics)
+        self.machine
+            .backend
+            .write(self.weights.parameters, &state.parameters)?;
+        self.machine
+            .backend
+            .write(self.weights.statistics, &state.statistics)
     }
 
     /// Room for a second set of weights, which starts as `state`.
@@ -104,9 +130,13 @@ impl<'a> Network<'a> {
 
     /// Copies the present weights into `snapshot`, without waiting.
     pub fn save_in(&mut self, snapshot: Snapshot) -> Result<()> {
-        self.machine.backend.launch(&Mix::copy(self.weights.parameters, snapshot.parameters).into())?;
+        self.machine
+            .backend
+            .launch(&Mix::copy(self.weights.parameters, snapshot.parameters).into())?;
         if snapshot.statistics.len > 0 {
-            self.machine.backend.launch(&Mix::copy(self.weights.statistics, snapshot.statistics).into())?;
+            self.machine
+                .backend
+                .launch(&Mix::copy(self.weights.statistics, snapshot.statistics).into())?;
         }
         Ok(())
     }
@@ -114,7 +144,10 @@ impl<'a> Network<'a> {
     /// This waits for the device.
     pub fn state_in(&mut self, snapshot: Snapshot) -> Result<State> {
         let backend = &mut self.machine.backend;
-        Ok(State { parameters: backend.read(snapshot.parameters)?, statistics: backend.read(snapshot.statistics)? })
+        Ok(State {
+            parameters: backend.read(snapshot.parameters)?,
+            statistics: backend.read(snapshot.statistics)?,
+        })
     }
 
     /// Sends a batch to the device, and returns its size.
@@ -131,7 +164,9 @@ impl<'a> Network<'a> {
                 Ok(values.len() / image)
             }
             Input::Pixels(pixels) => {
-                backend.write_bytes(self.ends.faces.first(pixels.len()), &mut |bytes| bytes.copy_from_slice(pixels))?;
+                backend.write_bytes(self.ends.faces.first(pixels.len()), &mut |bytes| {
+                    bytes.copy_from_slice(pixels)
+                })?;
                 Ok(pixels.len() / image)
             }
             Input::Faces(faces) => {

@@ -48,7 +48,11 @@ impl Network<'_> {
     }
 
     /// The outputs of many batches, end to end. A GPU has the next batch before it has finished the last.
-    pub fn outputs<'i>(&mut self, output: Output, inputs: impl Iterator<Item = Result<Input<'i>>>) -> Result<Vec<f32>> {
+    pub fn outputs<'i>(
+        &mut self,
+        output: Output,
+        inputs: impl Iterator<Item = Result<Input<'i>>>,
+    ) -> Result<Vec<f32>> {
         let queue = self.queue(output)?;
         let mut results = Vec::new();
         let mut queued = 0;
@@ -62,7 +66,9 @@ impl Network<'_> {
                 results.extend(self.machine.backend.read(queue.first(queued))?);
                 queued = 0;
             }
-            self.machine.backend.launch(&Mix::copy(result, queue.part(queued, result.len)).into())?;
+            self.machine
+                .backend
+                .launch(&Mix::copy(result, queue.part(queued, result.len)).into())?;
             queued += result.len;
         }
         results.extend(self.machine.backend.read(queue.first(queued))?);
@@ -77,7 +83,9 @@ impl Network<'_> {
             Output::Logits => self.ends.logits,
             Output::Features => self.ends.features,
         };
-        let queue = self.machine.keep(Element::Float, BATCHES_IN_FLIGHT * batch.len)?;
+        let queue = self
+            .machine
+            .keep(Element::Float, BATCHES_IN_FLIGHT * batch.len)?;
         self.scoring.queues.insert(output, queue);
         Ok(queue)
     }
@@ -90,9 +98,13 @@ impl Network<'_> {
         if !self.scoring.programs.contains_key(&batch) {
             let faces = self.faces(batch);
             let mut program = match &self.scoring.folded {
-                Some(folded) => {
-                    folded.compile(self.architecture, &mut self.machine, self.stem.as_ref(), faces, classifier.features)
-                }
+                Some(folded) => folded.compile(
+                    self.architecture,
+                    &mut self.machine,
+                    self.stem.as_ref(),
+                    faces,
+                    classifier.features,
+                ),
                 None => Program::default(),
             };
             program.push("head", classifier.clone());
@@ -109,7 +121,12 @@ impl Network<'_> {
         }
         let folded = match &mut self.scoring.folded {
             Some(folded) => folded,
-            empty => empty.insert(Folded::new(self.architecture, &mut self.machine, self.weights, self.stem.as_ref())?),
+            empty => empty.insert(Folded::new(
+                self.architecture,
+                &mut self.machine,
+                self.weights,
+                self.stem.as_ref(),
+            )?),
         };
         self.machine.run(&folded.refresh)?;
         self.scoring.is_current = true;

@@ -49,8 +49,19 @@ pub struct Transformer {
 }
 
 impl Transformer {
-    pub fn new(config: Config, mut tensors: Tensors, side: usize, scaling: Scaling) -> Result<Self> {
-        let Config { hidden_size, patch_size, num_attention_heads, num_hidden_layers, .. } = config;
+    pub fn new(
+        config: Config,
+        mut tensors: Tensors,
+        side: usize,
+        scaling: Scaling,
+    ) -> Result<Self> {
+        let Config {
+            hidden_size,
+            patch_size,
+            num_attention_heads,
+            num_hidden_layers,
+            ..
+        } = config;
         if !side.is_multiple_of(patch_size) {
             candle_core::bail!("`size` must be a multiple of its patches' side, {patch_size}");
         }
@@ -58,31 +69,57 @@ impl Transformer {
         if config.hidden_act != "gelu" || !has_heads || num_hidden_layers == 0 {
             candle_core::bail!("its config.json is not that of a standard transformer with GELU");
         }
-        tensors.retain(|name, _| !["classifier.", "pooler.", "fc."].iter().any(|head| name.starts_with(head)));
+        tensors.retain(|name, _| {
+            !["classifier.", "pooler.", "fc."]
+                .iter()
+                .any(|head| name.starts_with(head))
+        });
         let mut named = HashMap::new();
         for (name, tensor) in &tensors {
-            let name = name.strip_prefix(&format!("{}.", config.model_type)).unwrap_or(name).to_owned();
-            let name = DINOV2_NAMES.iter().fold(name, |name, (theirs, ours)| name.replace(theirs, ours));
+            let name = name
+                .strip_prefix(&format!("{}.", config.model_type))
+                .unwrap_or(name)
+                .to_owned();
+            let name = DINOV2_NAMES
+                .iter()
+                .fold(name, |name, (theirs, ours)| name.replace(theirs, ours));
             named.insert(name, tensor.to_dtype(DType::F32)?);
         }
-        let layers = named.keys().filter(|name| name.ends_with("query.weight")).count();
+        let layers = named
+            .keys()
+            .filter(|name| name.ends_with("query.weight"))
+            .count();
         if layers != num_hidden_layers {
-            candle_core::bail!("it has {layers} layers of a transformer, and its config.json says {num_hidden_layers}");
+            candle_core::bail!(
+                "it has {layers} layers of a transformer, and its config.json says {num_hidden_layers}"
+            );
         }
         for layer in (0..layers).map(|layer| format!("encoder.layer.{layer}")) {
-            for (scale, branch) in [("layer_scale1", "attention.output.dense"), ("layer_scale2", "output.dense")] {
-                let Some(scale) = named.remove(&format!("{layer}.{scale}.lambda1")) else { continue };
-                change(&mut named, &format!("{layer}.{branch}.weight"), |old| old.broadcast_mul(&scale.unsqueeze(1)?))?;
-                change(&mut named, &format!("{layer}.{branch}.bias"), |old| old * &scale)?;
+            for (scale, branch) in [
+                ("layer_scale1", "attention.output.dense"),
+                ("layer_scale2", "output.dense"),
+            ] {
+                let Some(scale) = named.remove(&format!("{layer}.{scale}.lambda1")) else {
+                    continue;
+                };
+                change(&mut named, &format!("{layer}.{branch}.weight"), |old| {
+                    old.broadcast_mul(&scale.unsqueeze(1)?)
+                })?;
+                change(&mut named, &format!("{layer}.{branch}.bias"), |old| {
+                    old * &scale
+                })?;
             }
         }
-        change(&mut named, "embeddings.position_embeddings", |old| positions(old, side / patch_size))?;
+        change(&mut named, "embeddings.position_embeddings", |old| {
+            positions(old, side / patch_size)
+        })?;
         let first = |part: &str| named.get(&format!("encoder.layer.0.{part}"));
         let settings = vit::Config {
             hidden_size,
             num_hidden_layers,
             num_attention_heads,
-            intermediate_size: first("intermediate.dense.bias").map_or(1, |bias| bias.elem_count().max(1)),
+            intermediate_size: first("intermediate.dense.bias")
+                .map_or(1, |bias| bias.elem_count().max(1)),
             hidden_act: Activation::Gelu,
             layer_norm_eps: config.layer_norm_eps,
             image_size: side,
@@ -108,7 +145,9 @@ impl Transformer {
     /// The class token of each of a batch of scaled pictures.
     pub fn forward(&self, pictures: &Tensor) -> Result<Vec<f32>> {
         let tokens = self.embeddings.forward(pictures, None, false)?;
-        Ok(self.encoder.run(tokens.flatten_all()?.to_vec1()?, tokens.dim(1)?))
+        Ok(self
+            .encoder
+            .run(tokens.flatten_all()?.to_vec1()?, tokens.dim(1)?))
     }
 
     /// The features of grey faces, row by row.
@@ -117,19 +156,32 @@ impl Transformer {
         let of = |faces: &[u8]| {
             let scaled = faces.chunks(face).flat_map(|face| {
                 (0..3).flat_map(move |channel| {
-                    face.iter().map(move |&grey| (f32::from(grey) - mean[channel]) / deviation[channel])
+                    face.iter()
+                        .map(move |&grey| (f32::from(grey) - mean[channel]) / deviation[channel])
                 })
             });
-            let pictures = Tensor::from_iter(scaled, &Device::Cpu)?.reshape(((), 3, self.side, self.side))?;
+            let pictures =
+                Tensor::from_iter(scaled, &Device::Cpu)?.reshape(((), 3, self.side, self.side))?;
             self.forward(&pictures)
         };
         let at_once = (TOKENS_AT_ONCE * self.config.patch_size.pow(2) / face).max(1);
-        Ok(faces.pixels().par_chunks(at_once * face).map(of).collect::<Result<Vec<_>>>()?.concat())
+        Ok(faces
+            .pixels()
+            .par_chunks(at_once * face)
+            .map(of)
+            .collect::<Result<Vec<_>>>()?
+            .concat())
     }
 }
 
-fn change(named: &mut HashMap<String, Tensor>, name: &str, to: impl Fn(&Tensor) -> Result<Tensor>) -> Result<()> {
-    let tensor = named.get_mut(name).ok_or_else(|| candle_core::Error::msg(format!("{name} is missing")))?;
+fn change(
+    named: &mut HashMap<String, Tensor>,
+    name: &str,
+    to: impl Fn(&Tensor) -> Result<Tensor>,
+) -> Result<()> {
+    let tensor = named
+        .get_mut(name)
+        .ok_or_else(|| candle_core::Error::msg(format!("{name} is missing")))?;
     *tensor = to(tensor)?;
     Ok(())
 }
@@ -153,8 +205,12 @@ fn positions(trained: &Tensor, side: usize) -> Result<Tensor> {
         }
     }
     let weights = Tensor::from_vec(weights, (side, old), &Device::Cpu)?;
-    let rows = weights.matmul(&trained.i((0, 1..))?.reshape((old, old * width))?)?.reshape((side, old, width))?;
-    let grid = weights.broadcast_matmul(&rows)?.reshape((1, side * side, width))?;
+    let rows = weights
+        .matmul(&trained.i((0, 1..))?.reshape((old, old * width))?)?
+        .reshape((side, old, width))?;
+    let grid = weights
+        .broadcast_matmul(&rows)?
+        .reshape((1, side * side, width))?;
     Tensor::cat(&[trained.i((.., ..1))?, grid], 1)
 }
 

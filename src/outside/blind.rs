@@ -30,16 +30,31 @@ pub fn export(suite: &Suite, corpora: &[Corpus], out: &Path) -> Result<usize> {
         ));
     }
     let salt = salt(suite)?;
-    let images = corpora.iter().flat_map(|corpus| corpus.manifest.tests().map(move |entry| (corpus, entry)));
-    let images: BTreeMap<_, _> = images.map(|image| (opaque_id(salt, image.1.sha256), image)).collect();
-    let (folder, progress) = (files::secret_folder(out)?, Progress::new("exporting".into(), images.len() as f64));
+    let images = corpora
+        .iter()
+        .flat_map(|corpus| corpus.manifest.tests().map(move |entry| (corpus, entry)));
+    let images: BTreeMap<_, _> = images
+        .map(|image| (opaque_id(salt, image.1.sha256), image))
+        .collect();
+    let (folder, progress) = (
+        files::secret_folder(out)?,
+        Progress::new("exporting".into(), images.len() as f64),
+    );
     images.par_iter().try_for_each(|(id, (corpus, entry))| {
         let png = corpus.picture(entry)?.png();
         progress.advance(1.0);
-        files::publish_with(&folder.join(format!("images/{id}.png")), |writer| writer.write_all(&png))
+        files::publish_with(&folder.join(format!("images/{id}.png")), |writer| {
+            writer.write_all(&png)
+        })
     })?;
-    let (head, blanks) = (Emotion::ALL.map(Emotion::name).join(","), ",".repeat(1 + Emotion::ALL.len()));
+    let (head, blanks) = (
+        Emotion::ALL.map(Emotion::name).join(","),
+        ",".repeat(1 + Emotion::ALL.len()),
+    );
     let rows: String = images.keys().map(|id| format!("{id}{blanks}\n")).collect();
-    files::publish(&folder.join(ANSWERS), format!("id,status,{head}\n{rows}").as_bytes())?;
+    files::publish(
+        &folder.join(ANSWERS),
+        format!("id,status,{head}\n{rows}").as_bytes(),
+    )?;
     Ok(images.len())
 }

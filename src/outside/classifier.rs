@@ -68,15 +68,29 @@ impl Preprocessing {
             Resize::ShorterSide(side) => [side; 2],
         };
         if !(0..2).all(|axis| (1..=least[axis]).contains(&self.size[axis]) && least[axis] <= 4096) {
-            return Err("its size must be from 1 to 4096, and no more than a picture is resized to".into());
+            return Err(
+                "its size must be from 1 to 4096, and no more than a picture is resized to".into(),
+            );
         }
-        let usable =
-            self.mean.iter().chain(&self.deviation).all(|value| value.is_finite()) && !self.deviation.contains(&0.0);
-        if usable { Ok(()) } else { Err("its mean and deviation must be numbers, and no deviation 0".into()) }
+        let usable = self
+            .mean
+            .iter()
+            .chain(&self.deviation)
+            .all(|value| value.is_finite())
+            && !self.deviation.contains(&0.0);
+        if usable {
+            Ok(())
+        } else {
+            Err("its mean and deviation must be numbers, and no deviation 0".into())
+        }
     }
 
     fn apply(&self, picture: Picture) -> Vec<f32> {
-        let picture = if self.channels == Channels::Grey { picture.into_grey() } else { picture };
+        let picture = if self.channels == Channels::Grey {
+            picture.into_grey()
+        } else {
+            picture
+        };
         let (shorter, [width, height]) = (picture.width.min(picture.height), self.size);
         let resized = match self.resize {
             Resize::Exactly(size) => size,
@@ -86,12 +100,31 @@ impl Preprocessing {
             }
         };
         let picture = self.filter.resize(&picture, resized);
-        let (left, top, channels) = ((resized[0] - width) / 2, (resized[1] - height) / 2, self.mean.len());
-        let [pixel_step, channel_step] = if self.channels_last { [channels, 1] } else { [1, width * height] };
+        let (left, top, channels) = (
+            (resized[0] - width) / 2,
+            (resized[1] - height) / 2,
+            self.mean.len(),
+        );
+        let [pixel_step, channel_step] = if self.channels_last {
+            [channels, 1]
+        } else {
+            [1, width * height]
+        };
         let mut values = vec![0.0; channels * width * height];
         for (channel, (mean, deviation)) in self.mean.iter().zip(&self.deviation).enumerate() {
-            let source = if self.channels == Channels::Bgr { 2 - channel } else { channel }.min(picture.channels - 1);
-            for (y, row) in picture.pixels.chunks(picture.width * picture.channels).skip(top).take(height).enumerate() {
+            let source = if self.channels == Channels::Bgr {
+                2 - channel
+            } else {
+                channel
+            }
+            .min(picture.channels - 1);
+            for (y, row) in picture
+                .pixels
+                .chunks(picture.width * picture.channels)
+                .skip(top)
+                .take(height)
+                .enumerate()
+            {
                 let start = channel * channel_step + y * width * pixel_step;
                 for x in 0..width {
                     values[start + x * pixel_step] =
@@ -121,17 +154,39 @@ impl Classifier {
             if self.gives_logits {
                 let best = scores.iter().copied().fold(f64::MIN, f64::max);
                 let sum: f64 = scores.iter().map(|logit| (logit - best).exp()).sum();
-                scores.iter_mut().for_each(|logit| *logit = (*logit - best).exp() / sum);
-            } else if scores.iter().any(|score| score.is_finite() && !(0.0..=1.001).contains(score)) {
-                return Err(fault("the model's outputs are not probabilities; set `output = \"logits\"`".into()));
+                scores
+                    .iter_mut()
+                    .for_each(|logit| *logit = (*logit - best).exp() / sum);
+            } else if scores
+                .iter()
+                .any(|score| score.is_finite() && !(0.0..=1.001).contains(score))
+            {
+                return Err(fault(
+                    "the model's outputs are not probabilities; set `output = \"logits\"`".into(),
+                ));
             }
-            exam.record(question, Reply::scores(self.classes.iter().cloned().zip(scores.into_iter().map(Some))))
+            exam.record(
+                question,
+                Reply::scores(
+                    self.classes
+                        .iter()
+                        .cloned()
+                        .zip(scores.into_iter().map(Some)),
+                ),
+            )
         };
         let (pending, count) = (exam.pending(), rayon::current_num_threads().min(MOST_LANES));
-        let shares: Vec<_> = pending.chunks(pending.len().div_ceil(count).max(1)).collect();
+        let shares: Vec<_> = pending
+            .chunks(pending.len().div_ceil(count).max(1))
+            .collect();
         let answer = |_, share: &&[&Question]| {
-            let mut lane = self.runtime.lane().map_err(|cause| fault(cause.to_string()))?;
-            share.iter().try_for_each(|&question| ask(&mut lane, question))
+            let mut lane = self
+                .runtime
+                .lane()
+                .map_err(|cause| fault(cause.to_string()))?;
+            share
+                .iter()
+                .try_for_each(|&question| ask(&mut lane, question))
         };
         lanes::map(&shares, count, answer).map(drop)
     }
@@ -139,8 +194,13 @@ impl Classifier {
     /// Two outputs of one name would hide each other.
     pub(super) fn checked(self) -> std::result::Result<Self, String> {
         self.preprocessing.check()?;
-        match (0..self.classes.len()).find(|&index| self.classes[..index].contains(&self.classes[index])) {
-            Some(index) => Err(format!("two of its classes are named `{}`", self.classes[index])),
+        match (0..self.classes.len())
+            .find(|&index| self.classes[..index].contains(&self.classes[index]))
+        {
+            Some(index) => Err(format!(
+                "two of its classes are named `{}`",
+                self.classes[index]
+            )),
             None => Ok(self),
         }
     }

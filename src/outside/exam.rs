@@ -24,7 +24,10 @@ pub struct Question {
 /// Without the salt, an id cannot be traced to its image.
 pub fn opaque_id(salt: Digest, image: Digest) -> String {
     // The letter keeps a spreadsheet from reading it as a number.
-    format!("i{}", hex::encode(&Digest::of_parts([salt.0, image.0]).0[..12]))
+    format!(
+        "i{}",
+        hex::encode(&Digest::of_parts([salt.0, image.0]).0[..12])
+    )
 }
 
 /// A suite's images, as one candidate sees them.
@@ -36,13 +39,24 @@ pub struct Gallery<'a> {
 }
 
 impl Gallery<'_> {
-    pub fn questions<Side>(&self, part: &Part<Side>, salt: Digest) -> impl Iterator<Item = Question> {
+    pub fn questions<Side>(
+        &self,
+        part: &Part<Side>,
+        salt: Digest,
+    ) -> impl Iterator<Item = Question> {
         let (corpus, held) = (part.corpus, &self.workspace.corpora[part.corpus]);
         let method = (self.view.input == Shown::Aligned).then(|| self.preparer.method(held));
         part.indices().iter().map(move |&index| {
             let entry = &held.entries()[index];
-            let key = method.map_or(entry.sha256, |method| Digest::of_parts([&entry.content()[..], &method.0]));
-            Question { id: opaque_id(salt, key), key, corpus, index }
+            let key = method.map_or(entry.sha256, |method| {
+                Digest::of_parts([&entry.content()[..], &method.0])
+            });
+            Question {
+                id: opaque_id(salt, key),
+                key,
+                corpus,
+                index,
+            }
         })
     }
 
@@ -52,18 +66,35 @@ impl Gallery<'_> {
 
     /// How a message names the image. It is never for the candidate.
     pub fn name(&self, question: &Question) -> String {
-        format!("{}/{}", self.workspace.corpora[question.corpus].name(), self.entry(question).path)
+        format!(
+            "{}/{}",
+            self.workspace.corpora[question.corpus].name(),
+            self.entry(question).path
+        )
     }
 
     /// From exactly the bytes that were hashed.
     pub fn picture(&self, question: &Question) -> Result<Picture> {
-        let (entry, View { input, aligned_size }) = (self.entry(question), self.view);
+        let (
+            entry,
+            View {
+                input,
+                aligned_size,
+            },
+        ) = (self.entry(question), self.view);
         let picture = self.workspace.corpora[question.corpus].picture(entry)?;
-        let found = self.detections[question.corpus].as_ref().map(|all| all[question.index]);
+        let found = self.detections[question.corpus]
+            .as_ref()
+            .map(|all| all[question.index]);
         if input == Shown::Original || (found.is_none() && aligned_size.is_none()) {
             return Ok(picture);
         }
-        Ok(prepare::face_in(&picture, entry, found, aligned_size.unwrap_or(USUAL_SIDE)))
+        Ok(prepare::face_in(
+            &picture,
+            entry,
+            found,
+            aligned_size.unwrap_or(USUAL_SIDE),
+        ))
     }
 }
 
@@ -79,7 +110,10 @@ pub struct Exam<'a> {
 impl Exam<'_> {
     pub fn pending(&self) -> Vec<&Question> {
         let state = self.journal.state();
-        self.questions.iter().filter(|question| !state.replies.contains_key(&question.key)).collect()
+        self.questions
+            .iter()
+            .filter(|question| !state.replies.contains_key(&question.key))
+            .collect()
     }
 
     /// An unknown label stops the run, once the reply is safe.

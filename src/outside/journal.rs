@@ -65,7 +65,13 @@ impl State {
             Event::Drift(drift) => self.drift = Some(drift.max(self.drift.unwrap_or_default())),
             Event::Version(version) => drop(self.versions.insert(version)),
             Event::Restart => self.restarts += 1,
-            Event::Forget => *self = Self { calls: self.calls, restarts: self.restarts, ..Self::default() },
+            Event::Forget => {
+                *self = Self {
+                    calls: self.calls,
+                    restarts: self.restarts,
+                    ..Self::default()
+                }
+            }
             Event::Finished => self.is_finished = true,
             Event::Signed => self.is_signed = true,
         }
@@ -84,8 +90,9 @@ pub struct Journal {
 impl Journal {
     pub fn open(cache: &Path, key: Digest) -> Result<Self> {
         let path = cache.join(claims::JOURNALS).join(key.to_string());
-        let lock = files::try_lock(&path.with_extension("lock"))?
-            .ok_or_else(|| Error::Incomplete("another process is asking this candidate; wait for it to end".into()))?;
+        let lock = files::try_lock(&path.with_extension("lock"))?.ok_or_else(|| {
+            Error::Incomplete("another process is asking this candidate; wait for it to end".into())
+        })?;
         Self::at(path, key, lock)
     }
 
@@ -93,20 +100,38 @@ impl Journal {
         if !path.exists() {
             files::publish(&path, format!("{HEAD}{FORMAT}\n").as_bytes())?;
         }
-        let (mut file, mut bytes) = (File::options().read(true).append(true).open(&path).in_file(&path)?, Vec::new());
+        let (mut file, mut bytes) = (
+            File::options()
+                .read(true)
+                .append(true)
+                .open(&path)
+                .in_file(&path)?,
+            Vec::new(),
+        );
         file.read_to_end(&mut bytes).in_file(&path)?;
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1));
+        bytes.truncate(
+            bytes
+                .iter()
+                .rposition(|&byte| byte == b'\n')
+                .map_or(0, |last| last + 1),
+        );
         let text = String::from_utf8_lossy(&bytes);
         let mut lines = text.lines();
-        let format = lines.next().and_then(|head| head.strip_prefix(HEAD)?.parse().ok());
-        let format =
-            format.ok_or_else(|| Error::in_file(&path, "its first line is damaged; restore it, or delete it"))?;
+        let format = lines
+            .next()
+            .and_then(|head| head.strip_prefix(HEAD)?.parse().ok());
+        let format = format.ok_or_else(|| {
+            Error::in_file(&path, "its first line is damaged; restore it, or delete it")
+        })?;
         files::check_format(format, FORMAT).in_file(&path)?;
-        file.set_len(bytes.len() as u64).map_err(|cause| Error::writing(&path, cause))?;
+        file.set_len(bytes.len() as u64)
+            .map_err(|cause| Error::writing(&path, cause))?;
 
         let (mut state, mut damaged) = (State::default(), 0);
         for line in lines {
-            let whole = line.split_once(' ').filter(|(sum, json)| *sum == checksum(key, json));
+            let whole = line
+                .split_once(' ')
+                .filter(|(sum, json)| *sum == checksum(key, json));
             match whole.and_then(|(_, json)| serde_json::from_str(json).ok()) {
                 Some((time, event)) => state.apply(time, event),
                 // It may have been a call.
@@ -115,9 +140,18 @@ impl Journal {
         }
         if damaged > 0 {
             let lines = text::count(damaged, "damaged line");
-            text::note(format_args!("warning: {} has {lines}, whose replies do not count", path.display()));
+            text::note(format_args!(
+                "warning: {} has {lines}, whose replies do not count",
+                path.display()
+            ));
         }
-        Ok(Self { path, key, file: Mutex::new(Some(file)), state: Mutex::new(state), lock })
+        Ok(Self {
+            path,
+            key,
+            file: Mutex::new(Some(file)),
+            state: Mutex::new(state),
+            lock,
+        })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -125,11 +159,17 @@ impl Journal {
     }
 
     pub fn add(&self, event: Event) -> Result<()> {
-        let (mut file, time) = (self.file.lock().expect("no holder panics"), Timestamp::now());
+        let (mut file, time) = (
+            self.file.lock().expect("no holder panics"),
+            Timestamp::now(),
+        );
         let json = serde_json::to_string(&(time, &event)).expect("an event is plain data");
         let line = format!("{} {json}\n", checksum(self.key, &json));
-        let mut open = file.take().ok_or_else(|| Error::writing(&self.path, "an earlier write failed"))?;
-        open.write_all(line.as_bytes()).map_err(|cause| Error::writing(&self.path, cause))?;
+        let mut open = file
+            .take()
+            .ok_or_else(|| Error::writing(&self.path, "an earlier write failed"))?;
+        open.write_all(line.as_bytes())
+            .map_err(|cause| Error::writing(&self.path, cause))?;
         *file = Some(open);
         self.state().apply(time, event);
         Ok(())
@@ -137,12 +177,18 @@ impl Journal {
 
     /// Makes what is written outlast a power cut.
     pub fn sync(&self) -> Result<()> {
-        File::open(&self.path).and_then(|file| file.sync_data()).map_err(|cause| Error::writing(&self.path, cause))
+        File::open(&self.path)
+            .and_then(|file| file.sync_data())
+            .map_err(|cause| Error::writing(&self.path, cause))
     }
 
     /// Makes room for new replies. Those of a finished run stay within reach of `--rejudge`.
     pub fn retire(self) -> Result<()> {
-        let aside = self.path.with_extension(if self.state().is_finished { "last" } else { "dropped" });
+        let aside = self.path.with_extension(if self.state().is_finished {
+            "last"
+        } else {
+            "dropped"
+        });
         fs::rename(&self.path, aside).map_err(|cause: io::Error| Error::writing(&self.path, cause))
     }
 

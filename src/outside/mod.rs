@@ -71,28 +71,68 @@ struct Common {
 
 impl Outside {
     pub fn load(mut keys: Keys, source: &dyn Fn(Keys) -> Result<Source>) -> Result<Self> {
-        let Common { input, aligned_size, labels, least_score, when_all_low } =
-            keys.part(&["input", "aligned_size", "labels", "least_score", "when_all_low"])?;
+        let Common {
+            input,
+            aligned_size,
+            labels,
+            least_score,
+            when_all_low,
+        } = keys.part(&[
+            "input",
+            "aligned_size",
+            "labels",
+            "least_score",
+            "when_all_low",
+        ])?;
         let path = keys.path.to_owned();
         let source = source(keys)?;
-        let mut rules = if let Source::Vendor(vendor) = &source { vendor.rules() } else { Rules::default() };
+        let mut rules = if let Source::Vendor(vendor) = &source {
+            vendor.rules()
+        } else {
+            Rules::default()
+        };
         rules.labels.0.extend(labels.0);
-        (rules.least_score, rules.when_all_low) = (least_score.or(rules.least_score), when_all_low.unwrap_or_default());
+        (rules.least_score, rules.when_all_low) = (
+            least_score.or(rules.least_score),
+            when_all_low.unwrap_or_default(),
+        );
         // A bare classifier has no detector of its own.
-        let input = input.unwrap_or(if let Source::Classifier(_) = source { Shown::Aligned } else { Shown::Original });
+        let input = input.unwrap_or(if let Source::Classifier(_) = source {
+            Shown::Aligned
+        } else {
+            Shown::Original
+        });
         let faults = [
             (
-                aligned_size.is_some_and(|side| input == Shown::Original || !ALIGNED_SIDES.contains(&side)),
+                aligned_size
+                    .is_some_and(|side| input == Shown::Original || !ALIGNED_SIDES.contains(&side)),
                 "`aligned_size` is from 16 to 4096, and is only for `input = \"aligned\"`",
             ),
-            (input == Shown::Aligned && matches!(source, Source::Recorded(_)), "recorded answers take no `input`"),
-            (least_score.is_some_and(|least| !least.is_finite()), "`least_score` must be a number"),
-            (when_all_low.is_some() && rules.least_score.is_none(), "`when_all_low` needs `least_score`"),
+            (
+                input == Shown::Aligned && matches!(source, Source::Recorded(_)),
+                "recorded answers take no `input`",
+            ),
+            (
+                least_score.is_some_and(|least| !least.is_finite()),
+                "`least_score` must be a number",
+            ),
+            (
+                when_all_low.is_some() && rules.least_score.is_none(),
+                "`when_all_low` needs `least_score`",
+            ),
         ];
         if let Some((_, cause)) = faults.into_iter().find(|(found, _)| *found) {
             return Err(Error::in_file(&path, cause));
         }
-        let outside = Self { path, view: View { input, aligned_size }, rules, source };
+        let outside = Self {
+            path,
+            view: View {
+                input,
+                aligned_size,
+            },
+            rules,
+            source,
+        };
         if let Source::Classifier(classifier) = &outside.source {
             outside.check_labels(classifier.classes.iter().map(String::as_str))?;
         }
@@ -108,7 +148,9 @@ impl Outside {
     }
 
     fn check_labels<'a>(&self, labels: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        let unknown = labels.into_iter().find_map(|label| self.rules.labels.class(label).err());
+        let unknown = labels
+            .into_iter()
+            .find_map(|label| self.rules.labels.class(label).err());
         unknown.map_or(Ok(()), |cause| Err(Error::in_file(&self.path, cause)))
     }
 
@@ -133,8 +175,12 @@ impl Outside {
             Source::Classifier(classifier) => classifier.settings.clone(),
             Source::Vendor(vendor) => vendor.settings(),
         };
-        (settings["input"], settings["aligned_size"]) = (json!(self.view.input), json!(self.view.aligned_size));
-        settings.as_object_mut().expect("settings are a table").retain(|_, value| !value.is_null());
+        (settings["input"], settings["aligned_size"]) =
+            (json!(self.view.input), json!(self.view.aligned_size));
+        settings
+            .as_object_mut()
+            .expect("settings are a table")
+            .retain(|_, value| !value.is_null());
         settings
     }
 
@@ -151,8 +197,15 @@ impl Outside {
     }
 
     pub fn engine(&self) -> Engine {
-        let [device, precision] = if let Source::Classifier(_) = self.source { ["cpu", "f32"] } else { ["unknown"; 2] };
-        Engine { device: device.into(), precision: precision.into() }
+        let [device, precision] = if let Source::Classifier(_) = self.source {
+            ["cpu", "f32"]
+        } else {
+            ["unknown"; 2]
+        };
+        Engine {
+            device: device.into(),
+            precision: precision.into(),
+        }
     }
 
     /// Adds what one journal tells of how the replies were obtained.
@@ -162,12 +215,17 @@ impl Outside {
         }
         if let Some([first, last]) = state.asked.filter(|_| !self.is_hashed()) {
             let [first, last] = [first, last].map(|time| format!("{time:.0}"));
-            let [earliest, latest] = provenance.asked.take().unwrap_or([first.clone(), last.clone()]);
+            let [earliest, latest] = provenance
+                .asked
+                .take()
+                .unwrap_or([first.clone(), last.clone()]);
             provenance.asked = Some([first.min(earliest), last.max(latest)]);
             provenance.reused |= state.is_signed;
         }
-        (provenance.calls, provenance.restarts) =
-            (provenance.calls + state.calls, provenance.restarts + state.restarts);
+        (provenance.calls, provenance.restarts) = (
+            provenance.calls + state.calls,
+            provenance.restarts + state.restarts,
+        );
         provenance.versions.extend(state.versions.iter().cloned());
         provenance.drift = state.drift;
     }

@@ -113,37 +113,67 @@ impl Judgement {
     /// `stated` are findings that cannot be weighed again. All are put in the order of `corpora`.
     pub fn new(tests: &[Test], stated: Vec<Finding>, corpora: impl Fn(&str) -> usize) -> Self {
         let measured = tests.iter().filter(|test| test.estimate.is_some()).count()
-            + stated.iter().filter(|finding| finding.interval.is_some()).count();
+            + stated
+                .iter()
+                .filter(|finding| finding.interval.is_some())
+                .count();
         // Bonferroni's allowance: a sound candidate fails by chance no more often for being tested more.
         let strict = ALPHA / measured.max(1) as f64;
-        let mut criteria: Vec<_> = tests.iter().map(|test| test.weigh(strict)).chain(stated).collect();
+        let mut criteria: Vec<_> = tests
+            .iter()
+            .map(|test| test.weigh(strict))
+            .chain(stated)
+            .collect();
         criteria.sort_by_key(|finding| corpora(&finding.corpus));
         // A corpus that the candidate was trained on can fail it, and is otherwise no evidence.
-        let unseen = criteria.iter().filter(|finding| !finding.exposure.is_seen());
-        let deciding_corpora = unseen.clone().map(|finding| &finding.corpus).collect::<BTreeSet<_>>().len();
-        let verdict = if criteria.iter().any(|finding| finding.result == Verdict::Fail) {
+        let unseen = criteria
+            .iter()
+            .filter(|finding| !finding.exposure.is_seen());
+        let deciding_corpora = unseen
+            .clone()
+            .map(|finding| &finding.corpus)
+            .collect::<BTreeSet<_>>()
+            .len();
+        let verdict = if criteria
+            .iter()
+            .any(|finding| finding.result == Verdict::Fail)
+        {
             Verdict::Fail
-        } else if deciding_corpora >= LEAST_CORPORA && unseen.clone().all(|finding| finding.result == Verdict::Pass) {
+        } else if deciding_corpora >= LEAST_CORPORA
+            && unseen
+                .clone()
+                .all(|finding| finding.result == Verdict::Pass)
+        {
             Verdict::Pass
         } else {
             Verdict::Inconclusive
         };
-        Self { verdict, deciding_corpora, criteria }
+        Self {
+            verdict,
+            deciding_corpora,
+            criteria,
+        }
     }
 }
 
 impl Criterion {
     /// Whether the whole interval is on the good side, and whether it is all on the bad side. Nothing is rounded.
     fn clears(self, threshold: f64, Interval { low, high, .. }: Interval) -> (bool, bool) {
-        if self == Self::Gap { (high <= threshold, low > threshold) } else { (low >= threshold, high < threshold) }
+        if self == Self::Gap {
+            (high <= threshold, low > threshold)
+        } else {
+            (low >= threshold, high < threshold)
+        }
     }
 }
 
 impl Finding {
     /// Whether its result could follow from its own figures.
     pub fn is_coherent(&self) -> bool {
-        let (meets, misses) =
-            self.interval.map(|found| self.criterion.clears(self.threshold, found)).unwrap_or_default();
+        let (meets, misses) = self
+            .interval
+            .map(|found| self.criterion.clears(self.threshold, found))
+            .unwrap_or_default();
         match self.result {
             Verdict::Pass => meets && self.doubts.is_empty(),
             Verdict::Fail => misses,
@@ -154,7 +184,10 @@ impl Finding {
 
 impl Test {
     fn weigh(&self, strict: f64) -> Finding {
-        let (clears, estimate) = (|interval| self.criterion.clears(self.threshold, interval), self.estimate.as_deref());
+        let (clears, estimate) = (
+            |interval| self.criterion.clears(self.threshold, interval),
+            self.estimate.as_deref(),
+        );
         let interval = estimate.map(|estimate| estimate.interval(ALPHA));
         let fails = estimate.is_some_and(|estimate| clears(estimate.interval(strict)).1);
         let unsettled = interval.and_then(|interval| match clears(interval) {
@@ -162,26 +195,52 @@ impl Test {
             (_, true) => Some(Doubt::ManyTests),
             _ => Some(Doubt::WideInterval),
         });
-        let doubts: Vec<_> = self.doubts.iter().copied().chain(unsettled).filter(|_| !fails).collect();
+        let doubts: Vec<_> = self
+            .doubts
+            .iter()
+            .copied()
+            .chain(unsettled)
+            .filter(|_| !fails)
+            .collect();
         let result = match (fails, doubts.is_empty()) {
             (true, _) => Verdict::Fail,
             (false, true) => Verdict::Pass,
             (false, false) => Verdict::Inconclusive,
         };
-        let is_few = doubts.iter().any(|doubt| matches!(doubt, Doubt::FewPeople | Doubt::SmallGroup));
-        let more_people = estimate.filter(|_| !fails && (is_few || unsettled.is_some())).and_then(|estimate| {
-            let growth = |step: i32| GROWTH.0.powi(step);
-            let is_open = |&step: &i32| {
-                let is_enough = !is_few || self.people as f64 * growth(step) >= LEAST_PEOPLE as f64;
-                !(is_enough && clears(estimate.grown(ALPHA, growth(step))).0
-                    || clears(estimate.grown(strict, growth(step))).1)
-            };
-            let step = 1 + Vec::from_iter(1..=GROWTH.1).partition_point(is_open) as i32;
-            (step <= GROWTH.1).then(|| roughly(self.units as f64 * (growth(step) - 1.0)))
-        });
-        let Self { exposure, criterion, threshold, .. } = *self;
+        let is_few = doubts
+            .iter()
+            .any(|doubt| matches!(doubt, Doubt::FewPeople | Doubt::SmallGroup));
+        let more_people = estimate
+            .filter(|_| !fails && (is_few || unsettled.is_some()))
+            .and_then(|estimate| {
+                let growth = |step: i32| GROWTH.0.powi(step);
+                let is_open = |&step: &i32| {
+                    let is_enough =
+                        !is_few || self.people as f64 * growth(step) >= LEAST_PEOPLE as f64;
+                    !(is_enough && clears(estimate.grown(ALPHA, growth(step))).0
+                        || clears(estimate.grown(strict, growth(step))).1)
+                };
+                let step = 1 + Vec::from_iter(1..=GROWTH.1).partition_point(is_open) as i32;
+                (step <= GROWTH.1).then(|| roughly(self.units as f64 * (growth(step) - 1.0)))
+            });
+        let Self {
+            exposure,
+            criterion,
+            threshold,
+            ..
+        } = *self;
         let (corpus, part) = (self.corpus.clone(), self.part.clone());
-        Finding { corpus, part, exposure, criterion, threshold, interval, result, doubts, more_people }
+        Finding {
+            corpus,
+            part,
+            exposure,
+            criterion,
+            threshold,
+            interval,
+            result,
+            doubts,
+            more_people,
+        }
     }
 }
 

@@ -49,13 +49,22 @@ struct FullLedger {
 
 impl CorpusSummary {
     pub(super) fn new(record: &CorpusRecord, manifest: &Manifest, target: &Target) -> Self {
-        let in_split = |split| manifest.entries.iter().filter(|entry| entry.split == split).count();
+        let in_split = |split| {
+            manifest
+                .entries
+                .iter()
+                .filter(|entry| entry.split == split)
+                .count()
+        };
         let copies = |split| {
-            let entries = record.copies_left_out.iter().filter_map(|path| manifest.find(path));
+            let entries = record
+                .copies_left_out
+                .iter()
+                .filter_map(|path| manifest.find(path));
             entries.filter(|entry| entry.split == split).count()
         };
-        let [train, validation] =
-            [Split::Train, Split::Validation].map(|split| in_split(split).saturating_sub(copies(split)));
+        let [train, validation] = [Split::Train, Split::Validation]
+            .map(|split| in_split(split).saturating_sub(copies(split)));
         let (test, folds) = (target.labels.len(), record.cross_validation);
         let used = train + validation + test;
         Self {
@@ -74,7 +83,11 @@ impl CorpusSummary {
             validation: folds.map_or(validation, |folds| folds.validation),
             test,
             test_people: target.people,
-            test_classes: target.classes.iter().map(|(class, subset)| (*class, subset.images.len())).collect(),
+            test_classes: target
+                .classes
+                .iter()
+                .map(|(class, subset)| (*class, subset.images.len()))
+                .collect(),
             majority_class_accuracy: target.majority(),
             baseline_accuracy: target.baseline_accuracy(),
             aligned: record.missed_tests.is_some(),
@@ -83,6 +96,7 @@ impl CorpusSummary {
     }
 
     pub(super) fn agrees_with(&self, record: &CorpusRecord) -> bool {
-        (&self.member, self.manifest, self.attempts) == (&record.member, record.manifest, record.attempts)
+        (&self.member, self.manifest, self.attempts)
+            == (&record.member, record.manifest, record.attempts)
     }
 }

@@ -78,46 +78,99 @@ pub struct ConditionSummary {
 
 impl Scores {
     pub fn cell(&self) -> Cell {
-        Cell { condition: self.condition, sources: self.sources.clone(), target: self.target.clone() }
+        Cell {
+            condition: self.condition,
+            sources: self.sources.clone(),
+            target: self.target.clone(),
+        }
     }
 }
 
 impl<'a> Report<'a> {
     /// The error names a withheld corpus of which too little is stated.
-    pub fn new(evidence: &'a Evidence, policy: Policy, stamp: Stamp, mut stated: Stated) -> Result<Self, String> {
+    pub fn new(
+        evidence: &'a Evidence,
+        policy: Policy,
+        stamp: Stamp,
+        mut stated: Stated,
+    ) -> Result<Self, String> {
         let (header, plan) = (&evidence.header, evidence.header.plan());
-        let names = header.corpora.par_iter().map(|corpus| corpus.member.name.as_str());
-        let targets: Vec<_> =
-            names.map(|name| (!evidence.withholds(name)).then(|| Target::new(name, evidence))).collect();
-        let lacking =
-            |name: &str| format!("what it states of the sealed corpus `{name}` is incomplete or contradicts itself");
+        let names = header
+            .corpora
+            .par_iter()
+            .map(|corpus| corpus.member.name.as_str());
+        let targets: Vec<_> = names
+            .map(|name| (!evidence.withholds(name)).then(|| Target::new(name, evidence)))
+            .collect();
+        let lacking = |name: &str| {
+            format!(
+                "what it states of the sealed corpus `{name}` is incomplete or contradicts itself"
+            )
+        };
 
-        stated.criteria.retain(|finding| header.corpora.iter().any(|corpus| corpus.member.name == finding.corpus));
-        stated.criteria.retain(|finding| evidence.withholds(&finding.corpus));
+        stated.criteria.retain(|finding| {
+            header
+                .corpora
+                .iter()
+                .any(|corpus| corpus.member.name == finding.corpus)
+        });
+        stated
+            .criteria
+            .retain(|finding| evidence.withholds(&finding.corpus));
         let judge = |cell: &Cell| match &targets[header.place(&cell.target)] {
             Some(target) => {
                 let results = Results::new(target, cell, evidence);
                 Ok((
                     results.scores(),
-                    if cell.condition.decides() { policy.tests(&results, header) } else { Vec::new() },
+                    if cell.condition.decides() {
+                        policy.tests(&results, header)
+                    } else {
+                        Vec::new()
+                    },
                 ))
             }
             None => {
-                let findings: Vec<_> = stated.criteria.iter().filter(|finding| finding.corpus == cell.target).collect();
-                let is_sound = |finding: &&Finding| finding.is_coherent() && finding.exposure == header.exposure(cell);
-                let is_judged = !cell.condition.decides() || (!findings.is_empty() && findings.iter().all(is_sound));
-                let scores = stated.cells.iter().find(|scores| scores.cell() == *cell && is_judged);
-                scores.map(|scores| (scores.clone(), Vec::new())).ok_or_else(|| lacking(&cell.target))
+                let findings: Vec<_> = stated
+                    .criteria
+                    .iter()
+                    .filter(|finding| finding.corpus == cell.target)
+                    .collect();
+                let is_sound = |finding: &&Finding| {
+                    finding.is_coherent() && finding.exposure == header.exposure(cell)
+                };
+                let is_judged = !cell.condition.decides()
+                    || (!findings.is_empty() && findings.iter().all(is_sound));
+                let scores = stated
+                    .cells
+                    .iter()
+                    .find(|scores| scores.cell() == *cell && is_judged);
+                scores
+                    .map(|scores| (scores.clone(), Vec::new()))
+                    .ok_or_else(|| lacking(&cell.target))
             }
         };
-        let (cells, tests): (Vec<Scores>, Vec<_>) =
-            plan.cells.par_iter().map(judge).collect::<Result<Vec<_>, _>>()?.into_iter().unzip();
+        let (cells, tests): (Vec<Scores>, Vec<_>) = plan
+            .cells
+            .par_iter()
+            .map(judge)
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .unzip();
         let tests: Vec<_> = tests.into_iter().flatten().collect();
 
         let mut corpora = Vec::new();
-        for ((record, manifest), target) in header.corpora.iter().zip(&evidence.manifests).zip(&targets) {
-            let told = stated.corpora.iter().find(|told| told.agrees_with(record)).cloned();
-            let summary = target.as_ref().map(|target| CorpusSummary::new(record, manifest, target)).or(told);
+        for ((record, manifest), target) in
+            header.corpora.iter().zip(&evidence.manifests).zip(&targets)
+        {
+            let told = stated
+                .corpora
+                .iter()
+                .find(|told| told.agrees_with(record))
+                .cloned();
+            let summary = target
+                .as_ref()
+                .map(|target| CorpusSummary::new(record, manifest, target))
+                .or(told);
             corpora.push(summary.ok_or_else(|| lacking(&record.member.name))?);
         }
         let facts = |corpus: &CorpusSummary| CorpusFacts {
@@ -125,7 +178,10 @@ impl<'a> Report<'a> {
             setting: corpus.member.setting,
             train: corpus.train,
         };
-        let accuracies: Vec<_> = cells.iter().map(|scores| (scores.cell(), scores.metrics.accuracy)).collect();
+        let accuracies: Vec<_> = cells
+            .iter()
+            .map(|scores| (scores.cell(), scores.metrics.accuracy))
+            .collect();
         Ok(Self {
             stamp,
             judgement: Judgement::new(&tests, stated.criteria, |name| header.place(name)),

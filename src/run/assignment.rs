@@ -31,27 +31,54 @@ impl<'a> Runner<'a> {
         let sides = |name: &str| &workspace.sides[workspace.place(name)];
         for (names, mut targets) in plan.source_sets() {
             // A cross-validated corpus is scored on itself by one fit for each fold.
-            let own = names.first().filter(|&name| !sides(name).folds.is_empty() && targets.remove(name.as_str()));
+            let own = names
+                .first()
+                .filter(|&name| !sides(name).folds.is_empty() && targets.remove(name.as_str()));
             for seed in 0..plan.seeds {
                 let others: Vec<_> = targets.iter().map(|name| &sides(name).test).collect();
                 all.extend((!others.is_empty()).then(|| self.assignment(names, seed, others)));
-                for (fold, sides) in own.iter().flat_map(|name| sides(name).folds.iter().enumerate()) {
-                    all.push(Assignment { fold: Some(fold), ..self.on(names, &[sides], seed, vec![&sides.test]) });
+                for (fold, sides) in own
+                    .iter()
+                    .flat_map(|name| sides(name).folds.iter().enumerate())
+                {
+                    all.push(Assignment {
+                        fold: Some(fold),
+                        ..self.on(names, &[sides], seed, vec![&sides.test])
+                    });
                 }
             }
         }
         all
     }
 
-    pub(super) fn assignment(&self, names: &Sources, seed: u32, targets: Vec<&'a Part<Test>>) -> Assignment<'a> {
-        let sources: Vec<_> = names.iter().map(|name| &self.workspace.sides[self.workspace.place(name)]).collect();
+    pub(super) fn assignment(
+        &self,
+        names: &Sources,
+        seed: u32,
+        targets: Vec<&'a Part<Test>>,
+    ) -> Assignment<'a> {
+        let sources: Vec<_> = names
+            .iter()
+            .map(|name| &self.workspace.sides[self.workspace.place(name)])
+            .collect();
         self.on(names, &sources, seed, targets)
     }
 
-    fn on(&self, names: &Sources, sources: &[&'a Sides], seed: u32, targets: Vec<&'a Part<Test>>) -> Assignment<'a> {
+    fn on(
+        &self,
+        names: &Sources,
+        sources: &[&'a Sides],
+        seed: u32,
+        targets: Vec<&'a Part<Test>>,
+    ) -> Assignment<'a> {
         let method = |corpus: usize| self.preparer.method(&self.workspace.corpora[corpus]);
-        let data =
-            sources.iter().map(|sides| [sides.train.digest, sides.validation.digest, method(sides.train.corpus)]);
+        let data = sources.iter().map(|sides| {
+            [
+                sides.train.digest,
+                sides.validation.digest,
+                method(sides.train.corpus),
+            ]
+        });
         Assignment {
             names: names.clone(),
             seed,
@@ -59,7 +86,10 @@ impl<'a> Runner<'a> {
             train: sources.iter().map(|sides| &sides.train).collect(),
             validation: sources.iter().map(|sides| &sides.validation).collect(),
             data: data.collect(),
-            tests: targets.iter().map(|part| [part.digest, method(part.corpus)]).collect(),
+            tests: targets
+                .iter()
+                .map(|part| [part.digest, method(part.corpus)])
+                .collect(),
             targets,
         }
     }
@@ -72,27 +102,45 @@ impl Assignment<'_> {
 
     /// Every corpus that it reads.
     pub fn corpora(&self) -> impl Iterator<Item = usize> {
-        self.train.iter().map(|part| part.corpus).chain(self.targets.iter().map(|part| part.corpus))
+        self.train
+            .iter()
+            .map(|part| part.corpus)
+            .chain(self.targets.iter().map(|part| part.corpus))
     }
 
     /// For each target, the key of what the model with this key answered on it.
     pub fn keys(&self, model: Digest) -> Vec<Digest> {
-        self.tests.iter().map(|&[images, method]| Digest::of_value(&[model, images, method])).collect()
+        self.tests
+            .iter()
+            .map(|&[images, method]| Digest::of_value(&[model, images, method]))
+            .collect()
     }
 
     pub fn title(&self, candidate: &str) -> String {
         if self.names.is_empty() {
             return candidate.to_owned();
         }
-        let fold = self.fold.map(|fold| format!(", fold {fold}")).unwrap_or_default();
-        format!("{candidate} trained on {}, seed {}{fold}", self.names.join("+"), self.seed)
+        let fold = self
+            .fold
+            .map(|fold| format!(", fold {fold}"))
+            .unwrap_or_default();
+        format!(
+            "{candidate} trained on {}, seed {}{fold}",
+            self.names.join("+"),
+            self.seed
+        )
     }
 
     /// `model` covers all that bears on the answers, besides the images and the seed.
     pub fn task(&self, candidate: &str, model: Digest, epochs: u32) -> Task {
         let id = Digest::of_value(&(model, &self.data, self.seed));
         let passes = self.training_images() as u64 * u64::from(epochs);
-        Task { name: self.title(candidate), id, results: self.keys(id), passes }
+        Task {
+            name: self.title(candidate),
+            id,
+            results: self.keys(id),
+            passes,
+        }
     }
 }
 
@@ -105,15 +153,36 @@ pub struct Runs<Value, Packed> {
 
 impl<Value, Packed> Runs<Value, Packed> {
     pub fn new(pack: fn(Vec<Value>) -> Packed) -> Self {
-        Self { pack, whole: BTreeMap::new(), folded: BTreeMap::new() }
+        Self {
+            pack,
+            whole: BTreeMap::new(),
+            folded: BTreeMap::new(),
+        }
     }
 
-    pub fn add(&mut self, workspace: &Workspace, assignment: &Assignment, target: &Part<Test>, values: Vec<Value>) {
-        assert_eq!(values.len(), target.indices().len(), "each test image has one value");
+    pub fn add(
+        &mut self,
+        workspace: &Workspace,
+        assignment: &Assignment,
+        target: &Part<Test>,
+        values: Vec<Value>,
+    ) {
+        assert_eq!(
+            values.len(),
+            target.indices().len(),
+            "each test image has one value"
+        );
         let name = workspace.corpora[target.corpus].name().to_owned();
-        let run = Run { sources: assignment.names.clone(), seed: assignment.seed, target: name };
+        let run = Run {
+            sources: assignment.names.clone(),
+            seed: assignment.seed,
+            target: name,
+        };
         if assignment.fold.is_some() {
-            self.folded.entry(run).or_default().extend(target.indices().iter().copied().zip(values));
+            self.folded
+                .entry(run)
+                .or_default()
+                .extend(target.indices().iter().copied().zip(values));
         } else {
             self.whole.insert(run, (self.pack)(values));
         }
@@ -122,7 +191,10 @@ impl<Value, Packed> Runs<Value, Packed> {
     pub fn finish(mut self) -> BTreeMap<Run, Packed> {
         for (run, mut values) in self.folded {
             values.sort_by_key(|(index, _)| *index);
-            self.whole.insert(run, (self.pack)(values.into_iter().map(|(_, value)| value).collect()));
+            self.whole.insert(
+                run,
+                (self.pack)(values.into_iter().map(|(_, value)| value).collect()),
+            );
         }
         self.whole
     }

@@ -30,22 +30,48 @@ pub struct Cost {
 
 impl Cost {
     pub fn measure(runner: &Runner, learner: &Learner, jobs: usize) -> Result<Self> {
-        let (trunk, head) = (&learner.architecture, Architecture::head_only(learner.architecture.features()));
-        let seconds = |architecture: &Architecture, device: &Device, work, batch: usize, lanes: usize| -> Result<f64> {
+        let (trunk, head) = (
+            &learner.architecture,
+            Architecture::head_only(learner.architecture.features()),
+        );
+        let seconds = |architecture: &Architecture,
+                       device: &Device,
+                       work,
+                       batch: usize,
+                       lanes: usize|
+         -> Result<f64> {
             let batch = if *device == Device::Cpu {
-                batch.min(TRIAL_VALUES / architecture.activations().max(1)).max(2)
+                batch
+                    .min(TRIAL_VALUES / architecture.activations().max(1))
+                    .max(2)
             } else {
                 batch
             };
-            let bench = Bench { architecture, device, work, batch, rounds: 1, round: Duration::from_millis(30) };
-            Ok(lanes::map(&vec![(); lanes], lanes, |_, ()| bench.images_per_second())?.into_iter().sum::<f64>().recip())
+            let bench = Bench {
+                architecture,
+                device,
+                work,
+                batch,
+                rounds: 1,
+                round: Duration::from_millis(30),
+            };
+            Ok(
+                lanes::map(&vec![(); lanes], lanes, |_, ()| bench.images_per_second())?
+                    .into_iter()
+                    .sum::<f64>()
+                    .recip(),
+            )
         };
         let (device, batch) = (&runner.devices[0], learner.settings.batch(1));
         let (fitted, device, feature) = match (learner.settings.train, &learner.transformer) {
             (_, Some(transformer)) => {
                 let (start, faces) = (Instant::now(), 2 * rayon::current_num_threads());
                 transformer.features(&Input::Pixels(vec![0; faces * transformer.side.pow(2)]))?;
-                (&head, &Device::Cpu, start.elapsed().as_secs_f64() / faces as f64)
+                (
+                    &head,
+                    &Device::Cpu,
+                    start.elapsed().as_secs_f64() / faces as f64,
+                )
             }
             (Layers::Head, None) => {
                 let on_one = seconds(trunk, device, Work::Infer, features::BATCH, 1)?;
@@ -53,14 +79,18 @@ impl Cost {
             }
             (Layers::All, None) => (trunk, device, 0.0),
         };
-        let used =
-            if *device == Device::Cpu { &[Device::Cpu] } else { &runner.devices[..runner.devices.len().min(jobs)] };
+        let used = if *device == Device::Cpu {
+            &[Device::Cpu]
+        } else {
+            &runner.devices[..runner.devices.len().min(jobs)]
+        };
         let devices = used.len();
         let mut each = jobs.div_ceil(devices);
         for device in used {
             each = each.min(device.lanes(fitted.activations() * learner.settings.largest_batch())?);
         }
-        let [training, evaluation] = [Work::Train, Work::Infer].map(|work| seconds(fitted, device, work, batch, each));
+        let [training, evaluation] =
+            [Work::Train, Work::Infer].map(|work| seconds(fitted, device, work, batch, each));
         Ok(Self {
             lanes: each * devices,
             training: training? / devices as f64,
@@ -81,15 +111,34 @@ impl Cost {
         if learner.settings.train == Layers::Head {
             let missing = features::shards(runner, learner, jobs)
                 .into_iter()
-                .filter(|shard| !store.seems_to_have(Kind::Features, shard.key) && counted.insert(shard.key));
-            seconds += missing.map(|shard| shard.images.len() as f64 * self.feature).sum::<f64>();
+                .filter(|shard| {
+                    !store.seems_to_have(Kind::Features, shard.key) && counted.insert(shard.key)
+                });
+            seconds += missing
+                .map(|shard| shard.images.len() as f64 * self.feature)
+                .sum::<f64>();
         }
         for job in jobs.iter().filter(|job| counted.insert(job.key)) {
-            let done = store.get::<History>(Kind::Checkpoints, job.key)?.map_or(0, |record| record.about.losses.len());
-            let epochs =
-                if store.seems_to_have(Kind::Fits, job.key) { 0 } else { learner.settings.epochs as usize - done };
-            let validation: usize = job.assignment.validation.iter().map(|part| part.indices().len()).sum();
-            let tests: usize = job.assignment.targets.iter().map(|part| part.indices().len()).sum();
+            let done = store
+                .get::<History>(Kind::Checkpoints, job.key)?
+                .map_or(0, |record| record.about.losses.len());
+            let epochs = if store.seems_to_have(Kind::Fits, job.key) {
+                0
+            } else {
+                learner.settings.epochs as usize - done
+            };
+            let validation: usize = job
+                .assignment
+                .validation
+                .iter()
+                .map(|part| part.indices().len())
+                .sum();
+            let tests: usize = job
+                .assignment
+                .targets
+                .iter()
+                .map(|part| part.indices().len())
+                .sum();
             seconds += (epochs * job.assignment.training_images()) as f64 * self.training
                 + (epochs * validation + tests) as f64 * self.evaluation;
         }

@@ -32,26 +32,59 @@ pub struct Shard {
 
 /// The records that these jobs read.
 pub fn shards(runner: &Runner, learner: &Learner, jobs: &[&Job]) -> Vec<Shard> {
-    let (recipe, device, mut wanted) =
-        (&learner.settings, &runner.devices_for(learner.transformer.as_ref())[0], BTreeMap::new());
+    let (recipe, device, mut wanted) = (
+        &learner.settings,
+        &runner.devices_for(learner.transformer.as_ref())[0],
+        BTreeMap::new(),
+    );
     for job in jobs {
         for corpus in job.assignment.corpora() {
-            *wanted.entry((corpus, learner.trunk_seed(job.assignment.seed))).or_default() |=
-                recipe.flip && job.assignment.train.iter().any(|part| part.corpus == corpus);
+            *wanted
+                .entry((corpus, learner.trunk_seed(job.assignment.seed)))
+                .or_default() |= recipe.flip
+                && job
+                    .assignment
+                    .train
+                    .iter()
+                    .any(|part| part.corpus == corpus);
         }
     }
     let mut shards = Vec::new();
     for ((corpus, seed), flips) in wanted {
         let (held, flips): (_, bool) = (&runner.workspace.corpora[corpus], flips);
-        let trunk =
-            (recipe.backbone, &recipe.weights, recipe.side(), seed, device.kind(), device.precision(), NUMERICS);
+        let trunk = (
+            recipe.backbone,
+            &recipe.weights,
+            recipe.side(),
+            seed,
+            device.kind(),
+            device.precision(),
+            NUMERICS,
+        );
         for (number, entries) in held.entries().chunks(SHARD).enumerate() {
-            for mirrored in [false, true].into_iter().filter(|&mirrored| flips || !mirrored) {
-                let trains =
-                    |index: usize| entries[index].split == Split::Train || held.spec.split == Role::CrossValidate;
-                let images: Vec<_> = (0..entries.len()).filter(|&index| !mirrored || trains(index)).collect();
-                let key = Digest::of_value(&(trunk, runner.preparer.shard_key(held, entries), mirrored, &images));
-                shards.push(Shard { corpus, number, mirrored, key, images });
+            for mirrored in [false, true]
+                .into_iter()
+                .filter(|&mirrored| flips || !mirrored)
+            {
+                let trains = |index: usize| {
+                    entries[index].split == Split::Train || held.spec.split == Role::CrossValidate
+                };
+                let images: Vec<_> = (0..entries.len())
+                    .filter(|&index| !mirrored || trains(index))
+                    .collect();
+                let key = Digest::of_value(&(
+                    trunk,
+                    runner.preparer.shard_key(held, entries),
+                    mirrored,
+                    &images,
+                ));
+                shards.push(Shard {
+                    corpus,
+                    number,
+                    mirrored,
+                    key,
+                    images,
+                });
             }
         }
     }
@@ -84,8 +117,13 @@ pub fn compute(
     let mut all = HashMap::new();
     for (shard, record) in shards.iter().zip(records) {
         let record = record.map_or_else(|| store.need(Kind::Features, shard.key), Ok)?;
-        let features = all.entry(shard.corpus).or_insert(Features { shards: Vec::new(), width });
-        features.shards.resize_with(shard.number + 1, Default::default);
+        let features = all.entry(shard.corpus).or_insert(Features {
+            shards: Vec::new(),
+            width,
+        });
+        features
+            .shards
+            .resize_with(shard.number + 1, Default::default);
         features.shards[shard.number][usize::from(shard.mirrored)] = Some(record);
     }
     Ok(all)
@@ -108,12 +146,24 @@ fn make(
         }
     }
     let trunk = learner.trunk(seed);
-    let open = |_, device: &Device| Ok(Mutex::new(Network::new(&learner.architecture, device.open()?, &trunk, BATCH)?));
+    let open = |_, device: &Device| {
+        Ok(Mutex::new(Network::new(
+            &learner.architecture,
+            device.open()?,
+            &trunk,
+            BATCH,
+        )?))
+    };
     let networks = lanes::map(devices, devices.len(), open)?;
     lanes::map(shards, devices.len(), |lane, shard| {
         let mut network = networks[lane].lock().expect("no holder panics");
         let rows = rows_of(shard, learner, &mut network, &faces[&shard.corpus], advance)?;
-        runner.workspace.store.put(Kind::Features, shard.key, &(), &[bytemuck::cast_slice(&rows)])
+        runner.workspace.store.put(
+            Kind::Features,
+            shard.key,
+            &(),
+            &[bytemuck::cast_slice(&rows)],
+        )
     })?;
     Ok(())
 }
@@ -128,12 +178,18 @@ fn rows_of(
 ) -> Result<Vec<f32>> {
     let batches = shard.images.chunks(BATCH).map(|batch| {
         advance(batch.len());
-        Input::Faces(batch.iter().map(|index| (faces.get(shard.number * SHARD + index), shard.mirrored)).collect())
+        Input::Faces(
+            batch
+                .iter()
+                .map(|index| (faces.get(shard.number * SHARD + index), shard.mirrored))
+                .collect(),
+        )
     });
     let computed = match &learner.transformer {
-        Some(transformer) => {
-            batches.map(|input| transformer.features(&input)).collect::<std::result::Result<Vec<_>, _>>()?.concat()
-        }
+        Some(transformer) => batches
+            .map(|input| transformer.features(&input))
+            .collect::<std::result::Result<Vec<_>, _>>()?
+            .concat(),
         None => network.outputs(Output::Features, batches.map(Ok))?,
     };
     if !computed.iter().all(|value| value.is_finite()) {

@@ -17,7 +17,12 @@ impl Runner<'_> {
     fn network_of<'c>(&self, checkpoint: &'c Checkpoint) -> Result<Network<'c>> {
         let device = &self.devices_for(checkpoint.transformer.as_ref())[..1];
         self.check_inference(device, &checkpoint.architecture, checkpoint.weights)?;
-        Network::new(&checkpoint.architecture, device[0].open()?, &checkpoint.state, features::BATCH)
+        Network::new(
+            &checkpoint.architecture,
+            device[0].open()?,
+            &checkpoint.state,
+            features::BATCH,
+        )
     }
 
     pub(super) fn score(&self, checkpoint: &Checkpoint, workload: &Workload) -> Result<()> {
@@ -27,9 +32,14 @@ impl Runner<'_> {
         for (assignment, task) in workload.assignments.iter().zip(workload.tasks()) {
             let progress = Progress::new(
                 "scoring".into(),
-                assignment.targets.iter().map(|part| part.indices().len() as f64).sum(),
+                assignment
+                    .targets
+                    .iter()
+                    .map(|part| part.indices().len() as f64)
+                    .sum(),
             );
-            let keys = assignment.keys(jobs::key(checkpoint.weights, NUMERICS, assignment, &engine));
+            let keys =
+                assignment.keys(jobs::key(checkpoint.weights, NUMERICS, assignment, &engine));
             task.run(&workspace.store, || {
                 for (&test, key) in assignment.targets.iter().zip(keys) {
                     workspace.store.get_or_make(Kind::Answers, key, || {
@@ -40,18 +50,32 @@ impl Runner<'_> {
                         let faces = self.faces(test.corpus, checkpoint.side())?;
                         let inputs = Inputs::Faces(HashMap::from([(test.corpus, faces)]));
                         let examples = Examples::new([test], &workspace.corpora, &inputs);
-                        let batches = examples.batches(features::BATCH, None).map(|(faces, images)| {
-                            progress.advance(images as f64);
-                            match transformer {
-                                Some(transformer) => Ok(Input::Features(transformer.features(&faces)?)),
-                                None => Ok(faces),
-                            }
-                        });
+                        let batches =
+                            examples
+                                .batches(features::BATCH, None)
+                                .map(|(faces, images)| {
+                                    progress.advance(images as f64);
+                                    match transformer {
+                                        Some(transformer) => {
+                                            Ok(Input::Features(transformer.features(&faces)?))
+                                        }
+                                        None => Ok(faces),
+                                    }
+                                });
                         let answers = train::predict(network, batches)?;
                         let answers = answers.ok_or_else(|| {
-                            Error::in_file(&checkpoint.path, "its `weights` give scores that are NaN or infinite")
+                            Error::in_file(
+                                &checkpoint.path,
+                                "its `weights` give scores that are NaN or infinite",
+                            )
                         })?;
-                        Ok((Scored { history: History::default(), answers }, Vec::<u8>::new()))
+                        Ok((
+                            Scored {
+                                history: History::default(),
+                                answers,
+                            },
+                            Vec::<u8>::new(),
+                        ))
                     })?;
                 }
                 self.confirm(&task, &engine)

@@ -25,21 +25,51 @@ pub struct Scored {
 }
 
 /// The key of a trained network. `model` is the digest of its recipe, or of its file.
-pub fn key(model: Digest, numerics: u32, assignment: &Assignment, Engine { device, precision }: &Engine) -> Digest {
-    Digest::of_value(&(model, &assignment.data, assignment.seed, device, precision, numerics))
+pub fn key(
+    model: Digest,
+    numerics: u32,
+    assignment: &Assignment,
+    Engine { device, precision }: &Engine,
+) -> Digest {
+    Digest::of_value(&(
+        model,
+        &assignment.data,
+        assignment.seed,
+        device,
+        precision,
+        numerics,
+    ))
 }
 
 impl<'a> Job<'a> {
-    pub fn new(runner: &Runner, name: &str, learner: &Learner, assignment: &'a Assignment<'a>) -> Self {
+    pub fn new(
+        runner: &Runner,
+        name: &str,
+        learner: &Learner,
+        assignment: &'a Assignment<'a>,
+    ) -> Self {
         let engine = runner.engine(learner.transformer.as_ref());
         let task = assignment.task(name, learner.digest(), learner.settings.epochs);
-        let key = key(learner.digest(), learner.settings.objective.numerics(), assignment, &engine);
-        Self { assignment, task, key, engine }
+        let key = key(
+            learner.digest(),
+            learner.settings.objective.numerics(),
+            assignment,
+            &engine,
+        );
+        Self {
+            assignment,
+            task,
+            key,
+            engine,
+        }
     }
 
     pub fn is_scored(&self, store: &Store) -> Result<bool> {
         for key in self.assignment.keys(self.key) {
-            if store.get::<serde::de::IgnoredAny>(Kind::Answers, key)?.is_none() {
+            if store
+                .get::<serde::de::IgnoredAny>(Kind::Answers, key)?
+                .is_none()
+            {
                 return Ok(false);
             }
         }

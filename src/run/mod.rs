@@ -66,8 +66,16 @@ impl Workload<'_> {
 
     /// In the order of the assignments.
     pub fn tasks(&self) -> Vec<Task> {
-        let (model, epochs) = (self.model(), self.candidate.learner().map_or(1, |learner| learner.settings.epochs));
-        self.assignments.iter().map(|assignment| assignment.task(&self.candidate.file.name, model, epochs)).collect()
+        let (model, epochs) = (
+            self.model(),
+            self.candidate
+                .learner()
+                .map_or(1, |learner| learner.settings.epochs),
+        );
+        self.assignments
+            .iter()
+            .map(|assignment| assignment.task(&self.candidate.file.name, model, epochs))
+            .collect()
     }
 }
 
@@ -75,14 +83,31 @@ impl<'a> Runner<'a> {
     /// Unless `aligns`, no detector is needed, and no face can be prepared.
     pub fn new(workspace: &'a Workspace, devices: &'a [Device], aligns: bool) -> Result<Self> {
         let Workspace { suite, store, .. } = workspace;
-        let preparer = if aligns { Preparer::new(suite, store)? } else { Preparer::without_detector(store) };
-        Ok(Self { workspace, preparer, detections: Vec::new(), devices, checked: Mutex::default() })
+        let preparer = if aligns {
+            Preparer::new(suite, store)?
+        } else {
+            Preparer::without_detector(store)
+        };
+        Ok(Self {
+            workspace,
+            preparer,
+            detections: Vec::new(),
+            devices,
+            checked: Mutex::default(),
+        })
     }
 
     /// Finds the faces, which must come before any work.
     pub fn detecting(self) -> Result<Self> {
-        let detections = self.workspace.corpora.iter().map(|corpus| self.preparer.detections(corpus));
-        Ok(Self { detections: detections.collect::<Result<_>>()?, ..self })
+        let detections = self
+            .workspace
+            .corpora
+            .iter()
+            .map(|corpus| self.preparer.detections(corpus));
+        Ok(Self {
+            detections: detections.collect::<Result<_>>()?,
+            ..self
+        })
     }
 
     /// Does whatever is not done. Recipes go last and together, so that one estimate covers them all, and so that
@@ -103,14 +128,29 @@ impl<'a> Runner<'a> {
         if let Some(outside) = workload.candidate.outside() {
             return self.replies(outside, workload, asking);
         }
-        let (store, mut outcome, mut runs) = (&self.workspace.store, Outcome::default(), Runs::new(|answers| answers));
+        let (store, mut outcome, mut runs) = (
+            &self.workspace.store,
+            Outcome::default(),
+            Runs::new(|answers| answers),
+        );
         let model = workload.model();
-        let numerics = workload.candidate.learner().map_or(NUMERICS, |learner| learner.settings.objective.numerics());
+        let numerics = workload
+            .candidate
+            .learner()
+            .map_or(NUMERICS, |learner| learner.settings.objective.numerics());
         let mut missing = None;
         for (assignment, task) in workload.assignments.iter().zip(workload.tasks()) {
-            let unfinished = || Error::Incomplete(format!("the answers of {} are missing or damaged", task.name));
+            let unfinished = || {
+                Error::Incomplete(format!(
+                    "the answers of {} are missing or damaged",
+                    task.name
+                ))
+            };
             for (number, &receipt) in task.results.iter().enumerate() {
-                let engine = store.get::<Engine>(Kind::Receipts, receipt)?.ok_or_else(unfinished)?.about;
+                let engine = store
+                    .get::<Engine>(Kind::Receipts, receipt)?
+                    .ok_or_else(unfinished)?
+                    .about;
                 let key = assignment.keys(jobs::key(model, numerics, assignment, &engine))[number];
                 let Some(record) = store.get(Kind::Answers, key)? else {
                     // The others are still looked at, so that one more launch makes good all of them.
@@ -118,25 +158,42 @@ impl<'a> Runner<'a> {
                     missing.get_or_insert_with(unfinished);
                     continue;
                 };
-                let (Scored { history, answers }, &Assignment { seed, fold, .. }) = (record.about, assignment);
-                runs.add(self.workspace, assignment, assignment.targets[number], answers);
+                let (Scored { history, answers }, &Assignment { seed, fold, .. }) =
+                    (record.about, assignment);
+                runs.add(
+                    self.workspace,
+                    assignment,
+                    assignment.targets[number],
+                    answers,
+                );
                 outcome.engines.insert(engine);
                 if number == 0 && !assignment.names.is_empty() {
-                    outcome.fits.push(FitRecord { sources: assignment.names.clone(), seed, fold, history });
+                    outcome.fits.push(FitRecord {
+                        sources: assignment.names.clone(),
+                        seed,
+                        fold,
+                        history,
+                    });
                 }
             }
         }
         if let Some(error) = missing {
             return Err(error);
         }
-        Ok(Outcome { answers: runs.finish(), ..outcome })
+        Ok(Outcome {
+            answers: runs.finish(),
+            ..outcome
+        })
     }
 
     /// Notes that a task is done, and on what.
     fn confirm(&self, task: &Task, engine: &Engine) -> Result<()> {
         let store = &self.workspace.store;
         for &key in &task.results {
-            if store.get::<Engine>(Kind::Receipts, key)?.is_none_or(|record| record.about != *engine) {
+            if store
+                .get::<Engine>(Kind::Receipts, key)?
+                .is_none_or(|record| record.about != *engine)
+            {
                 store.put(Kind::Receipts, key, engine, &[])?;
             }
         }
@@ -145,15 +202,26 @@ impl<'a> Runner<'a> {
 
     /// A transformer runs on the CPU.
     fn devices_for(&self, transformer: Option<&Transformer>) -> &[Device] {
-        if transformer.is_some() { &[Device::Cpu] } else { self.devices }
+        if transformer.is_some() {
+            &[Device::Cpu]
+        } else {
+            self.devices
+        }
     }
 
     fn engine(&self, transformer: Option<&Transformer>) -> Engine {
         let device = &self.devices_for(transformer)[0];
-        Engine { device: device.kind().into(), precision: device.precision().into() }
+        Engine {
+            device: device.kind().into(),
+            precision: device.precision().into(),
+        }
     }
 
     fn faces(&self, corpus: usize, side: usize) -> Result<Faces> {
-        self.preparer.faces(&self.workspace.corpora[corpus], self.detections[corpus].as_deref(), side)
+        self.preparer.faces(
+            &self.workspace.corpora[corpus],
+            self.detections[corpus].as_deref(),
+            side,
+        )
     }
 }

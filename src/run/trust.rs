@@ -33,21 +33,43 @@ impl Runner<'_> {
         let devices = &self.devices[..self.devices.len().min(jobs.len())];
         for (batch, sources) in most_sources {
             let training = Some(Training { recipe, sources });
-            self.check(devices, &Trial { architecture: &learner.architecture, batch, training }, learner.digest())?;
+            self.check(
+                devices,
+                &Trial {
+                    architecture: &learner.architecture,
+                    batch,
+                    training,
+                },
+                learner.digest(),
+            )?;
         }
         Ok(())
     }
 
     /// Checks devices on a network that is not trained here. `model` tells it from others.
-    pub(super) fn check_inference(&self, devices: &[Device], architecture: &Architecture, model: Digest) -> Result<()> {
-        self.check(devices, &Trial { architecture, batch: features::BATCH, training: None }, model)
+    pub(super) fn check_inference(
+        &self,
+        devices: &[Device],
+        architecture: &Architecture,
+        model: Digest,
+    ) -> Result<()> {
+        self.check(
+            devices,
+            &Trial {
+                architecture,
+                batch: features::BATCH,
+                training: None,
+            },
+            model,
+        )
     }
 
     fn check(&self, devices: &[Device], trial: &Trial, model: Digest) -> Result<()> {
         let sources = trial.training.map(|training| training.sources);
         lanes::map(devices, devices.len(), |_, &device| {
             let work = Digest::of_value(&(device.name(), model, trial.batch, sources));
-            if device == Device::Cpu || !self.checked.lock().expect("no holder panics").insert(work) {
+            if device == Device::Cpu || !self.checked.lock().expect("no holder panics").insert(work)
+            {
                 return Ok(());
             }
             let mut failed = trial.run(device, 1)?;

@@ -39,7 +39,10 @@ fn sweep<const N: usize>(matrix: &mut [[f64; N]; N]) -> f64 {
     for pivot in 0..2 {
         for row in pivot + 1..N {
             let (factor, above) = (matrix[row][pivot] / matrix[pivot][pivot], matrix[pivot]);
-            matrix[row].iter_mut().zip(above).for_each(|(value, above)| *value -= factor * above);
+            matrix[row]
+                .iter_mut()
+                .zip(above)
+                .for_each(|(value, above)| *value -= factor * above);
         }
     }
     (matrix[0][0] * matrix[1][1]).ln()
@@ -48,12 +51,19 @@ fn sweep<const N: usize>(matrix: &mut [[f64; N]; N]) -> f64 {
 impl Model {
     fn at(&self, theta: &[f64]) -> SizeEffect {
         // The two random effects and then the three columns, each as a sum of the columns.
-        let basis =
-            [[theta[0], theta[1], 0.0], [0.0, theta[2], 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+        let basis = [
+            [theta[0], theta[1], 0.0],
+            [0.0, theta[2], 0.0],
+            [1.0, 0.0, 0.0],
+            [0.0, 1.0, 0.0],
+            [0.0, 0.0, 1.0],
+        ];
         let (mut whole, mut criterion) = ([[0.0; 3]; 3], 0.0);
         for sums in &self.targets {
             let product = |one: [f64; 3], other: [f64; 3]| {
-                (0..9).map(|at| one[at / 3] * sums[at / 3][at % 3] * other[at % 3]).sum()
+                (0..9)
+                    .map(|at| one[at / 3] * sums[at / 3][at % 3] * other[at % 3])
+                    .sum()
             };
             let mut joint: [[f64; 5]; 5] = basis.map(|one| basis.map(|other| product(one, other)));
             (joint[0][0], joint[1][1]) = (joint[0][0] + 1.0, joint[1][1] + 1.0);
@@ -84,7 +94,9 @@ impl CostFunction for Model {
     type Output = f64;
 
     fn cost(&self, theta: &Vec<f64>) -> Result<f64, argmin::core::Error> {
-        Ok(Some(self.at(theta).reml_criterion).filter(|criterion| criterion.is_finite()).unwrap_or(f64::MAX))
+        Ok(Some(self.at(theta).reml_criterion)
+            .filter(|criterion| criterion.is_finite())
+            .unwrap_or(f64::MAX))
     }
 }
 
@@ -93,22 +105,44 @@ pub fn fit(targets: &[Vec<[f64; 2]>]) -> Option<SizeEffect> {
     let cells = targets.iter().map(Vec::len).sum();
     // Centring n makes the search better conditioned, and changes nothing else.
     let centre = targets.iter().flatten().map(|[n, _]| n).sum::<f64>() / cells as f64;
-    let varies = |cells: &Vec<[f64; 2]>| cells.iter().any(|cell| (cell[0] - cells[0][0]).abs() > 0.01);
+    let varies = |cells: &Vec<[f64; 2]>| {
+        cells
+            .iter()
+            .any(|cell| (cell[0] - cells[0][0]).abs() > 0.01)
+    };
     if targets.len() < LEAST_TARGETS || cells <= 2 * targets.len() || !targets.iter().any(varies) {
         return None;
     }
     let sums = |cells: &Vec<[f64; 2]>| {
-        let columns = cells.iter().map(|&[n, accuracy]| [1.0, n - centre, accuracy]);
-        [0, 1, 2].map(|one| [0, 1, 2].map(|other| columns.clone().map(|cell| cell[one] * cell[other]).sum()))
+        let columns = cells
+            .iter()
+            .map(|&[n, accuracy]| [1.0, n - centre, accuracy]);
+        [0, 1, 2].map(|one| {
+            [0, 1, 2].map(|other| columns.clone().map(|cell| cell[one] * cell[other]).sum())
+        })
     };
-    let model = Model { targets: targets.iter().map(sums).collect(), cells };
+    let model = Model {
+        targets: targets.iter().map(sums).collect(),
+        cells,
+    };
     // A simplex can collapse short of the optimum, so it starts afresh from where it stopped.
-    let theta = [0.5, 0.1, 0.01].into_iter().try_fold(vec![1.0, 0.0, 1.0], |start, step| {
-        let corner = |axis| (0..3).map(|index| start[index] + if index == axis { step } else { 0.0 }).collect();
-        let solver = NelderMead::new((0..4).map(corner).collect()).with_sd_tolerance(1e-13).ok()?;
-        let found = Executor::new(model.clone(), solver).configure(|state| state.max_iters(1000)).run().ok()?;
-        found.state().get_best_param().cloned()
-    })?;
+    let theta = [0.5, 0.1, 0.01]
+        .into_iter()
+        .try_fold(vec![1.0, 0.0, 1.0], |start, step| {
+            let corner = |axis| {
+                (0..3)
+                    .map(|index| start[index] + if index == axis { step } else { 0.0 })
+                    .collect()
+            };
+            let solver = NelderMead::new((0..4).map(corner).collect())
+                .with_sd_tolerance(1e-13)
+                .ok()?;
+            let found = Executor::new(model.clone(), solver)
+                .configure(|state| state.max_iters(1000))
+                .run()
+                .ok()?;
+            found.state().get_best_param().cloned()
+        })?;
     let found = model.at(&theta);
     let covariance = found.covariance - centre * found.slope_variance;
     let effect = SizeEffect {

@@ -69,22 +69,40 @@ fn by_condition<'a>(cells: impl Iterator<Item = &'a Scored>) -> BTreeMap<Conditi
 }
 
 fn means<'a>(cells: impl Iterator<Item = &'a Scored>) -> BTreeMap<Condition, f64> {
-    by_condition(cells).into_iter().filter_map(|(condition, all)| Some((condition, mean(all)?))).collect()
+    by_condition(cells)
+        .into_iter()
+        .filter_map(|(condition, all)| Some((condition, mean(all)?)))
+        .collect()
 }
 
 impl Study {
     /// `corpora` has every corpus that a cell names.
     pub fn new(cells: &[Scored], corpora: &[CorpusFacts]) -> Self {
-        let facts = |name: &str| corpora.iter().find(|corpus| corpus.name == name).expect("checked by the caller");
-        let of = |condition| cells.iter().filter(move |(cell, _)| cell.condition == condition);
+        let facts = |name: &str| {
+            corpora
+                .iter()
+                .find(|corpus| corpus.name == name)
+                .expect("checked by the caller")
+        };
+        let of = |condition| {
+            cells
+                .iter()
+                .filter(move |(cell, _)| cell.condition == condition)
+        };
         let mut matrix = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (cell, accuracy) in of(Condition::WithinCorpus).chain(of(Condition::SingleSource)) {
-            matrix.entry(cell.sources.join("+")).or_default().insert(cell.target.clone(), *accuracy);
+            matrix
+                .entry(cell.sources.join("+"))
+                .or_default()
+                .insert(cell.target.clone(), *accuracy);
         }
 
         let row = |corpus: &CorpusFacts| {
             let is_here = |(cell, _): &&Scored| cell.target == corpus.name;
-            let best = of(Condition::SingleSource).filter(is_here).rev().max_by(|one, other| one.1.total_cmp(&other.1));
+            let best = of(Condition::SingleSource)
+                .filter(is_here)
+                .rev()
+                .max_by(|one, other| one.1.total_cmp(&other.1));
             TargetRow {
                 target: corpus.name.clone(),
                 mean: means(cells.iter().filter(is_here)),
@@ -92,34 +110,60 @@ impl Study {
                 best_source_accuracy: best.map(|(_, accuracy)| *accuracy),
             }
         };
-        let targets: Vec<_> = corpora.iter().map(row).filter(|row| !row.mean.is_empty()).collect();
+        let targets: Vec<_> = corpora
+            .iter()
+            .map(row)
+            .filter(|row| !row.mean.is_empty())
+            .collect();
         let mut best_source_counts = BTreeMap::new();
         for source in targets.iter().filter_map(|row| row.best_source.clone()) {
             *best_source_counts.entry(source).or_default() += 1;
         }
-        let gaps =
-            targets.iter().filter_map(|row| Some(row.best_source_accuracy? - row.mean.get(&Condition::WithinCorpus)?));
+        let gaps = targets.iter().filter_map(|row| {
+            Some(row.best_source_accuracy? - row.mean.get(&Condition::WithinCorpus)?)
+        });
 
         let settings = [Setting::Lab, Setting::Wild];
         let between = |[source, target]: [Setting; 2]| {
             let fits = |(cell, _): &&Scored| {
                 [&cell.sources[0], &cell.target].map(|name| facts(name).setting) == [source, target]
             };
-            let all: Vec<_> = of(Condition::SingleSource).filter(fits).map(|(_, accuracy)| *accuracy).collect();
-            Some(SettingRow { source, target, cells: all.len(), accuracy: mean(all)? })
+            let all: Vec<_> = of(Condition::SingleSource)
+                .filter(fits)
+                .map(|(_, accuracy)| *accuracy)
+                .collect();
+            Some(SettingRow {
+                source,
+                target,
+                cells: all.len(),
+                accuracy: mean(all)?,
+            })
         };
 
         let (mut sizes, mut by_target) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for &(ref cell, accuracy) in cells.iter().filter(|(cell, _)| cell.condition != Condition::WithinCorpus) {
+        for &(ref cell, accuracy) in cells
+            .iter()
+            .filter(|(cell, _)| cell.condition != Condition::WithinCorpus)
+        {
             let training_images = cell.sources.iter().map(|source| facts(source).train).sum();
             if training_images > 0 {
-                sizes.push(SizePoint { condition: cell.condition, training_images, accuracy });
-                by_target.entry(&cell.target).or_default().push([(training_images as f64).log10(), accuracy]);
+                sizes.push(SizePoint {
+                    condition: cell.condition,
+                    training_images,
+                    accuracy,
+                });
+                by_target
+                    .entry(&cell.target)
+                    .or_default()
+                    .push([(training_images as f64).log10(), accuracy]);
             }
         }
         Self {
             mean: means(cells.iter()),
-            cells: by_condition(cells.iter()).into_iter().map(|(condition, all)| (condition, all.len())).collect(),
+            cells: by_condition(cells.iter())
+                .into_iter()
+                .map(|(condition, all)| (condition, all.len()))
+                .collect(),
             matrix,
             best_source_gap: mean(gaps),
             best_source_counts,

@@ -35,9 +35,17 @@ pub fn corpora() -> Table {
 
 pub fn describe_vendors() -> String {
     let table = table(2);
-    let rows =
-        table.rows.iter().map(|row| (0..table.columns.len()).map(|column| row.cell(column).to_owned()).collect());
-    text::table(&[table.columns.clone()].into_iter().chain(rows).collect::<Vec<_>>())
+    let rows = table.rows.iter().map(|row| {
+        (0..table.columns.len())
+            .map(|column| row.cell(column).to_owned())
+            .collect()
+    });
+    text::table(
+        &[table.columns.clone()]
+            .into_iter()
+            .chain(rows)
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Of each of the paper's models, in points.
@@ -49,7 +57,14 @@ pub fn studies() -> BTreeMap<String, Study> {
 pub fn vendors() -> BTreeMap<String, BTreeMap<String, Option<f64>>> {
     let table = table(2);
     let figures = |row| {
-        (1..).zip(&table.columns[1..]).map(|(column, name)| (name.clone(), table.number(row, column).ok())).collect()
+        (1..)
+            .zip(&table.columns[1..])
+            .map(|(column, name)| (name.clone(), table.number(row, column).ok()))
+            .collect()
     };
-    table.rows.iter().map(|row| (row.cell(0).to_owned(), figures(row))).collect()
+    table
+        .rows
+        .iter()
+        .map(|row| (row.cell(0).to_owned(), figures(row)))
+        .collect()
 }

@@ -22,12 +22,19 @@ impl Clock {
         let interval = match std::env::var_os(INTERVAL_VARIABLE) {
             Some(text) => {
                 let seconds = text.to_str().and_then(|text| text.parse().ok());
-                let refusal = || Error::Input(format!("{INTERVAL_VARIABLE} must be a whole number of seconds"));
+                let refusal = || {
+                    Error::Input(format!(
+                        "{INTERVAL_VARIABLE} must be a whole number of seconds"
+                    ))
+                };
                 Duration::from_secs(seconds.ok_or_else(refusal)?)
             }
             None => INTERVAL,
         };
-        Ok(Self { interval, last: Instant::now() })
+        Ok(Self {
+            interval,
+            last: Instant::now(),
+        })
     }
 
     pub fn is_due(&self) -> bool {
@@ -43,7 +50,9 @@ impl Clock {
 pub fn take_state(architecture: &Architecture, values: &mut &[f32]) -> State {
     let mut state = State::zeros(architecture);
     for part in [&mut state.parameters, &mut state.statistics] {
-        let stored = values.split_off(..part.len()).expect("a record's key covers its shapes");
+        let stored = values
+            .split_off(..part.len())
+            .expect("a record's key covers its shapes");
         part.copy_from_slice(stored);
     }
     state

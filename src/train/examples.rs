@@ -63,14 +63,19 @@ pub struct Examples<'a, Side> {
 }
 
 impl<'a, Side> Examples<'a, Side> {
-    pub fn new<'p>(parts: impl IntoIterator<Item = &'p Part<Side>>, corpora: &[Corpus], inputs: &'a Inputs) -> Self
+    pub fn new<'p>(
+        parts: impl IntoIterator<Item = &'p Part<Side>>,
+        corpora: &[Corpus],
+        inputs: &'a Inputs,
+    ) -> Self
     where
         Side: 'p,
     {
-        let places = parts
-            .into_iter()
-            .enumerate()
-            .flat_map(|(domain, part)| part.indices().iter().map(move |&index| (part.corpus, index, domain)));
+        let places = parts.into_iter().enumerate().flat_map(|(domain, part)| {
+            part.indices()
+                .iter()
+                .map(move |&index| (part.corpus, index, domain))
+        });
         let list = places
             .map(|(corpus, index, domain)| Example {
                 corpus,
@@ -79,7 +84,11 @@ impl<'a, Side> Examples<'a, Side> {
                 label: corpora[corpus].entries()[index].label,
             })
             .collect();
-        Self { list, inputs, side: PhantomData }
+        Self {
+            list,
+            inputs,
+            side: PhantomData,
+        }
     }
 
     /// Every example in order and unmirrored, `size` at a time, with the number of images in each batch.
@@ -91,7 +100,10 @@ impl<'a, Side> Examples<'a, Side> {
         (0..self.list.len()).step_by(size).map(move |first| {
             let places = first..self.list.len().min(first + size);
             let images = places.len();
-            (self.batch(places.map(|place| (place, false)), standardiser), images)
+            (
+                self.batch(places.map(|place| (place, false)), standardiser),
+                images,
+            )
         })
     }
 
@@ -104,15 +116,30 @@ impl<'a, Side> Examples<'a, Side> {
         let picks = picks.map(|(place, mirrored)| (self.list[place], mirrored));
         match self.inputs {
             Inputs::Faces(faces) => Input::Faces(
-                picks.map(|(example, mirrored)| (faces[&example.corpus].get(example.index), mirrored)).collect(),
+                picks
+                    .map(|(example, mirrored)| {
+                        (faces[&example.corpus].get(example.index), mirrored)
+                    })
+                    .collect(),
             ),
             Inputs::Features(features) => {
-                let mut rows =
-                    Vec::with_capacity(picks.len() * features.values().next().map_or(0, |features| features.width));
-                for row in picks.map(|(example, mirrored)| features[&example.corpus].get(example.index, mirrored)) {
+                let mut rows = Vec::with_capacity(
+                    picks.len()
+                        * features
+                            .values()
+                            .next()
+                            .map_or(0, |features| features.width),
+                );
+                for row in picks.map(|(example, mirrored)| {
+                    features[&example.corpus].get(example.index, mirrored)
+                }) {
                     match standardiser {
-                        Some(Standardiser { mean, gain }) => rows
-                            .extend(row.iter().zip(mean).zip(gain).map(|((value, mean), gain)| (value - mean) * gain)),
+                        Some(Standardiser { mean, gain }) => rows.extend(
+                            row.iter()
+                                .zip(mean)
+                                .zip(gain)
+                                .map(|((value, mean), gain)| (value - mean) * gain),
+                        ),
                         None => rows.extend_from_slice(row),
                     }
                 }
@@ -125,19 +152,37 @@ impl<'a, Side> Examples<'a, Side> {
 impl Examples<'_, Train> {
     /// From the training images alone. `None` unless the inputs are features.
     pub fn standardiser(&self) -> Option<Standardiser> {
-        let Inputs::Features(features) = self.inputs else { return None };
+        let Inputs::Features(features) = self.inputs else {
+            return None;
+        };
         let mut moments = vec![(0.0, 0.0); features.values().next()?.width];
         for example in &self.list {
-            for (moment, &value) in moments.iter_mut().zip(features[&example.corpus].get(example.index, false)) {
-                *moment = (moment.0 + f64::from(value), moment.1 + f64::from(value).powi(2));
+            for (moment, &value) in moments
+                .iter_mut()
+                .zip(features[&example.corpus].get(example.index, false))
+            {
+                *moment = (
+                    moment.0 + f64::from(value),
+                    moment.1 + f64::from(value).powi(2),
+                );
             }
         }
         let count = self.list.len() as f64;
-        let variances = moments.iter().map(|(sum, square)| (square / count - (sum / count).powi(2)).max(0.0));
+        let variances = moments
+            .iter()
+            .map(|(sum, square)| (square / count - (sum / count).powi(2)).max(0.0));
         // A feature that hardly varies in the sources may vary in a target, where a large gain would let it decide.
         let floor = 0.01 * variances.clone().sum::<f64>() / moments.len() as f64 + 1e-12;
-        let gain = variances.map(|variance| (variance + floor).sqrt().recip() as f32).collect();
-        Some(Standardiser { mean: moments.iter().map(|(sum, _)| (sum / count) as f32).collect(), gain })
+        let gain = variances
+            .map(|variance| (variance + floor).sqrt().recip() as f32)
+            .collect();
+        Some(Standardiser {
+            mean: moments
+                .iter()
+                .map(|(sum, _)| (sum / count) as f32)
+                .collect(),
+            gain,
+        })
     }
 }
 
@@ -146,10 +191,15 @@ impl Standardiser {
     pub fn fold_into(&self, head: &mut [f32]) {
         let (weights, biases) = head.split_at_mut(head.len() - crate::emotion::CLASSES);
         for (weights, bias) in weights.chunks_mut(self.gain.len()).zip(biases) {
-            weights.iter_mut().zip(&self.gain).for_each(|(weight, gain)| *weight *= gain);
-            *bias -=
-                weights.iter().zip(&self.mean).map(|(&weight, &mean)| f64::from(weight) * f64::from(mean)).sum::<f64>()
-                    as f32;
+            weights
+                .iter_mut()
+                .zip(&self.gain)
+                .for_each(|(weight, gain)| *weight *= gain);
+            *bias -= weights
+                .iter()
+                .zip(&self.mean)
+                .map(|(&weight, &mean)| f64::from(weight) * f64::from(mean))
+                .sum::<f64>() as f32;
         }
     }
 }

@@ -74,8 +74,14 @@ impl<'a> Fit<'a> {
         let standardiser = train.standardiser();
         for epoch in fit.history.losses.len() as u32..self.recipe.epochs {
             let loss = self.epoch(&mut fit.trainer, epoch, train, standardiser.as_ref())?;
-            let accuracy = self.accuracy(&mut fit.trainer.network, validation, standardiser.as_ref())?;
-            if fit.history.validation_accuracies.iter().all(|&earlier| accuracy > earlier) {
+            let accuracy =
+                self.accuracy(&mut fit.trainer.network, validation, standardiser.as_ref())?;
+            if fit
+                .history
+                .validation_accuracies
+                .iter()
+                .all(|&earlier| accuracy > earlier)
+            {
                 fit.trainer.network.save_in(fit.best)?;
                 fit.history.chosen_epoch = epoch as usize + 1;
             }
@@ -95,24 +101,42 @@ impl<'a> Fit<'a> {
         if let Some(standardiser) = standardiser {
             standardiser.fold_into(&mut best.parameters[self.architecture.head()]);
         }
-        self.store.put(Kind::Fits, self.key, &fit.history, &state_bytes(&best))?;
+        self.store
+            .put(Kind::Fits, self.key, &fit.history, &state_bytes(&best))?;
         self.store.discard(Kind::Checkpoints, self.key);
         network.set_state(&best)?;
         Ok((network, fit.history))
     }
 
     fn network(&self, state: &State) -> Result<Network<'a>> {
-        Network::new(self.architecture, self.device.open()?, state, self.batch + 1)
+        Network::new(
+            self.architecture,
+            self.device.open()?,
+            state,
+            self.batch + 1,
+        )
     }
 
     /// The fit as its checkpoint left it, or else at its start.
-    fn resume(&self, initial: impl FnOnce() -> State, train: &Examples<Train>) -> Result<Unfinished<'a>> {
-        let sizes: Vec<_> = train.list.chunk_by(|one, other| one.domain == other.domain).map(<[_]>::len).collect();
+    fn resume(
+        &self,
+        initial: impl FnOnce() -> State,
+        train: &Examples<Train>,
+    ) -> Result<Unfinished<'a>> {
+        let sizes: Vec<_> = train
+            .list
+            .chunk_by(|one, other| one.domain == other.domain)
+            .map(<[_]>::len)
+            .collect();
         let begin = |current: &State, best: &State| -> Result<Unfinished<'a>> {
             let mut network = self.network(current)?;
             let best = network.new_snapshot(best)?;
             let trainer = Trainer::new(network, self.recipe, &sizes, self.seed)?;
-            Ok(Unfinished { trainer, best, history: History::default() })
+            Ok(Unfinished {
+                trainer,
+                best,
+                history: History::default(),
+            })
         };
         let Some(record) = self.store.get::<History>(Kind::Checkpoints, self.key)? else {
             let state = initial();
@@ -131,8 +155,14 @@ impl<'a> Fit<'a> {
         let current = self.finite_state(fit)?;
         let best = fit.trainer.network.state_in(fit.best)?;
         let rest = fit.trainer.state()?;
-        let parts = [&state_bytes(&current)[..], &state_bytes(&best), &[cast_slice(&rest)]].concat();
-        self.store.put(Kind::Checkpoints, self.key, &fit.history, &parts)
+        let parts = [
+            &state_bytes(&current)[..],
+            &state_bytes(&best),
+            &[cast_slice(&rest)],
+        ]
+        .concat();
+        self.store
+            .put(Kind::Checkpoints, self.key, &fit.history, &parts)
     }
 
     fn finite_state(&self, fit: &mut Unfinished) -> Result<State> {
@@ -151,7 +181,9 @@ impl<'a> Fit<'a> {
     ) -> Result<f64> {
         let answers = self.answers(network, validation, standardiser)?;
         let pairs = answers.iter().zip(&validation.list);
-        let right = pairs.filter(|(answer, example)| answer.predicted() == Some(example.label)).count();
+        let right = pairs
+            .filter(|(answer, example)| answer.predicted() == Some(example.label))
+            .count();
         Ok(right as f64 / answers.len() as f64)
     }
 
@@ -165,23 +197,39 @@ impl<'a> Fit<'a> {
     ) -> Result<f64> {
         let mut random = random::stream("epoch", &[self.seed, epoch]);
         let order = self.recipe.sampler().order(&train.list, &mut random);
-        let picks: Vec<_> = order.into_iter().map(|place| (place, self.recipe.flip && random.random())).collect();
+        let picks: Vec<_> = order
+            .into_iter()
+            .map(|place| (place, self.recipe.flip && random.random()))
+            .collect();
         // Batch norm cannot train on one image, so a last batch of one joins the batch before it.
         let mut steps = epoch as usize * (picks.len() - 1).div_ceil(self.batch).max(1);
         let (mut rest, mut total, mut unread) = (&picks[..], 0.0, 0);
         while !rest.is_empty() {
             let batch;
-            (batch, rest) = rest.split_at(if rest.len() <= self.batch + 1 { rest.len() } else { self.batch });
-            let (labels, domains) =
-                batch.iter().map(|&(place, _)| (train.list[place].label, train.list[place].domain)).unzip();
-            let described = Batch { labels, domains, rate: self.recipe.rate(epoch) };
+            (batch, rest) = rest.split_at(if rest.len() <= self.batch + 1 {
+                rest.len()
+            } else {
+                self.batch
+            });
+            let (labels, domains) = batch
+                .iter()
+                .map(|&(place, _)| (train.list[place].label, train.list[place].domain))
+                .unzip();
+            let described = Batch {
+                labels,
+                domains,
+                rate: self.recipe.rate(epoch),
+            };
             let input = train.batch(batch.iter().copied(), standardiser);
             trainer.step(&described, input, steps, &mut random)?;
             (self.listener)(Event::Trained(batch.len()));
             (steps, unread) = (steps + 1, unread + 1);
             // The steps of one look all have the same size, so that the mean weighs every image alike.
             if unread == STEPS_BETWEEN_LOOKS || rest.len() <= self.batch + 1 {
-                (total, unread) = (total + f64::from(trainer.network.take_loss()?) * batch.len() as f64, 0);
+                (total, unread) = (
+                    total + f64::from(trainer.network.take_loss()?) * batch.len() as f64,
+                    0,
+                );
                 if !total.is_finite() {
                     return Err(self.diverged("the loss", epoch as usize + 1));
                 }
@@ -191,7 +239,10 @@ impl<'a> Fit<'a> {
     }
 
     fn diverged(&self, what: &str, epoch: usize) -> Error {
-        Error::Input(format!("{}: {what} became NaN or infinite by epoch {epoch}; lower `learning_rate`", self.title))
+        Error::Input(format!(
+            "{}: {what} became NaN or infinite by epoch {epoch}; lower `learning_rate`",
+            self.title
+        ))
     }
 
     pub fn answers<Side>(
@@ -200,12 +251,17 @@ impl<'a> Fit<'a> {
         examples: &Examples<Side>,
         standardiser: Option<&Standardiser>,
     ) -> Result<Vec<Answer>> {
-        let inputs = examples.batches(self.batch, standardiser).map(|(input, images)| {
-            (self.listener)(Event::Evaluated(images));
-            Ok(input)
-        });
+        let inputs = examples
+            .batches(self.batch, standardiser)
+            .map(|(input, images)| {
+                (self.listener)(Event::Evaluated(images));
+                Ok(input)
+            });
         predict(network, inputs)?.ok_or_else(|| {
-            Error::Input(format!("{}: its scores became NaN or infinite; lower `learning_rate`", self.title))
+            Error::Input(format!(
+                "{}: its scores became NaN or infinite; lower `learning_rate`",
+                self.title
+            ))
         })
     }
 }
@@ -220,9 +276,22 @@ pub fn predict<'i>(
         if !logits.iter().all(|logit| logit.is_finite()) {
             return Ok(None);
         }
-        let best = (0..CLASSES).fold(0, |best, class| if logits[class] > logits[best] { class } else { best });
-        let probability = logits.iter().map(|logit| (logit - logits[best]).exp()).sum::<f32>().recip();
-        answers.push(Answer::Ok(Emotion::ALL[best], Some((probability * 1e4).round() / 1e4)));
+        let best = (0..CLASSES).fold(0, |best, class| {
+            if logits[class] > logits[best] {
+                class
+            } else {
+                best
+            }
+        });
+        let probability = logits
+            .iter()
+            .map(|logit| (logit - logits[best]).exp())
+            .sum::<f32>()
+            .recip();
+        answers.push(Answer::Ok(
+            Emotion::ALL[best],
+            Some((probability * 1e4).round() / 1e4),
+        ));
     }
     Ok(Some(answers))
 }

@@ -77,7 +77,8 @@ impl Recipe {
     }
 
     pub fn batch(&self, sources: usize) -> usize {
-        self.batch_size.unwrap_or(if sources == 1 { 64 } else { 128 })
+        self.batch_size
+            .unwrap_or(if sources == 1 { 64 } else { 128 })
     }
 
     pub fn largest_batch(&self) -> usize {
@@ -85,7 +86,9 @@ impl Recipe {
     }
 
     pub fn strengths(&self) -> Vec<f64> {
-        self.strengths.clone().unwrap_or_else(|| self.objective.usual_strengths().to_vec())
+        self.strengths
+            .clone()
+            .unwrap_or_else(|| self.objective.usual_strengths().to_vec())
     }
 
     pub fn head_dropout(&self) -> f64 {
@@ -101,7 +104,8 @@ impl Recipe {
         Self {
             size: Some(self.side()),
             strengths: Some(self.strengths()).filter(|strengths| !strengths.is_empty()),
-            head_dropout: (self.objective == Objective::EntropyRegularisation).then(|| self.head_dropout()),
+            head_dropout: (self.objective == Objective::EntropyRegularisation)
+                .then(|| self.head_dropout()),
             sampler: Some(self.sampler()),
             ..self.clone()
         }
@@ -115,8 +119,10 @@ impl Recipe {
     pub fn check(&self) -> Result<(), String> {
         let sides = self.backbone.smallest_side()..=LARGEST_SIDE;
         let (strengths, usual) = (self.strengths(), self.objective.usual_strengths());
-        let shapes_features =
-            matches!(self.objective, Objective::EntropyRegularisation | Objective::Coral | Objective::Dann);
+        let shapes_features = matches!(
+            self.objective,
+            Objective::EntropyRegularisation | Objective::Coral | Objective::Dann
+        );
         let rules = [
             (
                 strengths.len() == usual.len() && strengths.iter().all(|strength| (1e-12..=1e6).contains(strength)),
@@ -149,6 +155,9 @@ impl Recipe {
             ((0.0..=1.0).contains(&self.weight_decay), "`weight_decay` must be from 0 to 1".into()),
             ((2..=LARGEST_BATCH).contains(&self.batch(1)), format!("`batch_size` must be from 2 to {LARGEST_BATCH}")),
         ];
-        rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, message)| Err(message))
+        rules
+            .into_iter()
+            .find(|(holds, _)| !holds)
+            .map_or(Ok(()), |(_, message)| Err(message))
     }
 }

@@ -66,7 +66,13 @@ mod tests {
                 .count()
         };
         assert!((0..40).all(|place| count(Sampler::Pooled, place) == 1));
-        assert_eq!([0, 1, 2, 3].map(|place| count(Sampler::ByDomain, place)), [5; 4]);
-        assert_eq!([9, 19, 29, 39].map(|place| count(Sampler::ClassBalanced, place)), [5; 4]);
+        assert_eq!(
+            [0, 1, 2, 3].map(|place| count(Sampler::ByDomain, place)),
+            [5; 4]
+        );
+        assert_eq!(
+            [9, 19, 29, 39].map(|place| count(Sampler::ClassBalanced, place)),
+            [5; 4]
+        );
     }
 }

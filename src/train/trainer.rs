@@ -14,7 +14,12 @@ pub struct Trainer<'a> {
 
 impl<'a> Trainer<'a> {
     /// `sizes` has the number of training images in each source.
-    pub fn new(mut network: Network<'a>, recipe: &Recipe, sizes: &[usize], seed: u32) -> Result<Self> {
+    pub fn new(
+        mut network: Network<'a>,
+        recipe: &Recipe,
+        sizes: &[usize],
+        seed: u32,
+    ) -> Result<Self> {
         let optimiser = Optimiser {
             rule: recipe.optimiser,
             momentum: recipe.momentum as f32,
@@ -31,13 +36,23 @@ impl<'a> Trainer<'a> {
     }
 
     /// One update, which has `earlier_steps` before it. This does not wait for the device.
-    pub fn step(&mut self, batch: &Batch, mut input: Input, earlier_steps: usize, random: &mut Stream) -> Result<()> {
+    pub fn step(
+        &mut self,
+        batch: &Batch,
+        mut input: Input,
+        earlier_steps: usize,
+        random: &mut Stream,
+    ) -> Result<()> {
         let mut targets = batch.targets();
         self.method.prepare(batch, &mut input, &mut targets, random);
         self.network.set_rate(batch.rate, earlier_steps)?;
         self.network.draw_dropout(random)?;
-        self.method.feed(&mut *self.network.machine().backend, batch, random)?;
-        self.network.steered_step(&input, &targets, &|program, midway| self.method.compile(program, midway))
+        self.method
+            .feed(&mut *self.network.machine().backend, batch, random)?;
+        self.network
+            .steered_step(&input, &targets, &|program, midway| {
+                self.method.compile(program, midway)
+            })
     }
 
     /// Where the objective's state lies, and then the optimiser's.
@@ -58,7 +73,9 @@ impl<'a> Trainer<'a> {
 
     pub fn set_state(&mut self, mut values: &[f32]) -> Result<()> {
         for span in self.spans() {
-            let part = values.split_off(..span.len).expect("a record's key covers its shapes");
+            let part = values
+                .split_off(..span.len)
+                .expect("a record's key covers its shapes");
             self.network.machine().backend.write(span, part)?;
         }
         Ok(())

@@ -22,20 +22,28 @@ impl Hub {
         let (name, revision) = model.split_once('@').unwrap_or((model, "main"));
         let is_plain = |part: &str| {
             part.starts_with(|first: char| first.is_ascii_alphanumeric())
-                && part.chars().all(|character| character.is_ascii_alphanumeric() || "._-".contains(character))
+                && part
+                    .chars()
+                    .all(|character| character.is_ascii_alphanumeric() || "._-".contains(character))
         };
         if !(name.split('/').all(is_plain) && is_plain(revision)) {
-            return Err(Error::Input(format!("`hf:{model}` is not a model's name; write it as `hf:OWNER/NAME`")));
+            return Err(Error::Input(format!(
+                "`hf:{model}` is not a model's name; write it as `hf:OWNER/NAME`"
+            )));
         }
         let place = Path::new(name).join(revision).join(file);
         if let Self::Offline(mirror) = self {
             return Ok(mirror.join(place));
         }
-        let cache =
-            dirs::cache_dir().ok_or_else(|| Error::Input("there is no cache folder for downloads; set HOME".into()))?;
+        let cache = dirs::cache_dir().ok_or_else(|| {
+            Error::Input("there is no cache folder for downloads; set HOME".into())
+        })?;
         let path = cache.join("fer-audit/hub").join(&place);
         if !path.is_file() {
-            text::note(format_args!("downloading {file} of {name} to {}", path.display()));
+            text::note(format_args!(
+                "downloading {file} of {name} to {}",
+                path.display()
+            ));
             let bytes = download(&format!("{name}/resolve/{revision}/{file}")).map_err(|cause| match cause {
                 ureq::Error::StatusCode(401 | 403 | 404) => Error::Input(format!(
                     "the hub has no {file} for `hf:{model}` ({cause}); check the name, or set HF_TOKEN for a gated model"
@@ -45,7 +53,10 @@ impl Hub {
             files::publish(&path, &bytes)?;
         }
         if let Self::Mirrored(mirror) = self {
-            files::publish(&mirror.join(place), &files::read(&path, super::LIMIT).in_file(&path)?)?;
+            files::publish(
+                &mirror.join(place),
+                &files::read(&path, super::LIMIT).in_file(&path)?,
+            )?;
         }
         Ok(path)
     }
@@ -62,5 +73,10 @@ fn download(address: &str) -> std::result::Result<Vec<u8>, ureq::Error> {
     if let Ok(token) = std::env::var("HF_TOKEN") {
         request = request.header("Authorization", format!("Bearer {token}"));
     }
-    request.call()?.body_mut().with_config().limit(super::LIMIT).read_to_vec()
+    request
+        .call()?
+        .body_mut()
+        .with_config()
+        .limit(super::LIMIT)
+        .read_to_vec()
 }

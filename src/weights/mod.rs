@@ -39,12 +39,22 @@ impl WeightsFile {
 
     pub fn read(path: PathBuf) -> Result<Self> {
         let bytes = files::read(&path, LIMIT).in_file(&path)?;
-        Ok(Self { digest: Digest::of(&bytes), path, bytes })
+        Ok(Self {
+            digest: Digest::of(&bytes),
+            path,
+            bytes,
+        })
     }
 
     /// One value of a safetensors file's metadata.
     pub fn metadata(&self, key: &str) -> Option<String> {
-        safetensors::SafeTensors::read_metadata(&self.bytes).ok()?.1.metadata().as_ref()?.get(key).cloned()
+        safetensors::SafeTensors::read_metadata(&self.bytes)
+            .ok()?
+            .1
+            .metadata()
+            .as_ref()?
+            .get(key)
+            .cloned()
     }
 
     pub fn tensors(&self) -> std::result::Result<Tensors, String> {
@@ -54,24 +64,38 @@ impl WeightsFile {
 
 /// Reads named tensors, telling the format by content.
 pub fn parse(bytes: &[u8]) -> std::result::Result<Tensors, String> {
-    let tensors = match bytes {
-        _ if bytes.starts_with(torch::LEGACY_MAGIC) => torch::legacy(bytes)?,
-        [b'P', b'K', 3, 4, ..] => torch::zipped(bytes)?,
-        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => {
-            let tensors = candle_core::safetensors::load_buffer(bytes, &Device::Cpu);
-            tensors
-                .map_err(|cause| format!("a damaged safetensors file ({cause}); download it again"))?
-                .into_iter()
-                .collect()
-        }
-        [0x80 | b'(' | b'}' | b'c', ..] => torch::numpy(bytes)?,
-        _ if bytes.trim_ascii_start().starts_with(b"<") => {
-            return Err("an HTML page and not weights, as a failed download leaves; download it again".into());
-        }
-        _ => return Err("not a safetensors file, a PyTorch file or a pickled dictionary of NumPy arrays".into()),
-    };
+    let tensors =
+        match bytes {
+            _ if bytes.starts_with(torch::LEGACY_MAGIC) => torch::legacy(bytes)?,
+            [b'P', b'K', 3, 4, ..] => torch::zipped(bytes)?,
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => {
+                let tensors = candle_core::safetensors::load_buffer(bytes, &Device::Cpu);
+                tensors
+                    .map_err(|cause| {
+                        format!("a damaged safetensors file ({cause}); download it again")
+                    })?
+                    .into_iter()
+                    .collect()
+            }
+            [0x80 | b'(' | b'}' | b'c', ..] => torch::numpy(bytes)?,
+            _ if bytes.trim_ascii_start().starts_with(b"<") => {
+                return Err(
+                    "an HTML page and not weights, as a failed download leaves; download it again"
+                        .into(),
+                );
+            }
+            _ => return Err(
+                "not a safetensors file, a PyTorch file or a pickled dictionary of NumPy arrays"
+                    .into(),
+            ),
+        };
     // PyTorch's `DataParallel` puts this before every name.
-    let plain = |(name, tensor): (String, Tensor)| (name.strip_prefix("module.").unwrap_or(&name).to_owned(), tensor);
+    let plain = |(name, tensor): (String, Tensor)| {
+        (
+            name.strip_prefix("module.").unwrap_or(&name).to_owned(),
+            tensor,
+        )
+    };
     Ok(tensors.into_iter().map(plain).collect())
 }
 
@@ -82,7 +106,16 @@ pub fn unzip(
     limit: u64,
 ) -> std::result::Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    let member = archive.by_name(name).map_err(|cause| format!("{name}: {cause}"))?;
-    member.take(limit + 1).read_to_end(&mut bytes).map_err(|cause| format!("{name}: {cause}"))?;
-    if bytes.len() as u64 > limit { Err(format!("{name} is larger than the file can account for")) } else { Ok(bytes) }
+    let member = archive
+        .by_name(name)
+        .map_err(|cause| format!("{name}: {cause}"))?;
+    member
+        .take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|cause| format!("{name}: {cause}"))?;
+    if bytes.len() as u64 > limit {
+        Err(format!("{name} is larger than the file can account for"))
+    } else {
+        Ok(bytes)
+    }
 }

@@ -50,7 +50,11 @@ pub enum Constructor {
 
 impl Constructor {
     fn named(module: &[u8], name: &[u8]) -> Result<Self> {
-        let full = format!("{}.{}", String::from_utf8_lossy(module), String::from_utf8_lossy(name));
+        let full = format!(
+            "{}.{}",
+            String::from_utf8_lossy(module),
+            String::from_utf8_lossy(name)
+        );
         Ok(match full.replace("numpy._core.", "numpy.core.").as_str() {
             "collections.OrderedDict" => Self::OrderedDict,
             "torch._utils._rebuild_tensor" | "torch._utils._rebuild_tensor_v2" => Self::Tensor,
@@ -82,12 +86,17 @@ pub struct Pickle<'a> {
 
 /// Takes `len` bytes off the front.
 pub fn take<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
-    input.split_off(..len).ok_or_else(|| "it is cut short; download it again".into())
+    input
+        .split_off(..len)
+        .ok_or_else(|| "it is cut short; download it again".into())
 }
 
 /// Takes a little-endian number of `width` bytes off the front.
 pub fn number(input: &mut &[u8], width: usize) -> Result<usize> {
-    Ok(take(input, width)?.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte)))
+    Ok(take(input, width)?
+        .iter()
+        .rev()
+        .fold(0, |number, &byte| number << 8 | usize::from(byte)))
 }
 
 fn sized<'a>(input: &mut &'a [u8], width: usize) -> Result<&'a [u8]> {
@@ -95,12 +104,22 @@ fn sized<'a>(input: &mut &'a [u8], width: usize) -> Result<&'a [u8]> {
 }
 
 fn line<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
-    let line = take(input, input.iter().position(|&byte| byte == b'\n').unwrap_or(input.len()) + 1)?;
+    let line = take(
+        input,
+        input
+            .iter()
+            .position(|&byte| byte == b'\n')
+            .unwrap_or(input.len())
+            + 1,
+    )?;
     Ok(&line[..line.len() - 1])
 }
 
 fn decimal(input: &mut &[u8]) -> Result<i64> {
-    String::from_utf8_lossy(line(input)?).trim_end_matches('L').parse().map_err(|_| malformed())
+    String::from_utf8_lossy(line(input)?)
+        .trim_end_matches('L')
+        .parse()
+        .map_err(|_| malformed())
 }
 
 pub fn malformed() -> String {
@@ -111,10 +130,14 @@ pub fn malformed() -> String {
 fn unescape(mut text: &[u8], unicode: bool) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len());
     while let Some(&byte) = text.split_off_first() {
-        let escape = text.first().copied().filter(|&next| byte == b'\\' && (!unicode || next == b'u'));
+        let escape = text
+            .first()
+            .copied()
+            .filter(|&next| byte == b'\\' && (!unicode || next == b'u'));
         text = &text[usize::from(escape.is_some())..];
         let mut hex = |digits| {
-            u32::from_str_radix(&String::from_utf8_lossy(take(&mut text, digits)?), 16).map_err(|_| malformed())
+            u32::from_str_radix(&String::from_utf8_lossy(take(&mut text, digits)?), 16)
+                .map_err(|_| malformed())
         };
         let code = match escape {
             None => u32::from(byte),
@@ -126,7 +149,12 @@ fn unescape(mut text: &[u8], unicode: bool) -> Result<Vec<u8>> {
             Some(other) => u32::from(other),
         };
         if unicode {
-            bytes.extend(char::from_u32(code).ok_or_else(malformed)?.encode_utf8(&mut [0; 4]).bytes());
+            bytes.extend(
+                char::from_u32(code)
+                    .ok_or_else(malformed)?
+                    .encode_utf8(&mut [0; 4])
+                    .bytes(),
+            );
         } else {
             bytes.push(code as u8);
         }
@@ -148,11 +176,18 @@ impl<'a> Pickle<'a> {
         let mut reader = Reader::default();
         for _ in 0..OBJECT_LIMIT {
             match take(input, 1)?[0] {
-                b'.' => return Ok(Self { root: reader.pop()?, objects: reader.objects }),
+                b'.' => {
+                    return Ok(Self {
+                        root: reader.pop()?,
+                        objects: reader.objects,
+                    });
+                }
                 code => reader.step(code, input)?,
             }
         }
-        Err(format!("its pickle is past the limit of {OBJECT_LIMIT} instructions"))
+        Err(format!(
+            "its pickle is past the limit of {OBJECT_LIMIT} instructions"
+        ))
     }
 }
 
@@ -167,8 +202,15 @@ impl<'a> Reader<'a> {
 
     /// The last `count` objects, or those since the last mark.
     fn pop_many(&mut self, count: Option<usize>) -> Result<Vec<Id>> {
-        let start = count.map_or_else(|| self.marks.pop(), |count| self.stack.len().checked_sub(count));
-        Ok(self.stack.split_off(start.filter(|&start| start <= self.stack.len()).ok_or_else(malformed)?))
+        let start = count.map_or_else(
+            || self.marks.pop(),
+            |count| self.stack.len().checked_sub(count),
+        );
+        Ok(self.stack.split_off(
+            start
+                .filter(|&start| start <= self.stack.len())
+                .ok_or_else(malformed)?,
+        ))
     }
 
     fn step(&mut self, code: u8, input: &mut &'a [u8]) -> Result<()> {
@@ -205,15 +247,26 @@ impl<'a> Reader<'a> {
             b'd' => Object::Dict(self.pop_many(None)?),
             b'Q' => Object::Persistent(self.pop()?),
             b'c' => Object::Global(Constructor::named(line(input)?, line(input)?)?),
-            0x93 => match self.pop_many(Some(2))?.iter().map(|&id| &self.objects[id]).collect::<Vec<_>>()[..] {
-                [Object::Bytes(module), Object::Bytes(name)] if module.len() + name.len() < 1000 => {
+            0x93 => match self
+                .pop_many(Some(2))?
+                .iter()
+                .map(|&id| &self.objects[id])
+                .collect::<Vec<_>>()[..]
+            {
+                [Object::Bytes(module), Object::Bytes(name)]
+                    if module.len() + name.len() < 1000 =>
+                {
                     Object::Global(Constructor::named(module, name)?)
                 }
                 _ => return Err(malformed()),
             },
             b'R' => match (self.pop()?, self.pop().map(|id| &self.objects[id])?) {
                 (_, Object::Global(Constructor::OrderedDict)) => Object::Dict(Vec::new()),
-                (arguments, &Object::Global(constructor)) => Object::Call { constructor, arguments, state: None },
+                (arguments, &Object::Global(constructor)) => Object::Call {
+                    constructor,
+                    arguments,
+                    state: None,
+                },
                 _ => return Err(malformed()),
             },
             _ => return self.rearrange(code, input),
@@ -225,19 +278,36 @@ impl<'a> Reader<'a> {
 
     /// The instructions that make no new object.
     fn rearrange(&mut self, code: u8, input: &mut &'a [u8]) -> Result<()> {
-        let mut slot = |width| if width == 0 { decimal(input).map(|slot| slot as usize) } else { number(input, width) };
+        let mut slot = |width| {
+            if width == 0 {
+                decimal(input).map(|slot| slot as usize)
+            } else {
+                number(input, width)
+            }
+        };
         match code {
             0x80 => drop(slot(1)?),
             0x95 => drop(slot(8)?),
             b'(' => self.marks.push(self.stack.len()),
-            b'p' | b'q' | b'r' => drop(self.memo.insert(slot([0, 1, 4][usize::from(code - b'p')])?, self.top()?)),
+            b'p' | b'q' | b'r' => drop(
+                self.memo
+                    .insert(slot([0, 1, 4][usize::from(code - b'p')])?, self.top()?),
+            ),
             0x94 => drop(self.memo.insert(self.memo.len(), self.top()?)),
-            b'g' | b'h' | b'j' => {
-                self.stack.push(*self.memo.get(&slot([0, 1, 0, 4][usize::from(code - b'g')])?).ok_or_else(malformed)?)
-            }
+            b'g' | b'h' | b'j' => self.stack.push(
+                *self
+                    .memo
+                    .get(&slot([0, 1, 0, 4][usize::from(code - b'g')])?)
+                    .ok_or_else(malformed)?,
+            ),
             b'a' | b's' | b'e' | b'u' => {
                 let (added, top) = (
-                    self.pop_many([b'a', b's'].iter().position(|&one| one == code).map(|less| less + 1))?,
+                    self.pop_many(
+                        [b'a', b's']
+                            .iter()
+                            .position(|&one| one == code)
+                            .map(|less| less + 1),
+                    )?,
                     self.top()?,
                 );
                 let (Object::Sequence(items) | Object::Dict(items)) = &mut self.objects[top] else {

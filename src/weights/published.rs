@@ -46,7 +46,11 @@ impl Published {
             Error::Input(_) => find("pytorch_model.bin").map_err(|_| error),
             other => Err(other),
         });
-        Ok(Self { weights: WeightsFile::read(weights?)?, config, preprocessor })
+        Ok(Self {
+            weights: WeightsFile::read(weights?)?,
+            config,
+            preprocessor,
+        })
     }
 
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
@@ -59,11 +63,29 @@ impl Published {
 
     /// The mean and the deviation of each channel, for pixels from 0 to 255.
     pub fn scaling(&self) -> Result<[[f32; 3]; 2]> {
-        let Normalising { do_rescale, rescale_factor, do_normalize, image_mean, image_std } = self.preprocessing()?;
-        let factor = if do_rescale == Some(false) { 1.0 } else { rescale_factor.unwrap_or(1.0 / 255.0) };
-        let both = if do_normalize == Some(false) { Some(([0.0; 3], [1.0; 3])) } else { image_mean.zip(image_std) };
-        let both =
-            both.ok_or_else(|| Error::in_file(&self.preprocessor, "it gives no `image_mean` and `image_std`"))?;
+        let Normalising {
+            do_rescale,
+            rescale_factor,
+            do_normalize,
+            image_mean,
+            image_std,
+        } = self.preprocessing()?;
+        let factor = if do_rescale == Some(false) {
+            1.0
+        } else {
+            rescale_factor.unwrap_or(1.0 / 255.0)
+        };
+        let both = if do_normalize == Some(false) {
+            Some(([0.0; 3], [1.0; 3]))
+        } else {
+            image_mean.zip(image_std)
+        };
+        let both = both.ok_or_else(|| {
+            Error::in_file(
+                &self.preprocessor,
+                "it gives no `image_mean` and `image_std`",
+            )
+        })?;
         Ok([both.0, both.1].map(|values| values.map(|value| (value / factor) as f32)))
     }
 }

@@ -39,15 +39,20 @@ pub fn zipped(bytes: &[u8]) -> Result<Tensors> {
         .find_map(|name| Some(name.ok()?.strip_suffix("/data.pkl")?.to_owned()))
         .ok_or("a zip file that holds no PyTorch weights")?;
     let mut room = (bytes.len() * MOST_GROWTH) as u64;
-    let mut member =
-        |name: String| unzip(&mut archive, &format!("{root}/{name}"), room).inspect(|bytes| room -= bytes.len() as u64);
+    let mut member = |name: String| {
+        unzip(&mut archive, &format!("{root}/{name}"), room)
+            .inspect(|bytes| room -= bytes.len() as u64)
+    };
     if member("byteorder".into()).is_ok_and(|order| order != b"little") {
         return Err("its numbers are big-endian; save it again on another machine".into());
     }
     let index = member("data.pkl".into())?;
     let (pickle, mut storages) = (Pickle::read(&mut &index[..])?, HashMap::new());
     for key in pickle.storages()?.into_keys() {
-        storages.insert(key, Cow::Owned(member(format!("data/{}", String::from_utf8_lossy(key)))?));
+        storages.insert(
+            key,
+            Cow::Owned(member(format!("data/{}", String::from_utf8_lossy(key)))?),
+        );
     }
     pickle.tensors(&storages, bytes.len())
 }
@@ -60,7 +65,8 @@ pub fn legacy(bytes: &[u8]) -> Result<Tensors> {
     let elements = pickle.storages()?;
     for &key in keys.sequence(keys.root)? {
         let key = keys.bytes(key)?;
-        let len = number(rest, 8)?.saturating_mul(elements.get(key).ok_or_else(malformed)?.size_in_bytes());
+        let len = number(rest, 8)?
+            .saturating_mul(elements.get(key).ok_or_else(malformed)?.size_in_bytes());
         storages.insert(key, Cow::Borrowed(take(rest, len)?));
     }
     pickle.tensors(&storages, bytes.len())
@@ -83,12 +89,19 @@ fn element(code: &[u8]) -> Result<DType> {
 
 impl Pickle<'_> {
     fn sequence(&self, id: Id) -> Result<&[Id]> {
-        if let Object::Sequence(items) = &self.objects[id] { Ok(items) } else { Err(malformed()) }
+        if let Object::Sequence(items) = &self.objects[id] {
+            Ok(items)
+        } else {
+            Err(malformed())
+        }
     }
 
     /// The first `N` items of a sequence.
     fn items<const N: usize>(&self, id: Id) -> Result<[Id; N]> {
-        self.sequence(id)?.first_chunk().copied().ok_or_else(malformed)
+        self.sequence(id)?
+            .first_chunk()
+            .copied()
+            .ok_or_else(malformed)
     }
 
     /// A short string.
@@ -117,9 +130,13 @@ impl Pickle<'_> {
     }
 
     fn storage(&self, id: Id) -> Result<(&[u8], DType)> {
-        let Object::Persistent(reference) = self.objects[id] else { return Err(malformed()) };
+        let Object::Persistent(reference) = self.objects[id] else {
+            return Err(malformed());
+        };
         let [_, kind, key] = self.items(reference)?;
-        let Object::Global(Constructor::Storage(code)) = self.objects[kind] else { return Err(malformed()) };
+        let Object::Global(Constructor::Storage(code)) = self.objects[kind] else {
+            return Err(malformed());
+        };
         Ok((self.bytes(key)?, element(code.as_bytes())?))
     }
 
@@ -132,10 +149,22 @@ impl Pickle<'_> {
 
     /// `None` for a value that is no tensor, such as an epoch's number.
     fn view(&self, mut id: Id) -> Result<Option<View<'_>>> {
-        if let Object::Call { constructor: Constructor::Parameter, arguments, .. } = self.objects[id] {
+        if let Object::Call {
+            constructor: Constructor::Parameter,
+            arguments,
+            ..
+        } = self.objects[id]
+        {
             [id] = self.items(arguments)?;
         }
-        let Object::Call { constructor, arguments, state } = self.objects[id] else { return Ok(None) };
+        let Object::Call {
+            constructor,
+            arguments,
+            state,
+        } = self.objects[id]
+        else {
+            return Ok(None);
+        };
         let (shape, kind, is_fortran, data) = match constructor {
             Constructor::Tensor => {
                 let [storage, offset, shape, strides] = self.items(arguments)?;
@@ -149,7 +178,8 @@ impl Pickle<'_> {
                 }));
             }
             Constructor::Array => {
-                let [_, shape, kind, is_fortran, data] = self.items(state.ok_or_else(malformed)?)?;
+                let [_, shape, kind, is_fortran, data] =
+                    self.items(state.ok_or_else(malformed)?)?;
                 (shape, kind, self.size(is_fortran)? == 1, data)
             }
             Constructor::ArrayFromBuffer => {
@@ -158,7 +188,11 @@ impl Pickle<'_> {
             }
             _ => return Ok(None),
         };
-        let Object::Call { constructor: Constructor::ElementType, arguments, state: Some(state) } = self.objects[kind]
+        let Object::Call {
+            constructor: Constructor::ElementType,
+            arguments,
+            state: Some(state),
+        } = self.objects[kind]
         else {
             return Err(malformed());
         };
@@ -167,18 +201,30 @@ impl Pickle<'_> {
         }
         let storage = match &self.objects[data] {
             Object::Bytes(bytes) => Storage::Inline(bytes),
-            &Object::Call { constructor: Constructor::Latin1, arguments, .. } => {
-                match &self.objects[self.items::<1>(arguments)?[0]] {
-                    Object::Bytes(text) => Storage::Latin1(text),
-                    _ => return Err(malformed()),
-                }
-            }
+            &Object::Call {
+                constructor: Constructor::Latin1,
+                arguments,
+                ..
+            } => match &self.objects[self.items::<1>(arguments)?[0]] {
+                Object::Bytes(text) => Storage::Latin1(text),
+                _ => return Err(malformed()),
+            },
             _ => return Err(malformed()),
         };
         let shape = self.sizes(shape)?;
-        let faster = |axis: usize| if is_fortran { &shape[..axis] } else { &shape[axis + 1..] };
+        let faster = |axis: usize| {
+            if is_fortran {
+                &shape[..axis]
+            } else {
+                &shape[axis + 1..]
+            }
+        };
         let strides = (0..shape.len())
-            .map(|axis| faster(axis).iter().fold(1_usize, |stride, &len| stride.saturating_mul(len)))
+            .map(|axis| {
+                faster(axis)
+                    .iter()
+                    .fold(1_usize, |stride, &len| stride.saturating_mul(len))
+            })
             .collect();
         Ok(Some(View {
             storage,
@@ -190,33 +236,56 @@ impl Pickle<'_> {
     }
 
     fn tensors(&self, storages: &HashMap<&[u8], Cow<[u8]>>, file_len: usize) -> Result<Tensors> {
-        let pairs =
-            |id: Id| if let Object::Dict(items) = &self.objects[id] { Some(items.as_chunks::<2>().0) } else { None };
-        let top = pairs(self.root).ok_or("it holds no dictionary of tensors; save the model's `state_dict()`")?;
+        let pairs = |id: Id| {
+            if let Object::Dict(items) = &self.objects[id] {
+                Some(items.as_chunks::<2>().0)
+            } else {
+                None
+            }
+        };
+        let top = pairs(self.root)
+            .ok_or("it holds no dictionary of tensors; save the model's `state_dict()`")?;
         // A training checkpoint keeps the weights under one of these keys.
         let holds_weights = |key: Id| {
-            self.bytes(key).is_ok_and(|key| [&b"state_dict"[..], b"model_state_dict", b"model"].contains(&key))
+            self.bytes(key)
+                .is_ok_and(|key| [&b"state_dict"[..], b"model_state_dict", b"model"].contains(&key))
         };
-        let named =
-            top.iter().filter(|[key, _]| holds_weights(*key)).find_map(|[_, value]| pairs(*value)).unwrap_or(top);
+        let named = top
+            .iter()
+            .filter(|[key, _]| holds_weights(*key))
+            .find_map(|[_, value]| pairs(*value))
+            .unwrap_or(top);
         let (mut tensors, mut room) = (Tensors::new(), file_len * MOST_GROWTH);
         for &[name, value] in named {
-            let Some(view) = self.view(value)? else { continue };
+            let Some(view) = self.view(value)? else {
+                continue;
+            };
             let name = String::from_utf8_lossy(self.bytes(name)?);
-            let spelled = if let Storage::Latin1(text) = view.storage { text.len() } else { 0 };
-            let len =
-                view.shape.iter().fold(view.element.size_in_bytes(), |len, &axis| len.saturating_mul(axis.max(1)));
+            let spelled = if let Storage::Latin1(text) = view.storage {
+                text.len()
+            } else {
+                0
+            };
+            let len = view
+                .shape
+                .iter()
+                .fold(view.element.size_in_bytes(), |len, &axis| {
+                    len.saturating_mul(axis.max(1))
+                });
             room = room
                 .checked_sub(len.max(spelled).saturating_add(name.len()))
                 .ok_or("its tensors are larger than the file can account for")?;
             let storage = match view.storage {
                 Storage::Keyed(key) => Cow::Borrowed(&**storages.get(key).ok_or_else(malformed)?),
                 Storage::Inline(bytes) => Cow::Borrowed(bytes),
-                Storage::Latin1(text) => {
-                    String::from_utf8_lossy(text).chars().map(|character| character as u8).collect()
-                }
+                Storage::Latin1(text) => String::from_utf8_lossy(text)
+                    .chars()
+                    .map(|character| character as u8)
+                    .collect(),
             };
-            let tensor = view.gather(&storage).ok_or_else(|| format!("the tensor {name} reaches outside its data"))?;
+            let tensor = view
+                .gather(&storage)
+                .ok_or_else(|| format!("the tensor {name} reaches outside its data"))?;
             tensors.insert(name.into_owned(), tensor);
         }
         Ok(tensors)
@@ -226,7 +295,10 @@ impl Pickle<'_> {
 impl View<'_> {
     /// Honours any strides: published files are often in Fortran order, or in neither.
     fn gather(&self, storage: &[u8]) -> Option<Tensor> {
-        let (width, count) = (self.element.size_in_bytes(), self.shape.iter().product::<usize>());
+        let (width, count) = (
+            self.element.size_in_bytes(),
+            self.shape.iter().product::<usize>(),
+        );
         if self.strides.len() != self.shape.len() {
             return None;
         }

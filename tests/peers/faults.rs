@@ -13,12 +13,16 @@ const PREDICTIONS: &str = "audits/head/predictions.csv";
 /// A workspace in which nothing has run, and the predictions of a local audit of it.
 fn fresh(people: u32, recipe: &str) -> (Sandbox, String) {
     let mut sandbox = drawn(&["a", "b"], |_| people);
-    sandbox.environment.insert("FER_AUDIT_CHECKPOINT_SECONDS", "0".into());
+    sandbox
+        .environment
+        .insert("FER_AUDIT_CHECKPOINT_SECONDS", "0".into());
     sandbox.write(
         "head.toml",
         format!("name = \"head\"\nkind = \"recipe\"\nbackbone = \"small\"\nweights = \"random\"\nseeds = 1\n{recipe}"),
     );
-    sandbox.run("certify --candidate head.toml --device cpu").judged();
+    sandbox
+        .run("certify --candidate head.toml --device cpu")
+        .judged();
     let wanted = sandbox.read(PREDICTIONS);
     sandbox.forget();
     (sandbox, wanted)
@@ -28,11 +32,26 @@ fn fresh(people: u32, recipe: &str) -> (Sandbox, String) {
 #[ignore = "needs Slurm"]
 fn slurm_runs_an_audit_in_which_a_task_is_requeued_midway() {
     let (sandbox, wanted) = fresh(40, "epochs = 30\nsize = 64");
-    sandbox.run("plan --candidate head.toml --out plan.json").exits(0).says("2 tasks");
+    sandbox
+        .run("plan --candidate head.toml --out plan.json")
+        .exits(0)
+        .says("2 tasks");
     let mut command = Command::new("bash");
-    let ran = finish(command.arg(repository("tests/peers/slurm.sh")).arg(PROGRAM).current_dir(sandbox.path("")));
+    let ran = finish(
+        command
+            .arg(repository("tests/peers/slurm.sh"))
+            .arg(PROGRAM)
+            .current_dir(sandbox.path("")),
+    );
     let log = ran.exits(0).out;
-    assert_eq!((log.matches("1 fit to run").count(), log.matches("scored head").count()), (3, 2), "{log}");
+    assert_eq!(
+        (
+            log.matches("1 fit to run").count(),
+            log.matches("scored head").count()
+        ),
+        (3, 2),
+        "{log}"
+    );
     sandbox.run("certify --plan plan.json").judged();
     assert!(sandbox.read(PREDICTIONS) == wanted);
 }
@@ -41,7 +60,9 @@ fn slurm_runs_an_audit_in_which_a_task_is_requeued_midway() {
 fn fail_each_write(sandbox: &Sandbox, arguments: &str, mut after: impl FnMut()) -> usize {
     let mut compiler = Command::new("cc");
     compiler
-        .args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-include", "stdio.h", "-o"])
+        .args([
+            "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-include", "stdio.h", "-o",
+        ])
         .arg(sandbox.path("../fail.so"));
     finish(compiler.arg(repository("tests/peers/fail_write.c"))).exits(0);
     let fails = |&nth: &usize| {
@@ -49,7 +70,10 @@ fn fail_each_write(sandbox: &Sandbox, arguments: &str, mut after: impl FnMut()) 
         std::fs::remove_dir_all(sandbox.path("manifests")).unwrap();
         std::fs::remove_file(sandbox.path("fer-audit.lock")).unwrap();
         let ran = finish(
-            sandbox.command(arguments).env("LD_PRELOAD", sandbox.path("../fail.so")).env("FAIL_AT", nth.to_string()),
+            sandbox
+                .command(arguments)
+                .env("LD_PRELOAD", sandbox.path("../fail.so"))
+                .env("FAIL_AT", nth.to_string()),
         );
         let was_hit = ran.err.contains("injected");
         if was_hit {
@@ -74,7 +98,8 @@ fn a_failure_at_each_write_in_turn_loses_nothing() {
     assert!(writes > 60);
 
     let mock = Mock::new(|_| answer(200, "{\"faces\": []}"));
-    let credentials = "[credentials]\napi_key = { file = \"key\" }\napi_secret = { file = \"key\" }";
+    let credentials =
+        "[credentials]\napi_key = { file = \"key\" }\napi_secret = { file = \"key\" }";
     sandbox.write("key", "dummy");
     sandbox.write("it.toml", format!("name = \"head\"\nkind = \"facepp\"\nendpoint = \"{}\"\nrate = 5000\nconcurrency = 1\nprobes = 0\n{credentials}", mock.address));
     sandbox.edit("fer-audit.toml", "baseline = \"head.toml\"", "");
@@ -84,7 +109,10 @@ fn a_failure_at_each_write_in_turn_loses_nothing() {
         sandbox.run(certify).judged();
         assert_eq!(sandbox.read(PREDICTIONS).matches("no_face").count(), 14);
         let calls = mock.calls().len() - std::mem::replace(&mut before, mock.calls().len());
-        assert!(calls <= 15, "only the call whose reply could not be written is repeated, and there were {calls}");
+        assert!(
+            calls <= 15,
+            "only the call whose reply could not be written is repeated, and there were {calls}"
+        );
     });
     println!("a service's audit came through a failure at each of {writes} writes");
     assert!(writes > 60);
@@ -110,7 +138,11 @@ fn a_full_disk_loses_nothing() {
         .args(["--map-root-user", "--mount", "sh", "-c", &script, PROGRAM])
         .envs(&sandbox.environment)
         .env("XDG_CONFIG_HOME", sandbox.path("../config"));
-    let stops = finish(command.current_dir(sandbox.path(""))).exits(0).err.matches("No space left on device").count();
+    let stops = finish(command.current_dir(sandbox.path("")))
+        .exits(0)
+        .err
+        .matches("No space left on device")
+        .count();
     println!("the disk was full {stops} times");
     assert!(stops > 5 && sandbox.read("found.csv") == wanted);
 }

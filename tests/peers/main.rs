@@ -25,9 +25,16 @@ use support::{Sandbox, finish, repository};
 
 fn from_environment(variable: &str, name: &str) -> PathBuf {
     let path = repository("")
-        .join(std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}; see docs/development.md")))
+        .join(
+            std::env::var_os(variable)
+                .unwrap_or_else(|| panic!("set {variable}; see docs/development.md")),
+        )
         .join(name);
-    assert!(path.exists(), "{} is missing; see docs/development.md", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing; see docs/development.md",
+        path.display()
+    );
     path
 }
 
@@ -46,23 +53,40 @@ fn detector() -> PathBuf {
 /// Runs one of the scripts beside this file in the workspace, and returns the JSON that it prints.
 fn python(sandbox: &Sandbox, script: &str, arguments: &[&str]) -> serde_json::Value {
     let mut command = Command::new(peer("bin/python"));
-    let ran = finish(command.arg(repository("tests/peers").join(script)).args(arguments).current_dir(sandbox.path("")))
-        .exits(0);
+    let ran = finish(
+        command
+            .arg(repository("tests/peers").join(script))
+            .args(arguments)
+            .current_dir(sandbox.path("")),
+    )
+    .exits(0);
     serde_json::from_str(ran.out.lines().last().unwrap()).unwrap()
 }
 
 /// A workspace of the four real corpora, with `keys` at the top of its suite.
 fn real_faces(keys: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    finish(Command::new("bash").arg(data("faces/unpack")).arg(sandbox.path(""))).exits(0);
-    sandbox.write("fer-audit.toml", format!("{keys}\n{}", sandbox.read("fer-audit.toml")));
+    finish(
+        Command::new("bash")
+            .arg(data("faces/unpack"))
+            .arg(sandbox.path("")),
+    )
+    .exits(0);
+    sandbox.write(
+        "fer-audit.toml",
+        format!("{keys}\n{}", sandbox.read("fer-audit.toml")),
+    );
     sandbox
 }
 
 /// The same, with every labelled image of each corpus's table as a test image.
 fn real_targets() -> Sandbox {
     let sandbox = real_faces("");
-    sandbox.edit("fer-audit.toml", "layout = \"fer2013\"", "layout = \"table\"\ntable = \"tables/fer2013-test.csv\"");
+    sandbox.edit(
+        "fer-audit.toml",
+        "layout = \"fer2013\"",
+        "layout = \"table\"\ntable = \"tables/fer2013-test.csv\"",
+    );
     sandbox.edit("fer-audit.toml", "framing", "split = \"test\"\nframing");
     sandbox
 }

@@ -16,7 +16,10 @@ use crate::support::Sandbox;
 const FEATURES: usize = 12;
 
 fn read_all(machine: &mut Machine, spans: Vec<Span>) -> Vec<Vec<f32>> {
-    spans.into_iter().map(|span| machine.backend.read(span).unwrap()).collect()
+    spans
+        .into_iter()
+        .map(|span| machine.backend.read(span).unwrap())
+        .collect()
 }
 
 #[test]
@@ -28,13 +31,38 @@ fn gradients_of_features_and_heads_agree_with_pytorch() {
     let sizes = [170, 9000, 40, 500];
     let domains = vec![0, 1, 1, 3, 1, 0, 1, 1, 0, 1, 1];
     let images = domains.len();
-    let batch = Batch { labels: (0..images).map(|row| Emotion::ALL[row * row % 5]).collect(), domains, rate: 10.0 };
-    for objective in [Objective::EntropyRegularisation, Objective::Coral, Objective::Dann, Objective::GroupDro] {
+    let batch = Batch {
+        labels: (0..images).map(|row| Emotion::ALL[row * row % 5]).collect(),
+        domains,
+        rate: 10.0,
+    };
+    for objective in [
+        Objective::EntropyRegularisation,
+        Objective::Coral,
+        Objective::Dann,
+        Objective::GroupDro,
+    ] {
         let mut machine = Machine::new(Box::<Cpu>::default());
-        let mut room = Room { machine: &mut machine, capacity: images + 2, features: FEATURES };
-        let method = method(&mut room, &Recipe { objective, ..Recipe::default() }, &sizes, 0).unwrap();
-        let [features, logits]: [Vec<f32>; 2] =
-            [FEATURES, CLASSES].map(|width| (0..width * images).map(|_| random.random_range(-3.0..9.0)).collect());
+        let mut room = Room {
+            machine: &mut machine,
+            capacity: images + 2,
+            features: FEATURES,
+        };
+        let method = method(
+            &mut room,
+            &Recipe {
+                objective,
+                ..Recipe::default()
+            },
+            &sizes,
+            0,
+        )
+        .unwrap();
+        let [features, logits]: [Vec<f32>; 2] = [FEATURES, CLASSES].map(|width| {
+            (0..width * images)
+                .map(|_| random.random_range(-3.0..9.0))
+                .collect()
+        });
         let mut upload = |values: &[f32]| machine.upload(Element::Float, values).unwrap();
         let midway = Midway {
             batch: images,
@@ -45,10 +73,16 @@ fn gradients_of_features_and_heads_agree_with_pytorch() {
         };
         let before = read_all(&mut machine, method.state());
         // What entropy regularisation is about to draw, for each of its heads in turn.
-        let dropout = random::dropout(&mut random.clone(), (1 + 2 * sizes.len()) * images * 256, 0.5);
+        let dropout = random::dropout(
+            &mut random.clone(),
+            (1 + 2 * sizes.len()) * images * 256,
+            0.5,
+        );
         let mut program = Program::default();
         method.compile(&mut program, midway);
-        method.feed(&mut *machine.backend, &batch, &mut random).unwrap();
+        method
+            .feed(&mut *machine.backend, &batch, &mut random)
+            .unwrap();
         machine.run(&program).unwrap();
         let step = json!({
             "objective": objective, "sizes": sizes, "domains": batch.domains, "rate": batch.rate,
@@ -74,17 +108,50 @@ fn check(sandbox: &Sandbox, step: &serde_json::Value) {
 #[test]
 #[ignore = "needs PyTorch"]
 fn plain_and_mixed_steps_agree_with_pytorch() {
-    let (sandbox, mut random, head) = (Sandbox::new(), random::stream("mixup", &[]), Architecture::head_only(12));
-    let batch = Batch { labels: Emotion::ALL.into(), domains: vec![0, 1, 1, 3, 1, 0, 3], rate: 0.1 };
+    let (sandbox, mut random, head) = (
+        Sandbox::new(),
+        random::stream("mixup", &[]),
+        Architecture::head_only(12),
+    );
+    let batch = Batch {
+        labels: Emotion::ALL.into(),
+        domains: vec![0, 1, 1, 3, 1, 0, 3],
+        rate: 0.1,
+    };
     for (objective, strengths) in [(Objective::Erm, None), (Objective::Mixup, Some(vec![2.0]))] {
-        let features: Vec<f32> = (0..7 * 12).map(|_| random.random_range(-3.0..9.0)).collect();
+        let features: Vec<f32> = (0..7 * 12)
+            .map(|_| random.random_range(-3.0..9.0))
+            .collect();
         let (mut input, mut targets) = (Input::Features(features.clone()), batch.targets());
         let start = State::zeros(&head).with_new_head(&head, 0);
         let mut network = Network::new(&head, Box::<Cpu>::default(), &start, 7).unwrap();
-        let mut room = Room { machine: network.machine(), capacity: 7, features: FEATURES };
-        let method = method(&mut room, &Recipe { objective, strengths, ..Recipe::default() }, &[9; 4], 0).unwrap();
+        let mut room = Room {
+            machine: network.machine(),
+            capacity: 7,
+            features: FEATURES,
+        };
+        let method = method(
+            &mut room,
+            &Recipe {
+                objective,
+                strengths,
+                ..Recipe::default()
+            },
+            &[9; 4],
+            0,
+        )
+        .unwrap();
         method.prepare(&batch, &mut input, &mut targets, &mut random);
-        network.start_learning(Optimiser { rule: Rule::Sgd, momentum: 0.0, weight_decay: 0.0 }, None).unwrap();
+        network
+            .start_learning(
+                Optimiser {
+                    rule: Rule::Sgd,
+                    momentum: 0.0,
+                    weight_decay: 0.0,
+                },
+                None,
+            )
+            .unwrap();
         network.step(&input, &targets).unwrap();
         let step = json!({
             "objective": objective, "sizes": [9, 9, 9, 9], "domains": batch.domains, "labels": Vec::from_iter(0..7),

@@ -8,16 +8,25 @@ use crate::{data, peer, python, real_faces, real_targets};
 
 /// Copies an example's files into a folder of the workspace.
 fn example(sandbox: &Sandbox, name: &str, folder: &str) {
-    let files = fs::read_dir(repository("audits/candidates").join(name)).unwrap().map(|entry| entry.unwrap().path());
+    let files = fs::read_dir(repository("audits/candidates").join(name))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     for file in files.filter(|file| file.is_file()) {
-        sandbox.write(&format!("{folder}/{}", file.file_name().unwrap().display()), fs::read(&file).unwrap());
+        sandbox.write(
+            &format!("{folder}/{}", file.file_name().unwrap().display()),
+            fs::read(&file).unwrap(),
+        );
     }
 }
 
 /// Each image's status and class.
 fn answers(predictions: &str) -> HashMap<String, String> {
-    let rows = predictions.lines().skip(1).map(|row| row.split(',').collect::<Vec<_>>());
-    rows.map(|row| (row[2..4].join("/"), row[5..7].join(" "))).collect()
+    let rows = predictions
+        .lines()
+        .skip(1)
+        .map(|row| row.split(',').collect::<Vec<_>>());
+    rows.map(|row| (row[2..4].join("/"), row[5..7].join(" ")))
+        .collect()
 }
 
 #[test]
@@ -26,15 +35,33 @@ fn face_api_scores_as_recorded_and_answers_so_when_confined() {
     let sandbox = real_targets();
     sandbox.write(
         "it.toml",
-        format!("name = \"it\"\nkind = \"recorded\"\npredictions = {:?}", data("reference/face-api.csv")),
+        format!(
+            "name = \"it\"\nkind = \"recorded\"\npredictions = {:?}",
+            data("reference/face-api.csv")
+        ),
     );
-    sandbox.run("certify --candidate it.toml --out recorded").exits(1);
+    sandbox
+        .run("certify --candidate it.toml --out recorded")
+        .exits(1);
     let report = sandbox.json("recorded/report.json");
     let wanted: serde_json::Value =
         serde_json::from_slice(&fs::read(data("reference/face-api-scores.json")).unwrap()).unwrap();
-    assert_eq!((report["cells"].as_array().unwrap().len(), &report["provenance"]["other_rows"]), (4, &9.into()));
+    assert_eq!(
+        (
+            report["cells"].as_array().unwrap().len(),
+            &report["provenance"]["other_rows"]
+        ),
+        (4, &9.into())
+    );
     for cell in report["cells"].as_array().unwrap() {
-        for key in ["images", "no_face", "accuracy", "weighted_f1", "macro_f1", "balanced_accuracy"] {
+        for key in [
+            "images",
+            "no_face",
+            "accuracy",
+            "weighted_f1",
+            "macro_f1",
+            "balanced_accuracy",
+        ] {
             let wanted = &wanted[cell["target"].as_str().unwrap()][key];
             assert!(
                 (cell[key].as_f64().unwrap() - wanted.as_f64().unwrap()).abs() < 1e-9,
@@ -45,16 +72,31 @@ fn face_api_scores_as_recorded_and_answers_so_when_confined() {
     }
 
     example(&sandbox, "face-api", "face-api");
-    std::os::unix::fs::symlink(peer("node/node_modules"), sandbox.path("face-api/node_modules")).unwrap();
-    sandbox.run("certify --candidate face-api/face-api.toml --out live").exits(1);
-    assert_eq!(sandbox.json("live/report.json")["provenance"]["confined"], true);
+    std::os::unix::fs::symlink(
+        peer("node/node_modules"),
+        sandbox.path("face-api/node_modules"),
+    )
+    .unwrap();
+    sandbox
+        .run("certify --candidate face-api/face-api.toml --out live")
+        .exits(1);
+    assert_eq!(
+        sandbox.json("live/report.json")["provenance"]["confined"],
+        true
+    );
     let recorded = answers(&sandbox.read("recorded/predictions.csv"));
     for predictions in [
         sandbox.read("live/predictions.csv"),
         fs::read_to_string(repository("audits/face-api/predictions.csv")).unwrap(),
     ] {
-        let same = answers(&predictions).iter().filter(|&(image, answer)| recorded[image] == *answer).count();
-        println!("face-api gives the recorded answer for {same} of {} images", recorded.len());
+        let same = answers(&predictions)
+            .iter()
+            .filter(|&(image, answer)| recorded[image] == *answer)
+            .count();
+        println!(
+            "face-api gives the recorded answer for {same} of {} images",
+            recorded.len()
+        );
         assert!(same as f64 >= 0.98 * recorded.len() as f64);
     }
     assert!(python(&sandbox, "scores.py", &["live"]).as_f64().unwrap() < 1e-12);
@@ -72,9 +114,13 @@ fn a_short_pytorch_learner_runs_the_whole_protocol_from_a_virtual_environment() 
     sandbox.write("beside.py", "");
     sandbox.edit("learn.py", "import csv", "import csv, beside");
     let mut command = sandbox.command("certify --candidate pytorch.toml --out out");
-    finish(command.env("PATH", peer("bin"))).judged().says("8 source sets, 8 fits, 32 cells");
+    finish(command.env("PATH", peer("bin")))
+        .judged()
+        .says("8 source sets, 8 fits, 32 cells");
     sandbox.verify("out").exits(0);
-    let accuracy = sandbox.json("out/report.json")["cells"][0]["accuracy"].as_f64().unwrap();
+    let accuracy = sandbox.json("out/report.json")["cells"][0]["accuracy"]
+        .as_f64()
+        .unwrap();
     println!("within FER-2013: {accuracy}");
     assert!(accuracy > 0.33, "the majority class gives 0.24");
 }

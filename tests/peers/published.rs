@@ -20,18 +20,38 @@ fn recipe(backbone: &str, model: &str, side: usize) -> String {
 #[ignore = "needs transformers, the hub and real faces"]
 fn frozen_transformers_agree_with_the_transformers_library() {
     let sandbox = real_faces("");
-    for (backbone, model) in [("vit", "google/vit-base-patch16-224"), ("dinov2", "facebook/dinov2-small")] {
+    for (backbone, model) in [
+        ("vit", "google/vit-base-patch16-224"),
+        ("dinov2", "facebook/dinov2-small"),
+    ] {
         for side in [224, 112] {
             sandbox.write("it.toml", recipe(backbone, model, side));
-            let (candidate, faces) =
-                (Candidate::load(&sandbox.path("it.toml"), &Hub::Online).unwrap(), faces(&sandbox, 0, 3, side));
-            let found =
-                candidate.learner().unwrap().transformer.as_ref().unwrap().features(&Input::Pixels(faces)).unwrap();
+            let (candidate, faces) = (
+                Candidate::load(&sandbox.path("it.toml"), &Hub::Online).unwrap(),
+                faces(&sandbox, 0, 3, side),
+            );
+            let found = candidate
+                .learner()
+                .unwrap()
+                .transformer
+                .as_ref()
+                .unwrap()
+                .features(&Input::Pixels(faces))
+                .unwrap();
             let wanted: Vec<f32> =
-                serde_json::from_value(python(&sandbox, "published.py", &["features", model])).unwrap();
-            let worst = found.iter().zip(&wanted).map(|(found, wanted)| (found - wanted).abs()).fold(0.0, f32::max);
+                serde_json::from_value(python(&sandbox, "published.py", &["features", model]))
+                    .unwrap();
+            let worst = found
+                .iter()
+                .zip(&wanted)
+                .map(|(found, wanted)| (found - wanted).abs())
+                .fold(0.0, f32::max);
             println!("{model} at {side} px: features differ by at most {worst:.1e}");
-            assert!(found.len() == wanted.len() && worst < 1e-3 && wanted.iter().any(|&value| value > 0.5));
+            assert!(
+                found.len() == wanted.len()
+                    && worst < 1e-3
+                    && wanted.iter().any(|&value| value > 0.5)
+            );
         }
     }
 }
@@ -42,44 +62,84 @@ fn a_transformers_fit_runs_from_a_plan_with_no_hub_and_is_exported_whole() {
     let sandbox = real_faces("");
     let suite = sandbox.read("fer-audit.toml").replace("scene", "cropped");
     let parts: Vec<_> = suite.split("[[corpus]]").collect();
-    sandbox.write("fer-audit.toml", [parts[0], parts[3], parts[4]].join("[[corpus]]"));
+    sandbox.write(
+        "fer-audit.toml",
+        [parts[0], parts[3], parts[4]].join("[[corpus]]"),
+    );
     sandbox.write("it.toml", recipe("dinov2", "facebook/dinov2-small", 56));
-    sandbox.run("plan --candidate it.toml --out plan.json").exits(0).says("2 tasks");
-    for command in ["work plan.json --index 0", "work plan.json --index 1", "certify --plan plan.json"] {
+    sandbox
+        .run("plan --candidate it.toml --out plan.json")
+        .exits(0)
+        .says("2 tasks");
+    for command in [
+        "work plan.json --index 0",
+        "work plan.json --index 1",
+        "certify --plan plan.json",
+    ] {
         let mut command = sandbox.command(command);
-        finish(command.env("XDG_CACHE_HOME", sandbox.path("nothing")).env("HF_ENDPOINT", "no address")).judged();
+        finish(
+            command
+                .env("XDG_CACHE_HOME", sandbox.path("nothing"))
+                .env("HF_ENDPOINT", "no address"),
+        )
+        .judged();
     }
-    sandbox.run("export --candidate it.toml --sources london --out fit.safetensors").exits(0);
-    sandbox.write("fixed.toml", "name = \"fixed\"\nkind = \"checkpoint\"\nweights = \"fit.safetensors\"");
+    sandbox
+        .run("export --candidate it.toml --sources london --out fit.safetensors")
+        .exits(0);
+    sandbox.write(
+        "fixed.toml",
+        "name = \"fixed\"\nkind = \"checkpoint\"\nweights = \"fit.safetensors\"",
+    );
     sandbox.run("certify --candidate fixed.toml").judged();
     let answers = |audit: &str, start: &str| -> Vec<String> {
         let rows = sandbox.read(&format!("audits/{audit}/predictions.csv"));
-        rows.lines().filter_map(|row| Some(row.strip_prefix(start)?.rsplit_once(',')?.0.to_owned())).collect()
+        rows.lines()
+            .filter_map(|row| Some(row.strip_prefix(start)?.rsplit_once(',')?.0.to_owned()))
+            .collect()
     };
-    assert!(answers("fixed", ",0,").len() > 30 && answers("fixed", ",0,") == answers("it", "london,0,"));
+    assert!(
+        answers("fixed", ",0,").len() > 30 && answers("fixed", ",0,") == answers("it", "london,0,")
+    );
 }
 
 #[test]
 #[ignore = "needs Pillow and real faces"]
 fn resizing_gives_pillows_pixels() {
-    let (sandbox, picture) =
-        (Sandbox::new(), Picture::decode(&std::fs::read(data("faces/odd-images/plain.png")).unwrap()).unwrap());
+    let (sandbox, picture) = (
+        Sandbox::new(),
+        Picture::decode(&std::fs::read(data("faces/odd-images/plain.png")).unwrap()).unwrap(),
+    );
     sandbox.write("picture.png", picture.png());
-    let found = [Filter::Nearest, Filter::Bilinear, Filter::Bicubic, Filter::Lanczos]
-        .map(|filter| filter.resize(&picture, [64, 302]).pixels);
-    assert!(python(&sandbox, "published.py", &["resized", "64", "302"]) == serde_json::json!(found));
+    let found = [
+        Filter::Nearest,
+        Filter::Bilinear,
+        Filter::Bicubic,
+        Filter::Lanczos,
+    ]
+    .map(|filter| filter.resize(&picture, [64, 302]).pixels);
+    assert!(
+        python(&sandbox, "published.py", &["resized", "64", "302"]) == serde_json::json!(found)
+    );
 }
 
 /// PyTorch makes the model and its own answers, and then the example candidate is audited.
 fn agrees(sandbox: &Sandbox, arguments: &[&str], example: &str) {
     sandbox.run("lock").exits(0);
-    sandbox.write("wanted.json", python(sandbox, "published.py", arguments).to_string());
-    sandbox.write("it.toml", std::fs::read(repository(&format!("audits/candidates/{example}.toml"))).unwrap());
+    sandbox.write(
+        "wanted.json",
+        python(sandbox, "published.py", arguments).to_string(),
+    );
+    sandbox.write(
+        "it.toml",
+        std::fs::read(repository(&format!("audits/candidates/{example}.toml"))).unwrap(),
+    );
     let mut command = sandbox.command("certify --candidate it.toml --out out");
     finish(command.env("ORT_DYLIB_PATH", peer("libonnxruntime.so"))).judged();
     let found = python(sandbox, "published.py", &["agreement", "out"]);
     println!("{arguments:?}: {found}");
-    let [same, images, classes] = ["same", "images", "classes"].map(|key| found[key].as_f64().unwrap());
+    let [same, images, classes] =
+        ["same", "images", "classes"].map(|key| found[key].as_f64().unwrap());
     assert!(same >= 0.995 * images && images > 1000.0 && classes > 4.0);
 }
 
@@ -94,7 +154,11 @@ fn cropped() -> Sandbox {
 fn an_onnx_export_agrees_with_pytorch_and_nothing_about_it_is_guessed() {
     let sandbox = cropped();
     agrees(&sandbox, &["onnx"], "onnx");
-    let usual = format!("runtime = {:?}\n{}", peer("libonnxruntime.so"), sandbox.read("it.toml"));
+    let usual = format!(
+        "runtime = {:?}\n{}",
+        peer("libonnxruntime.so"),
+        sandbox.read("it.toml")
+    );
     let faults = [
         ("channels = \"rgb\"", "", "missing field `channels`"),
         ("channels", "size = 64\nchannels", "takes a side of 112"),
@@ -107,7 +171,10 @@ fn an_onnx_export_agrees_with_pytorch_and_nothing_about_it_is_guessed() {
     ];
     for (from, to, complaint) in faults {
         sandbox.write("it.toml", usual.replace(from, to));
-        sandbox.run("certify --candidate it.toml --out out").exits(2).says(complaint);
+        sandbox
+            .run("certify --candidate it.toml --out out")
+            .exits(2)
+            .says(complaint);
     }
 }
 
@@ -116,10 +183,18 @@ fn an_onnx_export_agrees_with_pytorch_and_nothing_about_it_is_guessed() {
 fn hub_classifiers_agree_with_pytorch() {
     let sandbox = cropped();
     let suite = sandbox.read("fer-audit.toml");
-    let others = suite.split("[[corpus]]").filter(|part| !part.contains("fer2013"));
+    let others = suite
+        .split("[[corpus]]")
+        .filter(|part| !part.contains("fer2013"));
     sandbox.write("fer-audit.toml", Vec::from_iter(others).join("[[corpus]]"));
-    agrees(&sandbox, &["hub", "google/vit-base-patch16-224", "48"], "hub");
+    agrees(
+        &sandbox,
+        &["hub", "google/vit-base-patch16-224", "48"],
+        "hub",
+    );
     agrees(&sandbox, &["hub", "microsoft/resnet-50", "64"], "hub");
     sandbox.edit("it.toml", "\"classifier\"", "\"hf:microsoft/resnet-50\"");
-    sandbox.run("certify --candidate it.toml --out out").exits(2);
+    sandbox
+        .run("certify --candidate it.toml --out out")
+        .exits(2);
 }

@@ -7,11 +7,17 @@ use crate::support::repository;
 #[test]
 fn imports_point_down_and_the_halves_stay_apart() {
     // `lib.rs` lists the modules under a heading for each layer.
-    let (library, mut layers, mut layer) =
-        (std::fs::read_to_string(repository("src/lib.rs")).unwrap(), HashMap::new(), "");
+    let (library, mut layers, mut layer) = (
+        std::fs::read_to_string(repository("src/lib.rs")).unwrap(),
+        HashMap::new(),
+        "",
+    );
     for line in library.lines() {
         layer = line.strip_prefix("// ").unwrap_or(layer);
-        layers.extend(line.strip_prefix("pub mod ").map(|name| (name.trim_end_matches(';'), layer)));
+        layers.extend(
+            line.strip_prefix("pub mod ")
+                .map(|name| (name.trim_end_matches(';'), layer)),
+        );
     }
     let (import, mut seen) = (regex::Regex::new(r"crate::(\{[^}]*\}|\w+)").unwrap(), 0);
     for file in walkdir::WalkDir::new(repository("src"))
@@ -29,7 +35,12 @@ fn imports_point_down_and_the_halves_stay_apart() {
             .to_str()
             .unwrap()
             .trim_end_matches(".rs");
-        let (Some(&own), text) = (layers.get(module), std::fs::read_to_string(file.path()).unwrap()) else { continue };
+        let (Some(&own), text) = (
+            layers.get(module),
+            std::fs::read_to_string(file.path()).unwrap(),
+        ) else {
+            continue;
+        };
         for found in import.captures_iter(&text) {
             for other in found[1]
                 .split(|character: char| !character.is_alphanumeric() && character != '_')

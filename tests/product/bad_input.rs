@@ -11,10 +11,17 @@ use crate::support::Sandbox;
 #[test]
 fn each_mistake_is_named_with_its_remedy() {
     let sandbox = Sandbox::drawn(&[0, 2], 4);
-    let (architecture, suite) =
-        (Backbone::Small.architecture(32), sandbox.read("fer-audit.toml").replace("baseline = \"quick.toml\"\n", ""));
-    let mut tensors: HashMap<_, _> =
-        State::random(&architecture, 0).export(&architecture).unwrap().into_iter().collect();
+    let (architecture, suite) = (
+        Backbone::Small.architecture(32),
+        sandbox
+            .read("fer-audit.toml")
+            .replace("baseline = \"quick.toml\"\n", ""),
+    );
+    let mut tensors: HashMap<_, _> = State::random(&architecture, 0)
+        .export(&architecture)
+        .unwrap()
+        .into_iter()
+        .collect();
     tensors.insert("conv2.weight".into(), tensors["conv1.weight"].clone());
     let moved = tensors.remove("bn1.bias").unwrap();
     tensors.insert("extra".into(), moved);
@@ -75,11 +82,27 @@ fn each_mistake_is_named_with_its_remedy() {
 fn a_failure_loses_no_finished_fit_and_no_file_of_the_users() {
     let sandbox = Sandbox::drawn(&[0, 2], 4);
     sandbox.write("mine/thesis.txt", "years of work");
-    sandbox.run(&format!("{CERTIFY} --out mine")).exits(2).says("files that are not an audit");
+    sandbox
+        .run(&format!("{CERTIFY} --out mine"))
+        .exits(2)
+        .says("files that are not an audit");
     sandbox.write("wild.toml", RECIPE.replace("0.05", "1e30"));
-    sandbox.run("certify --candidate wild.toml --device cpu").exits(2).says("NaN").says("wild.toml");
-    sandbox.run("baseline --device cpu").exits(0).says("every fit is already in the cache");
-    sandbox.run(&format!("{CERTIFY} --out mine/thesis.txt/audit")).exits(4).says("run the same command again");
-    sandbox.run(CERTIFY).judged().says("every fit is already in the cache");
+    sandbox
+        .run("certify --candidate wild.toml --device cpu")
+        .exits(2)
+        .says("NaN")
+        .says("wild.toml");
+    sandbox
+        .run("baseline --device cpu")
+        .exits(0)
+        .says("every fit is already in the cache");
+    sandbox
+        .run(&format!("{CERTIFY} --out mine/thesis.txt/audit"))
+        .exits(4)
+        .says("run the same command again");
+    sandbox
+        .run(CERTIFY)
+        .judged()
+        .says("every fit is already in the cache");
     assert_eq!(sandbox.read("mine/thesis.txt"), "years of work");
 }

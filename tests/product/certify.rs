@@ -19,11 +19,23 @@ fn the_demo_runs_every_condition_and_shows_a_gap() {
         .says("made a signing key");
     sandbox.verify("here/audits/demo").exits(0);
     let report = sandbox.json("here/audits/demo/report.json");
-    let accuracies: Vec<_> =
-        report["conditions"].as_array().unwrap().iter().map(|row| row["accuracy"].as_f64().unwrap()).collect();
+    let accuracies: Vec<_> = report["conditions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row["accuracy"].as_f64().unwrap())
+        .collect();
     assert_eq!(accuracies.len(), 5);
-    assert!(accuracies[1..].iter().all(|across| accuracies[0] > across + 0.15), "{accuracies:?}");
-    sandbox.run("demo here --device cpu").exits(0).says("every fit is already in the cache");
+    assert!(
+        accuracies[1..]
+            .iter()
+            .all(|across| accuracies[0] > across + 0.15),
+        "{accuracies:?}"
+    );
+    sandbox
+        .run("demo here --device cpu")
+        .exits(0)
+        .says("every fit is already in the cache");
     sandbox.run("demo .").exits(2).says("holds other files");
 }
 
@@ -33,10 +45,17 @@ fn predictions_are_the_same_on_one_thread_on_three_and_after_a_kill() {
     // Large enough that one fit has all the threads.
     sandbox.write(
         "quick.toml",
-        RECIPE.replace("small", "resnet18").replace("= 32", "= 96").replace("0.05", "0.01").replace("= 16", "= 24"),
+        RECIPE
+            .replace("small", "resnet18")
+            .replace("= 32", "= 96")
+            .replace("0.05", "0.01")
+            .replace("= 16", "= 24"),
     );
     sandbox.run(&format!("{CERTIFY} --threads 1")).judged();
-    let (wanted, fits) = (sandbox.read(PREDICTIONS), sandbox.json("audits/quick/report.json")["fits"].clone());
+    let (wanted, fits) = (
+        sandbox.read(PREDICTIONS),
+        sandbox.json("audits/quick/report.json")["fits"].clone(),
+    );
     sandbox.forget();
 
     sandbox.kill_within_a_fit(&format!("{CERTIFY} --threads 3"));
@@ -55,22 +74,39 @@ fn results_are_keyed_by_content_and_damage_is_made_good() {
 
     fs::rename(sandbox.path("a"), sandbox.path("moved")).unwrap();
     sandbox.edit("fer-audit.toml", "root = \"a\"", "root = \"moved\"");
-    sandbox.write("renamed.toml", RECIPE.replace("quick", "renamed") + "momentum = 0.9\n");
-    sandbox.run("certify --candidate renamed.toml --device cpu").judged().says("every fit is already in the cache");
+    sandbox.write(
+        "renamed.toml",
+        RECIPE.replace("quick", "renamed") + "momentum = 0.9\n",
+    );
+    sandbox
+        .run("certify --candidate renamed.toml --device cpu")
+        .judged()
+        .says("every fit is already in the cache");
 
-    for path in
-        ["answers", "fits", "faces"].into_iter().flat_map(|kind| sandbox.files_in(&format!(".fer-audit/{kind}")))
+    for path in ["answers", "fits", "faces"]
+        .into_iter()
+        .flat_map(|kind| sandbox.files_in(&format!(".fer-audit/{kind}")))
     {
         let mut bytes = fs::read(&path).unwrap();
         bytes[100] ^= 1;
         fs::write(path, bytes).unwrap();
     }
-    sandbox.run(CERTIFY).judged().says("is damaged, and will be made again");
+    sandbox
+        .run(CERTIFY)
+        .judged()
+        .says("is damaged, and will be made again");
     assert!(sandbox.read(PREDICTIONS) == wanted);
-    assert!(!sandbox.path("audits/quick.earlier-1").exists(), "an audit of the same evidence is simply replaced");
+    assert!(
+        !sandbox.path("audits/quick.earlier-1").exists(),
+        "an audit of the same evidence is simply replaced"
+    );
 
     sandbox.edit("quick.toml", "seeds = 1", "seeds = 2");
-    sandbox.run(CERTIFY).judged().says("2 fits to run").says("is kept as");
+    sandbox
+        .run(CERTIFY)
+        .judged()
+        .says("2 fits to run")
+        .says("is kept as");
     assert!(sandbox.read("audits/quick.earlier-1/predictions.csv") == wanted);
     sandbox.verify("audits/quick.earlier-1").exits(0);
 }
@@ -78,14 +114,29 @@ fn results_are_keyed_by_content_and_damage_is_made_good() {
 #[test]
 fn a_head_recipe_computes_features_once_and_learns() {
     let sandbox = Sandbox::drawn(&[0, 0, 1], 20);
-    sandbox.write("quick.toml", RECIPE.replace("epochs = 3", "train = \"head\"").replace("= 32", "= 48"));
-    sandbox.run(&format!("{CERTIFY} --conditions round-robin")).exits(3);
+    sandbox.write(
+        "quick.toml",
+        RECIPE
+            .replace("epochs = 3", "train = \"head\"")
+            .replace("= 32", "= 48"),
+    );
+    sandbox
+        .run(&format!("{CERTIFY} --conditions round-robin"))
+        .exits(3);
     let features = sandbox.files_in(".fer-audit/features").len();
     assert_eq!(features, 6, "each corpus plain and mirrored");
     fs::remove_dir_all(sandbox.path(".fer-audit/faces")).unwrap();
     sandbox.run(CERTIFY).judged().says("3 fits to run");
-    assert!(!sandbox.path(".fer-audit/faces").exists(), "no face is needed once its features are stored");
-    assert!(sandbox.json("audits/quick/report.json")["cells"][0]["accuracy"].as_f64().unwrap() > 0.3);
+    assert!(
+        !sandbox.path(".fer-audit/faces").exists(),
+        "no face is needed once its features are stored"
+    );
+    assert!(
+        sandbox.json("audits/quick/report.json")["cells"][0]["accuracy"]
+            .as_f64()
+            .unwrap()
+            > 0.3
+    );
 }
 
 #[test]
@@ -93,57 +144,100 @@ fn stored_baselines_are_reused_and_an_edited_one_is_refused() {
     let sandbox = Sandbox::drawn(&[0, 2], 10);
     let stored = sandbox.run("baseline --device cpu").exits(0).out;
     fs::remove_dir_all(sandbox.path(".fer-audit")).unwrap();
-    sandbox.run("baseline --device cpu").exits(0).says("every fit is already in the cache");
+    sandbox
+        .run("baseline --device cpu")
+        .exits(0)
+        .says("every fit is already in the cache");
     let first = stored.lines().next().unwrap();
-    sandbox.write(first, sandbox.read(first).replacen("[{\"ok\":[\"", "[{\"ok\":[\"fear\",1]},{\"ok\":[\"", 1));
-    sandbox.run(CERTIFY).exits(2).says(first).says("changed after it was stored");
+    sandbox.write(
+        first,
+        sandbox
+            .read(first)
+            .replacen("[{\"ok\":[\"", "[{\"ok\":[\"fear\",1]},{\"ok\":[\"", 1),
+    );
+    sandbox
+        .run(CERTIFY)
+        .exits(2)
+        .says(first)
+        .says("changed after it was stored");
 }
 
 #[test]
 fn users_text_stays_text() {
     let sandbox = Sandbox::drawn(&[0, 2], 4);
     for entry in fs::read_dir(sandbox.path("a")).unwrap().map(Result::unwrap) {
-        fs::rename(entry.path(), sandbox.path(&format!("a/=1+{}", entry.file_name().display()))).unwrap();
+        fs::rename(
+            entry.path(),
+            sandbox.path(&format!("a/=1+{}", entry.file_name().display())),
+        )
+        .unwrap();
     }
-    sandbox.edit("quick.toml", "\"quick\"", r#""<script>x</script> | [a](http://b) \u001b[31m""#);
+    sandbox.edit(
+        "quick.toml",
+        "\"quick\"",
+        r#""<script>x</script> | [a](http://b) \u001b[31m""#,
+    );
     let ran = sandbox.run(&format!("{CERTIFY} --out out")).judged();
     assert!(!ran.err.contains('\u{1b}') && ran.err.contains("\\u{1b}"));
     assert!(
-        sandbox
-            .read("out/report.html")
-            .contains("<h1>Generalisation audit of &lt;script&gt;x&lt;/script&gt; | [a](http://b) ")
+        sandbox.read("out/report.html").contains(
+            "<h1>Generalisation audit of &lt;script&gt;x&lt;/script&gt; | [a](http://b) "
+        )
     );
     assert!(
-        sandbox.read("out/predictions.csv").contains(",'=1+p") && !sandbox.read("out/predictions.csv").contains(",=1")
+        sandbox.read("out/predictions.csv").contains(",'=1+p")
+            && !sandbox.read("out/predictions.csv").contains(",=1")
     );
     sandbox.verify("out").exits(0);
 
-    sandbox.write("mine.md", "Verdict {{ report.verdict }} <img src=x> ![x](http://example.org/x.png)\n");
-    sandbox.run(&format!("{CERTIFY} --out out --template mine.md")).judged();
-    assert!(sandbox.read("out/report.md").starts_with("Verdict ") && !sandbox.read("out/report.html").contains("<img"));
+    sandbox.write(
+        "mine.md",
+        "Verdict {{ report.verdict }} <img src=x> ![x](http://example.org/x.png)\n",
+    );
+    sandbox
+        .run(&format!("{CERTIFY} --out out --template mine.md"))
+        .judged();
+    assert!(
+        sandbox.read("out/report.md").starts_with("Verdict ")
+            && !sandbox.read("out/report.html").contains("<img")
+    );
 }
 
 #[test]
 fn the_papers_suite_plans_to_its_fits_and_cells() {
     let sandbox = Sandbox::new();
     let plan = |options: &str| {
-        let mut command = sandbox.command(&format!("plan --suite fer-audit.toml --candidate resnet50.toml{options}"));
+        let mut command = sandbox.command(&format!(
+            "plan --suite fer-audit.toml --candidate resnet50.toml{options}"
+        ));
         crate::support::finish(command.current_dir(repository("benchmarks/paper"))).exits(0)
     };
-    snapshot!("plan_of_the_paper", plan("").says("36 source sets, 180 fits, 240 cells").out);
+    snapshot!(
+        "plan_of_the_paper",
+        plan("").says("36 source sets, 180 fits, 240 cells").out
+    );
 
     let normal = |condition: &str, mut sources: Vec<&str>, target: &str| {
         sources.sort_unstable();
         format!("{condition} {sources:?} {target}")
     };
     let published = fs::read_to_string(repository("benchmarks/paper/results.csv")).unwrap();
-    let rows = published.lines().map(|line| line.split(',').collect::<Vec<_>>()).filter(|row| row[0] == "resnet50");
-    let published: std::collections::BTreeSet<_> =
-        rows.map(|row| normal(row[1], row[2].split('+').collect(), row[3])).collect();
+    let rows = published
+        .lines()
+        .map(|line| line.split(',').collect::<Vec<_>>())
+        .filter(|row| row[0] == "resnet50");
+    let published: std::collections::BTreeSet<_> = rows
+        .map(|row| normal(row[1], row[2].split('+').collect(), row[3]))
+        .collect();
     let ours: serde_json::Value = serde_json::from_str(&plan(" --json").out).unwrap();
-    let cells: Vec<fer_audit::protocol::Cell> = serde_json::from_value(ours["cells"].clone()).unwrap();
+    let cells: Vec<fer_audit::protocol::Cell> =
+        serde_json::from_value(ours["cells"].clone()).unwrap();
     let cells = cells.iter().map(|cell| {
-        normal(&cell.condition.to_string(), cell.sources.iter().map(String::as_str).collect(), &cell.target)
+        normal(
+            &cell.condition.to_string(),
+            cell.sources.iter().map(String::as_str).collect(),
+            &cell.target,
+        )
     });
     assert_eq!(published, cells.collect());
 }
@@ -152,10 +246,15 @@ fn the_papers_suite_plans_to_its_fits_and_cells() {
 fn help_and_bench_say_what_they_should() {
     let sandbox = Sandbox::new();
     snapshot!("help", sandbox.run("--help").exits(0).out);
-    snapshot!("help_of_certify", sandbox.run("certify --help").exits(0).out);
+    snapshot!(
+        "help_of_certify",
+        sandbox.run("certify --help").exits(0).out
+    );
     for work in ["train", "infer"] {
         let ran = sandbox
-            .run(&format!("bench {work} --backbone small --batch 3 --size 17 --json --layers --device cpu"))
+            .run(&format!(
+                "bench {work} --backbone small --batch 3 --size 17 --json --layers --device cpu"
+            ))
             .exits(0);
         let result: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
         assert!(result["images_per_s"].as_f64().unwrap() > 0.0);
@@ -167,6 +266,12 @@ fn help_and_bench_say_what_they_should() {
                 .any(|row| row["layer"] == "conv1" && row["kernel"] == "Convolve")
         );
     }
-    sandbox.run("bench train --batch 0").exits(2).says("--batch");
-    sandbox.run("bench train --device cuda:99").exits(2).says("CUDA");
+    sandbox
+        .run("bench train --batch 0")
+        .exits(2)
+        .says("--batch");
+    sandbox
+        .run("bench train --device cuda:99")
+        .exits(2)
+        .says("CUDA");
 }

@@ -8,7 +8,9 @@ const AUDIT: &str = "certify --candidate fixed.toml --device cpu";
 fn declare(sandbox: &Sandbox, trained_on: &str) {
     sandbox.write(
         "fixed.toml",
-        format!("name = \"fixed\"\nkind = \"checkpoint\"\nweights = \"fit.safetensors\"\n{trained_on}"),
+        format!(
+            "name = \"fixed\"\nkind = \"checkpoint\"\nweights = \"fit.safetensors\"\n{trained_on}"
+        ),
     );
 }
 
@@ -16,9 +18,13 @@ fn declare(sandbox: &Sandbox, trained_on: &str) {
 fn an_exported_fit_gives_the_fits_own_predictions() {
     for layers in ["all", "head"] {
         let sandbox = Sandbox::drawn(&[0, 2], 10);
-        sandbox.write("quick.toml", RECIPE.replace("seeds = 1", &format!("seeds = 2\ntrain = \"{layers}\"")));
+        sandbox.write(
+            "quick.toml",
+            RECIPE.replace("seeds = 1", &format!("seeds = 2\ntrain = \"{layers}\"")),
+        );
         sandbox.run(CERTIFY).judged();
-        let export = "export --candidate quick.toml --sources a --seed 1 --out fit.safetensors --device cpu";
+        let export =
+            "export --candidate quick.toml --sources a --seed 1 --out fit.safetensors --device cpu";
         sandbox.run(export).exits(0);
         sandbox.run(export).exits(2).says("never replaced");
         declare(&sandbox, "trained_on = [\"a\"]");
@@ -39,8 +45,13 @@ fn an_exported_fit_gives_the_fits_own_predictions() {
 #[test]
 fn only_corpora_that_are_declared_unseen_count_towards_a_pass() {
     let sandbox = Sandbox::drawn(&[0, 0, 0], 300);
-    sandbox.run("export --candidate quick.toml --sources a,z --out fit.safetensors").exits(2).says("no corpus `z`");
-    sandbox.run("export --candidate quick.toml --sources a --out fit.safetensors --device cpu").exits(0);
+    sandbox
+        .run("export --candidate quick.toml --sources a,z --out fit.safetensors")
+        .exits(2)
+        .says("no corpus `z`");
+    sandbox
+        .run("export --candidate quick.toml --sources a --out fit.safetensors --device cpu")
+        .exits(0);
     let exposures = || {
         sandbox.json("audits/fixed/report.json")["cells"]
             .as_array()
@@ -59,7 +70,11 @@ fn only_corpora_that_are_declared_unseen_count_towards_a_pass() {
         sandbox.run(AUDIT).exits(code);
         assert_eq!(exposures(), wanted);
     }
-    assert!(sandbox.read("audits/fixed/report.md").contains("does not declare"));
+    assert!(
+        sandbox
+            .read("audits/fixed/report.md")
+            .contains("does not declare")
+    );
     declare(&sandbox, "trained_on = [\"A\"]");
     sandbox.run(AUDIT).exits(2).says("`trained_on` names `A`");
 }

@@ -22,7 +22,8 @@ fn fresh() -> (Sandbox, String) {
 }
 
 fn status(sandbox: &Sandbox) -> Value {
-    serde_json::from_str::<Value>(&sandbox.run("status plan.json --json").exits(0).out).unwrap()[0].take()
+    serde_json::from_str::<Value>(&sandbox.run("status plan.json --json").exits(0).out).unwrap()[0]
+        .take()
 }
 
 #[test]
@@ -30,46 +31,118 @@ fn workers_in_any_order_and_twice_at_once_give_a_local_runs_predictions() {
     let (sandbox, wanted) = fresh();
     sandbox.run(PLAN).exits(0).says("6 tasks");
     let plan = sandbox.json("plan.json");
-    assert!(plan["tasks"].as_array().unwrap().is_sorted_by_key(|task| -task["passes"].as_i64().unwrap()));
-    sandbox.run("work plan.json --index 6").exits(2).says("0 to 5");
+    assert!(
+        plan["tasks"]
+            .as_array()
+            .unwrap()
+            .is_sorted_by_key(|task| -task["passes"].as_i64().unwrap())
+    );
+    sandbox
+        .run("work plan.json --index 6")
+        .exits(2)
+        .says("0 to 5");
     // A worker has no key, and may find the workspace mounted elsewhere.
     fs::remove_dir_all(sandbox.public_key().parent().unwrap()).unwrap();
     fs::rename(sandbox.path(""), sandbox.path("").with_file_name("moved")).unwrap();
     let worker = |index: usize| {
-        let mut command = sandbox.command(&format!("work moved/plan.json --index {index} --device cpu"));
-        command.current_dir(sandbox.path("").parent().unwrap()).stderr(Stdio::null()).spawn().unwrap()
+        let mut command = sandbox.command(&format!(
+            "work moved/plan.json --index {index} --device cpu"
+        ));
+        command
+            .current_dir(sandbox.path("").parent().unwrap())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap()
     };
-    [5, 5, 3, 3, 0, 0].map(worker).into_iter().for_each(|mut child| assert!(child.wait().unwrap().success()));
+    [5, 5, 3, 3, 0, 0]
+        .map(worker)
+        .into_iter()
+        .for_each(|mut child| assert!(child.wait().unwrap().success()));
     fs::rename(sandbox.path("").with_file_name("moved"), sandbox.path("")).unwrap();
     assert!(!sandbox.public_key().exists());
-    assert_eq!([&status(&sandbox)["done"], &status(&sandbox)["left"]], [&json!([0, 3, 5]), &json!([1, 2, 4])]);
-    sandbox.run("certify --plan plan.json").exits(4).says("3 tasks not done (1, 2, 4)");
+    assert_eq!(
+        [&status(&sandbox)["done"], &status(&sandbox)["left"]],
+        [&json!([0, 3, 5]), &json!([1, 2, 4])]
+    );
+    sandbox
+        .run("certify --plan plan.json")
+        .exits(4)
+        .says("3 tasks not done (1, 2, 4)");
 
     for (file, from, to, complaint) in [
-        ("quick.toml", "0.05", "0.06", "has changed since it was frozen"),
-        ("plan.json", "\"passes\": ", "\"passes\": 1", "it was changed after it was frozen"),
-        ("plan.json", "\"format\": 1", "\"format\": 2", "upgrade fer-audit"),
+        (
+            "quick.toml",
+            "0.05",
+            "0.06",
+            "has changed since it was frozen",
+        ),
+        (
+            "plan.json",
+            "\"passes\": ",
+            "\"passes\": 1",
+            "it was changed after it was frozen",
+        ),
+        (
+            "plan.json",
+            "\"format\": 1",
+            "\"format\": 2",
+            "upgrade fer-audit",
+        ),
     ] {
         let before = sandbox.read(file);
         sandbox.edit(file, from, to);
-        sandbox.run("work plan.json --index 1").exits(2).says(complaint);
+        sandbox
+            .run("work plan.json --index 1")
+            .exits(2)
+            .says(complaint);
         sandbox.write(file, before);
     }
-    sandbox.run("status").exits(0).says("3 done, 0 running, 1 failed, 2 left").says("1 failed: quick trained on");
-    (0..6).for_each(|index| drop(sandbox.run(&format!("work plan.json --index {index} --device cpu")).exits(0)));
+    sandbox
+        .run("status")
+        .exits(0)
+        .says("3 done, 0 running, 1 failed, 2 left")
+        .says("1 failed: quick trained on");
+    (0..6).for_each(|index| {
+        drop(
+            sandbox
+                .run(&format!("work plan.json --index {index} --device cpu"))
+                .exits(0),
+        )
+    });
 
     sandbox.write("lax.toml", "gap = 0.5");
-    sandbox.edit("fer-audit.toml", "name = \"test\"", "policy = \"lax.toml\"\nname = \"test\"");
-    sandbox.run("certify --plan plan.json").exits(2).says("the policy has changed");
+    sandbox.edit(
+        "fer-audit.toml",
+        "name = \"test\"",
+        "policy = \"lax.toml\"\nname = \"test\"",
+    );
+    sandbox
+        .run("certify --plan plan.json")
+        .exits(2)
+        .says("the policy has changed");
     sandbox.edit("fer-audit.toml", "policy = \"lax.toml\"\n", "");
     fs::write(&sandbox.files_in(".fer-audit/answers")[0], "damaged").unwrap();
-    sandbox.run("certify --plan plan.json").exits(4).says("missing or damaged");
-    sandbox.run(&format!("work plan.json --device cpu --index {}", status(&sandbox)["left"][0])).exits(0);
+    sandbox
+        .run("certify --plan plan.json")
+        .exits(4)
+        .says("missing or damaged");
+    sandbox
+        .run(&format!(
+            "work plan.json --device cpu --index {}",
+            status(&sandbox)["left"][0]
+        ))
+        .exits(0);
     sandbox.run("certify --plan plan.json").judged();
     assert!(sandbox.read(PREDICTIONS) == wanted);
     sandbox.verify("audits/quick").exits(0);
-    sandbox.run("status").exits(0).says("no audit is unfinished");
-    sandbox.run("plan --candidate quick.toml --out quick.toml").exits(2).says("never replaced");
+    sandbox
+        .run("status")
+        .exits(0)
+        .says("no audit is unfinished");
+    sandbox
+        .run("plan --candidate quick.toml --out quick.toml")
+        .exits(2)
+        .says("never replaced");
 }
 
 #[test]
@@ -80,28 +153,57 @@ fn the_kubernetes_jobs_commands_give_a_local_runs_predictions() {
         .run("launch kubernetes plan.json --image fer-audit --claim faces --no-gpu --cpus 2")
         .exits(0)
         .says("kubectl apply");
-    for job in ["prepare", "tasks"].map(|name| sandbox.json(&format!("plan.json.kubernetes/{name}.json"))) {
-        let words: Vec<String> =
-            serde_json::from_value(job["spec"]["template"]["spec"]["containers"][0]["args"].clone()).unwrap();
+    for job in
+        ["prepare", "tasks"].map(|name| sandbox.json(&format!("plan.json.kubernetes/{name}.json")))
+    {
+        let words: Vec<String> = serde_json::from_value(
+            job["spec"]["template"]["spec"]["containers"][0]["args"].clone(),
+        )
+        .unwrap();
         for index in 0..job["spec"]["completions"].as_u64().unwrap() {
-            let rest = words[1..].iter().map(|word| word.replace("$(JOB_COMPLETION_INDEX)", &index.to_string()));
-            finish(sandbox.command(&words[0]).args(rest).current_dir("/").env_clear()).exits(0);
+            let rest = words[1..]
+                .iter()
+                .map(|word| word.replace("$(JOB_COMPLETION_INDEX)", &index.to_string()));
+            finish(
+                sandbox
+                    .command(&words[0])
+                    .args(rest)
+                    .current_dir("/")
+                    .env_clear(),
+            )
+            .exits(0);
         }
     }
     sandbox.run("certify --plan plan.json").judged();
     assert!(sandbox.read(PREDICTIONS) == wanted);
-    sandbox.run("launch kubernetes plan.json --image a --claim b --mount a").exits(2).says("the pods would not see it");
+    sandbox
+        .run("launch kubernetes plan.json --image a --claim b --mount a")
+        .exits(2)
+        .says("the pods would not see it");
 }
 
 #[test]
 fn slurms_scripts_keep_long_and_short_tasks_apart_and_quote_their_words() {
     let sandbox = Sandbox::drawn(&[0, 1], 3);
-    let many: Vec<_> = (100..300).map(|person| format!("a/p{person}_anger.pgm")).collect();
+    let many: Vec<_> = (100..300)
+        .map(|person| format!("a/p{person}_anger.pgm"))
+        .collect();
     sandbox.images(many.iter().map(String::as_str));
-    finish(sandbox.command("plan --candidate quick.toml --out").arg("$(my) plan")).exits(0);
-    finish(sandbox.command("launch slurm --no-submit --sbatch=--comment=a;b").arg("$(my) plan")).exits(0);
-    let scripts =
-        ["submit", "prepare-0", "short-0"].map(|name| sandbox.read(&format!("$(my) plan.slurm/{name}.sh"))).concat();
+    finish(
+        sandbox
+            .command("plan --candidate quick.toml --out")
+            .arg("$(my) plan"),
+    )
+    .exits(0);
+    finish(
+        sandbox
+            .command("launch slurm --no-submit --sbatch=--comment=a;b")
+            .arg("$(my) plan"),
+    )
+    .exits(0);
+    let scripts = ["submit", "prepare-0", "short-0"]
+        .map(|name| sandbox.read(&format!("$(my) plan.slurm/{name}.sh")))
+        .concat();
     let scripts = scripts
         .replace(env!("CARGO_BIN_EXE_fer-audit"), "fer-audit")
         .replace(&*sandbox.path("").to_string_lossy(), "/WORKSPACE/");
@@ -111,22 +213,41 @@ fn slurms_scripts_keep_long_and_short_tasks_apart_and_quote_their_words() {
 #[test]
 fn clean_frees_all_but_what_an_unfinished_audit_needs() {
     let (sandbox, wanted) = fresh();
-    sandbox.write("other.toml", RECIPE.replace("quick", "other").replace("size = 32", "size = 24"));
-    sandbox.run("certify --candidate other.toml --device cpu").judged();
+    sandbox.write(
+        "other.toml",
+        RECIPE
+            .replace("quick", "other")
+            .replace("size = 32", "size = 24"),
+    );
+    sandbox
+        .run("certify --candidate other.toml --device cpu")
+        .judged();
     sandbox.run(PLAN).exits(0);
-    sandbox.run("work plan.json --index 0 --device cpu").exits(0);
+    sandbox
+        .run("work plan.json --index 0 --device cpu")
+        .exits(0);
     sandbox.write(".fer-audit/fits/.draft-left", "by a kill");
     let before = sandbox.contents(".fer-audit").len();
     sandbox.run("clean --dry-run").exits(0).says("can be freed");
     assert_eq!(sandbox.contents(".fer-audit").len(), before);
     sandbox.run("clean").exits(0);
-    assert_eq!(["fits", "faces"].map(|kind| sandbox.files_in(&format!(".fer-audit/{kind}")).len()), [1, 3]);
-    assert!(!sandbox.path(".fer-audit/fits/.draft-left").exists() && sandbox.files_in("baselines").len() == 3);
+    assert_eq!(
+        ["fits", "faces"].map(|kind| sandbox.files_in(&format!(".fer-audit/{kind}")).len()),
+        [1, 3]
+    );
+    assert!(
+        !sandbox.path(".fer-audit/fits/.draft-left").exists()
+            && sandbox.files_in("baselines").len() == 3
+    );
     sandbox.run(CERTIFY).judged().says("5 fits to run");
     assert!(sandbox.read(PREDICTIONS) == wanted);
 
-    sandbox.run("plan --candidate other.toml --out plan.json").exits(0);
-    sandbox.run("work plan.json --index 0 --device cpu").exits(0);
+    sandbox
+        .run("plan --candidate other.toml --out plan.json")
+        .exits(0);
+    sandbox
+        .run("work plan.json --index 0 --device cpu")
+        .exits(0);
     sandbox.run("clean --abandon").exits(0);
     assert_eq!(sandbox.contents(".fer-audit"), "*\n");
 }
@@ -135,13 +256,22 @@ fn clean_frees_all_but_what_an_unfinished_audit_needs() {
 fn two_audits_at_once_share_their_work() {
     let (sandbox, wanted) = fresh();
     let start = |out: &str| {
-        sandbox.command(&format!("{CERTIFY} --out {out}")).stderr(Stdio::null()).stdout(Stdio::null()).spawn().unwrap()
+        sandbox
+            .command(&format!("{CERTIFY} --out {out}"))
+            .stderr(Stdio::null())
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap()
     };
     ["one", "two"]
         .map(start)
         .into_iter()
         .for_each(|mut child| assert!(matches!(child.wait().unwrap().code(), Some(1 | 3))));
-    assert!(["one", "two"].iter().all(|out| sandbox.read(&format!("{out}/predictions.csv")) == wanted));
+    assert!(
+        ["one", "two"]
+            .iter()
+            .all(|out| sandbox.read(&format!("{out}/predictions.csv")) == wanted)
+    );
 }
 
 #[test]
@@ -149,15 +279,23 @@ fn fifty_kills_at_random_moments_change_nothing() {
     let sandbox = Sandbox::drawn(&[0, 2], 5);
     let start = std::time::Instant::now();
     sandbox.run(CERTIFY).judged();
-    let (whole, wanted, mut random) =
-        (start.elapsed(), sandbox.read(PREDICTIONS), fer_audit::random::stream("kills", &[]));
+    let (whole, wanted, mut random) = (
+        start.elapsed(),
+        sandbox.read(PREDICTIONS),
+        fer_audit::random::stream("kills", &[]),
+    );
     let mut kills = 0;
     while kills < 50 {
         sandbox.forget();
         fs::remove_dir_all(sandbox.path("manifests")).unwrap();
         // Two in a row, so that a resume is cut short too.
         for most in [1.0, 0.4] {
-            let mut child = sandbox.command(CERTIFY).stderr(Stdio::null()).stdout(Stdio::null()).spawn().unwrap();
+            let mut child = sandbox
+                .command(CERTIFY)
+                .stderr(Stdio::null())
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap();
             std::thread::sleep(whole.mul_f64(random.random_range(0.0..most)));
             child.kill().unwrap();
             kills += usize::from(child.wait().unwrap().code().is_none());
@@ -172,16 +310,29 @@ fn fifty_kills_at_random_moments_change_nothing() {
 fn every_command_has_an_example_and_completes() {
     let sandbox = Sandbox::new();
     let help = sandbox.run("--help").out;
-    let names = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
-    let names: Vec<_> =
-        names.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next()).collect();
+    let names = help
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .take_while(|line| !line.is_empty());
+    let names: Vec<_> = names
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next())
+        .collect();
     let script = sandbox.run("completions bash").exits(0).out;
     assert!(names.len() > 20);
     for name in names.into_iter().filter(|&name| name != "help") {
-        sandbox.run(&format!("{name} --help")).exits(0).says(&format!("Example:\n  fer-audit {name} "));
+        sandbox
+            .run(&format!("{name} --help"))
+            .exits(0)
+            .says(&format!("Example:\n  fer-audit {name} "));
         assert!(script.contains(name));
     }
     sandbox.run("init --paper").exits(0);
-    sandbox.run("plan --candidate resnet50.toml").exits(0).says("180 fits");
+    sandbox
+        .run("plan --candidate resnet50.toml")
+        .exits(0)
+        .says("180 fits");
     sandbox.run("init --paper").exits(2).says("never replaced");
 }

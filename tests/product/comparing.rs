@@ -19,49 +19,100 @@ fn diff_names_what_flipped_and_fails_on_a_real_drop_or_past_a_tolerance() {
     [("old", 20), ("near", 21), ("worse", 45), ("better", 0)]
         .into_iter()
         .for_each(|(name, wrong)| audit(&sandbox, name, wrong));
-    sandbox.run("diff old old").exits(0).says("No regression in 2 cells");
+    sandbox
+        .run("diff old old")
+        .exits(0)
+        .says("No regression in 2 cells");
     sandbox.run("diff old better").exits(0);
-    sandbox.run("diff old near").exits(0).says("worse: p002_left_sadness.pgm is sadness; was sadness, now surprise");
+    sandbox
+        .run("diff old near")
+        .exits(0)
+        .says("worse: p002_left_sadness.pgm is sadness; was sadness, now surprise");
     sandbox.run("diff old near --tolerance 0.02").exits(0);
-    sandbox.run("diff old near --tolerance 0.005").exits(1).says("past the tolerance");
+    sandbox
+        .run("diff old near --tolerance 0.005")
+        .exits(1)
+        .says("past the tolerance");
     sandbox.run("diff old near --tolerance 2").exits(2);
-    let found: Value = serde_json::from_str(&sandbox.run("diff old worse --json").exits(1).out).unwrap();
+    let found: Value =
+        serde_json::from_str(&sandbox.run("diff old worse --json").exits(1).out).unwrap();
     assert_eq!(
-        (found["cells"][0]["flips"].as_array().unwrap().len(), &found["cells"][0]["is_real"]),
+        (
+            found["cells"][0]["flips"].as_array().unwrap().len(),
+            &found["cells"][0]["is_real"]
+        ),
         (100, &json!(true))
     );
 
-    sandbox.run("diff better near --junit out/diff.xml --markdown out/diff.md").exits(1).says("more than chance");
-    crate::snapshot!("diff", sandbox.read("out/diff.md") + &sandbox.read("out/diff.xml"));
+    sandbox
+        .run("diff better near --junit out/diff.xml --markdown out/diff.md")
+        .exits(1)
+        .says("more than chance");
+    crate::snapshot!(
+        "diff",
+        sandbox.read("out/diff.md") + &sandbox.read("out/diff.xml")
+    );
 
     sandbox.run("keygen --out ../other.pem").exits(0);
     sandbox.run("diff old near --key ../other.pub.pem").exits(5);
     sandbox.edit("worse/predictions.csv", "ok,fear", "ok,anger");
-    sandbox.run("diff old worse").exits(5).says("predictions.csv was changed");
+    sandbox
+        .run("diff old worse")
+        .exits(5)
+        .says("predictions.csv was changed");
     sandbox.images(["b/p999_left_anger.pgm"]);
     audit(&sandbox, "more", 20);
-    sandbox.run("diff old more").exits(2).says("different data").says("`b`");
-    sandbox.run("compare old more").exits(2).says("different data");
+    sandbox
+        .run("diff old more")
+        .exits(2)
+        .says("different data")
+        .says("`b`");
+    sandbox
+        .run("compare old more")
+        .exits(2)
+        .says("different data");
 }
 
 #[test]
 fn diff_refuses_an_audit_that_leaves_cells_out() {
     let sandbox = Sandbox::drawn(&[0, 2], 5);
-    sandbox.run("certify --candidate quick.toml --out all").judged();
-    sandbox.run("certify --candidate quick.toml --out some --conditions leave-one-out").judged();
-    sandbox.run("diff all some").exits(2).says("has no within-corpus cell");
+    sandbox
+        .run("certify --candidate quick.toml --out all")
+        .judged();
+    sandbox
+        .run("certify --candidate quick.toml --out some --conditions leave-one-out")
+        .judged();
+    sandbox
+        .run("diff all some")
+        .exits(2)
+        .says("has no within-corpus cell");
     sandbox.run("diff some all").exits(0);
-    sandbox.run("analyse all").exits(0).says("best single source");
+    sandbox
+        .run("analyse all")
+        .exits(0)
+        .says("best single source");
 }
 
 #[test]
 fn compare_ranks_audits_with_paired_intervals() {
     let sandbox = Sandbox::targets(50);
-    [("near", 21), ("worse", 45), ("best", 20)].into_iter().for_each(|(name, wrong)| audit(&sandbox, name, wrong));
-    crate::snapshot!("compare", sandbox.run("compare near worse best").exits(0).out);
-    let found: Value = serde_json::from_str(&sandbox.run("compare near worse best --json").exits(0).out).unwrap();
+    [("near", 21), ("worse", 45), ("best", 20)]
+        .into_iter()
+        .for_each(|(name, wrong)| audit(&sandbox, name, wrong));
+    crate::snapshot!(
+        "compare",
+        sandbox.run("compare near worse best").exits(0).out
+    );
+    let found: Value =
+        serde_json::from_str(&sandbox.run("compare near worse best --json").exits(0).out).unwrap();
     let behind = |row: usize, end: &str| found["rows"][row]["behind_first"][end].as_f64().unwrap();
-    assert_eq!([0, 1, 2].map(|row| &found["rows"][row]["candidate"]), ["best", "near", "worse"]);
+    assert_eq!(
+        [0, 1, 2].map(|row| &found["rows"][row]["candidate"]),
+        ["best", "near", "worse"]
+    );
     // Unpaired, each end would be over five points out.
-    assert!(behind(1, "high") - behind(1, "low") < 0.08 && behind(2, "low") > 0.1, "{found}");
+    assert!(
+        behind(1, "high") - behind(1, "low") < 0.08 && behind(2, "low") > 0.1,
+        "{found}"
+    );
 }

@@ -12,11 +12,17 @@ use crate::support::Sandbox;
 fn a_record_that_is_cut_short_is_made_again_and_a_newer_one_is_left_alone() {
     let sandbox = Sandbox::drawn(&[0, 2], 4);
     sandbox.run(CERTIFY).judged();
-    let (wanted, record) = (sandbox.read("audits/quick/predictions.csv"), &sandbox.files_in(".fer-audit/answers")[0]);
+    let (wanted, record) = (
+        sandbox.read("audits/quick/predictions.csv"),
+        &sandbox.files_in(".fer-audit/answers")[0],
+    );
     let mut bytes = fs::read(record).unwrap();
     for len in [0, 30, bytes.len() - 1] {
         fs::write(record, &bytes[..len]).unwrap();
-        sandbox.run(CERTIFY).judged().says("is damaged, and will be made again");
+        sandbox
+            .run(CERTIFY)
+            .judged()
+            .says("is damaged, and will be made again");
         assert!(sandbox.read("audits/quick/predictions.csv") == wanted);
     }
     bytes[20] = 9;
@@ -31,16 +37,28 @@ fn hostile_files_are_refused_and_not_blamed_on_the_candidate() {
     let png = sandbox.shots().remove(0).png;
     sandbox.write("a/p9_left_fear.pgm", &png[..png.len() / 2]);
     sandbox.record(|_, shot| shot.label.to_string());
-    sandbox.run(AUDIT).judged().says("p9_left_fear.pgm is unreadable");
+    sandbox
+        .run(AUDIT)
+        .judged()
+        .says("p9_left_fear.pgm is unreadable");
     assert_eq!(
-        [&sandbox.report()["cells"][0]["accuracy"], &sandbox.report()["corpora"][0]["ledger"]["unreadable"]],
+        [
+            &sandbox.report()["cells"][0]["accuracy"],
+            &sandbox.report()["corpora"][0]["ledger"]["unreadable"]
+        ],
         [1.0; 2]
     );
 
     let deep = "[".repeat(100_000);
-    sandbox.write("deep.json", format!("{{\"format\": 1, \"path\": \"a\", \"reply\": {deep}"));
+    sandbox.write(
+        "deep.json",
+        format!("{{\"format\": 1, \"path\": \"a\", \"reply\": {deep}"),
+    );
     sandbox.candidate("recorded", "azure = \"deep.json\"");
-    sandbox.run(AUDIT).exits(2).says("deep.json: row 1: recursion limit");
+    sandbox
+        .run(AUDIT)
+        .exits(2)
+        .says("deep.json: row 1: recursion limit");
     sandbox.run("status deep.json").exits(2).says("deep.json");
     sandbox.candidate("recorded", &format!("predictions = {deep}"));
     sandbox.run(AUDIT).exits(2).says("it.toml");
@@ -50,11 +68,20 @@ fn hostile_files_are_refused_and_not_blamed_on_the_candidate() {
     sandbox.verify("audits/it").exits(5).says("evidence.json");
 
     // It takes no room on the disk, and is refused before it is read.
-    fs::File::create(sandbox.path("huge.csv")).unwrap().set_len(2 << 30).unwrap();
+    fs::File::create(sandbox.path("huge.csv"))
+        .unwrap()
+        .set_len(2 << 30)
+        .unwrap();
     sandbox.candidate("recorded", "predictions = \"huge.csv\"");
-    sandbox.run(AUDIT).exits(2).says("larger than the limit of 1024 MiB");
+    sandbox
+        .run(AUDIT)
+        .exits(2)
+        .says("larger than the limit of 1024 MiB");
     sandbox.write("a/p9_left_fear.pgm", "P5\n60000 60000\n255\n");
-    sandbox.run("lock").exits(2).says("past the limit of 64 million");
+    sandbox
+        .run("lock")
+        .exits(2)
+        .says("past the limit of 64 million");
 }
 
 #[test]
@@ -78,22 +105,57 @@ fn nothing_outside_an_audits_folder_is_read() {
         keys::signing_key(Some(&sandbox.public_key().with_file_name("key.pem"))).unwrap(),
     );
     let honest = sandbox.read(attestation);
-    let (subjects, predicate): (_, serde_json::Value) =
-        serde_json::from_str::<Envelope>(&honest).unwrap().open(&Trust::anyone()).unwrap();
+    let (subjects, predicate): (_, serde_json::Value) = serde_json::from_str::<Envelope>(&honest)
+        .unwrap()
+        .open(&Trust::anyone())
+        .unwrap();
     for outside in ["../../it.csv", sandbox.path("it.csv").to_str().unwrap()] {
-        let mut files: Files =
-            subjects.keys().map(|name| (name.clone(), sandbox.read(&format!("audits/it/{name}")).into())).collect();
+        let mut files: Files = subjects
+            .keys()
+            .map(|name| {
+                (
+                    name.clone(),
+                    sandbox.read(&format!("audits/it/{name}")).into(),
+                )
+            })
+            .collect();
         files.insert(outside.into(), sandbox.read("it.csv").into());
-        sandbox.write(attestation, serde_json::to_vec(&Envelope::sign(&files, &predicate, &key)).unwrap());
-        sandbox.verify("audits/it").exits(5).says("it.csv is missing");
+        sandbox.write(
+            attestation,
+            serde_json::to_vec(&Envelope::sign(&files, &predicate, &key)).unwrap(),
+        );
+        sandbox
+            .verify("audits/it")
+            .exits(5)
+            .says("it.csv is missing");
     }
     sandbox.write(attestation, honest);
-    fs::rename(sandbox.path("audits/it/report.md"), sandbox.path("report.md")).unwrap();
-    std::os::unix::fs::symlink(sandbox.path("report.md"), sandbox.path("audits/it/report.md")).unwrap();
-    sandbox.verify("audits/it").exits(5).says("report.md is not a regular file");
+    fs::rename(
+        sandbox.path("audits/it/report.md"),
+        sandbox.path("report.md"),
+    )
+    .unwrap();
+    std::os::unix::fs::symlink(
+        sandbox.path("report.md"),
+        sandbox.path("audits/it/report.md"),
+    )
+    .unwrap();
+    sandbox
+        .verify("audits/it")
+        .exits(5)
+        .says("report.md is not a regular file");
     fs::remove_file(sandbox.path("audits/it/report.md")).unwrap();
-    assert!(std::process::Command::new("mkfifo").arg(sandbox.path("audits/it/report.md")).status().unwrap().success());
-    sandbox.verify("audits/it").exits(5).says("report.md is not a regular file");
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(sandbox.path("audits/it/report.md"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    sandbox
+        .verify("audits/it")
+        .exits(5)
+        .says("report.md is not a regular file");
 }
 
 #[test]
@@ -101,11 +163,33 @@ fn a_candidates_own_words_stay_text() {
     let sandbox = Sandbox::targets(1);
     let label = "=1+1<script>\u{1b}[31m";
     sandbox.record(|_, _| label.into());
-    assert!(!sandbox.run(AUDIT).exits(2).says("unknown label").err.contains('\u{1b}'));
-    sandbox.write("it.toml", sandbox.read("it.toml") + "[labels]\n\"=1+1<script>\\u001b[31m\" = \"fear\"");
-    sandbox.edit("fer-audit.toml", "upload = true", "licence = \"<img src=x> | ![a](b) <!-- chart: gaps -->\"");
+    assert!(
+        !sandbox
+            .run(AUDIT)
+            .exits(2)
+            .says("unknown label")
+            .err
+            .contains('\u{1b}')
+    );
+    sandbox.write(
+        "it.toml",
+        sandbox.read("it.toml") + "[labels]\n\"=1+1<script>\\u001b[31m\" = \"fear\"",
+    );
+    sandbox.edit(
+        "fer-audit.toml",
+        "upload = true",
+        "licence = \"<img src=x> | ![a](b) <!-- chart: gaps -->\"",
+    );
     sandbox.run(AUDIT).judged();
-    let (page, rows) = (sandbox.read("audits/it/report.html"), sandbox.read("audits/it/predictions.csv"));
+    let (page, rows) = (
+        sandbox.read("audits/it/report.html"),
+        sandbox.read("audits/it/predictions.csv"),
+    );
     assert!(page.contains("=1+1&lt;script&gt;") && page.contains("&lt;img src=x&gt; | ![a](b)"));
-    assert!(!page.contains("<script") && !page.contains("<img") && !page.contains('\u{1b}') && !rows.contains("=1"));
+    assert!(
+        !page.contains("<script")
+            && !page.contains("<img")
+            && !page.contains('\u{1b}')
+            && !rows.contains("=1")
+    );
 }

@@ -12,7 +12,10 @@ use crate::fixtures::seeded;
 
 fn face() -> (Picture, DynamicImage) {
     let picture = draw(&Style::ALL[2], 1, Emotion::Disgust).resized(40, 56);
-    (picture.clone(), GrayImage::from_raw(40, 56, picture.pixels).unwrap().into())
+    (
+        picture.clone(),
+        GrayImage::from_raw(40, 56, picture.pixels).unwrap().into(),
+    )
 }
 
 fn encoded(image: &DynamicImage, format: ImageFormat) -> Vec<u8> {
@@ -40,17 +43,33 @@ fn lossless_formats_give_the_same_pixels() {
             form.color()
         );
     }
-    assert_eq!(Picture::decode(b"P2\n3 1\n85\n0 28 85\n").unwrap().pixels, [0, 84, 255], "a PGM has its own maximum");
+    assert_eq!(
+        Picture::decode(b"P2\n3 1\n85\n0 28 85\n").unwrap().pixels,
+        [0, 84, 255],
+        "a PGM has its own maximum"
+    );
 }
 
 /// Stored on its side, with a tag that says so.
 pub fn turned_png(upright: &Picture) -> Vec<u8> {
-    let image = GrayImage::from_raw(upright.width as u32, upright.height as u32, upright.pixels.clone()).unwrap();
+    let image = GrayImage::from_raw(
+        upright.width as u32,
+        upright.height as u32,
+        upright.pixels.clone(),
+    )
+    .unwrap();
     let mut bytes = Vec::new();
     let mut encoder = image::codecs::png::PngEncoder::new(&mut bytes);
     // One tag: orientation 6, which asks for a quarter turn clockwise.
-    encoder.set_exif_metadata(b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0".to_vec()).unwrap();
-    DynamicImage::from(image).rotate270().write_with_encoder(encoder).unwrap();
+    encoder
+        .set_exif_metadata(
+            b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0".to_vec(),
+        )
+        .unwrap();
+    DynamicImage::from(image)
+        .rotate270()
+        .write_with_encoder(encoder)
+        .unwrap();
     bytes
 }
 

@@ -24,18 +24,32 @@ macro_rules! snapshot {
 
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(2013);
-    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 pub fn pgm(picture: &Picture) -> Vec<u8> {
-    [format!("P5\n{} {}\n255\n", picture.width, picture.height).as_bytes(), &picture.pixels].concat()
+    [
+        format!("P5\n{} {}\n255\n", picture.width, picture.height).as_bytes(),
+        &picture.pixels,
+    ]
+    .concat()
 }
 
 /// An image that is like no other name's.
 pub fn noise(name: &str) -> Vec<u8> {
     let mut pixels = vec![0; 256];
     fer_audit::random::stream(name, &[]).fill_bytes(&mut pixels);
-    pgm(&Picture { width: 16, height: 16, channels: 1, pixels })
+    pgm(&Picture {
+        width: 16,
+        height: 16,
+        channels: 1,
+        pixels,
+    })
 }
 
 /// A suite's entry for the corpus in the folder of that name.
@@ -48,11 +62,16 @@ pub fn entry(name: &str, layout: &str, more: &str) -> String {
 impl Sandbox {
     /// A suite of one corpus, `a`.
     pub fn suite_of(&self, layout: &str, more: &str) {
-        self.write("fer-audit.toml", format!("name = \"test\"\n{}", entry("a", layout, more)));
+        self.write(
+            "fer-audit.toml",
+            format!("name = \"test\"\n{}", entry("a", layout, more)),
+        );
     }
 
     pub fn images<'a>(&self, paths: impl IntoIterator<Item = &'a str>) {
-        paths.into_iter().for_each(|path| self.write(path, noise(path)));
+        paths
+            .into_iter()
+            .for_each(|path| self.write(path, noise(path)));
     }
 
     pub fn manifest(&self, name: &str) -> Manifest {
@@ -61,15 +80,24 @@ impl Sandbox {
 
     /// Corpora named a, b, c and so on, each of its own people in one of the demo's styles, and `quick.toml`.
     pub fn drawn(styles: &[usize], people: u32) -> Self {
-        let (sandbox, mut suite) = (Self::new(), "name = \"test\"\nbaseline = \"quick.toml\"\n".to_owned());
+        let (sandbox, mut suite) = (
+            Self::new(),
+            "name = \"test\"\nbaseline = \"quick.toml\"\n".to_owned(),
+        );
         for ((name, &style), first) in ('a'..).zip(styles).zip((0..).step_by(1000)) {
-            let corpus = entry(&name.to_string(), "pattern", "pattern = \"{subject}_{label}.pgm\"");
+            let corpus = entry(
+                &name.to_string(),
+                "pattern",
+                "pattern = \"{subject}_{label}.pgm\"",
+            );
             suite += &corpus.replace("\"lab\"", &format!("\"{}\"", Style::ALL[style].setting));
-            for (person, emotion) in
-                (first..first + people).flat_map(|person| Emotion::ALL.map(|emotion| (person, emotion)))
+            for (person, emotion) in (first..first + people)
+                .flat_map(|person| Emotion::ALL.map(|emotion| (person, emotion)))
             {
-                sandbox
-                    .write(&format!("{name}/p{person}_{emotion}.pgm"), pgm(&draw(&Style::ALL[style], person, emotion)));
+                sandbox.write(
+                    &format!("{name}/p{person}_{emotion}.pgm"),
+                    pgm(&draw(&Style::ALL[style], person, emotion)),
+                );
             }
         }
         sandbox.write("fer-audit.toml", suite);
@@ -106,7 +134,8 @@ impl Sandbox {
             );
             for person in 0..people {
                 let side = if person % 2 == 0 { "left" } else { "right" };
-                let paths = Emotion::ALL.map(|class| format!("{name}/p{person:03}_{side}_{class}.pgm"));
+                let paths =
+                    Emotion::ALL.map(|class| format!("{name}/p{person:03}_{side}_{class}.pgm"));
                 sandbox.images(paths.iter().map(String::as_str));
             }
         }
@@ -121,7 +150,11 @@ impl Sandbox {
 
     /// The test images, in the order of an audit's rows.
     pub fn shots(&self) -> Vec<Shot> {
-        let corpora = lock::open(&Suite::load(&self.path("fer-audit.toml")).unwrap(), lock::Mode::Update).unwrap();
+        let corpora = lock::open(
+            &Suite::load(&self.path("fer-audit.toml")).unwrap(),
+            lock::Mode::Update,
+        )
+        .unwrap();
         let shots = corpora.iter().flat_map(|corpus| {
             corpus.manifest.tests().map(|entry| Shot {
                 corpus: corpus.name().into(),
@@ -134,17 +167,26 @@ impl Sandbox {
     }
 
     pub fn candidate(&self, kind: &str, keys: &str) {
-        self.write("it.toml", format!("name = \"it\"\nkind = \"{kind}\"\n{keys}\n"));
+        self.write(
+            "it.toml",
+            format!("name = \"it\"\nkind = \"{kind}\"\n{keys}\n"),
+        );
     }
 
     /// Makes `it.toml` a recorded candidate, with the answer that `script` gives for each test image, by its path.
     pub fn record(&self, script: impl Fn(usize, &Shot) -> String) {
         let shots = self.shots();
-        let rows = shots.iter().enumerate().map(|(n, shot)| match script(n, shot).as_str() {
-            "no_face" => format!("{},{},no_face,\n", shot.corpus, shot.path),
-            label => format!("{},{},ok,{label}\n", shot.corpus, shot.path),
-        });
-        self.write("it.csv", "corpus,path,status,predicted\n".to_owned() + &rows.collect::<String>());
+        let rows = shots
+            .iter()
+            .enumerate()
+            .map(|(n, shot)| match script(n, shot).as_str() {
+                "no_face" => format!("{},{},no_face,\n", shot.corpus, shot.path),
+                label => format!("{},{},ok,{label}\n", shot.corpus, shot.path),
+            });
+        self.write(
+            "it.csv",
+            "corpus,path,status,predicted\n".to_owned() + &rows.collect::<String>(),
+        );
         self.candidate("recorded", "predictions = \"it.csv\"\ntrained_on = []");
     }
 
@@ -157,15 +199,27 @@ impl Sandbox {
         let rows = self.read("audits/it/predictions.csv");
         rows.lines()
             .skip(1)
-            .map(|row| row.split(',').skip(5).take(2).collect::<Vec<_>>().join(" ").trim().into())
+            .map(|row| {
+                row.split(',')
+                    .skip(5)
+                    .take(2)
+                    .collect::<Vec<_>>()
+                    .join(" ")
+                    .trim()
+                    .into()
+            })
             .collect()
     }
 
     /// All that is in the files below a folder.
     pub fn contents(&self, folder: &str) -> String {
-        let files =
-            walkdir::WalkDir::new(self.path(folder)).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        files.map(|file| String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into_owned()).collect()
+        let files = walkdir::WalkDir::new(self.path(folder))
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file());
+        files
+            .map(|file| String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into_owned())
+            .collect()
     }
 }
 

@@ -12,9 +12,17 @@ fn right(_: usize, shot: &Shot) -> String {
 /// Each criterion with this result, as its corpus, its name and its part.
 fn with_result(sandbox: &Sandbox, result: &str) -> Vec<String> {
     let report = sandbox.report();
-    let found = report["criteria"].as_array().unwrap().iter().filter(|finding| finding["result"] == result);
+    let found = report["criteria"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|finding| finding["result"] == result);
     let words = |finding: &Value| {
-        ["corpus", "criterion", "part"].iter().filter_map(|key| finding[key].as_str()).collect::<Vec<_>>().join(" ")
+        ["corpus", "criterion", "part"]
+            .iter()
+            .filter_map(|key| finding[key].as_str())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     found.map(words).collect()
 }
@@ -22,7 +30,11 @@ fn with_result(sandbox: &Sandbox, result: &str) -> Vec<String> {
 fn set_policy(sandbox: &Sandbox, policy: &str) {
     sandbox.write("policy.toml", policy);
     if !sandbox.read("fer-audit.toml").contains("policy") {
-        sandbox.edit("fer-audit.toml", "name = \"test\"", "name = \"test\"\npolicy = \"policy.toml\"");
+        sandbox.edit(
+            "fer-audit.toml",
+            "name = \"test\"",
+            "name = \"test\"\npolicy = \"policy.toml\"",
+        );
     }
 }
 
@@ -40,21 +52,42 @@ fn a_corpus_that_overlaps_the_training_data_is_not_unseen() {
             report["deciding_corpora"].clone(),
         )
     };
-    assert_eq!(json!(exposures("trained_on = [\"a\"]")), json!([["seen", "held-out", "held-out"], 2]));
+    assert_eq!(
+        json!(exposures("trained_on = [\"a\"]")),
+        json!([["seen", "held-out", "held-out"], 2])
+    );
     // Renamed, rescaled and in another format.
-    let copy = fer_audit::picture::Picture::decode(&std::fs::read(sandbox.path("a/p3_fear.pgm")).unwrap()).unwrap();
-    sandbox.write("b/p1003_fear.pgm", copy.resized(copy.width * 2, copy.height * 2).png());
-    assert_eq!(json!(exposures("trained_on = [\"a\"]")), json!([["seen", "overlapping", "held-out"], 1]));
-    assert!(sandbox.read("audits/it/report.md").contains("Test images or people of b are also in its training data"));
+    let copy =
+        fer_audit::picture::Picture::decode(&std::fs::read(sandbox.path("a/p3_fear.pgm")).unwrap())
+            .unwrap();
+    sandbox.write(
+        "b/p1003_fear.pgm",
+        copy.resized(copy.width * 2, copy.height * 2).png(),
+    );
+    assert_eq!(
+        json!(exposures("trained_on = [\"a\"]")),
+        json!([["seen", "overlapping", "held-out"], 1])
+    );
+    assert!(
+        sandbox
+            .read("audits/it/report.md")
+            .contains("Test images or people of b are also in its training data")
+    );
     sandbox.verify("audits/it").exits(0);
     exposures("");
-    assert!(sandbox.read("audits/it/report.md").contains("Its training data is unknown"));
+    assert!(
+        sandbox
+            .read("audits/it/report.md")
+            .contains("Its training data is unknown")
+    );
 }
 
 #[test]
 fn neither_a_common_class_nor_a_large_corpus_hides_a_failure() {
     let sandbox = Sandbox::targets(30);
-    let many: Vec<_> = (100..1500).map(|person| format!("a/p{person}_left_happiness.pgm")).collect();
+    let many: Vec<_> = (100..1500)
+        .map(|person| format!("a/p{person}_left_happiness.pgm"))
+        .collect();
     sandbox.images(many.iter().map(String::as_str));
     sandbox.record(|_, _| "happy".into());
     sandbox.run(AUDIT).exits(1);
@@ -78,19 +111,33 @@ fn a_policy_can_hold_the_worst_class_and_the_worst_group() {
     };
     sandbox.record(|_, shot| unless(is_wrong(shot), shot.label).to_string());
     sandbox.run(AUDIT).exits(3);
-    set_policy(&sandbox, "worst_class = 0.3\nworst_group = 0.7\nauthor = \"The buyer\"");
+    set_policy(
+        &sandbox,
+        "worst_class = 0.3\nworst_group = 0.7\nauthor = \"The buyer\"",
+    );
     sandbox.run(AUDIT).exits(1);
-    assert_eq!(with_result(&sandbox, "fail"), ["a class fear", "b group side: left"]);
+    assert_eq!(
+        with_result(&sandbox, "fail"),
+        ["a class fear", "b group side: left"]
+    );
     sandbox.verify("audits/it").exits(0);
     let groups = &sandbox.report()["cells"][1]["detail"]["attributes"]["side"];
-    assert_eq!([&groups[0]["people"], &groups[1]["accuracy"]["value"]], [&json!(20), &json!(1.0)]);
+    assert_eq!(
+        [&groups[0]["people"], &groups[1]["accuracy"]["value"]],
+        [&json!(20), &json!(1.0)]
+    );
 
     set_policy(&sandbox, "worst_group = 0.7\nattributes = [\"age\"]");
     sandbox.run(AUDIT).exits(3);
-    assert!(sandbox.read("audits/it/report.md").contains("the corpus has no such attribute"));
-    for (policy, complaint) in
-        [("worst_clas = 0.3", "unknown field `worst_clas`"), ("worst_group = 70", "write a fraction")]
-    {
+    assert!(
+        sandbox
+            .read("audits/it/report.md")
+            .contains("the corpus has no such attribute")
+    );
+    for (policy, complaint) in [
+        ("worst_clas = 0.3", "unknown field `worst_clas`"),
+        ("worst_group = 70", "write a fraction"),
+    ] {
         set_policy(&sandbox, policy);
         sandbox.run(AUDIT).exits(2).says(complaint);
     }
@@ -99,14 +146,24 @@ fn a_policy_can_hold_the_worst_class_and_the_worst_group() {
 #[test]
 fn many_frames_of_few_people_settle_nothing() {
     let sandbox = Sandbox::noisy(3, &["split = \"test\""; 2]);
-    let frames: Vec<_> =
-        (0..3000).map(|frame| format!("a/p{:03}_f{frame}_{}.pgm", frame % 3, ["fear", "anger"][frame % 2])).collect();
+    let frames: Vec<_> = (0..3000)
+        .map(|frame| {
+            format!(
+                "a/p{:03}_f{frame}_{}.pgm",
+                frame % 3,
+                ["fear", "anger"][frame % 2]
+            )
+        })
+        .collect();
     sandbox.images(frames.iter().map(String::as_str));
     sandbox.record(|n, shot| unless(n % 10 == 0, shot.label).to_string());
     sandbox.run(AUDIT).exits(3);
     let report = sandbox.report();
     assert!(
-        report["cells"][0]["accuracy_interval"]["low"].as_f64().unwrap() < 0.5,
+        report["cells"][0]["accuracy_interval"]["low"]
+            .as_f64()
+            .unwrap()
+            < 0.5,
         "3,000 independent images would give 0.89"
     );
     assert!(
@@ -114,7 +171,10 @@ fn many_frames_of_few_people_settle_nothing() {
             .as_array()
             .unwrap()
             .iter()
-            .all(|finding| finding["doubts"].as_array().unwrap().contains(&json!("few-people")))
+            .all(|finding| finding["doubts"]
+                .as_array()
+                .unwrap()
+                .contains(&json!("few-people")))
     );
     let page = sandbox.read("audits/it/report.md");
     assert!(
@@ -130,9 +190,20 @@ fn figures_do_not_depend_on_threads_or_on_the_order_of_rows() {
     sandbox.record(|n, shot| unless(n % 3 == 0, shot.label).to_string());
     sandbox.run(&format!("{AUDIT} --threads 1")).judged();
     let (first, table) = (sandbox.report(), sandbox.read("it.csv"));
-    sandbox.write("it.csv", table.lines().take(1).chain(table.lines().rev().take(168)).collect::<Vec<_>>().join("\n"));
+    sandbox.write(
+        "it.csv",
+        table
+            .lines()
+            .take(1)
+            .chain(table.lines().rev().take(168))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
     sandbox.run(&format!("{AUDIT} --threads 5")).judged();
-    assert_eq!([&first["cells"], &first["criteria"]], [&sandbox.report()["cells"], &sandbox.report()["criteria"]]);
+    assert_eq!(
+        [&first["cells"], &first["criteria"]],
+        [&sandbox.report()["cells"], &sandbox.report()["criteria"]]
+    );
 
     // The two thresholds print alike, and lie on either side of the interval's end.
     let low = first["criteria"][1]["interval"]["low"].as_f64().unwrap();
@@ -140,7 +211,10 @@ fn figures_do_not_depend_on_threads_or_on_the_order_of_rows() {
         set_policy(&sandbox, &format!("coverage = {threshold}"));
         sandbox.run(AUDIT).judged();
         assert_eq!(
-            sandbox.report()["criteria"][1]["doubts"].as_array().unwrap().contains(&json!("wide-interval")),
+            sandbox.report()["criteria"][1]["doubts"]
+                .as_array()
+                .unwrap()
+                .contains(&json!("wide-interval")),
             is_open
         );
     }
@@ -151,23 +225,38 @@ fn a_cross_validated_corpus_is_judged_on_all_its_people() {
     let sandbox = Sandbox::drawn(&[0, 0], 12);
     sandbox.write(
         "fer-audit.toml",
-        sandbox.read("fer-audit.toml").replacen("framing", "split = \"cross-validate\"\nframing", 1),
+        sandbox.read("fer-audit.toml").replacen(
+            "framing",
+            "split = \"cross-validate\"\nframing",
+            1,
+        ),
     );
-    sandbox.write("quick.toml", RECIPE.replace("epochs = 3", "epochs = 20\ntrain = \"head\"").replace("= 32", "= 48"));
+    sandbox.write(
+        "quick.toml",
+        RECIPE
+            .replace("epochs = 3", "epochs = 20\ntrain = \"head\"")
+            .replace("= 32", "= 48"),
+    );
     std::fs::copy(sandbox.path("a/p0_fear.pgm"), sandbox.path("a/p1_fear.pgm")).unwrap();
     sandbox.run(CERTIFY).judged().says("12 fits to run");
     sandbox.verify("audits/quick").exits(0);
     let report = sandbox.json("audits/quick/report.json");
     let (corpus, within) = (&report["corpora"][0], &report["cells"][0]);
-    assert_eq!(["test", "test_people", "folds"].map(|key| &corpus[key]), [84, 12, 10]);
+    assert_eq!(
+        ["test", "test_people", "folds"].map(|key| &corpus[key]),
+        [84, 12, 10]
+    );
     assert!(
-        within["accuracy"].as_f64().unwrap() > 0.3 && within["accuracy"] == within["baseline_accuracy"],
+        within["accuracy"].as_f64().unwrap() > 0.3
+            && within["accuracy"] == within["baseline_accuracy"],
         "{within}"
     );
 
     let suite = fer_audit::suite::Suite::load(&sandbox.path("fer-audit.toml")).unwrap();
     let store = fer_audit::store::Store::open(&sandbox.path("")).unwrap();
-    let workspace = fer_audit::workspace::Workspace::open(suite, store, fer_audit::corpus::lock::Mode::Use).unwrap();
+    let workspace =
+        fer_audit::workspace::Workspace::open(suite, store, fer_audit::corpus::lock::Mode::Use)
+            .unwrap();
     let (entries, mut tested) = (workspace.corpora[0].entries(), Vec::new());
     for fold in &workspace.sides[0].folds {
         for (learned, test) in fold
@@ -175,7 +264,12 @@ fn a_cross_validated_corpus_is_judged_on_all_its_people() {
             .indices()
             .iter()
             .chain(fold.validation.indices())
-            .flat_map(|one| fold.test.indices().iter().map(move |other| (&entries[*one], &entries[*other])))
+            .flat_map(|one| {
+                fold.test
+                    .indices()
+                    .iter()
+                    .map(move |other| (&entries[*one], &entries[*other]))
+            })
         {
             assert!(learned.facts.person != test.facts.person && learned.pixels != test.pixels);
         }
@@ -189,8 +283,12 @@ fn a_cross_validated_corpus_is_judged_on_all_its_people() {
 fn analyse_gives_the_papers_figures_and_lme4s() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("analyse results.csv --corpora corpora.csv --json");
-    let found: Value =
-        serde_json::from_str(&finish(command.current_dir(repository("benchmarks/paper"))).exits(0).out).unwrap();
+    let found: Value = serde_json::from_str(
+        &finish(command.current_dir(repository("benchmarks/paper")))
+            .exits(0)
+            .out,
+    )
+    .unwrap();
     // The means are from the paper's tables, and the rest from lme4 2.0.6.
     let wanted = [
         ("/mean/within-corpus", 76.350, 72.617),
@@ -212,7 +310,10 @@ fn analyse_gives_the_papers_figures_and_lme4s() {
     let check = |model: &str, place: &str, wanted: f64| {
         let value = found[model].pointer(place).unwrap().as_f64().unwrap();
         println!("{model}{place}: {value:.6}, wanted {wanted}");
-        assert!((value - wanted).abs() <= 1e-3, "{model}{place}: {value} is not {wanted}");
+        assert!(
+            (value - wanted).abs() <= 1e-3,
+            "{model}{place}: {value} is not {wanted}"
+        );
     };
     for (place, resnet, inception) in wanted {
         check("resnet50", place, resnet);
@@ -225,7 +326,10 @@ fn analyse_gives_the_papers_figures_and_lme4s() {
 
     let head = "condition,sources,target,accuracy\nwithin-corpus,jaffe,jaffe,90\n";
     let faults = [
-        ("Within Corpus,JAFFE,jaffe,80", "row 3: row 2 is for the same cell"),
+        (
+            "Within Corpus,JAFFE,jaffe,80",
+            "row 3: row 2 is for the same cell",
+        ),
         ("single-source,mine,jaffe,80", "has no corpus `mine`"),
         ("single-source,,jaffe,80", "has one source"),
         ("pooled,kdef,jaffe,80", "unknown variant `pooled`"),

@@ -8,7 +8,12 @@ use crate::support::Sandbox;
 
 fn leak(sandbox: &Sandbox, a: &str, b: &str) -> [u64; 4] {
     let report = sandbox.json("audits/quick/report.json");
-    let row = report["leakage"].as_array().unwrap().iter().find(|row| row["a"] == a && row["b"] == b).unwrap();
+    let row = report["leakage"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["a"] == a && row["b"] == b)
+        .unwrap();
     ["exact", "near", "conflicting_labels", "people"].map(|key| row[key].as_u64().unwrap())
 }
 
@@ -17,43 +22,82 @@ fn copies_of_test_images_are_counted_and_left_out_unless_the_splits_are_the_pape
     let sandbox = Sandbox::drawn(&[2, 3], 10);
     sandbox.run("lock").exits(0);
     let [a, b] = ["a", "b"].map(|name| sandbox.manifest(name));
-    let (tests, victims): (Vec<_>, Vec<_>) =
-        (b.tests().collect(), a.entries.iter().filter(|entry| entry.split == Split::Train).collect());
+    let (tests, victims): (Vec<_>, Vec<_>) = (
+        b.tests().collect(),
+        a.entries
+            .iter()
+            .filter(|entry| entry.split == Split::Train)
+            .collect(),
+    );
     let picture = |index: usize| {
-        Picture::decode(&std::fs::read(sandbox.path(&format!("b/{}", tests[index].path))).unwrap()).unwrap()
+        Picture::decode(&std::fs::read(sandbox.path(&format!("b/{}", tests[index].path))).unwrap())
+            .unwrap()
     };
-    let copies = [picture(0).png(), pgm(&picture(1).mirrored()), pgm(&picture(2).resized(100, 100))];
+    let copies = [
+        picture(0).png(),
+        pgm(&picture(1).mirrored()),
+        pgm(&picture(2).resized(100, 100)),
+    ];
     // Each is filed under the label of the image that it replaces: the same for the first two, and not for the last.
     for (victim, copy) in [0, 1, 6].into_iter().zip(copies) {
         sandbox.write(&format!("a/{}", victims[victim].path), copy);
     }
     sandbox.run("lock").exits(0);
-    sandbox.run(CERTIFY).judged().says("corpus `a`: 3 images left out of training");
+    sandbox
+        .run(CERTIFY)
+        .judged()
+        .says("corpus `a`: 3 images left out of training");
     assert_eq!(leak(&sandbox, "a/train", "b/test"), [1, 3, 1, 1]);
     let corpus = sandbox.json("audits/quick/report.json")["corpora"][0].clone();
-    assert_eq!([&corpus["train"], &corpus["ledger"]["used"], &corpus["ledger"]["copies_of_test_images"]], [53, 67, 3]);
+    assert_eq!(
+        [
+            &corpus["train"],
+            &corpus["ledger"]["used"],
+            &corpus["ledger"]["copies_of_test_images"]
+        ],
+        [53, 67, 3]
+    );
 
-    sandbox.edit("fer-audit.toml", "name = \"test\"", "name = \"test\"\nsplits = \"paper\"");
+    sandbox.edit(
+        "fer-audit.toml",
+        "name = \"test\"",
+        "name = \"test\"\nsplits = \"paper\"",
+    );
     sandbox.run("lock").exits(0);
     sandbox.run(CERTIFY).judged();
-    assert_eq!(sandbox.json("audits/quick/report.json")["corpora"][0]["ledger"]["used"], 70);
-    assert!(leak(&sandbox, "a/train", "a/test")[3] > 1, "the paper's split shares people");
+    assert_eq!(
+        sandbox.json("audits/quick/report.json")["corpora"][0]["ledger"]["used"],
+        70
+    );
+    assert!(
+        leak(&sandbox, "a/train", "a/test")[3] > 1,
+        "the paper's split shares people"
+    );
 }
 
 #[test]
 fn a_name_is_one_person_across_corpora_and_a_number_is_not() {
     let sandbox = Sandbox::drawn(&[], 0);
     let mut suite = "name = \"test\"\n".to_owned();
-    for (name, people) in [("a", ["Full_Name", "001", "002", "003"]), ("b", ["004", "005", "full_name", "001"])] {
+    for (name, people) in [
+        ("a", ["Full_Name", "001", "002", "003"]),
+        ("b", ["004", "005", "full_name", "001"]),
+    ] {
         let rows = people
             .iter()
             .zip(["train", "train", "test", "test"])
             .map(|(person, split)| format!("{person}.png,sad,{person},{split}\n"));
         sandbox.write(
             &format!("{name}.csv"),
-            format!("path,label,subject,split\n{}v.png,sad,v,validation\n", rows.collect::<String>()),
+            format!(
+                "path,label,subject,split\n{}v.png,sad,v,validation\n",
+                rows.collect::<String>()
+            ),
         );
-        people.iter().chain(&["v"]).for_each(|person| sandbox.images([format!("{name}/{person}.png").as_str()]));
+        people
+            .iter()
+            .chain(&["v"])
+            .for_each(|person| sandbox.images([format!("{name}/{person}.png").as_str()]));
         suite += &entry(name, "table", &format!("table = \"{name}.csv\""));
     }
     sandbox.write("fer-audit.toml", suite);

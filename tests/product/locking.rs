@@ -22,17 +22,29 @@ fn a_manifest_and_its_lock_read_as_they_did() {
     let sandbox = small();
     sandbox.run("lock --check").exits(2).says("no manifest");
     assert!(!sandbox.path("manifests").exists());
-    sandbox.run("lock").exits(0).says("a: 1 train, 1 validation, 1 test, 1 left out");
-    snapshot!("manifest", sandbox.read("manifests/a.jsonl") + &sandbox.read("fer-audit.lock"));
+    sandbox
+        .run("lock")
+        .exits(0)
+        .says("a: 1 train, 1 validation, 1 test, 1 left out");
+    snapshot!(
+        "manifest",
+        sandbox.read("manifests/a.jsonl") + &sandbox.read("fer-audit.lock")
+    );
 }
 
 #[test]
 fn changed_data_is_refused_by_name_until_it_is_locked_again() {
     let sandbox = Sandbox::drawn(&[0, 2], 4);
     sandbox.run("lock").exits(0);
-    let file = fs::File::options().write(true).open(sandbox.path("a/p0_fear.pgm")).unwrap();
+    let file = fs::File::options()
+        .write(true)
+        .open(sandbox.path("a/p0_fear.pgm"))
+        .unwrap();
     let time = file.metadata().unwrap().modified().unwrap();
-    sandbox.write("a/p0_fear.pgm", fs::read(sandbox.path("a/p1_fear.pgm")).unwrap());
+    sandbox.write(
+        "a/p0_fear.pgm",
+        fs::read(sandbox.path("a/p1_fear.pgm")).unwrap(),
+    );
     file.set_modified(time).unwrap();
     fs::remove_file(sandbox.path("a/p1_anger.pgm")).unwrap();
     sandbox.images(["b/p9_anger.pgm"]);
@@ -44,10 +56,16 @@ fn changed_data_is_refused_by_name_until_it_is_locked_again() {
             .says("p1_anger.pgm is gone")
             .says("p9_anger.pgm is new");
     }
-    sandbox.run("lock").exits(0).says("p0_fear.pgm has other bytes");
+    sandbox
+        .run("lock")
+        .exits(0)
+        .says("p0_fear.pgm has other bytes");
     sandbox.run("lock --check").exits(0);
     sandbox.edit("manifests/a.jsonl", "\"test\"", "\"train\"");
-    sandbox.run(CERTIFY).exits(2).says("not the manifest that the lock file names");
+    sandbox
+        .run(CERTIFY)
+        .exits(2)
+        .says("not the manifest that the lock file names");
 }
 
 #[cfg(unix)]
@@ -63,7 +81,11 @@ fn a_second_lab_gets_the_same_manifest_or_the_files_that_differ() {
     second.run("lock --check").exits(0);
     second.write("a/2.png", noise("other"));
     second.edit("a.csv", "happy", "fear");
-    second.run("lock --check").exits(2).says("1.png was happiness and is fear").says("2.png has other bytes");
+    second
+        .run("lock --check")
+        .exits(2)
+        .says("1.png was happiness and is fear")
+        .says("2.png has other bytes");
 }
 
 #[cfg(unix)]
@@ -74,11 +96,17 @@ fn dangerous_rows_are_refused_by_row() {
     sandbox.images(["secret/1.png", "a/1.PNG"]);
     std::os::unix::fs::symlink("../secret/1.png", sandbox.path("a/link.png")).unwrap();
     std::os::unix::fs::symlink("../secret", sandbox.path("a/linked")).unwrap();
-    assert!(std::process::Command::new("mkfifo").arg(sandbox.path("a/pipe.png")).status().unwrap().success());
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(sandbox.path("a/pipe.png"))
+            .status()
+            .unwrap()
+            .success()
+    );
     sandbox.write("a/huge.pgm", "P5\n60000 60000\n255\n");
     let absolute = sandbox.path("secret/1.png").display().to_string();
-    let outside =
-        ["../secret/1.png", &absolute, "link.png", "linked/1.png"].map(|path| (path, "outside the corpus's root"));
+    let outside = ["../secret/1.png", &absolute, "link.png", "linked/1.png"]
+        .map(|path| (path, "outside the corpus's root"));
     let others = [
         ("pipe.png", "not a regular file"),
         ("huge.pgm", "past the limit"),
@@ -88,7 +116,11 @@ fn dangerous_rows_are_refused_by_row() {
     ];
     for (path, cause) in outside.into_iter().chain(others) {
         sandbox.write("a.csv", format!("{clean}\n{path},sad,y\n"));
-        sandbox.run("lock").exits(2).says("a.csv: row 7: ").says(cause);
+        sandbox
+            .run("lock")
+            .exits(2)
+            .says("a.csv: row 7: ")
+            .says(cause);
     }
 }
 
@@ -98,15 +130,40 @@ fn the_ledger_sums_and_a_few_unreadable_images_do_not_stop_the_work() {
     sandbox.suite_of("table", "table = \"a.csv\"");
     let paths: Vec<_> = (0..101).map(|number| format!("a/{number}.png")).collect();
     sandbox.images(paths.iter().map(String::as_str));
-    let rows: String = paths.iter().map(|path| format!("{},sad\n", &path[2..])).collect();
-    sandbox.write("a.csv", format!("path,label\n{rows}50.png,sadness\n51.png,fear\n52.png,contempt\n"));
-    paths[..5].iter().for_each(|path| sandbox.write(path, "<html>"));
-    sandbox.run("lock").exits(0).says("4.png is unreadable").says("different labels: 51.png");
-    let (ledger, used) = (sandbox.manifest("a").ledger, sandbox.manifest("a").entries.len());
+    let rows: String = paths
+        .iter()
+        .map(|path| format!("{},sad\n", &path[2..]))
+        .collect();
+    sandbox.write(
+        "a.csv",
+        format!("path,label\n{rows}50.png,sadness\n51.png,fear\n52.png,contempt\n"),
+    );
+    paths[..5]
+        .iter()
+        .for_each(|path| sandbox.write(path, "<html>"));
+    sandbox
+        .run("lock")
+        .exits(0)
+        .says("4.png is unreadable")
+        .says("different labels: 51.png");
+    let (ledger, used) = (
+        sandbox.manifest("a").ledger,
+        sandbox.manifest("a").entries.len(),
+    );
     assert_eq!(
-        [ledger.found, used, ledger.unreadable, ledger.conflicting_labels, ledger.stray, ledger.other_class],
+        [
+            ledger.found,
+            used,
+            ledger.unreadable,
+            ledger.conflicting_labels,
+            ledger.stray,
+            ledger.other_class
+        ],
         [104, 95, 5, 2, 1, 1]
     );
     sandbox.write(&paths[5], "");
-    sandbox.run("lock").exits(2).says("6 of its 100 images are unreadable");
+    sandbox
+        .run("lock")
+        .exits(2)
+        .says("6 of its 100 images are unreadable");
 }

@@ -13,8 +13,17 @@ use crate::fixtures::seeded;
 use crate::support::Sandbox;
 
 fn locked(sandbox: &Sandbox, rows: &[String]) -> std::sync::Arc<Manifest> {
-    sandbox.write("a.csv", format!("path,label,subject,clip,split\n{}", rows.concat()));
-    lock::open(&Suite::load(&sandbox.path("fer-audit.toml")).unwrap(), Mode::Update).unwrap().remove(0).manifest
+    sandbox.write(
+        "a.csv",
+        format!("path,label,subject,clip,split\n{}", rows.concat()),
+    );
+    lock::open(
+        &Suite::load(&sandbox.path("fer-audit.toml")).unwrap(),
+        Mode::Update,
+    )
+    .unwrap()
+    .remove(0)
+    .manifest
 }
 
 fn with_images(count: usize) -> Sandbox {
@@ -86,25 +95,55 @@ const NUMPY: &[u8] = b"(dp0\nS'w'\np1\ncnumpy.core.multiarray\n_reconstruct\np2\
 
 #[test]
 fn a_python_2_pickle_is_read_in_its_own_order() {
-    assert_eq!(fer_audit::weights::parse(NUMPY).unwrap()["w"].to_vec2::<f32>().unwrap(), [[1.0, 2.0], [3.0, 4.0]]);
+    assert_eq!(
+        fer_audit::weights::parse(NUMPY).unwrap()["w"]
+            .to_vec2::<f32>()
+            .unwrap(),
+        [[1.0, 2.0], [3.0, 4.0]]
+    );
 }
 
 #[test]
 fn our_split_is_80_10_10_and_the_papers_ignores_people() {
     let sandbox = with_images(700);
-    let rows: Vec<_> =
-        (0..700).map(|number| format!("{number}.png,{},s{},,\n", Emotion::ALL[number % 7], number / 7)).collect();
-    let people =
-        |manifest: &Manifest| manifest.tests().map(|entry| entry.facts.person.clone()).collect::<BTreeSet<_>>().len();
+    let rows: Vec<_> = (0..700)
+        .map(|number| {
+            format!(
+                "{number}.png,{},s{},,\n",
+                Emotion::ALL[number % 7],
+                number / 7
+            )
+        })
+        .collect();
+    let people = |manifest: &Manifest| {
+        manifest
+            .tests()
+            .map(|entry| entry.facts.person.clone())
+            .collect::<BTreeSet<_>>()
+            .len()
+    };
     let honest = locked(&sandbox, &rows);
-    sandbox.edit("fer-audit.toml", "name = \"test\"", "name = \"test\"\nsplits = \"paper\"");
+    sandbox.edit(
+        "fer-audit.toml",
+        "name = \"test\"",
+        "name = \"test\"\nsplits = \"paper\"",
+    );
     let paper = locked(&sandbox, &rows);
     assert!(people(&honest) == 10 && people(&paper) > 30);
-    for (manifest, class) in
-        [&honest, &paper].into_iter().flat_map(|manifest| Emotion::ALL.map(|class| (manifest, class)))
+    for (manifest, class) in [&honest, &paper]
+        .into_iter()
+        .flat_map(|manifest| Emotion::ALL.map(|class| (manifest, class)))
     {
-        let count =
-            |split| manifest.entries.iter().filter(|entry| (entry.split, entry.label) == (split, class)).count();
-        assert_eq!([Split::Train, Split::Validation, Split::Test].map(count), [80, 10, 10]);
+        let count = |split| {
+            manifest
+                .entries
+                .iter()
+                .filter(|entry| (entry.split, entry.label) == (split, class))
+                .count()
+        };
+        assert_eq!(
+            [Split::Train, Split::Validation, Split::Test].map(count),
+            [80, 10, 10]
+        );
     }
 }

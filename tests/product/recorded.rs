@@ -13,11 +13,24 @@ fn right(_: usize, shot: &Shot) -> String {
 #[test]
 fn declining_the_hard_images_does_not_raise_the_score() {
     let sandbox = Sandbox::targets(30);
-    sandbox.record(|n, shot| if n % 2 == 0 { "no_face".into() } else { shot.label.to_string() });
+    sandbox.record(|n, shot| {
+        if n % 2 == 0 {
+            "no_face".into()
+        } else {
+            shot.label.to_string()
+        }
+    });
     sandbox.run(AUDIT).exits(1);
     let cell = &sandbox.report()["cells"][0];
-    assert_eq!(["accuracy", "coverage", "answered_accuracy"].map(|key| cell[key].as_f64().unwrap()), [0.5, 0.5, 1.0]);
-    assert!(sandbox.read("audits/it/report.md").contains("scores 50.0%, or 100.0% on only the 50.0% of images"));
+    assert_eq!(
+        ["accuracy", "coverage", "answered_accuracy"].map(|key| cell[key].as_f64().unwrap()),
+        [0.5, 0.5, 1.0]
+    );
+    assert!(
+        sandbox
+            .read("audits/it/report.md")
+            .contains("scores 50.0%, or 100.0% on only the 50.0% of images")
+    );
 }
 
 #[test]
@@ -38,34 +51,71 @@ fn answers_by_path_can_fail_and_only_blind_ones_can_pass() {
     let sandbox = Sandbox::targets(60);
     sandbox.record(right);
     sandbox.run(AUDIT).exits(3);
-    assert!(sandbox.read("audits/it/report.md").contains("could read the labels"));
+    assert!(
+        sandbox
+            .read("audits/it/report.md")
+            .contains("could read the labels")
+    );
 
-    sandbox.run("blind --out ../out").exits(0).says("840 images");
-    sandbox.run("blind --out ../out").exits(2).says("never replaced");
+    sandbox
+        .run("blind --out ../out")
+        .exits(0)
+        .says("840 images");
+    sandbox
+        .run("blind --out ../out")
+        .exits(2)
+        .says("never replaced");
     let (shots, sheet) = (sandbox.shots(), sandbox.read("../out/answers.csv"));
     let label = |row: &str| {
-        let png =
-            std::fs::read(sandbox.path(&format!("../out/images/{}.png", row.split(',').next().unwrap()))).unwrap();
+        let png = std::fs::read(sandbox.path(&format!(
+            "../out/images/{}.png",
+            row.split(',').next().unwrap()
+        )))
+        .unwrap();
         shots.iter().find(|shot| shot.png == png).unwrap().label
     };
     let labels: Vec<_> = sheet.lines().skip(1).map(label).collect();
-    let in_order = labels.iter().zip(&shots).filter(|(label, shot)| **label == shot.label).count();
+    let in_order = labels
+        .iter()
+        .zip(&shots)
+        .filter(|(label, shot)| **label == shot.label)
+        .count();
     assert!(in_order < 200, "the order gives away {in_order} of 840");
 
     sandbox.write("it.csv", &sheet);
-    sandbox.run(AUDIT).exits(2).says("it has no answer and no `status`");
+    sandbox
+        .run(AUDIT)
+        .exits(2)
+        .says("it has no answer and no `status`");
     let rows = sheet.lines().skip(1).zip(labels).map(|(row, label)| {
         let scores = Emotion::ALL.map(|class| if class == label { "0.4" } else { "0.1" });
-        format!("{},ok,{}\n", row.split(',').next().unwrap(), scores.join(","))
+        format!(
+            "{},ok,{}\n",
+            row.split(',').next().unwrap(),
+            scores.join(",")
+        )
     });
-    sandbox.write("it.csv", format!("{}\n{}", sheet.lines().next().unwrap(), rows.collect::<String>()));
+    sandbox.write(
+        "it.csv",
+        format!(
+            "{}\n{}",
+            sheet.lines().next().unwrap(),
+            rows.collect::<String>()
+        ),
+    );
     sandbox.run(AUDIT).exits(0);
     sandbox.verify("audits/it").exits(0);
     let calibration = &sandbox.report()["cells"][0]["detail"]["calibration"];
-    assert!((calibration["error"].as_f64().unwrap() - 0.6).abs() < 1e-6, "{calibration}");
+    assert!(
+        (calibration["error"].as_f64().unwrap() - 0.6).abs() < 1e-6,
+        "{calibration}"
+    );
 
     sandbox.edit("fer-audit.toml", "upload = true", "");
-    sandbox.run("blind --out ../other").exits(2).says("upload = true");
+    sandbox
+        .run("blind --out ../other")
+        .exits(2)
+        .says("upload = true");
     assert!(!sandbox.path("../other").exists());
 }
 
@@ -75,24 +125,51 @@ fn an_import_accounts_for_every_row() {
     sandbox.record(right);
     let (whole, first) = (sandbox.read("it.csv"), "a,p000_left_anger.pgm,ok,anger\n");
     let faults = [
-        (whole.replace(first, ""), "no row for 1 test image (a/p000_left_anger.pgm)"),
+        (
+            whole.replace(first, ""),
+            "no row for 1 test image (a/p000_left_anger.pgm)",
+        ),
         (whole.clone() + first, "row 30: row 2 is for the same image"),
-        (whole.replacen(",ok,", ",throttled,", 1), "row 2: the `status` `throttled` is no answer"),
-        (whole.replace("predicted", "label"), "a column of single labels is named `predicted`"),
-        (whole.replacen(",anger\n", ",smug\n", 1), "unknown label `smug`"),
-        (whole.replace("status", "sha256"), "row 2: its `sha256` is not that of the corpus's image"),
+        (
+            whole.replacen(",ok,", ",throttled,", 1),
+            "row 2: the `status` `throttled` is no answer",
+        ),
+        (
+            whole.replace("predicted", "label"),
+            "a column of single labels is named `predicted`",
+        ),
+        (
+            whole.replacen(",anger\n", ",smug\n", 1),
+            "unknown label `smug`",
+        ),
+        (
+            whole.replace("status", "sha256"),
+            "row 2: its `sha256` is not that of the corpus's image",
+        ),
     ];
     for (table, complaint) in faults {
         sandbox.write("it.csv", table);
         sandbox.run(AUDIT).exits(2).says(complaint);
     }
-    let untidy =
-        format!("Our answers\n\n{whole}c,other.png,ok,anger\n").replace(',', ";").replace('\n', "\r\n").to_uppercase();
+    let untidy = format!("Our answers\n\n{whole}c,other.png,ok,anger\n")
+        .replace(',', ";")
+        .replace('\n', "\r\n")
+        .to_uppercase();
     sandbox.write("it.csv", untidy);
     sandbox.run(AUDIT).exits(3);
     let report = sandbox.report();
-    assert_eq!((&report["cells"][1]["accuracy"], &report["provenance"]["other_rows"]), (&json!(1.0), &json!(1)));
-    assert!(sandbox.read("audits/it/report.md").contains("The answers were imported"));
+    assert_eq!(
+        (
+            &report["cells"][1]["accuracy"],
+            &report["provenance"]["other_rows"]
+        ),
+        (&json!(1.0), &json!(1))
+    );
+    assert!(
+        sandbox
+            .read("audits/it/report.md")
+            .contains("The answers were imported")
+    );
 }
 
 #[test]
@@ -100,33 +177,59 @@ fn labels_are_mapped_by_signed_rules_and_the_papers_rule_is_beside_them() {
     let sandbox = Sandbox::targets(2);
     let shots = sandbox.shots();
     let rows = shots.iter().map(|shot| {
-        let scores = if shot.label == Emotion::Neutral { "60,30,10,70" } else { "5,80,15,0" };
+        let scores = if shot.label == Emotion::Neutral {
+            "60,30,10,70"
+        } else {
+            "5,80,15,0"
+        };
         format!("{},{},{scores}\n", shot.corpus, shot.path)
     });
-    sandbox.write("it.csv", "corpus,path,CALM,HAPPY,SAD,contempt\n".to_owned() + &rows.collect::<String>());
+    sandbox.write(
+        "it.csv",
+        "corpus,path,CALM,HAPPY,SAD,contempt\n".to_owned() + &rows.collect::<String>(),
+    );
     sandbox.candidate("recorded", "predictions = \"it.csv\"");
     sandbox.run(AUDIT).exits(2).says("unknown label `calm`");
-    sandbox.candidate("recorded", "predictions = \"it.csv\"\n[labels]\nCalm = \"neutral\"");
+    sandbox.candidate(
+        "recorded",
+        "predictions = \"it.csv\"\n[labels]\nCalm = \"neutral\"",
+    );
     sandbox.run(AUDIT).judged();
     sandbox.verify("audits/it").exits(0);
     let report = sandbox.report();
     let cell = &report["cells"][0];
-    assert_eq!([&cell["accuracy"], &cell["accuracy_by_papers_rule"]], [2.0 / 7.0, 1.0 / 7.0]);
-    assert_eq!(cell["detail"]["unreachable"], json!(["anger", "disgust", "fear", "surprise"]));
+    assert_eq!(
+        [&cell["accuracy"], &cell["accuracy_by_papers_rule"]],
+        [2.0 / 7.0, 1.0 / 7.0]
+    );
+    assert_eq!(
+        cell["detail"]["unreachable"],
+        json!(["anger", "disgust", "fear", "surprise"])
+    );
     assert_eq!(
         report["rules"]["labels"],
         json!({"calm": "neutral", "contempt": "skip", "happy": "happiness", "sad": "sadness"})
     );
-    assert!(sandbox.read("audits/it/report.md").contains("cannot predict anger, disgust, fear, surprise"));
+    assert!(
+        sandbox
+            .read("audits/it/report.md")
+            .contains("cannot predict anger, disgust, fear, surprise")
+    );
 }
 
 #[test]
 fn a_shuffled_order_of_classes_is_pointed_out() {
     let sandbox = Sandbox::targets(10);
     sandbox.record(|_, shot| unless(true, shot.label).to_string());
-    sandbox.run(AUDIT).exits(1).says("another order of the classes would score far better");
+    sandbox
+        .run(AUDIT)
+        .exits(1)
+        .says("another order of the classes would score far better");
     let better = &sandbox.report()["cells"][0]["detail"]["better_order"];
-    assert_eq!((&better["balanced_accuracy"], &better["read_as"]["disgust"]), (&json!(1.0), &json!("anger")));
+    assert_eq!(
+        (&better["balanced_accuracy"], &better["read_as"]["disgust"]),
+        (&json!(1.0), &json!("anger"))
+    );
     sandbox.record(|_, _| "happy".into());
     assert!(!sandbox.run(AUDIT).exits(1).err.contains("another order"));
 }
@@ -137,29 +240,58 @@ fn azures_archives_are_read_and_an_archived_throttle_is_no_answer() {
     let face = |side: u32, emotion| json!({"faceRectangle": {"width": side, "height": side}, "faceAttributes": {"emotion": emotion}});
     let cases = [
         (
-            json!([face(40, json!({"anger": 1.0})), face(90, json!({"contempt": 0.6, "neutral": 0.3, "fear": 0.1}))]),
+            json!([
+                face(40, json!({"anger": 1.0})),
+                face(90, json!({"contempt": 0.6, "neutral": 0.3, "fear": 0.1}))
+            ]),
             "ok neutral",
         ),
         (
             json!([{"face_rectangle": {}, "face_attributes": {"emotion": {"additional_properties": {}, "sadness": 1}}}]),
             "ok sadness",
         ),
-        (json!([face(40, json!({"contempt": 1.0, "anger": 0.0, "fear": 0.0}))]), "invalid"),
+        (
+            json!([face(
+                40,
+                json!({"contempt": 1.0, "anger": 0.0, "fear": 0.0})
+            )]),
+            "invalid",
+        ),
         (json!([]), "no_face"),
         (json!({"error": {"code": "InvalidImageSize"}}), "refused"),
-        (json!({"error": {"code": "InvalidRequest", "innererror": {"code": "InvalidImage"}}}), "refused"),
+        (
+            json!({"error": {"code": "InvalidRequest", "innererror": {"code": "InvalidImage"}}}),
+            "refused",
+        ),
     ];
     let shots = sandbox.shots();
     let lines = shots.iter().zip(cases.iter().cycle());
     let archive: String = lines
-        .map(|(shot, (reply, _))| format!("{}\n", json!({"corpus": shot.corpus, "path": shot.path, "reply": reply})))
+        .map(|(shot, (reply, _))| {
+            format!(
+                "{}\n",
+                json!({"corpus": shot.corpus, "path": shot.path, "reply": reply})
+            )
+        })
         .collect();
     sandbox.write("it.jsonl", &archive);
     sandbox.candidate("recorded", "azure = \"it.jsonl\"");
     sandbox.run(AUDIT).judged();
-    assert_eq!(sandbox.answers()[..cases.len()], cases.map(|(_, wanted)| wanted));
-    for code in ["429", "RateLimitExceeded", "401", "UnsupportedFeature", "BadArgument"] {
+    assert_eq!(
+        sandbox.answers()[..cases.len()],
+        cases.map(|(_, wanted)| wanted)
+    );
+    for code in [
+        "429",
+        "RateLimitExceeded",
+        "401",
+        "UnsupportedFeature",
+        "BadArgument",
+    ] {
         sandbox.write("it.jsonl", archive.replace("InvalidImageSize", code));
-        sandbox.run(AUDIT).exits(2).says(&format!("row 5: the service's error `{code}` is no answer"));
+        sandbox
+            .run(AUDIT)
+            .exits(2)
+            .says(&format!("row 5: the service's error `{code}` is no answer"));
     }
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use fer_audit::corpus::{Entry, Facts, Ledger, Manifest, Split};
 use fer_audit::digest::Digest;
 use fer_audit::emotion::Emotion;
-use fer_audit::evidence::{self, Answer, Answers, CorpusRecord, Engine, Evidence, Header, Identity, Run};
+use fer_audit::evidence::{
+    self, Answer, Answers, CorpusRecord, Engine, Evidence, Header, Identity, Run,
+};
 use fer_audit::policy::Policy;
 use fer_audit::protocol::{Design, Experiment, Member};
 use fer_audit::report::{self, Report, Stamp, Stated};
@@ -24,10 +26,20 @@ pub fn manifest(images: &[(usize, Emotion)]) -> (Arc<Manifest>, Digest) {
         pixels: Digest([0; 32]),
         label,
         split: Split::Test,
-        facts: Facts { person: Some(person.to_string()), ..Facts::default() },
+        facts: Facts {
+            person: Some(person.to_string()),
+            ..Facts::default()
+        },
     };
-    let ledger = Ledger { found: images.len(), ..Ledger::default() };
-    let manifest = Manifest { ledger, unreadable: vec![], entries: images.iter().enumerate().map(entry).collect() };
+    let ledger = Ledger {
+        found: images.len(),
+        ..Ledger::default()
+    };
+    let manifest = Manifest {
+        ledger,
+        unreadable: vec![],
+        entries: images.iter().enumerate().map(entry).collect(),
+    };
     let digest = Digest::of(&manifest.to_bytes());
     (manifest.into(), digest)
 }
@@ -38,10 +50,26 @@ pub fn evidence(
     candidate: [Vec<Answer>; 2],
     baseline: Option<[Vec<Answer>; 2]>,
 ) -> Evidence {
-    let engines = [Engine { device: "cpu".into(), precision: "f32".into() }].into();
-    let identity = |name: &str| Identity::new(name, "recipe", &serde_json::json!({"backbone": name}), 1, &engines);
+    let engines = [Engine {
+        device: "cpu".into(),
+        precision: "f32".into(),
+    }]
+    .into();
+    let identity = |name: &str| {
+        Identity::new(
+            name,
+            "recipe",
+            &serde_json::json!({"backbone": name}),
+            1,
+            &engines,
+        )
+    };
     let corpus = |name: &str| CorpusRecord {
-        member: Member { name: name.into(), setting: Setting::Lab, target_only: false },
+        member: Member {
+            name: name.into(),
+            setting: Setting::Lab,
+            target_only: false,
+        },
         framing: Framing::Scene,
         manifest: *digest,
         copies_left_out: vec![],
@@ -52,15 +80,27 @@ pub fn evidence(
         attempts: None,
     };
     let runs = |answers: [Vec<Answer>; 2], sources: [&str; 2]| -> Answers {
-        let run = |(source, target): (&str, &str)| Run { sources: vec![source.into()], seed: 0, target: target.into() };
-        sources.into_iter().zip(["a", "b"]).map(run).zip(answers).collect()
+        let run = |(source, target): (&str, &str)| Run {
+            sources: vec![source.into()],
+            seed: 0,
+            target: target.into(),
+        };
+        sources
+            .into_iter()
+            .zip(["a", "b"])
+            .map(run)
+            .zip(answers)
+            .collect()
     };
-    let (leakage, fits, rules, labels_used, provenance, withheld, replies, salts) = Default::default();
+    let (leakage, fits, rules, labels_used, provenance, withheld, replies, salts) =
+        Default::default();
     let header = Header {
         format: evidence::FORMAT,
         suite: "scripted".into(),
         splits: Splits::Honest,
-        design: Design::Learner { experiments: vec![Experiment::LeaveOneOut] },
+        design: Design::Learner {
+            experiments: vec![Experiment::LeaveOneOut],
+        },
         candidate: identity("candidate"),
         baseline: baseline.as_ref().map(|_| identity("baseline")),
         corpora: vec![corpus("a"), corpus("b")],
@@ -71,9 +111,20 @@ pub fn evidence(
         provenance,
         withheld,
     };
-    let (answers, baselines) =
-        (runs(candidate, ["b", "a"]), baseline.map(|own| runs(own, ["a", "b"])).unwrap_or_default());
-    Evidence { header, manifests: vec![manifest.clone(); 2], answers, baselines, replies, salts }
+    let (answers, baselines) = (
+        runs(candidate, ["b", "a"]),
+        baseline
+            .map(|own| runs(own, ["a", "b"]))
+            .unwrap_or_default(),
+    );
+    Evidence {
+        header,
+        manifests: vec![manifest.clone(); 2],
+        answers,
+        baselines,
+        replies,
+        salts,
+    }
 }
 
 pub fn report(evidence: &Evidence) -> Report<'_> {

@@ -19,13 +19,20 @@ fn happy() -> Answer {
 
 #[test]
 fn no_image_leaves_without_leave_and_none_follows_a_redirect() {
-    let (sandbox, other) =
-        (Sandbox::noisy(1, &["split = \"test\"\nupload = true", "split = \"test\""]), Mock::new(|_| happy()));
+    let (sandbox, other) = (
+        Sandbox::noisy(1, &["split = \"test\"\nupload = true", "split = \"test\""]),
+        Mock::new(|_| happy()),
+    );
     for (service, status) in Service::ALL.into_iter().zip([301, 302, 307, 308]) {
         let address = other.address.clone();
-        let mock = Mock::new(move |_| Answer { headers: vec![("location", address.clone())], ..answer(status, "") });
+        let mock = Mock::new(move |_| Answer {
+            headers: vec![("location", address.clone())],
+            ..answer(status, "")
+        });
         service.declare(&sandbox, &mock, QUICK);
-        audit(&sandbox, "").exits(2).says("gives away the images of b; set `upload = true`");
+        audit(&sandbox, "")
+            .exits(2)
+            .says("gives away the images of b; set `upload = true`");
         assert!(mock.calls().is_empty());
         let open = Sandbox::targets(1);
         service.declare(&open, &mock, QUICK);
@@ -39,26 +46,52 @@ fn a_secret_is_never_repeated_and_never_sent_in_the_clear() {
     let sandbox = Sandbox::targets(1);
     let echo = json!({"__type": MARKER, "Message": MARKER, "error_message": MARKER, "error": {"message": MARKER}});
     let mut said = String::new();
-    for (service, status) in Service::ALL.into_iter().flat_map(|service| [(service, 401), (service, 500)]) {
+    for (service, status) in Service::ALL
+        .into_iter()
+        .flat_map(|service| [(service, 401), (service, 500)])
+    {
         let echo = echo.clone();
         let mock = Mock::new(move |_| answer(status, &echo));
         service.declare(&sandbox, &mock, QUICK);
         said += &audit(&sandbox, "").says("[secret]").err;
     }
-    let mock = Mock::new(|_| answer(200, Service::Openai.happy().to_string().replace("m-1", MARKER)));
+    let mock = Mock::new(|_| {
+        answer(
+            200,
+            Service::Openai.happy().to_string().replace("m-1", MARKER),
+        )
+    });
     Service::Openai.declare(&sandbox, &mock, QUICK);
     said += &audit(&sandbox, "").judged().err;
     assert!(!sandbox.contents("").contains(MARKER));
-    sandbox.run(crate::fixtures::AUDIT).exits(2).says("the variable for `api_key` is not set");
+    sandbox
+        .run(crate::fixtures::AUDIT)
+        .exits(2)
+        .says("the variable for `api_key` is not set");
 
     // `--dry-run` makes no call, whatever becomes of these checks.
     let (usual, secret) = (sandbox.read("it.toml"), format!("\"{MARKER}\""));
     let faults = [
-        (usual.replace("{ env = \"VENDOR_KEY\" }", &secret), "a secret does not belong in this file"),
-        (usual.replace("{ env = \"VENDOR_KEY\" }", MARKER), "line 12, `api_key`"),
-        (format!("api_key = {secret}\n{usual}"), "unknown field `api_key`"),
-        (usual.replace("127.0.0.1", "vendor.invalid"), "plain http is only for this machine"),
-        (usual.replace("127.0.0.1", &format!("me:{MARKER}@127.0.0.1")), "no password"),
+        (
+            usual.replace("{ env = \"VENDOR_KEY\" }", &secret),
+            "a secret does not belong in this file",
+        ),
+        (
+            usual.replace("{ env = \"VENDOR_KEY\" }", MARKER),
+            "line 12, `api_key`",
+        ),
+        (
+            format!("api_key = {secret}\n{usual}"),
+            "unknown field `api_key`",
+        ),
+        (
+            usual.replace("127.0.0.1", "vendor.invalid"),
+            "plain http is only for this machine",
+        ),
+        (
+            usual.replace("127.0.0.1", &format!("me:{MARKER}@127.0.0.1")),
+            "no password",
+        ),
     ];
     for (file, complaint) in faults {
         sandbox.write("it.toml", file);
@@ -71,9 +104,15 @@ fn a_secret_is_never_repeated_and_never_sent_in_the_clear() {
 fn images_outside_the_limits_are_named_before_any_spending() {
     let (sandbox, mock) = (Sandbox::targets(1), Mock::new(|_| happy()));
     FACEPP.declare(&sandbox, &mock, "rate = 5000");
-    let rehearsal = audit(&sandbox, "--dry-run").exits(0).says("30 calls to http://127.0.0.1");
-    rehearsal.says("14 images outside its size limits").says("a/p000_left_anger.pgm (16 x 16 pixels, under 48)");
-    audit(&sandbox, "").exits(2).says("14 images outside its size limits");
+    let rehearsal = audit(&sandbox, "--dry-run")
+        .exits(0)
+        .says("30 calls to http://127.0.0.1");
+    rehearsal
+        .says("14 images outside its size limits")
+        .says("a/p000_left_anger.pgm (16 x 16 pixels, under 48)");
+    audit(&sandbox, "")
+        .exits(2)
+        .says("14 images outside its size limits");
     assert!(mock.calls().is_empty());
 
     // One is too large to send, and one is turned by its metadata.
@@ -81,11 +120,21 @@ fn images_outside_the_limits_are_named_before_any_spending() {
     rand::Rng::fill_bytes(&mut fer_audit::random::stream("large", &[]), &mut pixels);
     sandbox.write(
         "a/p000_left_anger.pgm",
-        crate::fixtures::pgm(&Picture { width: 1500, height: 1500, channels: 1, pixels }),
+        crate::fixtures::pgm(&Picture {
+            width: 1500,
+            height: 1500,
+            channels: 1,
+            pixels,
+        }),
     );
     sandbox.write(
         "a/p000_left_fear.pgm",
-        crate::decoding::turned_png(&Picture { width: 8, height: 16, channels: 1, pixels: vec![9; 128] }),
+        crate::decoding::turned_png(&Picture {
+            width: 8,
+            height: 16,
+            channels: 1,
+            pixels: vec![9; 128],
+        }),
     );
     sandbox.run("lock").exits(0);
     FACEPP.declare(&sandbox, &mock, "rate = 5000\nsize_limits = \"resize\"");
@@ -94,14 +143,21 @@ fn images_outside_the_limits_are_named_before_any_spending() {
     let sizes: std::collections::BTreeSet<_> = calls
         .iter()
         .map(|call| {
-            Picture::decode(&FACEPP.image(call)).map(|sent| (sent.width.min(1000), sent.height.min(1000))).unwrap()
+            Picture::decode(&FACEPP.image(call))
+                .map(|sent| (sent.width.min(1000), sent.height.min(1000)))
+                .unwrap()
         })
         .collect();
-    assert_eq!((calls.len(), sizes), (30, [(48, 48), (48, 96), (1000, 1000)].into()));
-    assert!(
-        calls.iter().all(|call| call.body.len() <= 2_000_000 && !String::from_utf8_lossy(&call.body).contains("eXIf"))
+    assert_eq!(
+        (calls.len(), sizes),
+        (30, [(48, 48), (48, 96), (1000, 1000)].into())
     );
-    assert_eq!(sandbox.report()["candidate"]["settings"]["resized_to_fit"], true);
+    assert!(calls.iter().all(|call| call.body.len() <= 2_000_000
+        && !String::from_utf8_lossy(&call.body).contains("eXIf")));
+    assert_eq!(
+        sandbox.report()["candidate"]["settings"]["resized_to_fit"],
+        true
+    );
 }
 
 #[test]
@@ -109,10 +165,20 @@ fn a_model_that_changes_gets_no_verdict() {
     let sadder = || answer(200, FACEPP.happy().to_string().replace("10.0", "40.0"));
     let keys = QUICK.replace("probes = 0", "probes = 3");
     // In the middle of a run. It changes back before the next, whose answers would still be mixed.
-    let (sandbox, mock) =
-        (Sandbox::targets(1), Mock::new(move |call| if (10..20).contains(&call.number) { sadder() } else { happy() }));
+    let (sandbox, mock) = (
+        Sandbox::targets(1),
+        Mock::new(move |call| {
+            if (10..20).contains(&call.number) {
+                sadder()
+            } else {
+                happy()
+            }
+        }),
+    );
     FACEPP.declare(&sandbox, &mock, &keys);
-    audit(&sandbox, "").exits(2).says("the model changed during the audit");
+    audit(&sandbox, "")
+        .exits(2)
+        .says("the model changed during the audit");
     audit(&sandbox, "").exits(2).says("--afresh");
     assert!(mock.calls().len() == 20 && !sandbox.path("audits").exists());
     audit(&sandbox, "--afresh").judged();
@@ -126,11 +192,15 @@ fn a_model_that_changes_gets_no_verdict() {
     });
     FACEPP.declare(&sandbox, &mock, &format!("{keys}\nattempts = 1"));
     audit(&sandbox, "").exits(4);
-    audit(&sandbox, "").exits(2).says("the model changed during the audit");
+    audit(&sandbox, "")
+        .exits(2)
+        .says("the model changed during the audit");
     assert_eq!(mock.calls().len(), 12);
 
     let named = |call: &crate::mock::Call| {
-        chat("stop", json!({"content": "fear"})).to_string().replace("m-1", &format!("m-{}", call.number / 5))
+        chat("stop", json!({"content": "fear"}))
+            .to_string()
+            .replace("m-1", &format!("m-{}", call.number / 5))
     };
     let mock = Mock::new(move |call| answer(200, named(call)));
     Service::Openai.declare(&sandbox, &mock, QUICK);
@@ -139,10 +209,16 @@ fn a_model_that_changes_gets_no_verdict() {
 
 #[test]
 fn a_service_that_rejects_every_image_is_not_scored() {
-    let (sandbox, mock) =
-        (Sandbox::targets(1), Mock::new(|_| answer(400, json!({"__type": "InvalidParameterException"}))));
+    let (sandbox, mock) = (
+        Sandbox::targets(1),
+        Mock::new(|_| answer(400, json!({"__type": "InvalidParameterException"}))),
+    );
     for (probes, calls) in [(3, 3), (0, 17)] {
-        Service::Rekognition.declare(&sandbox, &mock, &QUICK.replace("probes = 0", &format!("probes = {probes}")));
+        Service::Rekognition.declare(
+            &sandbox,
+            &mock,
+            &QUICK.replace("probes = 0", &format!("probes = {probes}")),
+        );
         audit(&sandbox, "").exits(2).says("rejected every image");
         assert_eq!(mock.calls().len(), calls);
     }
@@ -164,29 +240,65 @@ impl Read for Trickle {
 #[test]
 fn waiting_and_spending_are_bounded_across_runs() {
     let sandbox = Sandbox::targets(1);
-    let padded = |len, pause| Answer { body: Box::new(Trickle(len, pause).chain(happy().body)), ..happy() };
-    let late = |name, value: String| Answer { headers: vec![(name, value)], ..answer(429, "") };
-    let tomorrow = httpdate::fmt_http_date(std::time::SystemTime::now() + std::time::Duration::from_secs(86_400));
+    let padded = |len, pause| Answer {
+        body: Box::new(Trickle(len, pause).chain(happy().body)),
+        ..happy()
+    };
+    let late = |name, value: String| Answer {
+        headers: vec![(name, value)],
+        ..answer(429, "")
+    };
+    let tomorrow = httpdate::fmt_http_date(
+        std::time::SystemTime::now() + std::time::Duration::from_secs(86_400),
+    );
     let cases = [
-        (Mock::new(move |_| late("retry-after", "1e300".into())), "asks for a wait"),
-        (Mock::new(move |_| late("retry-after", tomorrow.clone())), "asks for a wait"),
-        (Mock::new(move |_| padded(40_000, 400)), "no answer after 2 attempts: timeout"),
-        (Mock::new(move |_| padded(5_000_000, 0)), "no answer after 2 attempts: the response body is larger"),
+        (
+            Mock::new(move |_| late("retry-after", "1e300".into())),
+            "asks for a wait",
+        ),
+        (
+            Mock::new(move |_| late("retry-after", tomorrow.clone())),
+            "asks for a wait",
+        ),
+        (
+            Mock::new(move |_| padded(40_000, 400)),
+            "no answer after 2 attempts: timeout",
+        ),
+        (
+            Mock::new(move |_| padded(5_000_000, 0)),
+            "no answer after 2 attempts: the response body is larger",
+        ),
     ];
     for (mock, complaint) in &cases {
         let timeout = if complaint.contains("timeout") { 1 } else { 60 };
-        FACEPP.declare(&sandbox, mock, &format!("{QUICK}\nattempts = 2\ntimeout = {timeout}"));
+        FACEPP.declare(
+            &sandbox,
+            mock,
+            &format!("{QUICK}\nattempts = 2\ntimeout = {timeout}"),
+        );
         audit(&sandbox, "").exits(4).says(complaint);
     }
 
     let is_down = Arc::new(AtomicBool::new(true));
     let down = is_down.clone();
     let mock = Mock::new(move |call| {
-        if call.number >= 4 && down.load(Ordering::SeqCst) { late("retry-after-ms", "1".into()) } else { happy() }
+        if call.number >= 4 && down.load(Ordering::SeqCst) {
+            late("retry-after-ms", "1".into())
+        } else {
+            happy()
+        }
     });
-    FACEPP.declare(&sandbox, &mock, &format!("{QUICK}\nattempts = 5\nmax_calls = 12"));
-    audit(&sandbox, "").exits(4).says("no answer after 5 attempts");
-    audit(&sandbox, "").exits(4).says("its budget of 12 calls is spent");
+    FACEPP.declare(
+        &sandbox,
+        &mock,
+        &format!("{QUICK}\nattempts = 5\nmax_calls = 12"),
+    );
+    audit(&sandbox, "")
+        .exits(4)
+        .says("no answer after 5 attempts");
+    audit(&sandbox, "")
+        .exits(4)
+        .says("its budget of 12 calls is spent");
     is_down.store(false, Ordering::SeqCst);
     audit(&sandbox, "").exits(4).says("raise `max_calls`");
     assert_eq!(mock.calls().len(), 12);
@@ -198,20 +310,39 @@ fn waiting_and_spending_are_bounded_across_runs() {
         (vec!["ok happiness".to_owned(); 14], &json!(22))
     );
 
-    sandbox.edit("it.toml", "max_calls = 22", "labels = { happiness = \"surprise\" }");
+    sandbox.edit(
+        "it.toml",
+        "max_calls = 22",
+        "labels = { happiness = \"surprise\" }",
+    );
     audit(&sandbox, "--rejudge").judged();
-    assert_eq!((mock.calls().len(), &*sandbox.answers()[0]), (22, "ok surprise"));
+    assert_eq!(
+        (mock.calls().len(), &*sandbox.answers()[0]),
+        (22, "ok surprise")
+    );
     audit(&sandbox, "").judged();
-    assert_eq!(mock.calls().len(), 36, "a signed audit's replies serve no other");
+    assert_eq!(
+        mock.calls().len(),
+        36,
+        "a signed audit's replies serve no other"
+    );
 }
 
 #[test]
 fn many_calls_at_once_never_outrun_the_rate() {
     let (sandbox, mock) = (Sandbox::targets(3), Mock::new(|_| happy()));
-    FACEPP.declare(&sandbox, &mock, "size_limits = \"ignore\"\nrate = 40\nprobes = 0");
+    FACEPP.declare(
+        &sandbox,
+        &mock,
+        "size_limits = \"ignore\"\nrate = 40\nprobes = 0",
+    );
     let start = std::time::Instant::now();
     audit(&sandbox, "").judged();
     // A busy machine can only make calls later.
-    assert!(mock.calls().iter().all(|call| (call.at - start).as_secs_f64() >= call.number as f64 / 40.0 - 0.1));
+    assert!(
+        mock.calls()
+            .iter()
+            .all(|call| (call.at - start).as_secs_f64() >= call.number as f64 / 40.0 - 0.1)
+    );
     assert_eq!(mock.calls().len(), 42);
 }

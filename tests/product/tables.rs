@@ -4,11 +4,15 @@ use std::io::Write;
 
 use crate::support::Sandbox;
 
-const CLEAN: &str = "path,label,subject,note\nx/1.png,happy,007,\"a, b\"\nx/2.png,sad,NA,é\nx/3.png,fear,12,\n";
+const CLEAN: &str =
+    "path,label,subject,note\nx/1.png,happy,007,\"a, b\"\nx/2.png,sad,NA,é\nx/3.png,fear,12,\n";
 
 /// A workbook with a title sheet, and then the table a little way in.
 fn workbook(table: &str) -> Vec<u8> {
-    let records = csv::ReaderBuilder::new().has_headers(false).from_reader(table.as_bytes()).into_records();
+    let records = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .from_reader(table.as_bytes())
+        .into_records();
     let cell = |(column, text): (char, &str), row: usize| match text {
         "12" => format!("<c r=\"{column}{row}\"><v>12</v></c>"),
         _ => format!("<c r=\"{column}{row}\" t=\"inlineStr\"><is><t>{text}</t></is></c>"),
@@ -16,7 +20,10 @@ fn workbook(table: &str) -> Vec<u8> {
     let rows = (3..).zip(records).map(|(row, record)| {
         format!(
             "<row r=\"{row}\">{}</row>",
-            ('B'..).zip(&record.unwrap()).map(|pair| cell(pair, row)).collect::<String>()
+            ('B'..)
+                .zip(&record.unwrap())
+                .map(|pair| cell(pair, row))
+                .collect::<String>()
         )
     });
     let kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
@@ -24,7 +31,13 @@ fn workbook(table: &str) -> Vec<u8> {
         format!("<Relationship Id=\"{id}\" Type=\"{kind}/{kind_name}\" Target=\"{target}\"/>")
     };
     let members = [
-        ("_rels/.rels", format!("<Relationships>{}</Relationships>", link("w", "officeDocument", "xl/workbook.xml"))),
+        (
+            "_rels/.rels",
+            format!(
+                "<Relationships>{}</Relationships>",
+                link("w", "officeDocument", "xl/workbook.xml")
+            ),
+        ),
         (
             "xl/workbook.xml",
             format!(
@@ -41,13 +54,24 @@ fn workbook(table: &str) -> Vec<u8> {
         ),
         (
             "xl/worksheets/1.xml",
-            format!("<worksheet><sheetData><row r=\"1\">{}</row></sheetData></worksheet>", cell(('A', "Labels"), 1)),
+            format!(
+                "<worksheet><sheetData><row r=\"1\">{}</row></sheetData></worksheet>",
+                cell(('A', "Labels"), 1)
+            ),
         ),
-        ("xl/worksheets/2.xml", format!("<worksheet><sheetData>{}</sheetData></worksheet>", rows.collect::<String>())),
+        (
+            "xl/worksheets/2.xml",
+            format!(
+                "<worksheet><sheetData>{}</sheetData></worksheet>",
+                rows.collect::<String>()
+            ),
+        ),
     ];
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, contents) in members {
-        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive
+            .start_file(name, zip::write::SimpleFileOptions::default())
+            .unwrap();
         archive.write_all(contents.as_bytes()).unwrap();
     }
     archive.finish().unwrap().into_inner()
@@ -70,10 +94,18 @@ fn every_usual_way_of_saving_gives_the_same_manifest() {
     };
     let wanted = manifest("a.csv", CLEAN.as_bytes(), "");
     assert_eq!(
-        wanted.entries.iter().map(|entry| entry.facts.person.as_deref().unwrap()).collect::<Vec<_>>(),
+        wanted
+            .entries
+            .iter()
+            .map(|entry| entry.facts.person.as_deref().unwrap())
+            .collect::<Vec<_>>(),
         ["007", "NA", "12"]
     );
-    let separated = |separator: &str| CLEAN.replace(',', separator).replace(&format!("a{separator} b"), "a, b");
+    let separated = |separator: &str| {
+        CLEAN
+            .replace(',', separator)
+            .replace(&format!("a{separator} b"), "a, b")
+    };
     let texts = [
         separated(";"),
         separated("\t"),
@@ -84,19 +116,25 @@ fn every_usual_way_of_saving_gives_the_same_manifest() {
         CLEAN.replace('\n', ",,\n"),
         CLEAN.replace('\n', "\n\n,,,\n"),
         format!("Labels, second round\n\n{CLEAN}"),
-        CLEAN.replace("path,label,subject,note", " Path ,LABEL,Subject,Note").replace("happy", " HAPPY "),
+        CLEAN
+            .replace("path,label,subject,note", " Path ,LABEL,Subject,Note")
+            .replace("happy", " HAPPY "),
         CLEAN.replace("x/", ".\\x\\"),
         format!("{CLEAN}path,label,subject,note\n"),
     ];
     for text in texts {
         assert_eq!(manifest("a.csv", text.as_bytes(), ""), wanted, "{text:?}");
     }
-    let utf16: Vec<u8> = format!("\u{feff}{}", separated("\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{}", separated("\t"))
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     assert_eq!(manifest("a.txt", &utf16, ""), wanted);
     assert_eq!(manifest("a.xlsx", &workbook(CLEAN), ""), wanted);
-    let own = CLEAN.replace("path,label,subject", "File,Code,Model").replace("happy", "3");
-    let mapping =
-        "columns = { path = \"file\", label = \"code\", subject = \"MODEL\" }\nlabels = { 3 = \"happiness\" }";
+    let own = CLEAN
+        .replace("path,label,subject", "File,Code,Model")
+        .replace("happy", "3");
+    let mapping = "columns = { path = \"file\", label = \"code\", subject = \"MODEL\" }\nlabels = { 3 = \"happiness\" }";
     assert_eq!(manifest("a.csv", own.as_bytes(), mapping), wanted);
 }
 
@@ -106,13 +144,29 @@ fn what_is_ambiguous_is_named() {
         (CLEAN.replace("happy", "3"), "row 2: unknown label `3`"),
         (CLEAN.replace("sad", ""), "row 3: `label` is empty"),
         (CLEAN.replace('"', ""), "row 2: more cells than the header"),
-        (CLEAN.replace("note", "Label"), "two columns are named `label`"),
+        (
+            CLEAN.replace("note", "Label"),
+            "two columns are named `label`",
+        ),
         (CLEAN.replace("note", "split"), "row 2: unknown split"),
-        (CLEAN.replace("path", "file"), "no header row with the columns `path`, `label`"),
-        (CLEAN.replace(",12,", ",12,\"open") + "x/4.png,sad,9,\n", "row 4: a cell runs over several lines"),
+        (
+            CLEAN.replace("path", "file"),
+            "no header row with the columns `path`, `label`",
+        ),
+        (
+            CLEAN.replace(",12,", ",12,\"open") + "x/4.png,sad,9,\n",
+            "row 4: a cell runs over several lines",
+        ),
     ];
     for (text, complaint) in cases {
-        with_table("a.csv", text, "").run("lock").exits(2).says("a.csv").says(complaint);
+        with_table("a.csv", text, "")
+            .run("lock")
+            .exits(2)
+            .says("a.csv")
+            .says(complaint);
     }
-    with_table("a.csv", b"path,label\n\xe9.png,sad\n", "").run("lock").exits(2).says("save it as UTF-8");
+    with_table("a.csv", b"path,label\n\xe9.png,sad\n", "")
+        .run("lock")
+        .exits(2)
+        .says("save it as UTF-8");
 }

@@ -35,14 +35,26 @@ fn any_change_to_an_audit_is_named() {
     for name in SIGNED.map(|name| format!("out/{name}")) {
         let original = sandbox.read(&name);
         sandbox.write(&name, format!("{original} "));
-        sandbox.verify("out").exits(5).says(&format!("{} was changed", &name[4..]));
+        sandbox
+            .verify("out")
+            .exits(5)
+            .says(&format!("{} was changed", &name[4..]));
         fs::remove_file(sandbox.path(&name)).unwrap();
-        sandbox.verify("out").exits(5).says(&format!("{} is missing", &name[4..]));
+        sandbox
+            .verify("out")
+            .exits(5)
+            .says(&format!("{} is missing", &name[4..]));
         sandbox.write(&name, original);
     }
     sandbox.run("keygen --out ../other.pem").exits(0);
-    sandbox.run("verify out --key ../other.pub.pem").exits(5).says("no valid signature");
-    sandbox.run("verify out --key ../other.pem").exits(2).says("not an Ed25519 public key");
+    sandbox
+        .run("verify out --key ../other.pub.pem")
+        .exits(5)
+        .says("no valid signature");
+    sandbox
+        .run("verify out --key ../other.pem")
+        .exits(2)
+        .says("not an Ed25519 public key");
     sandbox.verify("a").exits(5);
     sandbox.verify("nowhere").exits(5);
     sandbox.write("out/note.txt", "all is well");
@@ -51,16 +63,22 @@ fn any_change_to_an_audit_is_named() {
 
 /// Changes one file of an audit, and signs the result with the key that signed the audit.
 pub fn sign_again(sandbox: &Sandbox, audit: &str, name: &str, change: impl Fn(&str) -> String) {
-    let (key, file) =
-        (keys::signing_key(Some(&sandbox.public_key().with_file_name("key.pem"))).unwrap(), |name: &str| {
-            format!("{audit}/{name}")
-        });
-    let envelope: Envelope = serde_json::from_value(sandbox.json(&file(attest::FILE_NAME))).unwrap();
+    let (key, file) = (
+        keys::signing_key(Some(&sandbox.public_key().with_file_name("key.pem"))).unwrap(),
+        |name: &str| format!("{audit}/{name}"),
+    );
+    let envelope: Envelope =
+        serde_json::from_value(sandbox.json(&file(attest::FILE_NAME))).unwrap();
     let (subjects, predicate): (_, serde_json::Value) = envelope.open(&Trust::anyone()).unwrap();
     sandbox.write(&file(name), change(&sandbox.read(&file(name))));
-    let files: Files =
-        subjects.into_keys().map(|name| (name.clone(), sandbox.read(&file(&name)).into_bytes())).collect();
-    sandbox.write(&file(attest::FILE_NAME), serde_json::to_vec(&Envelope::sign(&files, &predicate, &key)).unwrap());
+    let files: Files = subjects
+        .into_keys()
+        .map(|name| (name.clone(), sandbox.read(&file(&name)).into_bytes()))
+        .collect();
+    sandbox.write(
+        &file(attest::FILE_NAME),
+        serde_json::to_vec(&Envelope::sign(&files, &predicate, &key)).unwrap(),
+    );
 }
 
 #[test]
@@ -68,7 +86,10 @@ fn a_true_signature_over_false_figures_is_refused() {
     let sandbox = audited();
     let predicate = sandbox.json("out/report.json");
     let verdict = format!("\"verdict\": {}", predicate["verdict"]);
-    let last_row = format!("{}\n", sandbox.read("out/predictions.csv").lines().last().unwrap());
+    let last_row = format!(
+        "{}\n",
+        sandbox.read("out/predictions.csv").lines().last().unwrap()
+    );
     let lies = [
         (
             "report.json",
@@ -76,15 +97,60 @@ fn a_true_signature_over_false_figures_is_refused() {
             "\"verdict\": \"pass\"".to_owned(),
             "does not follow from the evidence at `verdict`",
         ),
-        ("report.json", &verdict, format!("\"verdict\": \"pass\",\n  {verdict}"), "may repeat a key"),
-        ("report.json", "\"images\": 7", "\"images\": 8".into(), "at `cells[0].images`"),
-        ("report.json", "\"method\": 2", "\"method\": 3".into(), "upgrade fer-audit"),
-        ("report.json", "\"method\": 2", "\"method\": 1".into(), "method 1 does not judge"),
-        ("report.json", "\"coverage\": 1.0,\n      ", String::new(), "at `cells[0]`"),
-        ("evidence.json", "\"format\": 2", "\"format\": 3".into(), "upgrade fer-audit"),
-        ("predictions.csv", &last_row, String::new(), "is not an answer for"),
-        ("predictions.csv", &last_row, last_row.repeat(2), "rows that the plan does not call for"),
-        ("manifests/a.jsonl", "\"test\"", "\"train\"".into(), "is not the manifest"),
+        (
+            "report.json",
+            &verdict,
+            format!("\"verdict\": \"pass\",\n  {verdict}"),
+            "may repeat a key",
+        ),
+        (
+            "report.json",
+            "\"images\": 7",
+            "\"images\": 8".into(),
+            "at `cells[0].images`",
+        ),
+        (
+            "report.json",
+            "\"method\": 2",
+            "\"method\": 3".into(),
+            "upgrade fer-audit",
+        ),
+        (
+            "report.json",
+            "\"method\": 2",
+            "\"method\": 1".into(),
+            "method 1 does not judge",
+        ),
+        (
+            "report.json",
+            "\"coverage\": 1.0,\n      ",
+            String::new(),
+            "at `cells[0]`",
+        ),
+        (
+            "evidence.json",
+            "\"format\": 2",
+            "\"format\": 3".into(),
+            "upgrade fer-audit",
+        ),
+        (
+            "predictions.csv",
+            &last_row,
+            String::new(),
+            "is not an answer for",
+        ),
+        (
+            "predictions.csv",
+            &last_row,
+            last_row.repeat(2),
+            "rows that the plan does not call for",
+        ),
+        (
+            "manifests/a.jsonl",
+            "\"test\"",
+            "\"train\"".into(),
+            "is not the manifest",
+        ),
     ];
     for (name, from, to, complaint) in lies {
         let honest = sandbox.read(&format!("out/{name}"));
@@ -95,20 +161,35 @@ fn a_true_signature_over_false_figures_is_refused() {
 
     sandbox.record(|_, _| "happy".into());
     sandbox.run(AUDIT).judged();
-    sign_again(&sandbox, "audits/it", "replies.jsonl", |text| text.replacen("happy", "sad", 1));
-    sandbox.verify("audits/it").exits(5).says("predictions.csv does not follow from replies.jsonl");
+    sign_again(&sandbox, "audits/it", "replies.jsonl", |text| {
+        text.replacen("happy", "sad", 1)
+    });
+    sandbox
+        .verify("audits/it")
+        .exits(5)
+        .says("predictions.csv does not follow from replies.jsonl");
 }
 
 #[test]
 fn no_byte_of_the_statement_or_of_its_signature_can_be_changed() {
     let sandbox = audited();
-    let trust = Trust::new(vec![keys::read_public(&sandbox.public_key()).unwrap()], None).unwrap();
+    let trust = Trust::new(
+        vec![keys::read_public(&sandbox.public_key()).unwrap()],
+        None,
+    )
+    .unwrap();
     let envelope = sandbox.json("out/attestation.dsse.json");
-    let opens =
-        |envelope| serde_json::from_value::<Envelope>(envelope).unwrap().open::<serde_json::Value>(&trust).is_ok();
+    let opens = |envelope| {
+        serde_json::from_value::<Envelope>(envelope)
+            .unwrap()
+            .open::<serde_json::Value>(&trust)
+            .is_ok()
+    };
     assert!(opens(envelope.clone()));
     for place in ["/payload", "/signatures/0/sig"] {
-        let bytes = BASE64_STANDARD.decode(envelope.pointer(place).unwrap().as_str().unwrap()).unwrap();
+        let bytes = BASE64_STANDARD
+            .decode(envelope.pointer(place).unwrap().as_str().unwrap())
+            .unwrap();
         for index in 0..bytes.len() {
             let (mut changed, mut bytes) = (envelope.clone(), bytes.clone());
             bytes[index] ^= 1;
@@ -116,7 +197,10 @@ fn no_byte_of_the_statement_or_of_its_signature_can_be_changed() {
             assert!(!opens(changed), "{place} {index}");
         }
     }
-    for (key, value) in [("payloadType", json!("text/plain")), ("signatures", json!([]))] {
+    for (key, value) in [
+        ("payloadType", json!("text/plain")),
+        ("signatures", json!([])),
+    ] {
         let mut changed = envelope.clone();
         changed[key] = value;
         assert!(!opens(changed), "{key}");
@@ -132,60 +216,109 @@ fn only_the_verifiers_keys_count_and_each_once() {
     sandbox.run("verify out").exits(2);
     sandbox.run(&format!("{both} --signers 0")).exits(2);
     sandbox.run(&format!("{both} --signers 1")).exits(0);
-    sandbox.run("verify out --key ../first.pub.pem --key ../first.pub.pem --signers 2").exits(2).says("different keys");
+    sandbox
+        .run("verify out --key ../first.pub.pem --key ../first.pub.pem --signers 2")
+        .exits(2)
+        .says("different keys");
     let mut envelope = sandbox.json("out/attestation.dsse.json");
     envelope["signatures"] = json!([envelope["signatures"][0], envelope["signatures"][0]]);
     sandbox.write("out/attestation.dsse.json", envelope.to_string());
     sandbox.run(both).exits(5).says("no valid signature");
 
-    sandbox.run("co-sign out --signer ../second.pub.pem --key ../second.pem").exits(5);
-    sandbox.run("co-sign out --signer ../first.pub.pem --key ../second.pem").exits(0);
+    sandbox
+        .run("co-sign out --signer ../second.pub.pem --key ../second.pem")
+        .exits(5);
+    sandbox
+        .run("co-sign out --signer ../first.pub.pem --key ../second.pem")
+        .exits(0);
     sandbox.run(both).exits(0);
-    sandbox.run(&format!("{CERTIFY} --out out")).judged().says("is kept as");
+    sandbox
+        .run(&format!("{CERTIFY} --out out"))
+        .judged()
+        .says("is kept as");
     sandbox.run(&both.replace("out", "out.earlier-1")).exits(0);
 }
 
 #[test]
 fn a_genuine_audit_of_something_else_is_refused() {
     let sandbox = audited();
-    let verify =
-        |options: &str| finish(sandbox.command(&format!("verify out {options} --key")).arg(sandbox.public_key()));
-    let digest = sandbox.json("out/report.json")["candidate"]["digest"].as_str().unwrap().to_owned();
+    let verify = |options: &str| {
+        finish(
+            sandbox
+                .command(&format!("verify out {options} --key"))
+                .arg(sandbox.public_key()),
+        )
+    };
+    let digest = sandbox.json("out/report.json")["candidate"]["digest"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     verify(&format!(
         "--candidate {digest} --baseline quick.toml --policy default --manifests fer-audit.lock --max-age 1"
     ))
     .exits(0);
-    let code = if sandbox.json("out/report.json")["verdict"] == "fail" { 1 } else { 3 };
+    let code = if sandbox.json("out/report.json")["verdict"] == "fail" {
+        1
+    } else {
+        3
+    };
     verify("--require-pass").exits(code).says("authentic");
 
     sandbox.edit("quick.toml", "0.05", "0.06");
     verify("--candidate quick.toml").exits(5).says("and not of");
-    verify("--baseline quick.toml").exits(5).says("its baseline is not");
+    verify("--baseline quick.toml")
+        .exits(5)
+        .says("its baseline is not");
     sandbox.write("strict.toml", "worst_class = 0.5");
-    verify("--policy strict.toml").exits(5).says("another policy");
-    sandbox.write("more.lock", format!("{}c = \"{digest}\"\n", sandbox.read("fer-audit.lock")));
-    verify("--manifests more.lock").exits(5).says("the corpus `c`");
-    verify("--max-age 0").exits(5).says("not within the last 0 days");
+    verify("--policy strict.toml")
+        .exits(5)
+        .says("another policy");
+    sandbox.write(
+        "more.lock",
+        format!("{}c = \"{digest}\"\n", sandbox.read("fer-audit.lock")),
+    );
+    verify("--manifests more.lock")
+        .exits(5)
+        .says("the corpus `c`");
+    verify("--max-age 0")
+        .exits(5)
+        .says("not within the last 0 days");
 }
 
 #[test]
 fn a_key_is_private_never_replaced_and_never_made_in_a_workspace() {
     let sandbox = Sandbox::new();
     sandbox.suite_of("folders", "");
-    sandbox.run("keygen --out keys/mine.pem").exits(2).says("must not be kept in the workspace");
-    sandbox.run("keygen --out ../mine.pem").exits(0).says("mine.pub.pem");
+    sandbox
+        .run("keygen --out keys/mine.pem")
+        .exits(2)
+        .says("must not be kept in the workspace");
+    sandbox
+        .run("keygen --out ../mine.pem")
+        .exits(0)
+        .says("mine.pub.pem");
     let first = sandbox.read("../mine.pem");
-    sandbox.run("keygen --out ../mine.pem").exits(2).says("never replaced");
+    sandbox
+        .run("keygen --out ../mine.pem")
+        .exits(2)
+        .says("never replaced");
     assert_eq!(sandbox.read("../mine.pem"), first);
     #[cfg(unix)]
-    assert_eq!(std::os::unix::fs::MetadataExt::mode(&fs::metadata(sandbox.path("../mine.pem")).unwrap()) & 0o077, 0);
+    assert_eq!(
+        std::os::unix::fs::MetadataExt::mode(&fs::metadata(sandbox.path("../mine.pem")).unwrap())
+            & 0o077,
+        0
+    );
 }
 
 /// These were signed by earlier builds, so this is what keeps released formats readable.
 #[test]
 fn the_finished_audits_in_the_repository_verify() {
     for (audit, key) in [("demo", "signer"), ("face-api", "face-api")] {
-        let mut command = Sandbox::new().command(&format!("verify audits/{audit} --key audits/{key}.pub.pem"));
-        finish(command.current_dir(repository(""))).exits(0).says(&format!("the audit of {audit}"));
+        let mut command =
+            Sandbox::new().command(&format!("verify audits/{audit} --key audits/{key}.pub.pem"));
+        finish(command.current_dir(repository("")))
+            .exits(0)
+            .says(&format!("the audit of {audit}"));
     }
 }

@@ -23,33 +23,57 @@ pub struct Ran {
 impl Ran {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.out, self.err);
+        assert_eq!(
+            self.code, code,
+            "stdout:\n{}\nstderr:\n{}",
+            self.out, self.err
+        );
         self
     }
 
     /// Asserts that a verdict was reached, whichever it is.
     #[track_caller]
     pub fn judged(self) -> Self {
-        assert!([0, 1, 3].contains(&self.code), "exit {}:\n{}", self.code, self.err);
+        assert!(
+            [0, 1, 3].contains(&self.code),
+            "exit {}:\n{}",
+            self.code,
+            self.err
+        );
         self
     }
 
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.err.contains(words) || self.out.contains(words), "no `{words}` in:\n{}\n{}", self.out, self.err);
+        assert!(
+            self.err.contains(words) || self.out.contains(words),
+            "no `{words}` in:\n{}\n{}",
+            self.out,
+            self.err
+        );
         self
     }
 }
 
 pub fn finish(command: &mut Command) -> Ran {
-    let output = command.output().unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Ran { code: output.status.code().unwrap_or(-1), out, err }
+    let output = command
+        .output()
+        .unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
+    let [out, err] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        out,
+        err,
+    }
 }
 
 impl Sandbox {
     pub fn new() -> Self {
-        let sandbox = Self { folder: tempfile::tempdir().unwrap(), environment: BTreeMap::new() };
+        let sandbox = Self {
+            folder: tempfile::tempdir().unwrap(),
+            environment: BTreeMap::new(),
+        };
         fs::create_dir(sandbox.path("")).unwrap();
         sandbox
     }
@@ -98,16 +122,32 @@ impl Sandbox {
 
     /// The public half of the key that was made on first use.
     pub fn public_key(&self) -> PathBuf {
-        let folder = if cfg!(target_os = "macos") { "Library/Application Support" } else { "config" };
-        self.folder.path().join(folder).join("fer-audit/key.pub.pem")
+        let folder = if cfg!(target_os = "macos") {
+            "Library/Application Support"
+        } else {
+            "config"
+        };
+        self.folder
+            .path()
+            .join(folder)
+            .join("fer-audit/key.pub.pem")
     }
 
     /// Any folder under `audits/` that verifies, even a draft, must hold all these predictions.
     pub fn check_no_partial_audit_verifies(&self, predictions: &str) {
-        for file in walkdir::WalkDir::new(self.path("audits")).into_iter().flatten() {
+        for file in walkdir::WalkDir::new(self.path("audits"))
+            .into_iter()
+            .flatten()
+        {
             let folder = file.path().parent().unwrap();
             if file.file_name() == "attestation.dsse.json"
-                && finish(self.command("verify --key").arg(self.public_key()).arg(folder)).code == 0
+                && finish(
+                    self.command("verify --key")
+                        .arg(self.public_key())
+                        .arg(folder),
+                )
+                .code
+                    == 0
             {
                 assert!(fs::read_to_string(folder.join("predictions.csv")).unwrap() == predictions);
                 assert!(folder.join("report.html").exists());
@@ -117,8 +157,13 @@ impl Sandbox {
 
     /// The published files of a folder.
     pub fn files_in(&self, folder: &str) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.path(folder)).into_iter().flatten().map(|entry| entry.unwrap().path());
-        entries.filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with('.')).collect()
+        let entries = fs::read_dir(self.path(folder))
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path());
+        entries
+            .filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with('.'))
+            .collect()
     }
 
     /// Sends SIGKILL to a command once a fit has a checkpoint, and leaves that checkpoint behind.
@@ -126,10 +171,15 @@ impl Sandbox {
         // A fit may finish between the look and the kill. Then the next one serves.
         while self.files_in(".fer-audit/checkpoints").is_empty() {
             let mut command = self.command(arguments);
-            command.env("FER_AUDIT_CHECKPOINT_SECONDS", "0").stderr(std::process::Stdio::null());
+            command
+                .env("FER_AUDIT_CHECKPOINT_SECONDS", "0")
+                .stderr(std::process::Stdio::null());
             let mut child = command.spawn().unwrap();
             while self.files_in(".fer-audit/checkpoints").is_empty() {
-                assert!(child.try_wait().unwrap().is_none(), "the audit ended with no checkpoint");
+                assert!(
+                    child.try_wait().unwrap().is_none(),
+                    "the audit ended with no checkpoint"
+                );
                 std::thread::sleep(std::time::Duration::from_millis(1));
             }
             child.kill().unwrap();
@@ -139,15 +189,20 @@ impl Sandbox {
 
     /// Removes the cache, the baselines and the audits.
     pub fn forget(&self) {
-        for folder in
-            [".fer-audit", "baselines", "audits"].map(|name| self.path(name)).iter().filter(|path| path.exists())
+        for folder in [".fer-audit", "baselines", "audits"]
+            .map(|name| self.path(name))
+            .iter()
+            .filter(|path| path.exists())
         {
             fs::remove_dir_all(folder).unwrap();
         }
     }
 
     pub fn verify(&self, audit: &str) -> Ran {
-        finish(self.command(&format!("verify {audit} --key")).arg(self.public_key()))
+        finish(
+            self.command(&format!("verify {audit} --key"))
+                .arg(self.public_key()),
+        )
     }
 }
 

@@ -12,7 +12,8 @@ use crate::error::{InFile, Result};
 use crate::files;
 use crate::table::Table;
 
-pub const MARKER: &str = r"(?:^|/)(?:Manually_Annotated[^/]*/|(?:train|val)_set/annotations/\d+_exp\.npy$)";
+pub const MARKER: &str =
+    r"(?:^|/)(?:Manually_Annotated[^/]*/|(?:train|val)_set/annotations/\d+_exp\.npy$)";
 const NUMBERING: Numbering = Numbering(&[
     "neutral",
     "happiness",
@@ -44,7 +45,8 @@ fn is_manual(path: &&str) -> bool {
 }
 
 pub fn list(tree: &Tree) -> Result<Listing> {
-    let lists = ["training", "validation"].map(|name| tree.named(&format!(r"(?:^|/){name}\.csv$")).find(is_manual));
+    let lists = ["training", "validation"]
+        .map(|name| tree.named(&format!(r"(?:^|/){name}\.csv$")).find(is_manual));
     match lists {
         [Some(training), Some(validation)] => csv_release(tree, [(training, Split::Train), (validation, Split::Test)]),
         _ if tree.has(r"_exp\.npy$") => npy_release(tree),
@@ -54,20 +56,38 @@ pub fn list(tree: &Tree) -> Result<Listing> {
 
 fn csv_release(tree: &Tree, lists: [(&str, Split); 2]) -> Result<Listing> {
     // The lists give the last two parts of each path.
-    let tail = |path: &str| path[path.rmatch_indices('/').nth(1).map_or(0, |(slash, _)| slash + 1)..].to_lowercase();
-    let images: HashMap<_, _> = tree.images().filter(is_manual).map(|path| (tail(path), path)).collect();
+    let tail = |path: &str| {
+        path[path
+            .rmatch_indices('/')
+            .nth(1)
+            .map_or(0, |(slash, _)| slash + 1)..]
+            .to_lowercase()
+    };
+    let images: HashMap<_, _> = tree
+        .images()
+        .filter(is_manual)
+        .map(|path| (tail(path), path))
+        .collect();
     let mut listing = Listing::new("AffectNet, the CSV release", EXPECTED);
     for (list, split) in lists {
         let table = Table::read_known(&tree.root.join(list), &COLUMNS)?;
-        let columns = COLUMNS[..7].iter().map(|name| table.need(name)).collect::<Result<Vec<_>>>()?;
+        let columns = COLUMNS[..7]
+            .iter()
+            .map(|name| table.need(name))
+            .collect::<Result<Vec<_>>>()?;
         for row in &table.rows {
-            let class = NUMBERING.class(row.cell(columns[6])).map_err(|cause| table.fault(row, cause))?;
+            let class = NUMBERING
+                .class(row.cell(columns[6]))
+                .map_err(|cause| table.fault(row, cause))?;
             match images.get(&row.cell(columns[0]).to_lowercase()) {
                 None if class.is_some() => listing.ledger.missing += 1,
                 path => listing.add(class, |label| {
-                    let mut item = Item::new(path.copied().unwrap_or_default(), label).within(split);
+                    let mut item =
+                        Item::new(path.copied().unwrap_or_default(), label).within(split);
                     let numbers = columns[1..5].iter().map(|&column| row.cell(column));
-                    item.facts.face = super::face_box(numbers, |[x, y, width, height]| [x, y, x + width, y + height]);
+                    item.facts.face = super::face_box(numbers, |[x, y, width, height]| {
+                        [x, y, x + width, y + height]
+                    });
                     item
                 }),
             }
@@ -77,17 +97,30 @@ fn csv_release(tree: &Tree, lists: [(&str, Split); 2]) -> Result<Listing> {
 }
 
 fn npy_release(tree: &Tree) -> Result<Listing> {
-    let images: Vec<_> =
-        tree.matching(&format!(r"^(?<set>(?:.*/)?(?<split>train|val)_set)/images/(?<id>\d+){IMAGE}")).collect();
+    let images: Vec<_> = tree
+        .matching(&format!(
+            r"^(?<set>(?:.*/)?(?<split>train|val)_set)/images/(?<id>\d+){IMAGE}"
+        ))
+        .collect();
     let class = |(_, name): &(&str, regex::Captures)| {
-        let path = tree.root.join(format!("{}/annotations/{}_exp.npy", &name["set"], &name["id"]));
-        let value =
-            npy_scalar(&files::read(&path, 1 << 20).in_file(&path)?).ok_or("not a NumPy file of one string or integer");
+        let path = tree.root.join(format!(
+            "{}/annotations/{}_exp.npy",
+            &name["set"], &name["id"]
+        ));
+        let value = npy_scalar(&files::read(&path, 1 << 20).in_file(&path)?)
+            .ok_or("not a NumPy file of one string or integer");
         NUMBERING.class(&value.in_file(&path)?).in_file(&path)
     };
     let mut listing = Listing::new("AffectNet, the npy release", EXPECTED);
-    for ((path, name), class) in images.iter().zip(images.par_iter().map(class).collect::<Vec<_>>()) {
-        let split = if name["split"].eq_ignore_ascii_case("val") { Split::Test } else { Split::Train };
+    for ((path, name), class) in images
+        .iter()
+        .zip(images.par_iter().map(class).collect::<Vec<_>>())
+    {
+        let split = if name["split"].eq_ignore_ascii_case("val") {
+            Split::Test
+        } else {
+            Split::Train
+        };
         listing.add(class?, |label| Item::new(*path, label).within(split));
     }
     Ok(listing)
@@ -97,8 +130,13 @@ fn npy_release(tree: &Tree) -> Result<Listing> {
 /// would read as 48 more than the label.
 fn npy_scalar(bytes: &[u8]) -> Option<String> {
     let rest = bytes.strip_prefix(b"\x93NUMPY")?;
-    let (header, data) =
-        rest.get(4..)?.split_at_checked(rest.get(4..)?.iter().skip(2).position(|&byte| byte == b'\n')? + 3)?;
+    let (header, data) = rest.get(4..)?.split_at_checked(
+        rest.get(4..)?
+            .iter()
+            .skip(2)
+            .position(|&byte| byte == b'\n')?
+            + 3,
+    )?;
     let header = String::from_utf8_lossy(header);
     let digits = data.iter().filter(|&&byte| byte != 0);
     match header.split("'descr': '").nth(1)?.as_bytes().get(1)? {

@@ -9,27 +9,51 @@ use crate::emotion::Emotion;
 use crate::error::Result;
 
 pub const MARKER: &str = r"(?:^|/)(?:S\d{3}_\d{3}_\d{8}\.[a-z]+|ckextended\.csv)$";
-const NUMBERING: Numbering =
-    Numbering(&["neutral", "anger", "contempt", "disgust", "fear", "happiness", "sadness", "surprise"]);
+const NUMBERING: Numbering = Numbering(&[
+    "neutral",
+    "anger",
+    "contempt",
+    "disgust",
+    "fear",
+    "happiness",
+    "sadness",
+    "surprise",
+]);
 /// The CSV repack uses FER-2013's numbers, with contempt added.
-const CSV_NUMBERING: Numbering =
-    Numbering(&["anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral", "contempt"]);
+const CSV_NUMBERING: Numbering = Numbering(&[
+    "anger",
+    "disgust",
+    "fear",
+    "happiness",
+    "sadness",
+    "surprise",
+    "neutral",
+    "contempt",
+]);
 
 pub fn list(tree: &Tree) -> Result<Listing> {
     let mut labels = HashMap::new();
     for (path, name) in tree.matching(r"(?:^|/)(S\d{3}_\d{3})_\d{8}_emotion\.txt$") {
         labels.insert(
             name[1].to_uppercase(),
-            NUMBERING.class(&tree.text(path)?).map_err(|cause| tree.fault(path, cause))?,
+            NUMBERING
+                .class(&tree.text(path)?)
+                .map_err(|cause| tree.fault(path, cause))?,
         );
     }
-    let is_class_folder =
-        |path: &str| Emotion::parse(folder_name(path)).is_some() || folder_name(path).eq_ignore_ascii_case("contempt");
+    let is_class_folder = |path: &str| {
+        Emotion::parse(folder_name(path)).is_some()
+            || folder_name(path).eq_ignore_ascii_case("contempt")
+    };
     // Frame numbers have a fixed width, so they sort as text.
     let mut sequences = BTreeMap::<String, BTreeMap<String, &str>>::new();
     for (path, name) in tree.matching(&format!(r"(?:^|/)(S\d{{3}}_\d{{3}})_(\d{{8}}){IMAGE}")) {
         if is_class_folder(path) == labels.is_empty() {
-            sequences.entry(name[1].to_uppercase()).or_default().entry(name[2].to_owned()).or_insert(path);
+            sequences
+                .entry(name[1].to_uppercase())
+                .or_default()
+                .entry(name[2].to_owned())
+                .or_insert(path);
         }
     }
     if sequences.is_empty() {
@@ -57,11 +81,21 @@ pub fn list(tree: &Tree) -> Result<Listing> {
     for (sequence, frames) in &sequences {
         let (person, mut frames) = (&sequence[..4], frames.values().copied());
         if !repack && people.insert(person) {
-            listing.items.extend(frames.next().map(|first| Item::new(first, Emotion::Neutral).of(person)));
+            listing.items.extend(
+                frames
+                    .next()
+                    .map(|first| Item::new(first, Emotion::Neutral).of(person)),
+            );
         }
         // A sequence with no label file is unlabelled, not neutral.
-        let Some(last) = frames.next_back() else { continue };
-        if let Some(class) = if repack { Some(Emotion::parse(folder_name(last))) } else { labels.remove(sequence) } {
+        let Some(last) = frames.next_back() else {
+            continue;
+        };
+        if let Some(class) = if repack {
+            Some(Emotion::parse(folder_name(last)))
+        } else {
+            labels.remove(sequence)
+        } {
             listing.add(class, |label| Item::new(last, label).of(person));
         }
     }

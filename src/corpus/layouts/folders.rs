@@ -13,18 +13,28 @@ pub fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
         let split = folders.peek().and_then(|name| Split::parse(name));
         match folders.nth(usize::from(split.is_some())) {
             Some(name) => {
-                let class =
-                    spec.labels.class(name).map_err(|cause| tree.fault(path, format!("its folder is an {cause}")))?;
-                listing.add(class, |label| Item { split, ..Item::new(path, label) });
+                let class = spec
+                    .labels
+                    .class(name)
+                    .map_err(|cause| tree.fault(path, format!("its folder is an {cause}")))?;
+                listing.add(class, |label| Item {
+                    split,
+                    ..Item::new(path, label)
+                });
             }
             None => loose.push(path),
         }
     }
     listing.strays(&loose, "they are in no class's folder");
-    match listing.items.iter().find(|item| item.split.is_some() != listing.items[0].split.is_some()) {
-        Some(item) => {
-            Err(tree.fault(&item.path, "some class folders are inside a split's folder and some are not; move them"))
-        }
+    match listing
+        .items
+        .iter()
+        .find(|item| item.split.is_some() != listing.items[0].split.is_some())
+    {
+        Some(item) => Err(tree.fault(
+            &item.path,
+            "some class folders are inside a split's folder and some are not; move them",
+        )),
         None => Ok(listing),
     }
 }

@@ -17,16 +17,30 @@ pub const MARKER: &str = r"(?:^|/)[^/_]*?(?<actor>\d\d)?(?<code>amu|ang|anx|des|
 const EVERY: usize = 12;
 
 pub fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
-    let (mut listing, pattern) = (Listing::new("GEMEP core set", Some(265)), Pattern::of(spec)?);
+    let (mut listing, pattern) = (
+        Listing::new("GEMEP core set", Some(265)),
+        Pattern::of(spec)?,
+    );
     let (mut clips, mut seen) = (Vec::new(), HashMap::new());
     for (path, name) in tree.matching(MARKER) {
         if let Some(twin) = seen.insert(file_name(path).to_lowercase(), path) {
-            return Err(tree.fault(path, format!("the same clip as {twin}; point `root` at the folder of one view")));
+            return Err(tree.fault(
+                path,
+                format!("the same clip as {twin}; point `root` at the folder of one view"),
+            ));
         }
         let code = name["code"].to_lowercase();
-        let usual =
-            Emotion::ALL.into_iter().zip(["ang", "dis", "fea", "joy", "sad", "sur"]).find(|(_, known)| *known == code);
-        let Some(label) = spec.labels.0.get(&code).copied().unwrap_or(usual.map(|(label, _)| label)) else {
+        let usual = Emotion::ALL
+            .into_iter()
+            .zip(["ang", "dis", "fea", "joy", "sad", "sur"])
+            .find(|(_, known)| *known == code);
+        let Some(label) = spec
+            .labels
+            .0
+            .get(&code)
+            .copied()
+            .unwrap_or(usual.map(|(label, _)| label))
+        else {
             listing.ledger.other_class += 1;
             continue;
         };
@@ -41,13 +55,20 @@ pub fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
         }
         clips.push(clip);
     }
-    for (clip, frames) in clips.iter().zip(clips.par_iter().map(|clip| frames(tree, &clip.path)).collect::<Vec<_>>()) {
+    for (clip, frames) in clips.iter().zip(
+        clips
+            .par_iter()
+            .map(|clip| frames(tree, &clip.path))
+            .collect::<Vec<_>>(),
+    ) {
         let frame = |(index, bytes)| Item {
             path: format!("{}#{:05}", clip.path, index * EVERY),
             inline: Some(bytes),
             ..clip.clone()
         };
-        listing.items.extend(frames?.into_iter().enumerate().map(frame));
+        listing
+            .items
+            .extend(frames?.into_iter().enumerate().map(frame));
     }
     Ok(listing)
 }
@@ -78,10 +99,17 @@ fn frames(tree: &Tree, clip: &str) -> Result<Vec<Vec<u8>>> {
             _ => Error::in_file(&path, format!("cannot start ffmpeg: {cause}")),
         })?;
     // Each frame is three lines of header and then its pixels.
-    let header: Vec<_> = output.stdout.splitn(4, |&byte| byte == b'\n').take(3).map(String::from_utf8_lossy).collect();
-    let pixels = header
-        .get(1)
-        .and_then(|size| size.split(' ').map(|side| side.parse::<usize>().ok()).product::<Option<usize>>());
+    let header: Vec<_> = output
+        .stdout
+        .splitn(4, |&byte| byte == b'\n')
+        .take(3)
+        .map(String::from_utf8_lossy)
+        .collect();
+    let pixels = header.get(1).and_then(|size| {
+        size.split(' ')
+            .map(|side| side.parse::<usize>().ok())
+            .product::<Option<usize>>()
+    });
     match pixels.filter(|_| output.status.success()) {
         Some(pixels) => Ok(output
             .stdout
@@ -90,7 +118,10 @@ fn frames(tree: &Tree, clip: &str) -> Result<Vec<Vec<u8>>> {
             .collect()),
         None => Err(Error::in_file(
             &path,
-            format!("ffmpeg cannot read it: {}", String::from_utf8_lossy(&output.stderr).trim()),
+            format!(
+                "ffmpeg cannot read it: {}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            ),
         )),
     }
 }

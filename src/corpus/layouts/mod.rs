@@ -22,7 +22,11 @@ use crate::error::Result;
 use crate::suite::{CorpusSpec, Layout, Setting};
 
 pub fn list(spec: &CorpusSpec) -> Result<Listing> {
-    if spec.layout == Layout::Table { table::list(spec) } else { list_in(spec, &Tree::walk(&spec.root)?) }
+    if spec.layout == Layout::Table {
+        table::list(spec)
+    } else {
+        list_in(spec, &Tree::walk(&spec.root)?)
+    }
 }
 
 pub fn list_in(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
@@ -64,9 +68,9 @@ pub fn recognise(tree: &Tree) -> Option<(Layout, Setting)> {
         (Layout::Sfew, Setting::Wild, sfew::MARKER),
     ];
     let root = tree.root.to_string_lossy().to_lowercase();
-    let found = markers
-        .into_iter()
-        .find(|&(layout, _, marker)| tree.has(marker) || (layout == Layout::Iaslab && root.contains("iaslab")));
+    let found = markers.into_iter().find(|&(layout, _, marker)| {
+        tree.has(marker) || (layout == Layout::Iaslab && root.contains("iaslab"))
+    });
     found.map(|(layout, setting, _)| (layout, setting))
 }
 
@@ -75,18 +79,35 @@ struct Numbering(&'static [&'static str]);
 
 impl Numbering {
     fn class(&self, text: &str) -> std::result::Result<Option<Emotion>, String> {
-        let number = text.trim().parse::<f64>().ok().filter(|number| number.fract() == 0.0 && *number >= 0.0);
-        match number.and_then(|number| self.0.get(number as usize)).filter(|name| !name.is_empty()) {
+        let number = text
+            .trim()
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.fract() == 0.0 && *number >= 0.0);
+        match number
+            .and_then(|number| self.0.get(number as usize))
+            .filter(|name| !name.is_empty())
+        {
             Some(name) => Ok(Emotion::parse(name)),
-            None => Err(format!("`{}` is not one of this corpus's label numbers", text.trim())),
+            None => Err(format!(
+                "`{}` is not one of this corpus's label numbers",
+                text.trim()
+            )),
         }
     }
 }
 
 /// A face's box from four numbers, which `corners` turns into left, top, right and bottom.
 /// Corpora hold a few boxes that make no sense, and those images are treated as having none.
-fn face_box<'a>(numbers: impl Iterator<Item = &'a str>, corners: fn([f64; 4]) -> [f64; 4]) -> Option<[i32; 4]> {
-    let numbers: Vec<f64> = numbers.take(4).map(|number| number.parse().ok()).collect::<Option<_>>()?;
-    let [left, top, right, bottom] = corners(numbers.try_into().ok()?).map(|edge| edge.round() as i32);
+fn face_box<'a>(
+    numbers: impl Iterator<Item = &'a str>,
+    corners: fn([f64; 4]) -> [f64; 4],
+) -> Option<[i32; 4]> {
+    let numbers: Vec<f64> = numbers
+        .take(4)
+        .map(|number| number.parse().ok())
+        .collect::<Option<_>>()?;
+    let [left, top, right, bottom] =
+        corners(numbers.try_into().ok()?).map(|edge| edge.round() as i32);
     (left < right && top < bottom).then_some([left, top, right, bottom])
 }

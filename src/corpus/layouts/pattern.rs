@@ -17,18 +17,31 @@ pub struct Fields<'a>(Vec<(&'a str, &'a str)>);
 impl Pattern {
     /// The corpus's pattern, if it has one: a template, or a regular expression with named groups.
     pub fn of(spec: &CorpusSpec) -> Result<Option<Self>> {
-        let Some(text) = &spec.pattern else { return Ok(None) };
-        let source = if text.contains("(?<") || text.contains("(?P<") { text.clone() } else { from_template(text) };
+        let Some(text) = &spec.pattern else {
+            return Ok(None);
+        };
+        let source = if text.contains("(?<") || text.contains("(?P<") {
+            text.clone()
+        } else {
+            from_template(text)
+        };
         let built = RegexBuilder::new(&source).case_insensitive(true).build();
-        built
-            .map(|built| Some(Self(built)))
-            .map_err(|cause| Error::Input(format!("corpus `{}`: its `pattern` is not valid: {cause}", spec.name)))
+        built.map(|built| Some(Self(built))).map_err(|cause| {
+            Error::Input(format!(
+                "corpus `{}`: its `pattern` is not valid: {cause}",
+                spec.name
+            ))
+        })
     }
 
     pub fn fields<'a>(&'a self, path: &'a str) -> Option<Fields<'a>> {
         let groups = self.0.captures(path)?;
-        let mut fields: Vec<_> =
-            self.0.capture_names().flatten().filter_map(|name| Some((name, groups.name(name)?.as_str()))).collect();
+        let mut fields: Vec<_> = self
+            .0
+            .capture_names()
+            .flatten()
+            .filter_map(|name| Some((name, groups.name(name)?.as_str())))
+            .collect();
         fields.sort_unstable();
         Some(Fields(fields))
     }
@@ -40,9 +53,16 @@ fn from_template(template: &str) -> String {
     for hole in expression(r"\{(\w*)\}|\*").captures_iter(template) {
         let place = hole.get_match().range();
         source += &regex::escape(&template[done..place.start]);
-        let beside =
-            template[..place.start].chars().next_back().into_iter().chain(template[place.end..].chars().next());
-        let stops = regex::escape(&beside.filter(|character| !character.is_alphanumeric()).collect::<String>());
+        let beside = template[..place.start]
+            .chars()
+            .next_back()
+            .into_iter()
+            .chain(template[place.end..].chars().next());
+        let stops = regex::escape(
+            &beside
+                .filter(|character| !character.is_alphanumeric())
+                .collect::<String>(),
+        );
         source += &match hole.get(1).map(|name| name.as_str()) {
             None => "[^/]*".into(),
             Some("") => format!("[^/{stops}]+"),
@@ -55,7 +75,10 @@ fn from_template(template: &str) -> String {
 
 impl Fields<'_> {
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|field| field.0 == name).map(|field| field.1)
+        self.0
+            .iter()
+            .find(|field| field.0 == name)
+            .map(|field| field.1)
     }
 
     /// Gives the item everything but its label.
@@ -65,8 +88,13 @@ impl Fields<'_> {
                 "label" => {}
                 "subject" | "person" => item.facts.person = Some(value.to_owned()),
                 "video" => item.facts.video = Some(value.to_owned()),
-                "split" => item.split = Some(Split::parse(value).ok_or_else(|| unknown_split(value))?),
-                _ => item.facts.attributes.push((name.to_owned(), value.to_owned())),
+                "split" => {
+                    item.split = Some(Split::parse(value).ok_or_else(|| unknown_split(value))?)
+                }
+                _ => item
+                    .facts
+                    .attributes
+                    .push((name.to_owned(), value.to_owned())),
             }
         }
         Ok(())
@@ -81,13 +109,22 @@ pub fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
             unmatched.push(path);
             continue;
         };
-        let label = fields
-            .get("label")
-            .ok_or_else(|| tree.fault(path, "the corpus's `pattern` finds no label; put {label} in it"))?;
-        match spec.labels.class(label).map_err(|cause| tree.fault(path, cause))? {
+        let label = fields.get("label").ok_or_else(|| {
+            tree.fault(
+                path,
+                "the corpus's `pattern` finds no label; put {label} in it",
+            )
+        })?;
+        match spec
+            .labels
+            .class(label)
+            .map_err(|cause| tree.fault(path, cause))?
+        {
             Some(class) => {
                 let mut item = Item::new(path, class);
-                fields.describe(&mut item).map_err(|cause| tree.fault(path, cause))?;
+                fields
+                    .describe(&mut item)
+                    .map_err(|cause| tree.fault(path, cause))?;
                 listing.items.push(item);
             }
             None => listing.ledger.other_class += 1,

@@ -33,15 +33,21 @@ impl Buffers {
     }
 
     fn cell(&self, span: Span) -> &RefCell<MmapMut> {
-        self.0[span.buffer].as_ref().expect("buffers are allocated before use")
+        self.0[span.buffer]
+            .as_ref()
+            .expect("buffers are allocated before use")
     }
 
     pub fn read<T: Pod>(&self, span: Span) -> Ref<'_, [T]> {
-        Ref::map(self.cell(span).borrow(), |map| &cast_slice(map)[span.range()])
+        Ref::map(self.cell(span).borrow(), |map| {
+            &cast_slice(map)[span.range()]
+        })
     }
 
     pub fn write<T: Pod>(&self, span: Span) -> RefMut<'_, [T]> {
-        RefMut::map(self.cell(span).borrow_mut(), |map| &mut cast_slice_mut(map)[span.range()])
+        RefMut::map(self.cell(span).borrow_mut(), |map| {
+            &mut cast_slice_mut(map)[span.range()]
+        })
     }
 }
 
@@ -85,7 +91,11 @@ unsafe impl Send for Shared<'_> {}
 
 impl<'a> Shared<'a> {
     pub fn new(values: &'a mut [f32]) -> Self {
-        Self { start: values.as_mut_ptr(), len: values.len(), owner: std::marker::PhantomData }
+        Self {
+            start: values.as_mut_ptr(),
+            len: values.len(),
+            owner: std::marker::PhantomData,
+        }
     }
 
     /// A pointer to `len` floats, checked to lie inside the output.

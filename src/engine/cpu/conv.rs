@@ -23,13 +23,24 @@ impl Method {
     /// The batch plays no part, so an image's result does not depend on the images beside it.
     fn of(conv: &Conv, purpose: Purpose) -> Self {
         let (window, output) = (conv.window, conv.output());
-        let suits = |channels: usize| channels.is_multiple_of(LINE) && (32..=MAX_CHANNELS).contains(&channels);
-        let plain = window.size == [3, 3] && window.stride == 1 && window.pad[0] == window.pad[1] && window.pad[0] <= 1;
+        let suits = |channels: usize| {
+            channels.is_multiple_of(LINE) && (32..=MAX_CHANNELS).contains(&channels)
+        };
+        let plain = window.size == [3, 3]
+            && window.stride == 1
+            && window.pad[0] == window.pad[1]
+            && window.pad[0] <= 1;
         if !(plain && suits(conv.input.channels) && suits(conv.filters)) {
             return Self::Direct;
         }
-        let products = |side: usize| output.height.div_ceil(side) * output.width.div_ceil(side) * (side + 2).pow(2);
-        if purpose == Purpose::AnySize || products(4) < products(2) { Self::Large } else { Self::Small }
+        let products = |side: usize| {
+            output.height.div_ceil(side) * output.width.div_ceil(side) * (side + 2).pow(2)
+        };
+        if purpose == Purpose::AnySize || products(4) < products(2) {
+            Self::Large
+        } else {
+            Self::Small
+        }
     }
 }
 
@@ -64,8 +75,12 @@ impl Cpu {
     pub(super) fn pack(&self, kernel: &Pack) {
         let weights = self.buffers.read(kernel.weights);
         let scale = kernel.scale.map(|span| self.buffers.read(span));
-        let matrices =
-            Matrices { conv: kernel.conv, purpose: kernel.purpose, weights: &weights, scale: scale.as_deref() };
+        let matrices = Matrices {
+            conv: kernel.conv,
+            purpose: kernel.purpose,
+            weights: &weights,
+            scale: scale.as_deref(),
+        };
         let filter = &mut *self.buffers.write(kernel.filter);
         by_method!(
             self,
@@ -77,8 +92,12 @@ impl Cpu {
     }
 
     pub(super) fn convolve(&self, kernel: &Convolve) {
-        let (input, filter) = (self.buffers.read(kernel.input), self.buffers.read(kernel.filter));
-        let [bias, addend] = [kernel.bias, kernel.addend].map(|span| span.map(|span| self.buffers.read(span)));
+        let (input, filter) = (
+            self.buffers.read(kernel.input),
+            self.buffers.read(kernel.filter),
+        );
+        let [bias, addend] =
+            [kernel.bias, kernel.addend].map(|span| span.map(|span| self.buffers.read(span)));
         let slopes;
         let finish = match kernel.activation {
             Activation::Identity => Finish::Identity,
@@ -89,7 +108,11 @@ impl Cpu {
             }
         };
         let addend = addend.as_deref().map_or(Addend::Nothing, Addend::Values);
-        let epilogue = Epilogue { bias: bias.as_deref(), addend, finish };
+        let epilogue = Epilogue {
+            bias: bias.as_deref(),
+            addend,
+            finish,
+        };
         let output = &mut *self.buffers.write(kernel.output);
         by_method!(
             self,
@@ -97,16 +120,30 @@ impl Cpu {
             kernel.purpose,
             |winograd| winograd.run(kernel.purpose, &input, &filter, epilogue, output),
             {
-                let packed = Packed { values: &filter, depth: kernel.conv.depth() };
+                let packed = Packed {
+                    values: &filter,
+                    depth: kernel.conv.depth(),
+                };
                 Sweep::forward(&kernel.conv).run(self.isa, &input, packed, epilogue, output);
             }
         );
     }
 
     pub(super) fn input_gradient(&self, kernel: &InputGradient) {
-        let (gradient, filter) = (self.buffers.read(kernel.gradient), self.buffers.read(kernel.filter));
-        let addend = if kernel.accumulate { Addend::Output } else { Addend::Nothing };
-        let epilogue = Epilogue { bias: None, addend, finish: Finish::Identity };
+        let (gradient, filter) = (
+            self.buffers.read(kernel.gradient),
+            self.buffers.read(kernel.filter),
+        );
+        let addend = if kernel.accumulate {
+            Addend::Output
+        } else {
+            Addend::Nothing
+        };
+        let epilogue = Epilogue {
+            bias: None,
+            addend,
+            finish: Finish::Identity,
+        };
         let output = &mut *self.buffers.write(kernel.output);
         by_method!(
             self,
@@ -114,8 +151,13 @@ impl Cpu {
             Purpose::InputGradient,
             |winograd| winograd.run(Purpose::InputGradient, &gradient, &filter, epilogue, output),
             {
-                let packed = Packed { values: &filter, depth: kernel.conv.window.taps() * kernel.conv.filters };
-                for sweep in Sweep::backward(&kernel.conv).filter(|sweep| sweep.has_taps() || !kernel.accumulate) {
+                let packed = Packed {
+                    values: &filter,
+                    depth: kernel.conv.window.taps() * kernel.conv.filters,
+                };
+                for sweep in Sweep::backward(&kernel.conv)
+                    .filter(|sweep| sweep.has_taps() || !kernel.accumulate)
+                {
                     sweep.run(self.isa, &gradient, packed, epilogue, output);
                 }
             }
@@ -123,14 +165,24 @@ impl Cpu {
     }
 
     pub(super) fn weight_gradient(&self, kernel: &WeightGradient) {
-        let (input, gradient) = (self.buffers.read(kernel.input), self.buffers.read(kernel.gradient));
+        let (input, gradient) = (
+            self.buffers.read(kernel.input),
+            self.buffers.read(kernel.gradient),
+        );
         let output = &mut *self.buffers.write(kernel.output);
         by_method!(
             self,
             kernel.conv,
             Purpose::InputGradient,
             |winograd| winograd.weight_gradient(&input, &gradient, output),
-            outer::weight_gradient(self.isa, &self.spares, &kernel.conv, &input, &gradient, output)
+            outer::weight_gradient(
+                self.isa,
+                &self.spares,
+                &kernel.conv,
+                &input,
+                &gradient,
+                output
+            )
         );
     }
 }
@@ -139,16 +191,22 @@ impl Cpu {
 pub(super) fn pack_direct(isa: Isa, matrices: &Matrices, filter: &mut [f32]) {
     let (rows, columns) = extent(&matrices.conv, matrices.purpose);
     let (taps, width) = (matrices.conv.window.taps(), isa.widths().panel);
-    filter[..packed_len(isa.widths(), taps * rows, columns)].par_chunks_mut(taps * rows * width).enumerate().for_each(
-        |(index, panel)| {
+    filter[..packed_len(isa.widths(), taps * rows, columns)]
+        .par_chunks_mut(taps * rows * width)
+        .enumerate()
+        .for_each(|(index, panel)| {
             isa.vectorised(
                 #[inline(always)]
                 || {
                     for (tap, place) in panel.chunks_exact_mut(panel.len() / taps).enumerate() {
-                        matrices.copy(tap, 0..rows, index * width..columns.min((index + 1) * width), place);
+                        matrices.copy(
+                            tap,
+                            0..rows,
+                            index * width..columns.min((index + 1) * width),
+                            place,
+                        );
                     }
                 },
             );
-        },
-    );
+        });
 }

@@ -21,28 +21,62 @@ pub struct Dense {
 
 /// The convolution that is a plain product.
 pub(super) fn point(rows: usize, channels: usize, filters: usize) -> Conv {
-    Conv { batch: rows, input: Grid::square(1, channels), window: Window::POINT, filters }
+    Conv {
+        batch: rows,
+        input: Grid::square(1, channels),
+        window: Window::POINT,
+        filters,
+    }
 }
 
 impl Dense {
     /// From weights that are `[output][input]`, as PyTorch has them.
     pub fn by_output(weights: &[f32], inputs: usize, bias: Option<Vec<f32>>) -> Self {
         let outputs = weights.len() / inputs;
-        Self { bias, ..Self::new(weights, [inputs, outputs], point(1, outputs, inputs), Purpose::InputGradient) }
+        Self {
+            bias,
+            ..Self::new(
+                weights,
+                [inputs, outputs],
+                point(1, outputs, inputs),
+                Purpose::InputGradient,
+            )
+        }
     }
 
     /// From weights that are `[input][output]`.
     pub fn by_input(weights: &[f32], outputs: usize) -> Self {
         let inputs = weights.len() / outputs;
-        Self::new(weights, [inputs, outputs], point(1, inputs, outputs), Purpose::Inference)
+        Self::new(
+            weights,
+            [inputs, outputs],
+            point(1, inputs, outputs),
+            Purpose::Inference,
+        )
     }
 
     fn new(weights: &[f32], [inputs, outputs]: [usize; 2], conv: Conv, purpose: Purpose) -> Self {
         let isa = Isa::default();
         let mut packed = vec![0.0; packed_len(isa.widths(), inputs, outputs) + LINE];
         let start = packed.as_ptr().align_offset(LINE * size_of::<f32>());
-        pack_direct(isa, &Matrices { conv, purpose, weights, scale: None }, &mut packed[start..]);
-        Self { isa, inputs, outputs, packed, start, bias: None }
+        pack_direct(
+            isa,
+            &Matrices {
+                conv,
+                purpose,
+                weights,
+                scale: None,
+            },
+            &mut packed[start..],
+        );
+        Self {
+            isa,
+            inputs,
+            outputs,
+            packed,
+            start,
+            bias: None,
+        }
     }
 
     pub fn apply(&self, rows: &[f32]) -> Vec<f32> {
@@ -58,8 +92,15 @@ impl Dense {
     fn run(&self, rows: &[f32], addend: Addend, output: &mut [f32]) {
         let conv = point(rows.len() / self.inputs, self.inputs, self.outputs);
         assert_eq!(output.len(), conv.output_len());
-        let epilogue = Epilogue { bias: self.bias.as_deref(), addend, finish: Finish::Identity };
-        let packed = Packed { values: &self.packed[self.start..], depth: self.inputs };
+        let epilogue = Epilogue {
+            bias: self.bias.as_deref(),
+            addend,
+            finish: Finish::Identity,
+        };
+        let packed = Packed {
+            values: &self.packed[self.start..],
+            depth: self.inputs,
+        };
         Sweep::forward(&conv).run(self.isa, rows, packed, epilogue, output);
     }
 }
@@ -73,8 +114,9 @@ fn exp(x: f32) -> f32 {
     let shifted = x * std::f32::consts::LOG2_E + ROUND;
     // The logarithm of 2, in two parts.
     let rest = x - (shifted - ROUND) * 0.693_359_4 + (shifted - ROUND) * 2.121_944_4e-4;
-    let series =
-        [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0].iter().fold(1.0 / 5040.0, |sum, divisor| sum * rest + 1.0 / divisor);
+    let series = [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0]
+        .iter()
+        .fold(1.0 / 5040.0, |sum, divisor| sum * rest + 1.0 / divisor);
     series * f32::from_bits((shifted.to_bits() << 23).wrapping_add(1.0_f32.to_bits()))
 }
 
@@ -98,12 +140,20 @@ pub fn gelu(values: &mut [f32]) {
 
 /// In a fixed number of lanes, so that the result is the same on any machine.
 #[inline(always)]
-fn reduce(row: &[f32], start: f32, term: impl Fn(f32) -> f32, join: impl Fn(f32, f32) -> f32) -> f32 {
+fn reduce(
+    row: &[f32],
+    start: f32,
+    term: impl Fn(f32) -> f32,
+    join: impl Fn(f32, f32) -> f32,
+) -> f32 {
     let ((runs, rest), mut lanes) = (row.as_chunks::<LINE>(), [start; LINE]);
     for run in runs {
         lanes = std::array::from_fn(|lane| join(lanes[lane], term(run[lane])));
     }
-    lanes.into_iter().chain(rest.iter().map(|&value| term(value))).fold(start, join)
+    lanes
+        .into_iter()
+        .chain(rest.iter().map(|&value| term(value)))
+        .fold(start, join)
 }
 
 /// Of each row, times `scale`.
@@ -112,7 +162,12 @@ pub fn softmax(rows: &mut [f32], width: usize, scale: f32) {
         #[inline(always)]
         || {
             for row in rows.chunks_mut(width) {
-                let best = reduce(row, f32::MIN, |value| value, |one, other| if one > other { one } else { other });
+                let best = reduce(
+                    row,
+                    f32::MIN,
+                    |value| value,
+                    |one, other| if one > other { one } else { other },
+                );
                 for value in row.iter_mut() {
                     *value = exp(scale * (*value - best));
                 }
@@ -127,9 +182,19 @@ pub fn layer_norm(rows: &[f32], [gain, bias]: &[Vec<f32>; 2], epsilon: f32) -> V
     let (mut normed, width) = (Vec::with_capacity(rows.len()), gain.len() as f32);
     for row in rows.chunks(gain.len()) {
         let mean = reduce(row, 0.0, |value| value, |one, other| one + other) / width;
-        let variance = reduce(row, 0.0, |value| (value - mean) * (value - mean), |one, other| one + other) / width;
+        let variance = reduce(
+            row,
+            0.0,
+            |value| (value - mean) * (value - mean),
+            |one, other| one + other,
+        ) / width;
         let scale = (variance + epsilon).sqrt().recip();
-        normed.extend(row.iter().zip(gain).zip(bias).map(|((value, gain), bias)| (value - mean) * scale * gain + bias));
+        normed.extend(
+            row.iter()
+                .zip(gain)
+                .zip(bias)
+                .map(|((value, gain), bias)| (value - mean) * scale * gain + bias),
+        );
     }
     normed
 }

@@ -6,7 +6,9 @@ use rayon::prelude::*;
 
 use super::buffers::Shared;
 use super::isa::Isa;
-use super::strip::{COLUMN_BLOCK, DEPTH_BLOCK, Finish, Packed, ROWS, Segment, Strip, ZEROS, blocks};
+use super::strip::{
+    COLUMN_BLOCK, DEPTH_BLOCK, Finish, Packed, ROWS, Segment, Strip, ZEROS, blocks,
+};
 use crate::engine::{Conv, Grid};
 
 /// What happens to a sum before it is stored.
@@ -75,13 +77,21 @@ impl Sweep {
     pub fn forward(conv: &Conv) -> Self {
         let (window, channels) = (conv.window, conv.input.channels);
         // Without padding at the sides, a row of taps is one run in memory.
-        let joined = if window.pad[1] == 0 { window.size[1] } else { 1 };
-        let taps = window.each_tap().enumerate().step_by(joined).map(|(index, tap)| Tap {
-            shift: [0, 1].map(|axis| tap[axis] as isize - window.pad[axis] as isize),
-            channel: 0,
-            first: index * channels,
-            len: joined * channels,
-        });
+        let joined = if window.pad[1] == 0 {
+            window.size[1]
+        } else {
+            1
+        };
+        let taps = window
+            .each_tap()
+            .enumerate()
+            .step_by(joined)
+            .map(|(index, tap)| Tap {
+                shift: [0, 1].map(|axis| tap[axis] as isize - window.pad[axis] as isize),
+                channel: 0,
+                first: index * channels,
+                len: joined * channels,
+            });
         Self {
             batch: conv.batch,
             source: conv.input,
@@ -99,7 +109,9 @@ impl Sweep {
         (0..window.stride * window.stride).map(move |phase| {
             let target_start = [phase / window.stride, phase % window.stride];
             let taps = window.each_tap().enumerate().filter_map(|(index, tap)| {
-                let reach = [0, 1].map(|axis| (target_start[axis] + window.pad[axis]) as isize - tap[axis] as isize);
+                let reach = [0, 1].map(|axis| {
+                    (target_start[axis] + window.pad[axis]) as isize - tap[axis] as isize
+                });
                 reach.iter().all(|reach| reach % stride == 0).then(|| Tap {
                     shift: reach.map(|reach| reach / stride),
                     channel: 0,
@@ -124,24 +136,48 @@ impl Sweep {
     }
 
     fn lattice(&self) -> [usize; 2] {
-        let points = |extent: usize, start| extent.saturating_sub(start).div_ceil(self.target_stride);
-        [points(self.target.height, self.target_start[0]), points(self.target.width, self.target_start[1])]
+        let points =
+            |extent: usize, start| extent.saturating_sub(start).div_ceil(self.target_stride);
+        [
+            points(self.target.height, self.target_start[0]),
+            points(self.target.width, self.target_start[1]),
+        ]
     }
 
-    pub fn run(&self, isa: Isa, source: &[f32], packed: Packed, epilogue: Epilogue, output: &mut [f32]) {
+    pub fn run(
+        &self,
+        isa: Isa,
+        source: &[f32],
+        packed: Packed,
+        epilogue: Epilogue,
+        output: &mut [f32],
+    ) {
         assert!(source.len() >= self.batch * self.source.values());
         let [height, width] = self.lattice();
         let (rows, columns) = (self.batch * height * width, self.target.channels);
         let column_blocks = columns.div_ceil(COLUMN_BLOCK);
         // Tall tasks reuse the weights most, but every thread needs several.
-        let row_blocks = (rayon::current_num_threads() * 4).div_ceil(column_blocks).max(rows.div_ceil(192));
-        let task_rows = rows.div_ceil(row_blocks).next_multiple_of(ROWS).max(4 * ROWS);
+        let row_blocks = (rayon::current_num_threads() * 4)
+            .div_ceil(column_blocks)
+            .max(rows.div_ceil(192));
+        let task_rows = rows
+            .div_ceil(row_blocks)
+            .next_multiple_of(ROWS)
+            .max(4 * ROWS);
         let output = Shared::new(output);
-        (0..rows.div_ceil(task_rows) * column_blocks).into_par_iter().for_each(|task| {
-            let (row, column) = (task / column_blocks * task_rows, task % column_blocks * COLUMN_BLOCK);
-            let block = [row..rows.min(row + task_rows), column..columns.min(column + COLUMN_BLOCK)];
-            self.task(isa, source, packed, epilogue, output, block);
-        });
+        (0..rows.div_ceil(task_rows) * column_blocks)
+            .into_par_iter()
+            .for_each(|task| {
+                let (row, column) = (
+                    task / column_blocks * task_rows,
+                    task % column_blocks * COLUMN_BLOCK,
+                );
+                let block = [
+                    row..rows.min(row + task_rows),
+                    column..columns.min(column + COLUMN_BLOCK),
+                ];
+                self.task(isa, source, packed, epilogue, output, block);
+            });
     }
 
     fn task(
@@ -157,17 +193,24 @@ impl Sweep {
         let channels = self.target.channels;
         let (mut segments, mut upcoming) = (Vec::new(), Vec::new());
         for (pass, taps) in self.passes.iter().enumerate() {
-            let addend = if pass == 0 { epilogue.addend } else { Addend::Output };
+            let addend = if pass == 0 {
+                epilogue.addend
+            } else {
+                Addend::Output
+            };
             let last = pass + 1 == self.passes.len();
             self.locate(source, taps, strips.first(), &mut upcoming);
             for (index, points) in strips.iter().enumerate() {
                 std::mem::swap(&mut segments, &mut upcoming);
                 self.locate(source, taps, strips.get(index + 1), &mut upcoming);
                 let offsets = points.targets;
-                let (mut outputs, mut addends) = ([std::ptr::null_mut(); ROWS], [std::ptr::null(); ROWS]);
+                let (mut outputs, mut addends) =
+                    ([std::ptr::null_mut(); ROWS], [std::ptr::null(); ROWS]);
                 for slot in 0..ROWS {
                     outputs[slot] = output.at(offsets[slot], channels);
-                    addends[slot] = addend.at(output, offsets[slot], channels).unwrap_or(std::ptr::null());
+                    addends[slot] = addend
+                        .at(output, offsets[slot], channels)
+                        .unwrap_or(std::ptr::null());
                 }
                 let strip = Strip::<1> {
                     segments: &segments,
@@ -176,7 +219,11 @@ impl Sweep {
                     columns: columns.clone(),
                     bias: epilogue.bias.filter(|_| last),
                     addend: (!addends[0].is_null()).then_some(addends),
-                    finish: if last { epilogue.finish } else { Finish::Identity },
+                    finish: if last {
+                        epilogue.finish
+                    } else {
+                        Finish::Identity
+                    },
                     output: outputs,
                 };
                 // SAFETY: every source is a pixel of the batch, whose length was checked, and tasks own distinct blocks.
@@ -189,21 +236,30 @@ impl Sweep {
     fn strips(&self, rows: Range<usize>) -> Vec<Points> {
         let ([height, width], source, target) = (self.lattice(), self.source, self.target);
         let shifts = |axis: usize| self.passes.iter().flatten().map(move |tap| tap.shift[axis]);
-        let [down, across] = [(0, source.height), (1, source.width)]
-            .map(|(axis, extent)| -shifts(axis).min().unwrap_or(0)..extent as isize - shifts(axis).max().unwrap_or(0));
-        let (mut image, mut y, mut x) =
-            (rows.start / (height * width), rows.start / width % height, rows.start % width);
+        let [down, across] = [(0, source.height), (1, source.width)].map(|(axis, extent)| {
+            -shifts(axis).min().unwrap_or(0)..extent as isize - shifts(axis).max().unwrap_or(0)
+        });
+        let (mut image, mut y, mut x) = (
+            rows.start / (height * width),
+            rows.start / width % height,
+            rows.start % width,
+        );
         let mut strips = Vec::new();
         strips.resize_with(rows.len().div_ceil(ROWS), Points::default);
         for (index, points) in strips.iter_mut().enumerate() {
             for slot in 0..ROWS {
                 let (row, column) = (y * self.source_stride, x * self.source_stride);
                 points.places[slot] = [row, column];
-                points.sources[slot] = ((image * source.height + row) * source.width + column) * source.channels;
-                points.padded |= !(down.contains(&(row as isize)) && across.contains(&(column as isize)));
-                let (row, column) =
-                    (y * self.target_stride + self.target_start[0], x * self.target_stride + self.target_start[1]);
-                points.targets[slot] = ((image * target.height + row) * target.width + column) * target.channels;
+                points.sources[slot] =
+                    ((image * source.height + row) * source.width + column) * source.channels;
+                points.padded |=
+                    !(down.contains(&(row as isize)) && across.contains(&(column as isize)));
+                let (row, column) = (
+                    y * self.target_stride + self.target_start[0],
+                    x * self.target_stride + self.target_start[1],
+                );
+                points.targets[slot] =
+                    ((image * target.height + row) * target.width + column) * target.channels;
                 if index * ROWS + slot + 1 < rows.len() {
                     (image, y, x) = match (y + 1 < height, x + 1 < width) {
                         (_, true) => (image, y, x + 1),
@@ -217,12 +273,31 @@ impl Sweep {
     }
 
     #[inline(always)]
-    fn locate(&self, source: &[f32], taps: &[Tap], points: Option<&Points>, segments: &mut Vec<Segment>) {
-        let (Some(points), grid) = (points, self.source) else { return segments.clear() };
-        segments.resize(taps.len(), Segment { rows: [ZEROS.as_ptr(); ROWS], first: 0, len: 0 });
+    fn locate(
+        &self,
+        source: &[f32],
+        taps: &[Tap],
+        points: Option<&Points>,
+        segments: &mut Vec<Segment>,
+    ) {
+        let (Some(points), grid) = (points, self.source) else {
+            return segments.clear();
+        };
+        segments.resize(
+            taps.len(),
+            Segment {
+                rows: [ZEROS.as_ptr(); ROWS],
+                first: 0,
+                len: 0,
+            },
+        );
         for (segment, tap) in segments.iter_mut().zip(taps) {
-            let shift = (tap.shift[0] * grid.width as isize + tap.shift[1]) * grid.channels as isize;
-            let start = source.as_ptr().wrapping_offset(shift).wrapping_add(tap.channel);
+            let shift =
+                (tap.shift[0] * grid.width as isize + tap.shift[1]) * grid.channels as isize;
+            let start = source
+                .as_ptr()
+                .wrapping_offset(shift)
+                .wrapping_add(tap.channel);
             (segment.first, segment.len) = (tap.first, tap.len);
             for (row, &offset) in segment.rows.iter_mut().zip(&points.sources) {
                 *row = start.wrapping_add(offset);
@@ -250,7 +325,12 @@ fn passes(taps: impl Iterator<Item = Tap>) -> Vec<Vec<Tap>> {
                 depth = 0;
             }
             depth += run.len();
-            pass.push(Tap { channel: run.start, first: tap.first + run.start, len: run.len(), ..tap });
+            pass.push(Tap {
+                channel: run.start,
+                first: tap.first + run.start,
+                len: run.len(),
+                ..tap
+            });
         }
     }
     passes.push(pass);

@@ -18,7 +18,11 @@ impl Default for Isa {
 
 /// Vectors across a tile: six rows of them must fit the registers, with room for the operands.
 pub const fn tile_vectors<S: Simd>() -> usize {
-    if S::REGISTER_COUNT >= 32 || S::F32_LANES >= 16 { 4 } else { 2 }
+    if S::REGISTER_COUNT >= 32 || S::F32_LANES >= 16 {
+        4
+    } else {
+        2
+    }
 }
 
 /// How a matrix's columns are cut into panels.
@@ -50,7 +54,10 @@ impl Isa {
         impl WithSimd for Ask {
             type Output = Widths;
             fn with_simd<S: Simd>(self, _: S) -> Widths {
-                Widths { lanes: S::F32_LANES, panel: S::F32_LANES * tile_vectors::<S>() }
+                Widths {
+                    lanes: S::F32_LANES,
+                    panel: S::F32_LANES * tile_vectors::<S>(),
+                }
             }
         }
         self.run(Ask)

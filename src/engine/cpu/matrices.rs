@@ -20,7 +20,12 @@ fn transposed(matrix: &[f32], columns: usize) -> Vec<f32> {
 
 impl Cpu {
     pub(super) fn matmul(&self, kernel: &Matmul) {
-        let &Matmul { rows, columns, depth, .. } = kernel;
+        let &Matmul {
+            rows,
+            columns,
+            depth,
+            ..
+        } = kernel;
         let left = &*self.buffers.read::<f32>(kernel.left.span);
         let right = &*self.buffers.read::<f32>(kernel.right.span);
         let mut output = self.buffers.write::<f32>(kernel.output);
@@ -30,20 +35,49 @@ impl Cpu {
             true => (point(rows, columns, depth), Purpose::InputGradient),
             false => (conv, Purpose::Inference),
         };
-        let addend = if kernel.accumulate { Addend::Output } else { Addend::Nothing };
-        let epilogue = Epilogue { bias: None, addend, finish: Finish::Identity };
+        let addend = if kernel.accumulate {
+            Addend::Output
+        } else {
+            Addend::Nothing
+        };
+        let epilogue = Epilogue {
+            bias: None,
+            addend,
+            finish: Finish::Identity,
+        };
         let isa = self.isa;
         let spares = &self.spares;
-        output.par_chunks_mut(rows * columns).enumerate().for_each(|(index, output)| {
-            let stored = &left[index * kernel.left_stride()..][..rows * depth];
-            let turned = kernel.left.transposed.then(|| transposed(stored, rows));
-            let weights = &right[index * kernel.right_stride()..][..depth * columns];
-            spares.with(packed_len(isa.widths(), depth, columns), |packed| {
-                pack_direct(isa, &Matrices { conv: weights_of, purpose, weights, scale: None }, packed);
-                let packed = Packed { values: packed, depth };
-                Sweep::forward(&conv).run(isa, turned.as_deref().unwrap_or(stored), packed, epilogue, output);
+        output
+            .par_chunks_mut(rows * columns)
+            .enumerate()
+            .for_each(|(index, output)| {
+                let stored = &left[index * kernel.left_stride()..][..rows * depth];
+                let turned = kernel.left.transposed.then(|| transposed(stored, rows));
+                let weights = &right[index * kernel.right_stride()..][..depth * columns];
+                spares.with(packed_len(isa.widths(), depth, columns), |packed| {
+                    pack_direct(
+                        isa,
+                        &Matrices {
+                            conv: weights_of,
+                            purpose,
+                            weights,
+                            scale: None,
+                        },
+                        packed,
+                    );
+                    let packed = Packed {
+                        values: packed,
+                        depth,
+                    };
+                    Sweep::forward(&conv).run(
+                        isa,
+                        turned.as_deref().unwrap_or(stored),
+                        packed,
+                        epilogue,
+                        output,
+                    );
+                });
             });
-        });
     }
 
     pub(super) fn scale_rows(&self, kernel: &ScaleRows) {
@@ -51,7 +85,11 @@ impl Cpu {
         let input = self.buffers.read::<f32>(kernel.input);
         let mut output = self.buffers.write::<f32>(kernel.output);
         let width = output.len() / factors.len();
-        for ((output, input), factor) in output.chunks_mut(width).zip(input.chunks(width)).zip(factors.iter()) {
+        for ((output, input), factor) in output
+            .chunks_mut(width)
+            .zip(input.chunks(width))
+            .zip(factors.iter())
+        {
             for (output, value) in output.iter_mut().zip(input) {
                 *output = factor * value;
             }
@@ -78,14 +116,22 @@ impl Cpu {
     pub(super) fn softmax(&self, kernel: &Softmax) {
         let input = self.buffers.read::<f32>(kernel.input);
         let mut logarithms = self.buffers.write::<f32>(kernel.logarithms);
-        for (logarithms, row) in logarithms.chunks_mut(kernel.width).zip(input.chunks(kernel.width)) {
+        for (logarithms, row) in logarithms
+            .chunks_mut(kernel.width)
+            .zip(input.chunks(kernel.width))
+        {
             let peak = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
             let odds: f32 = row.iter().map(|value| (value - peak).exp()).sum();
             for (logarithm, value) in logarithms.iter_mut().zip(row) {
                 *logarithm = value - peak - odds.ln();
             }
         }
-        for (share, logarithm) in self.buffers.write::<f32>(kernel.shares).iter_mut().zip(logarithms.iter()) {
+        for (share, logarithm) in self
+            .buffers
+            .write::<f32>(kernel.shares)
+            .iter_mut()
+            .zip(logarithms.iter())
+        {
             *share = logarithm.exp();
         }
     }

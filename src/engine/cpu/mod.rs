@@ -38,13 +38,23 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn with_isa(isa: Isa) -> Self {
-        Self { isa, ..Self::default() }
+        Self {
+            isa,
+            ..Self::default()
+        }
     }
 }
 
 impl Backend for Cpu {
     fn allocate(&mut self, buffer: usize, element: Element, len: usize) -> Result<()> {
-        self.buffers.allocate(buffer, if element == Element::Byte { len } else { len * size_of::<f32>() })
+        self.buffers.allocate(
+            buffer,
+            if element == Element::Byte {
+                len
+            } else {
+                len * size_of::<f32>()
+            },
+        )
     }
 
     fn write(&mut self, span: Span, values: &[f32]) -> Result<()> {
@@ -70,7 +80,10 @@ impl Backend for Cpu {
     }
 
     fn preferences(&self) -> Preferences {
-        Preferences { channel_multiple: 1, cached_values: rayon::current_num_threads() << 19 }
+        Preferences {
+            channel_multiple: 1,
+            cached_values: rayon::current_num_threads() << 19,
+        }
     }
 
     fn launch(&mut self, kernel: &Kernel) -> Result<()> {

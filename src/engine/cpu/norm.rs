@@ -22,7 +22,11 @@ impl Affine<'_> {
     /// Cut to one length, which lets the compiler drop the bounds checks and vectorise.
     #[inline(always)]
     fn cut(self, channels: usize) -> Self {
-        Self { mean: &self.mean[..channels], scale: &self.scale[..channels], shift: &self.shift[..channels] }
+        Self {
+            mean: &self.mean[..channels],
+            scale: &self.scale[..channels],
+            shift: &self.shift[..channels],
+        }
     }
 
     #[inline(always)]
@@ -32,7 +36,11 @@ impl Affine<'_> {
 }
 
 fn scales(affine: &[f32], saved: &[f32]) -> Vec<f32> {
-    affine.iter().zip(&saved[saved.len() / 2..]).map(|(gamma, reciprocal)| gamma * reciprocal).collect()
+    affine
+        .iter()
+        .zip(&saved[saved.len() / 2..])
+        .map(|(gamma, reciprocal)| gamma * reciprocal)
+        .collect()
 }
 
 #[inline(always)]
@@ -76,82 +84,129 @@ impl Cpu {
             }
         }
         let rows = (input.len() / channels) as f64;
-        totals.into_iter().map(|(sum, square)| (sum / rows, (square / rows - (sum / rows).powi(2)).abs())).collect()
+        totals
+            .into_iter()
+            .map(|(sum, square)| (sum / rows, (square / rows - (sum / rows).powi(2)).abs()))
+            .collect()
     }
 
     pub(super) fn normalise(&self, kernel: &Normalise) {
-        let (input, affine) = (&*self.buffers.read::<f32>(kernel.input), self.buffers.read::<f32>(kernel.affine));
-        let (mut running, mut saved) =
-            (self.buffers.write::<f32>(kernel.running), self.buffers.write::<f32>(kernel.saved));
+        let (input, affine) = (
+            &*self.buffers.read::<f32>(kernel.input),
+            self.buffers.read::<f32>(kernel.affine),
+        );
+        let (mut running, mut saved) = (
+            self.buffers.write::<f32>(kernel.running),
+            self.buffers.write::<f32>(kernel.saved),
+        );
         let (isa, channels) = (self.isa, affine.len() / 2);
         let rows = (input.len() / channels) as f64;
         for (channel, (mean, variance)) in self.moments(input, channels).into_iter().enumerate() {
             saved[channel] = mean as f32;
-            saved[channels + channel] = (variance + f64::from(kernel.epsilon)).sqrt().recip() as f32;
-            for (index, value) in [(channel, mean), (channels + channel, variance * rows / (rows - 1.0).max(1.0))] {
+            saved[channels + channel] =
+                (variance + f64::from(kernel.epsilon)).sqrt().recip() as f32;
+            for (index, value) in [
+                (channel, mean),
+                (channels + channel, variance * rows / (rows - 1.0).max(1.0)),
+            ] {
                 running[index] += NORM_MOMENTUM * (value as f32 - running[index]);
             }
         }
         let scale = scales(&affine, &saved);
-        let map = Affine { mean: &saved, scale: &scale, shift: &affine[channels..] };
+        let map = Affine {
+            mean: &saved,
+            scale: &scale,
+            shift: &affine[channels..],
+        };
         let shortcut = kernel.shortcut.map(|span| self.buffers.read::<f32>(span));
-        let (shortcut, floor) = (shortcut.as_deref(), if kernel.relu { 0.0 } else { f32::NEG_INFINITY });
+        let (shortcut, floor) = (
+            shortcut.as_deref(),
+            if kernel.relu { 0.0 } else { f32::NEG_INFINITY },
+        );
         let task = task_len(channels);
-        self.buffers.write::<f32>(kernel.output).par_chunks_mut(task).enumerate().for_each(|(index, block)| {
-            isa.vectorised(
-                #[inline(always)]
-                || {
-                    let map = map.cut(channels);
-                    for (row, output) in block.chunks_exact_mut(channels).enumerate() {
-                        let start = index * task + row * channels;
-                        let input = &input[start..][..channels];
-                        if let Some(shortcut) = shortcut {
-                            let shortcut = &shortcut[start..][..channels];
-                            for channel in 0..channels {
-                                output[channel] =
-                                    rectify(map.apply(channel, input[channel]) + shortcut[channel], floor);
-                            }
-                        } else {
-                            for channel in 0..channels {
-                                output[channel] = rectify(map.apply(channel, input[channel]), floor);
+        self.buffers
+            .write::<f32>(kernel.output)
+            .par_chunks_mut(task)
+            .enumerate()
+            .for_each(|(index, block)| {
+                isa.vectorised(
+                    #[inline(always)]
+                    || {
+                        let map = map.cut(channels);
+                        for (row, output) in block.chunks_exact_mut(channels).enumerate() {
+                            let start = index * task + row * channels;
+                            let input = &input[start..][..channels];
+                            if let Some(shortcut) = shortcut {
+                                let shortcut = &shortcut[start..][..channels];
+                                for channel in 0..channels {
+                                    output[channel] = rectify(
+                                        map.apply(channel, input[channel]) + shortcut[channel],
+                                        floor,
+                                    );
+                                }
+                            } else {
+                                for channel in 0..channels {
+                                    output[channel] =
+                                        rectify(map.apply(channel, input[channel]), floor);
+                                }
                             }
                         }
-                    }
-                },
-            );
-        });
+                    },
+                );
+            });
     }
 
     pub(super) fn normalise_gradient(&self, kernel: &NormaliseGradient) {
-        let (affine, saved) = (self.buffers.read::<f32>(kernel.affine), self.buffers.read::<f32>(kernel.saved));
-        let (mut input, mut gradient) =
-            (self.buffers.write::<f32>(kernel.input), self.buffers.write::<f32>(kernel.gradient));
+        let (affine, saved) = (
+            self.buffers.read::<f32>(kernel.affine),
+            self.buffers.read::<f32>(kernel.saved),
+        );
+        let (mut input, mut gradient) = (
+            self.buffers.write::<f32>(kernel.input),
+            self.buffers.write::<f32>(kernel.gradient),
+        );
         let (isa, channels) = (self.isa, affine.len() / 2);
         let (task, scale) = (task_len(channels), scales(&affine, &saved));
-        let map = Affine { mean: &saved, scale: &scale, shift: &affine[channels..] };
-        let output = if let Gate::Output(span) = kernel.gate { Some(self.buffers.read::<f32>(span)) } else { None };
+        let map = Affine {
+            mean: &saved,
+            scale: &scale,
+            shift: &affine[channels..],
+        };
+        let output = if let Gate::Output(span) = kernel.gate {
+            Some(self.buffers.read::<f32>(span))
+        } else {
+            None
+        };
         let (output, always) = (output.as_deref(), kernel.gate != Gate::Recompute);
 
-        let tasks =
-            gradient.par_chunks_mut(task).zip(input.par_chunks(task)).enumerate().map(|(index, (gradient, input))| {
+        let tasks = gradient
+            .par_chunks_mut(task)
+            .zip(input.par_chunks(task))
+            .enumerate()
+            .map(|(index, (gradient, input))| {
                 isa.vectorised(
                     #[inline(always)]
                     || {
                         let (map, mut sums, mut products) =
                             (map.cut(channels), vec![0.0; channels], vec![0.0; channels]);
-                        for (row, (gradient, input)) in
-                            gradient.chunks_exact_mut(channels).zip(input.chunks_exact(channels)).enumerate()
+                        for (row, (gradient, input)) in gradient
+                            .chunks_exact_mut(channels)
+                            .zip(input.chunks_exact(channels))
+                            .enumerate()
                         {
                             if let Some(output) = output {
-                                for (gradient, &output) in
-                                    gradient.iter_mut().zip(&output[index * task + row * channels..])
+                                for (gradient, &output) in gradient
+                                    .iter_mut()
+                                    .zip(&output[index * task + row * channels..])
                                 {
                                     *gradient = gated(output > 0.0, *gradient);
                                 }
                             }
                             for channel in 0..channels {
-                                let passed =
-                                    gated(always | (map.apply(channel, input[channel]) > 0.0), gradient[channel]);
+                                let passed = gated(
+                                    always | (map.apply(channel, input[channel]) > 0.0),
+                                    gradient[channel],
+                                );
                                 sums[channel] += passed;
                                 products[channel] += passed * (input[channel] - map.mean[channel]);
                             }
@@ -163,7 +218,10 @@ impl Cpu {
         let mut totals = vec![0.0; 2 * channels];
         for [products, sums] in tasks.collect::<Vec<_>>() {
             for (totals, part) in totals.chunks_mut(channels).zip([products, sums]) {
-                totals.iter_mut().zip(part).for_each(|(total, part)| *total += f64::from(part));
+                totals
+                    .iter_mut()
+                    .zip(part)
+                    .for_each(|(total, part)| *total += f64::from(part));
             }
         }
 
@@ -171,30 +229,51 @@ impl Cpu {
         let mut affine_gradient = self.buffers.write::<f32>(kernel.affine_gradient);
         let (mut slope, mut level) = (vec![0.0; channels], vec![0.0; channels]);
         for channel in 0..channels {
-            let (reciprocal, sum) = (f64::from(saved[channels + channel]), totals[channels + channel]);
-            let gamma = totals[channel] * reciprocal;
-            (affine_gradient[channel], affine_gradient[channels + channel]) = (gamma as f32, sum as f32);
-            (slope[channel], level[channel]) = ((gamma * reciprocal / rows) as f32, (sum / rows) as f32);
-        }
-        input.par_chunks_mut(task).zip(gradient.par_chunks(task)).for_each(|(input, gradient)| {
-            isa.vectorised(
-                #[inline(always)]
-                || {
-                    let (map, slope, level) = (map.cut(channels), &slope[..channels], &level[..channels]);
-                    for (input, gradient) in input.chunks_exact_mut(channels).zip(gradient.chunks_exact(channels)) {
-                        for channel in 0..channels {
-                            let passed = gated(always | (map.apply(channel, input[channel]) > 0.0), gradient[channel]);
-                            let trend = level[channel] + slope[channel] * (input[channel] - map.mean[channel]);
-                            input[channel] = map.scale[channel] * (passed - trend);
-                        }
-                    }
-                },
+            let (reciprocal, sum) = (
+                f64::from(saved[channels + channel]),
+                totals[channels + channel],
             );
-        });
+            let gamma = totals[channel] * reciprocal;
+            (
+                affine_gradient[channel],
+                affine_gradient[channels + channel],
+            ) = (gamma as f32, sum as f32);
+            (slope[channel], level[channel]) =
+                ((gamma * reciprocal / rows) as f32, (sum / rows) as f32);
+        }
+        input
+            .par_chunks_mut(task)
+            .zip(gradient.par_chunks(task))
+            .for_each(|(input, gradient)| {
+                isa.vectorised(
+                    #[inline(always)]
+                    || {
+                        let (map, slope, level) =
+                            (map.cut(channels), &slope[..channels], &level[..channels]);
+                        for (input, gradient) in input
+                            .chunks_exact_mut(channels)
+                            .zip(gradient.chunks_exact(channels))
+                        {
+                            for channel in 0..channels {
+                                let passed = gated(
+                                    always | (map.apply(channel, input[channel]) > 0.0),
+                                    gradient[channel],
+                                );
+                                let trend = level[channel]
+                                    + slope[channel] * (input[channel] - map.mean[channel]);
+                                input[channel] = map.scale[channel] * (passed - trend);
+                            }
+                        }
+                    },
+                );
+            });
     }
 
     pub(super) fn fold(&self, kernel: &Fold) {
-        let (affine, running) = (self.buffers.read::<f32>(kernel.affine), self.buffers.read::<f32>(kernel.running));
+        let (affine, running) = (
+            self.buffers.read::<f32>(kernel.affine),
+            self.buffers.read::<f32>(kernel.running),
+        );
         let (mut output, channels) = (self.buffers.write::<f32>(kernel.output), affine.len() / 2);
         for channel in 0..channels {
             let scale = affine[channel] / (running[channels + channel] + kernel.epsilon).sqrt();

@@ -37,7 +37,10 @@ impl Matrices<'_> {
             for run in blocks(rows.len(), 64) {
                 for (slot, channel) in columns.clone().enumerate() {
                     let source = &weights[channel * filters + rows.start..][run.clone()];
-                    for (row, &weight) in panel[run.start * width..].chunks_exact_mut(width).zip(source) {
+                    for (row, &weight) in panel[run.start * width..]
+                        .chunks_exact_mut(width)
+                        .zip(source)
+                    {
                         row[slot] = weight;
                     }
                 }
@@ -48,7 +51,9 @@ impl Matrices<'_> {
             let row = &mut row[..columns.len()];
             copy_short(row, &weights[channel * filters..][columns.clone()]);
             if let Some(scale) = self.scale {
-                row.iter_mut().zip(&scale[columns.clone()]).for_each(|(weight, scale)| *weight *= scale);
+                row.iter_mut()
+                    .zip(&scale[columns.clone()])
+                    .for_each(|(weight, scale)| *weight *= scale);
             }
         }
     }

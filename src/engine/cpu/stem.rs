@@ -10,11 +10,22 @@ const BURST: usize = 8;
 
 impl Cpu {
     pub(super) fn patches(&self, kernel: &Patches) {
-        let Patches { side, window, depth, .. } = *kernel;
+        let Patches {
+            side,
+            window,
+            depth,
+            ..
+        } = *kernel;
         let (grid, [height, width]) = (window.over(Grid::square(side, 1), depth), window.size);
-        let (faces, pitch) = (&*self.buffers.read::<u8>(kernel.faces), side + 2 * window.pad[1] + BURST);
+        let (faces, pitch) = (
+            &*self.buffers.read::<u8>(kernel.faces),
+            side + 2 * window.pad[1] + BURST,
+        );
         let mut output = self.buffers.write::<f32>(kernel.output);
-        let lines = output.par_chunks_mut(grid.width * depth).enumerate().with_min_len(8);
+        let lines = output
+            .par_chunks_mut(grid.width * depth)
+            .enumerate()
+            .with_min_len(8);
         lines.for_each_init(
             || vec![0.0; height * pitch],
             |band, (index, line)| {
@@ -22,7 +33,10 @@ impl Cpu {
                 for (tap, row) in band.chunks_exact_mut(pitch).enumerate() {
                     let y = (index % grid.height * window.stride + tap).wrapping_sub(window.pad[0]);
                     if y < side {
-                        for (value, &byte) in row[window.pad[1]..].iter_mut().zip(&face[y * side..][..side]) {
+                        for (value, &byte) in row[window.pad[1]..]
+                            .iter_mut()
+                            .zip(&face[y * side..][..side])
+                        {
                             *value = (f32::from(byte) - GREY_CENTRE) / GREY_SCALE;
                         }
                     } else {
@@ -31,8 +45,10 @@ impl Cpu {
                 }
                 for x in 0..grid.width {
                     for tap in 0..height {
-                        let (from, to) =
-                            (&band[tap * pitch + x * window.stride..], &mut line[x * depth + tap * width..]);
+                        let (from, to) = (
+                            &band[tap * pitch + x * window.stride..],
+                            &mut line[x * depth + tap * width..],
+                        );
                         if width <= BURST && to.len() >= BURST {
                             to[..BURST].copy_from_slice(&from[..BURST]);
                         } else {
@@ -48,10 +64,16 @@ impl Cpu {
     pub(super) fn sum_images(&self, kernel: &SumImages) {
         const RUN: usize = 4096;
         let input = &*self.buffers.read::<f32>(kernel.input);
-        self.buffers.write::<f32>(kernel.output).par_chunks_mut(RUN).enumerate().for_each(|(index, sum)| {
-            sum.fill(0.0);
-            input.chunks(kernel.output.len).for_each(|image| add_scaled(sum, 1.0, &image[index * RUN..]));
-        });
+        self.buffers
+            .write::<f32>(kernel.output)
+            .par_chunks_mut(RUN)
+            .enumerate()
+            .for_each(|(index, sum)| {
+                sum.fill(0.0);
+                input
+                    .chunks(kernel.output.len)
+                    .for_each(|image| add_scaled(sum, 1.0, &image[index * RUN..]));
+            });
     }
 
     pub(super) fn mix(&self, kernel: &Mix) {

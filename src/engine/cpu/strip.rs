@@ -66,13 +66,22 @@ impl<const STEP: usize> Strip<'_, STEP> {
     /// # Safety
     /// As for [`Self::run`]; `width` is more than `VECTORS - 1` vectors, and all of them if `FULL`.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "fixed indices keep the sums in registers")]
-    unsafe fn tile<S: Simd, const VECTORS: usize, const FULL: bool>(&self, simd: S, column: usize, width: usize) {
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "fixed indices keep the sums in registers"
+    )]
+    unsafe fn tile<S: Simd, const VECTORS: usize, const FULL: bool>(
+        &self,
+        simd: S,
+        column: usize,
+        width: usize,
+    ) {
         let (lanes, depth) = (S::F32_LANES, self.packed.depth);
         let panel = &self.packed.values[column * depth..][..depth * VECTORS * lanes];
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
         for segment in self.segments {
-            let weights = panel[segment.first * VECTORS * lanes..][..segment.len * VECTORS * lanes].as_ptr();
+            let weights =
+                panel[segment.first * VECTORS * lanes..][..segment.len * VECTORS * lanes].as_ptr();
             let weights = weights.cast::<[S::f32s; VECTORS]>();
             let rows = segment.rows;
             // Not unrolled: the compiler then loads ahead, runs out of registers and loses a third of the speed.
@@ -83,7 +92,8 @@ impl<const STEP: usize> Strip<'_, STEP> {
                     // SAFETY: as above.
                     let operand = simd.splat_f32s(unsafe { *rows[row].add(index * STEP) });
                     for vector in 0..VECTORS {
-                        sums[row][vector] = simd.mul_add_e_f32s(operand, weights[vector], sums[row][vector]);
+                        sums[row][vector] =
+                            simd.mul_add_e_f32s(operand, weights[vector], sums[row][vector]);
                     }
                 }
             }
@@ -91,7 +101,11 @@ impl<const STEP: usize> Strip<'_, STEP> {
 
         for vector in 0..VECTORS {
             let at = column + vector * lanes;
-            let count = if FULL { lanes } else { lanes.min(width - vector * lanes) };
+            let count = if FULL {
+                lanes
+            } else {
+                lanes.min(width - vector * lanes)
+            };
             let mut values = [sums[0][vector]; ROWS];
             for row in 0..ROWS {
                 values[row] = sums[row][vector];
@@ -113,7 +127,11 @@ impl<const STEP: usize> Strip<'_, STEP> {
             for row in 0..ROWS {
                 let value = self.finish.apply(simd, values[row], at..at + count);
                 // SAFETY: as above, and the caller owns these outputs.
-                store(simd, unsafe { std::slice::from_raw_parts_mut(self.output[row].add(at), count) }, value);
+                store(
+                    simd,
+                    unsafe { std::slice::from_raw_parts_mut(self.output[row].add(at), count) },
+                    value,
+                );
             }
         }
     }
@@ -129,7 +147,11 @@ impl Finish<'_> {
             Self::Relu => simd.max_f32s(zero, value),
             Self::Leaky(slopes) => {
                 let slopes = load(simd, &slopes[channels]);
-                simd.mul_add_e_f32s(slopes, simd.min_f32s(zero, value), simd.max_f32s(zero, value))
+                simd.mul_add_e_f32s(
+                    slopes,
+                    simd.min_f32s(zero, value),
+                    simd.max_f32s(zero, value),
+                )
             }
         }
     }
@@ -170,16 +192,30 @@ impl<const STEP: usize> WithSimd for Vouched<'_, STEP> {
             let column = strip.columns.start + index * panel;
             let width = panel.min(strip.columns.end - column);
             // Spread the fetching of the next rows over this strip's tiles. Short rows lie close to these, and need none.
-            for segment in strip.upcoming.iter().filter(|segment| segment.len >= 2 * LINE) {
+            for segment in strip
+                .upcoming
+                .iter()
+                .filter(|segment| segment.len >= 2 * LINE)
+            {
                 let mut offset = index * LINE;
                 while offset < segment.len {
-                    segment.rows.iter().for_each(|row| prefetch(row.wrapping_add(offset)));
+                    segment
+                        .rows
+                        .iter()
+                        .for_each(|row| prefetch(row.wrapping_add(offset)));
                     offset += panels * LINE;
                 }
             }
             for offset in (column..column + panel).step_by(LINE) {
-                strip.output.iter().for_each(|row| prefetch(row.wrapping_add(offset)));
-                strip.addend.iter().flatten().for_each(|row| prefetch(row.wrapping_add(offset)));
+                strip
+                    .output
+                    .iter()
+                    .for_each(|row| prefetch(row.wrapping_add(offset)));
+                strip
+                    .addend
+                    .iter()
+                    .flatten()
+                    .for_each(|row| prefetch(row.wrapping_add(offset)));
             }
             // SAFETY: vouched for, and each arm's vectors match the width.
             unsafe {
@@ -198,7 +234,9 @@ impl<const STEP: usize> WithSimd for Vouched<'_, STEP> {
 
 /// Cuts `0..len` into runs of at most `block`.
 pub fn blocks(len: usize, block: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    (0..len).step_by(block).map(move |start| start..len.min(start + block))
+    (0..len)
+        .step_by(block)
+        .map(move |start| start..len.min(start + block))
 }
 
 /// The row that each of a strip's slots stands for, when it starts at `first` and rows stop at `end`.

@@ -10,7 +10,11 @@ pub struct Tile<const IN: usize, const OUT: usize>;
 impl<const IN: usize, const OUT: usize> Tile<IN, OUT> {
     /// Where the polynomials are evaluated, besides infinity. For six inputs, points near one another in
     /// size round less than the textbook's 1 and 2.
-    const POINTS: [f64; 5] = if IN == 4 { [0.0, 1.0, -1.0, 0.0, 0.0] } else { [0.0, 0.625, -0.625, 1.5, -1.5] };
+    const POINTS: [f64; 5] = if IN == 4 {
+        [0.0, 1.0, -1.0, 0.0, 0.0]
+    } else {
+        [0.0, 0.625, -0.625, 1.5, -1.5]
+    };
 
     /// B transposed. Row `j` holds the coefficients of the polynomial that is zero at every other point.
     pub const INPUT: [[f32; IN]; IN] = {
@@ -24,7 +28,11 @@ impl<const IN: usize, const OUT: usize> Tile<IN, OUT> {
                 let mut power = IN;
                 while point != row && power > 0 {
                     power -= 1;
-                    let lower = if power > 0 { coefficients[power - 1] } else { 0.0 };
+                    let lower = if power > 0 {
+                        coefficients[power - 1]
+                    } else {
+                        0.0
+                    };
                     coefficients[power] = lower - Self::POINTS[point] * coefficients[power];
                 }
                 point += 1;
@@ -70,7 +78,9 @@ impl<const IN: usize, const OUT: usize> Tile<IN, OUT> {
     }
 }
 
-const fn transpose<const ROWS: usize, const COLUMNS: usize>(matrix: [[f32; COLUMNS]; ROWS]) -> [[f32; ROWS]; COLUMNS] {
+const fn transpose<const ROWS: usize, const COLUMNS: usize>(
+    matrix: [[f32; COLUMNS]; ROWS],
+) -> [[f32; ROWS]; COLUMNS] {
     let mut result = [[0.0; ROWS]; COLUMNS];
     let mut index = 0;
     while index < ROWS * COLUMNS {
@@ -118,7 +128,10 @@ fn apply<S: Simd, const TO: usize, const FROM: usize>(
 
 /// `matrix * X * transpose(matrix)` for a vector of channels, with `X` read and the result written by (row, column).
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "the index is a column of every row")]
+#[expect(
+    clippy::needless_range_loop,
+    reason = "the index is a column of every row"
+)]
 pub fn sandwich<S: Simd, const TO: usize, const FROM: usize>(
     simd: S,
     matrix: &[[f32; FROM]; TO],

@@ -13,17 +13,29 @@ fn flushed(moment: f32) -> f32 {
 
 impl Cpu {
     pub(super) fn adam_w(&self, kernel: &Sgd) {
-        let (mut parameters, mut moments) =
-            (self.buffers.write::<f32>(kernel.parameters), self.buffers.write::<f32>(kernel.momenta));
-        let (gradients, rates) = (self.buffers.read::<f32>(kernel.gradients), self.buffers.read::<f32>(kernel.rate));
-        let ((means, squares), [rate, first, second]) =
-            (moments.split_at_mut(gradients.len()), [0, 1, 2].map(|index| rates[index]));
-        let all = (parameters.par_iter_mut(), means, squares, &*gradients).into_par_iter().with_min_len(GRAIN);
+        let (mut parameters, mut moments) = (
+            self.buffers.write::<f32>(kernel.parameters),
+            self.buffers.write::<f32>(kernel.momenta),
+        );
+        let (gradients, rates) = (
+            self.buffers.read::<f32>(kernel.gradients),
+            self.buffers.read::<f32>(kernel.rate),
+        );
+        let ((means, squares), [rate, first, second]) = (
+            moments.split_at_mut(gradients.len()),
+            [0, 1, 2].map(|index| rates[index]),
+        );
+        let all = (parameters.par_iter_mut(), means, squares, &*gradients)
+            .into_par_iter()
+            .with_min_len(GRAIN);
         all.for_each(|(parameter, mean, square, &gradient)| {
             *mean = flushed(gradient + kernel.momentum * (*mean - gradient));
-            *square = flushed(ADAM_SQUARE_DECAY * *square + (1.0 - ADAM_SQUARE_DECAY) * gradient * gradient);
-            *parameter -=
-                rate * (kernel.weight_decay * *parameter + *mean / first / ((*square / second).sqrt() + ADAM_EPSILON));
+            *square = flushed(
+                ADAM_SQUARE_DECAY * *square + (1.0 - ADAM_SQUARE_DECAY) * gradient * gradient,
+            );
+            *parameter -= rate
+                * (kernel.weight_decay * *parameter
+                    + *mean / first / ((*square / second).sqrt() + ADAM_EPSILON));
         });
     }
 
@@ -32,7 +44,9 @@ impl Cpu {
         let mut momenta = self.buffers.write::<f32>(kernel.momenta);
         let gradients = self.buffers.read::<f32>(kernel.gradients);
         let rate = self.buffers.read::<f32>(kernel.rate)[0];
-        let active = kernel.active.map_or(vec![1.0], |span| self.buffers.read::<f32>(span).to_vec());
+        let active = kernel
+            .active
+            .map_or(vec![1.0], |span| self.buffers.read::<f32>(span).to_vec());
         let part_len = parameters.len() / active.len();
         let isa = self.isa;
         for part in (0..active.len()).filter(|&part| active[part] != 0.0) {
@@ -42,19 +56,31 @@ impl Cpu {
                 momenta[range.clone()].par_chunks_mut(GRAIN),
                 gradients[range].par_chunks(GRAIN),
             );
-            tasks.into_par_iter().for_each(|(parameters, momenta, gradients)| {
-                isa.vectorised(
-                    #[inline(always)]
-                    || descend(parameters, momenta, gradients, rate, kernel),
-                );
-            });
+            tasks
+                .into_par_iter()
+                .for_each(|(parameters, momenta, gradients)| {
+                    isa.vectorised(
+                        #[inline(always)]
+                        || descend(parameters, momenta, gradients, rate, kernel),
+                    );
+                });
         }
     }
 }
 
 #[inline(always)]
-fn descend(parameters: &mut [f32], momenta: &mut [f32], gradients: &[f32], rate: f32, kernel: &Sgd) {
-    let &Sgd { momentum, weight_decay, .. } = kernel;
+fn descend(
+    parameters: &mut [f32],
+    momenta: &mut [f32],
+    gradients: &[f32],
+    rate: f32,
+    kernel: &Sgd,
+) {
+    let &Sgd {
+        momentum,
+        weight_decay,
+        ..
+    } = kernel;
     for ((parameter, velocity), gradient) in parameters.iter_mut().zip(momenta).zip(gradients) {
         *velocity = flushed(momentum * *velocity + (gradient + weight_decay * *parameter));
         *parameter -= rate * *velocity;

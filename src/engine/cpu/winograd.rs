@@ -12,7 +12,10 @@ use super::direct::Epilogue;
 use super::isa::Isa;
 use super::outer::{Outer, output_blocks};
 use super::pack::{Matrices, copy_short, extent};
-use super::strip::{COLUMN_BLOCK, DEPTH_BLOCK, Finish, Packed, ROWS, Segment, Strip, blocks, load, store, strip_rows};
+use super::strip::{
+    COLUMN_BLOCK, DEPTH_BLOCK, Finish, Packed, ROWS, Segment, Strip, blocks, load, store,
+    strip_rows,
+};
 use super::transform::{Tile, sandwich, with_simd};
 use crate::engine::{Conv, Grid, Purpose};
 
@@ -49,13 +52,25 @@ impl<const IN: usize, const OUT: usize> Winograd<'_, IN, OUT> {
     /// Where each pixel of a `SIDE`-wide tile starts in `grid`. Tiles are counted over `tiled`, and begin
     /// `pad` before their place in it.
     #[inline(always)]
-    fn offsets<const SIDE: usize>(tile: usize, tiled: Grid, grid: Grid, pad: usize) -> [[Option<usize>; SIDE]; SIDE] {
+    fn offsets<const SIDE: usize>(
+        tile: usize,
+        tiled: Grid,
+        grid: Grid,
+        pad: usize,
+    ) -> [[Option<usize>; SIDE]; SIDE] {
         let (across, per_image) = (tiled.width.div_ceil(OUT), Self::tiles_per_image(tiled));
-        let (image, top, left) = (tile / per_image, tile % per_image / across * OUT, tile % across * OUT);
+        let (image, top, left) = (
+            tile / per_image,
+            tile % per_image / across * OUT,
+            tile % across * OUT,
+        );
         let mut offsets = [[None; SIDE]; SIDE];
         for (row, offsets) in offsets.iter_mut().enumerate() {
             for (column, offset) in offsets.iter_mut().enumerate() {
-                let (y, x) = ((top + row).wrapping_sub(pad), (left + column).wrapping_sub(pad));
+                let (y, x) = (
+                    (top + row).wrapping_sub(pad),
+                    (left + column).wrapping_sub(pad),
+                );
                 if y < grid.height && x < grid.width {
                     *offset = Some(((image * grid.height + y) * grid.width + x) * grid.channels);
                 }
@@ -73,7 +88,9 @@ impl<const IN: usize, const OUT: usize> Winograd<'_, IN, OUT> {
         tile: &mut [f32],
     ) {
         let channels = grid.channels;
-        let pixels = &offsets.map(|row| row.map(|at| at.map_or(&PADDING[..], |at| &source[at..])[..channels].as_ptr()));
+        let pixels = &offsets.map(|row| {
+            row.map(|at| at.map_or(&PADDING[..], |at| &source[at..])[..channels].as_ptr())
+        });
         assert!(tile.len() >= IN * IN * pitch(channels));
         with_simd!(self.isa, <IN, OUT, SIDE> |simd: S, pixels: &'a [[*const f32; SIDE]; SIDE], channels: usize, tile: &'a mut [f32]| {
             let tile = tile.as_mut_ptr();
@@ -128,7 +145,14 @@ impl<const IN: usize, const OUT: usize> Winograd<'_, IN, OUT> {
     }
 
     /// The convolution, or with a filter packed for it, the input gradient.
-    pub fn run(&self, purpose: Purpose, source: &[f32], filter: &[f32], epilogue: Epilogue, output: &mut [f32]) {
+    pub fn run(
+        &self,
+        purpose: Purpose,
+        source: &[f32],
+        filter: &[f32],
+        epilogue: Epilogue,
+        output: &mut [f32],
+    ) {
         let (conv, pad) = (self.conv, self.conv.window.pad[0]);
         let (from, to, pad) = match purpose {
             Purpose::InputGradient => (conv.output(), conv.input, 2 - pad),
@@ -140,36 +164,76 @@ impl<const IN: usize, const OUT: usize> Winograd<'_, IN, OUT> {
         let chunks = tiles.div_ceil(most);
         let chunk = tiles.div_ceil(chunks).next_multiple_of(ROWS);
         // With chunks enough for every thread, each stays on one core.
-        let grain = if chunks >= 4 * rayon::current_num_threads() { usize::MAX / 4 } else { 2 };
+        let grain = if chunks >= 4 * rayon::current_num_threads() {
+            usize::MAX / 4
+        } else {
+            2
+        };
         let (spread_len, sums_len) = (Self::tile_len(from.channels), Self::tile_len(to.channels));
         let output = Shared::new(output);
-        blocks(tiles, chunk).collect::<Vec<_>>().into_par_iter().for_each(|tiles| {
-            self.spares.with(tiles.len() * (spread_len + sums_len), |space| {
-                let (spread, sums) = space.split_at_mut(tiles.len() * spread_len);
-                spread.par_chunks_mut(spread_len).zip(tiles.clone()).with_min_len(grain).for_each(|(place, tile)| {
-                    self.spread::<IN>(source, from, Self::offsets(tile, to, from, pad), place);
-                });
-                let shared = Shared::new(sums);
-                (0..IN * IN).into_par_iter().with_min_len(grain / 2).for_each(|position| {
-                    let packed = Packed { values: &filter[position * matrix_pitch(&conv)..], depth: from.channels };
-                    self.multiply(position, spread, packed, shared, to.channels);
-                });
-                sums.par_chunks(sums_len).zip(tiles).with_min_len(grain).for_each(|(sums, tile)| {
-                    self.gather(sums, to.channels, Self::offsets(tile, to, to, 0), epilogue, output);
-                });
+        blocks(tiles, chunk)
+            .collect::<Vec<_>>()
+            .into_par_iter()
+            .for_each(|tiles| {
+                self.spares
+                    .with(tiles.len() * (spread_len + sums_len), |space| {
+                        let (spread, sums) = space.split_at_mut(tiles.len() * spread_len);
+                        spread
+                            .par_chunks_mut(spread_len)
+                            .zip(tiles.clone())
+                            .with_min_len(grain)
+                            .for_each(|(place, tile)| {
+                                self.spread::<IN>(
+                                    source,
+                                    from,
+                                    Self::offsets(tile, to, from, pad),
+                                    place,
+                                );
+                            });
+                        let shared = Shared::new(sums);
+                        (0..IN * IN)
+                            .into_par_iter()
+                            .with_min_len(grain / 2)
+                            .for_each(|position| {
+                                let packed = Packed {
+                                    values: &filter[position * matrix_pitch(&conv)..],
+                                    depth: from.channels,
+                                };
+                                self.multiply(position, spread, packed, shared, to.channels);
+                            });
+                        sums.par_chunks(sums_len)
+                            .zip(tiles)
+                            .with_min_len(grain)
+                            .for_each(|(sums, tile)| {
+                                self.gather(
+                                    sums,
+                                    to.channels,
+                                    Self::offsets(tile, to, to, 0),
+                                    epilogue,
+                                    output,
+                                );
+                            });
+                    });
             });
-        });
     }
 
     /// Every tile's product at one position.
-    fn multiply(&self, position: usize, spread: &[f32], packed: Packed, sums: Shared, filters: usize) {
+    fn multiply(
+        &self,
+        position: usize,
+        spread: &[f32],
+        packed: Packed,
+        sums: Shared,
+        filters: usize,
+    ) {
         let (spread_len, sums_len) = (Self::tile_len(packed.depth), Self::tile_len(filters));
         let tiles = spread.len() / spread_len;
         for columns in blocks(filters, COLUMN_BLOCK) {
             for pass in blocks(packed.depth, DEPTH_BLOCK) {
                 let segment = |first: usize, position: usize| Segment {
                     rows: strip_rows(first, tiles).map(|tile| {
-                        spread[tile * spread_len + position * pitch(packed.depth)..][pass.clone()].as_ptr()
+                        spread[tile * spread_len + position * pitch(packed.depth)..][pass.clone()]
+                            .as_ptr()
                     }),
                     first: pass.start,
                     len: pass.len(),
@@ -208,8 +272,16 @@ impl<const IN: usize, const OUT: usize> Winograd<'_, IN, OUT> {
         epilogue: Epilogue,
         output: Shared,
     ) {
-        let pixels = &offsets
-            .map(|row| row.map(|at| at.map(|at| (output.at(at, channels), epilogue.addend.at(output, at, channels)))));
+        let pixels = &offsets.map(|row| {
+            row.map(|at| {
+                at.map(|at| {
+                    (
+                        output.at(at, channels),
+                        epilogue.addend.at(output, at, channels),
+                    )
+                })
+            })
+        });
         assert!(sums.len() >= IN * IN * pitch(channels));
         type Pixel = Option<(*mut f32, Option<*const f32>)>;
         with_simd!(self.isa, <IN, OUT> |simd: S, sums: &'a [f32], channels: usize, pixels: &'a [[Pixel; OUT]; OUT], epilogue: Epilogue<'a>| {

@@ -17,7 +17,12 @@ pub fn named(numbers: &[usize]) -> Result<Vec<&'static Gpu>> {
     let all = gpus().map_err(refusal)?;
     let mut chosen = Vec::new();
     for &number in numbers {
-        let missing = || refusal(format!("there is no GPU {number}; this machine's are 0 to {}", all.len() - 1));
+        let missing = || {
+            refusal(format!(
+                "there is no GPU {number}; this machine's are 0 to {}",
+                all.len() - 1
+            ))
+        };
         chosen.push(all.get(number).ok_or_else(missing)?);
     }
     if chosen.is_empty() {
@@ -30,7 +35,9 @@ pub fn named(numbers: &[usize]) -> Result<Vec<&'static Gpu>> {
         }
         if gpu.kind != first.kind {
             let remedy = "choose GPUs of one kind with `--device cuda:N,M`";
-            return Err(refusal(format!("{first:?} and {gpu:?} round differently; {remedy}")));
+            return Err(refusal(format!(
+                "{first:?} and {gpu:?} round differently; {remedy}"
+            )));
         }
     }
     Ok(chosen)
@@ -42,18 +49,25 @@ pub fn usable() -> Result<Vec<&'static Gpu>> {
         Ok(all) => all,
         Err(Unavailable::NoGpu(_)) => return Ok(Vec::new()),
         Err(Unavailable::Libraries(cause)) => {
-            text::note(format_args!("note: this machine has a GPU, but the CPU is used: {cause}"));
+            text::note(format_args!(
+                "note: this machine has a GPU, but the CPU is used: {cause}"
+            ));
             return Ok(Vec::new());
         }
         Err(broken @ Unavailable::BrokenDriver(_)) => return Err(refusal(broken)),
     };
     let Some(first) = all.iter().find(|gpu| gpu.has_bf16()) else {
-        text::note(format_args!("note: this machine has a GPU, but the CPU is used: {}", too_old(&all[0])));
+        text::note(format_args!(
+            "note: this machine has a GPU, but the CPU is used: {}",
+            too_old(&all[0])
+        ));
         return Ok(Vec::new());
     };
     let (chosen, idle): (Vec<_>, Vec<_>) = all.iter().partition(|gpu| gpu.kind == first.kind);
     for gpu in idle {
-        text::note(format_args!("note: {gpu:?} is not used, since it is not of the kind of {first:?}"));
+        text::note(format_args!(
+            "note: {gpu:?} is not used, since it is not of the kind of {first:?}"
+        ));
     }
     Ok(chosen)
 }

@@ -20,11 +20,19 @@ impl Target {
     pub fn for_capability(capability: i32) -> Result<Self, Failure> {
         let mut count = 0;
         // SAFETY: it writes one number.
-        unsafe { sys::nvrtcGetNumSupportedArchs(&raw mut count) }.result().map_err(failed)?;
+        unsafe { sys::nvrtcGetNumSupportedArchs(&raw mut count) }
+            .result()
+            .map_err(failed)?;
         let mut known = vec![0; count as usize];
         // SAFETY: there is room for that many.
-        unsafe { sys::nvrtcGetSupportedArchs(known.as_mut_ptr()) }.result().map_err(failed)?;
-        Ok(if known.contains(&capability) { Self::Machine(capability) } else { Self::Portable })
+        unsafe { sys::nvrtcGetSupportedArchs(known.as_mut_ptr()) }
+            .result()
+            .map_err(failed)?;
+        Ok(if known.contains(&capability) {
+            Self::Machine(capability)
+        } else {
+            Self::Portable
+        })
     }
 }
 
@@ -55,16 +63,25 @@ unsafe fn build(program: sys::nvrtcProgram, target: Target) -> Result<Ptx, Failu
         if let Err(error) = result::compile_program(program, &[option]) {
             let log = result::get_program_log(program).map_err(failed)?;
             let log = CStr::from_ptr(log.as_ptr()).to_string_lossy();
-            return Err(Failure::new("nvrtcCompileProgram", format!("{:?} ({})", error.0, log.trim())));
+            return Err(Failure::new(
+                "nvrtcCompileProgram",
+                format!("{:?} ({})", error.0, log.trim()),
+            ));
         }
         if target == Target::Portable {
             let ptx = result::get_ptx(program).map_err(failed)?;
-            return Ok(Ptx::from_src(CStr::from_ptr(ptx.as_ptr()).to_string_lossy()));
+            return Ok(Ptx::from_src(
+                CStr::from_ptr(ptx.as_ptr()).to_string_lossy(),
+            ));
         }
         let mut len = 0;
-        sys::nvrtcGetCUBINSize(program, &raw mut len).result().map_err(failed)?;
+        sys::nvrtcGetCUBINSize(program, &raw mut len)
+            .result()
+            .map_err(failed)?;
         let mut cubin = vec![0_u8; len];
-        sys::nvrtcGetCUBIN(program, cubin.as_mut_ptr().cast()).result().map_err(failed)?;
+        sys::nvrtcGetCUBIN(program, cubin.as_mut_ptr().cast())
+            .result()
+            .map_err(failed)?;
         Ok(Ptx::from_binary(cubin))
     }
 }

@@ -37,7 +37,8 @@ struct Plan {
 impl Plan {
     fn set_math(&mut self, math: sys::cudnnMathType_t) -> Result<()> {
         // SAFETY: the descriptor is live.
-        unsafe { result::set_convolution_math_type(self.conv, math) }.in_call("cudnnSetConvolutionMathType")
+        unsafe { result::set_convolution_math_type(self.conv, math) }
+            .in_call("cudnnSetConvolutionMathType")
     }
 }
 
@@ -64,7 +65,8 @@ macro_rules! convolution {
             if plan.$choice.is_none() {
                 plan.set_math(TENSOR_CORES)?;
                 // SAFETY: zero is a valid value of every field.
-                let (mut ranked, mut count): ([$ranked; 16], _) = (unsafe { std::mem::zeroed() }, 0);
+                let (mut ranked, mut count): ([$ranked; 16], _) =
+                    (unsafe { std::mem::zeroed() }, 0);
                 // SAFETY: the descriptors are live, and there is room for 16 results.
                 unsafe {
                     sys::$rank(
@@ -86,10 +88,16 @@ macro_rules! convolution {
                         && option.determinism == sys::cudnnDeterminism_t::CUDNN_DETERMINISTIC
                 };
                 let best = ranked[..count as usize].iter().find(suits);
-                plan.$choice = best.map(|option| Choice { algorithm: option.algo, math: option.mathType });
+                plan.$choice = best.map(|option| Choice {
+                    algorithm: option.algo,
+                    math: option.mathType,
+                });
             }
             let Some(Choice { algorithm, math }) = plan.$choice else {
-                return Err(Failure::new(stringify!($rank), "no deterministic algorithm that fits the workspace"));
+                return Err(Failure::new(
+                    stringify!($rank),
+                    "no deterministic algorithm that fits the workspace",
+                ));
             };
             plan.set_math(math)?;
             let (one, beta) = (1.0_f32, f32::from(accumulate));
@@ -118,9 +126,14 @@ macro_rules! convolution {
 
 impl Cudnn {
     pub fn new(stream: &CudaStream, workspace: Address) -> Result<Self> {
-        let cudnn = Self { handle: result::create_handle().in_call("cudnnCreate")?, workspace, plans: HashMap::new() };
+        let cudnn = Self {
+            handle: result::create_handle().in_call("cudnnCreate")?,
+            workspace,
+            plans: HashMap::new(),
+        };
         // SAFETY: the handle is new, and its owner keeps the stream alive for longer.
-        unsafe { result::set_stream(cudnn.handle, stream.cu_stream().cast()) }.in_call("cudnnSetStream")?;
+        unsafe { result::set_stream(cudnn.handle, stream.cu_stream().cast()) }
+            .in_call("cudnnSetStream")?;
         Ok(cudnn)
     }
 
@@ -158,24 +171,46 @@ impl Cudnn {
             input: result::create_tensor_descriptor().in_call("cudnnCreateTensorDescriptor")?,
             output: result::create_tensor_descriptor().in_call("cudnnCreateTensorDescriptor")?,
             filter: result::create_filter_descriptor().in_call("cudnnCreateFilterDescriptor")?,
-            conv: result::create_convolution_descriptor().in_call("cudnnCreateConvolutionDescriptor")?,
+            conv: result::create_convolution_descriptor()
+                .in_call("cudnnCreateConvolutionDescriptor")?,
             forward: None,
             to_input: None,
             to_filter: None,
         };
         let (window, half) = (conv.window, DataType::CUDNN_DATA_BFLOAT16);
-        let dimensions =
-            |count: usize, grid: Grid| [count, grid.channels, grid.height, grid.width].map(|extent| extent as i32);
-        let filter = Grid { height: window.size[0], width: window.size[1], channels: conv.input.channels };
-        let ([pad_down, pad_across], stride) = (window.pad.map(|pad| pad as i32), window.stride as i32);
+        let dimensions = |count: usize, grid: Grid| {
+            [count, grid.channels, grid.height, grid.width].map(|extent| extent as i32)
+        };
+        let filter = Grid {
+            height: window.size[0],
+            width: window.size[1],
+            channels: conv.input.channels,
+        };
+        let ([pad_down, pad_across], stride) =
+            (window.pad.map(|pad| pad as i32), window.stride as i32);
         // SAFETY: the descriptors were just made.
         unsafe {
-            result::set_tensor4d_descriptor(plan.input, NHWC, half, dimensions(conv.batch, conv.input))
-                .in_call("cudnnSetTensor4dDescriptor")?;
-            result::set_tensor4d_descriptor(plan.output, NHWC, half, dimensions(conv.batch, conv.output()))
-                .in_call("cudnnSetTensor4dDescriptor")?;
-            result::set_filter4d_descriptor(plan.filter, half, NHWC, dimensions(conv.filters, filter))
-                .in_call("cudnnSetFilter4dDescriptor")?;
+            result::set_tensor4d_descriptor(
+                plan.input,
+                NHWC,
+                half,
+                dimensions(conv.batch, conv.input),
+            )
+            .in_call("cudnnSetTensor4dDescriptor")?;
+            result::set_tensor4d_descriptor(
+                plan.output,
+                NHWC,
+                half,
+                dimensions(conv.batch, conv.output()),
+            )
+            .in_call("cudnnSetTensor4dDescriptor")?;
+            result::set_filter4d_descriptor(
+                plan.filter,
+                half,
+                NHWC,
+                dimensions(conv.filters, filter),
+            )
+            .in_call("cudnnSetFilter4dDescriptor")?;
             let mode = sys::cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION;
             result::set_convolution2d_descriptor(
                 plan.conv,
@@ -199,9 +234,12 @@ impl Drop for Cudnn {
         // SAFETY: each handle is live and destroyed once. A failure only leaks it.
         unsafe {
             for plan in self.plans.values() {
-                let _ = [plan.input, plan.output].map(|tensor| result::destroy_tensor_descriptor(tensor));
-                let _ =
-                    (result::destroy_filter_descriptor(plan.filter), result::destroy_convolution_descriptor(plan.conv));
+                let _ = [plan.input, plan.output]
+                    .map(|tensor| result::destroy_tensor_descriptor(tensor));
+                let _ = (
+                    result::destroy_filter_descriptor(plan.filter),
+                    result::destroy_convolution_descriptor(plan.conv),
+                );
             }
             let _ = result::destroy_handle(self.handle);
         }

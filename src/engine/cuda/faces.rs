@@ -36,7 +36,10 @@ fn host_addresses(bytes: &[u8]) -> Range<usize> {
 impl Resident {
     fn address_of(&self, face: &[u8]) -> Option<Address> {
         let wanted = host_addresses(face);
-        let before = self.runs.partition_point(|(run, _)| run.start <= wanted.start).checked_sub(1)?;
+        let before = self
+            .runs
+            .partition_point(|(run, _)| run.start <= wanted.start)
+            .checked_sub(1)?;
         let (run, address) = &self.runs[before];
         (wanted.end <= run.end).then(|| address + (wanted.start - run.start) as Address)
     }
@@ -44,17 +47,27 @@ impl Resident {
 
 impl Gpu {
     fn residents(&self) -> MutexGuard<'_, Vec<Arc<Resident>>> {
-        self.resident_faces.lock().unwrap_or_else(PoisonError::into_inner)
+        self.resident_faces
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Copies runs of faces to this GPU, unless that would leave fewer than `reserve` bytes free.
-    pub fn hold<'a>(&'static self, runs: &[&'a [u8]], reserve: usize) -> Result<Option<HeldFaces<'a>>, Failure> {
+    pub fn hold<'a>(
+        &'static self,
+        runs: &[&'a [u8]],
+        reserve: usize,
+    ) -> Result<Option<HeldFaces<'a>>, Failure> {
         let len: usize = runs.iter().map(|run| run.len()).sum();
         if len == 0 || len + reserve > self.free_bytes()? {
             return Ok(None);
         }
         let _lock = self.lock();
-        let stream = self.loaded()?.context.new_stream().in_call("cuStreamCreate")?;
+        let stream = self
+            .loaded()?
+            .context
+            .new_stream()
+            .in_call("cuStreamCreate")?;
         // SAFETY: every byte is written below.
         let mut memory = match unsafe { stream.alloc::<u8>(len) }.in_call("cuMemAllocAsync") {
             Err(failure) if failure.is_out_of_memory() => return Ok(None),
@@ -64,15 +77,24 @@ impl Gpu {
         let mut places = Vec::new();
         let mut start = 0;
         for &run in runs {
-            stream.memcpy_htod(run, &mut memory.slice_mut(start..start + run.len())).in_call("cuMemcpyHtoDAsync")?;
+            stream
+                .memcpy_htod(run, &mut memory.slice_mut(start..start + run.len()))
+                .in_call("cuMemcpyHtoDAsync")?;
             places.push((host_addresses(run), first + start as Address));
             start += run.len();
         }
         stream.synchronize().in_call("cuStreamSynchronize")?;
         places.sort_by_key(|(run, _)| run.start);
-        let resident = Arc::new(Resident { _memory: memory, runs: places });
+        let resident = Arc::new(Resident {
+            _memory: memory,
+            runs: places,
+        });
         self.residents().push(Arc::clone(&resident));
-        Ok(Some(HeldFaces { gpu: self, resident: Some(resident), faces: PhantomData }))
+        Ok(Some(HeldFaces {
+            gpu: self,
+            resident: Some(resident),
+            faces: PhantomData,
+        }))
     }
 }
 
@@ -80,7 +102,9 @@ impl Drop for HeldFaces<'_> {
     fn drop(&mut self) {
         let _lock = self.gpu.lock();
         if let Some(resident) = self.resident.take() {
-            self.gpu.residents().retain(|other| !Arc::ptr_eq(other, &resident));
+            self.gpu
+                .residents()
+                .retain(|other| !Arc::ptr_eq(other, &resident));
         }
     }
 }
@@ -89,14 +113,20 @@ impl Cuda {
     /// Fills `output` from the faces' copy on the device. Returns false if there is no such copy.
     pub(super) fn gather_faces(&mut self, output: Span, faces: &[Face]) -> Result<bool, Failure> {
         let holds_all = |resident: &Arc<Resident>| {
-            let picks = faces.iter().map(|&(face, mirror)| Some([resident.address_of(face)?, Address::from(mirror)]));
+            let picks = faces
+                .iter()
+                .map(|&(face, mirror)| Some([resident.address_of(face)?, Address::from(mirror)]));
             Some((Arc::clone(resident), picks.collect::<Option<Vec<_>>>()?))
         };
         let Some((resident, picks)) = self.gpu.residents().iter().find_map(holds_all) else {
             return Ok(false);
         };
         // The copy must outlive the kernels that are queued.
-        if !self.faces_in_use.iter().any(|other| Arc::ptr_eq(other, &resident)) {
+        if !self
+            .faces_in_use
+            .iter()
+            .any(|other| Arc::ptr_eq(other, &resident))
+        {
             self.faces_in_use.push(resident);
         }
         let table: &[u8] = bytemuck::cast_slice(&picks);
@@ -105,7 +135,11 @@ impl Cuda {
         unsafe { self.staging.send_slice(place, table) }?;
         let side = (output.len / faces.len()).isqrt();
         let _lock = self.gpu.lock();
-        self.call("gather_faces", Threads::Flat(output.len), arguments![place, output, output.len, side])?;
+        self.call(
+            "gather_faces",
+            Threads::Flat(output.len),
+            arguments![place, output, output.len, side],
+        )?;
         Ok(true)
     }
 }

@@ -22,11 +22,16 @@ pub trait InCall<T> {
 
 impl Failure {
     pub fn new(call: &'static str, status: impl Into<String>) -> Self {
-        Self { call, status: status.into() }
+        Self {
+            call,
+            status: status.into(),
+        }
     }
 
     pub fn is_out_of_memory(&self) -> bool {
-        ["OUT_OF_MEMORY", "ALLOC_FAILED", "ALLOCATION_FAILED"].iter().any(|name| self.status.contains(name))
+        ["OUT_OF_MEMORY", "ALLOC_FAILED", "ALLOCATION_FAILED"]
+            .iter()
+            .any(|name| self.status.contains(name))
     }
 }
 
@@ -39,7 +44,8 @@ impl fmt::Display for Failure {
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         if failure.is_out_of_memory() {
-            let remedy = "stop what else runs on it, use a larger one, or lower the recipe's `batch_size`";
+            let remedy =
+                "stop what else runs on it, use a larger one, or lower the recipe's `batch_size`";
             return Self::Incomplete(format!("the GPU is out of memory ({failure}); {remedy}"));
         }
         Self::Incomplete(failure.to_string())
@@ -71,7 +77,10 @@ impl<T> InCall<T> for Result<T, CudnnError> {
 fn last_cudnn_message() -> String {
     let mut bytes = [0_u8; 512];
     // SAFETY: it writes at most the given number of bytes.
-    unsafe { cudarc::cudnn::sys::cudnnGetLastErrorString(bytes.as_mut_ptr().cast(), bytes.len() - 1) };
-    let message = std::ffi::CStr::from_bytes_until_nul(&bytes).expect("the last byte is still zero");
+    unsafe {
+        cudarc::cudnn::sys::cudnnGetLastErrorString(bytes.as_mut_ptr().cast(), bytes.len() - 1)
+    };
+    let message =
+        std::ffi::CStr::from_bytes_until_nul(&bytes).expect("the last byte is still zero");
     message.to_string_lossy().trim().to_owned()
 }

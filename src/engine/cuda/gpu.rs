@@ -24,7 +24,9 @@ pub enum Unavailable {
     /// There is a GPU, but a library is missing or does not suit the others.
     #[error("{0}")]
     Libraries(String),
-    #[error("NVIDIA's driver does not work: {0}; check `nvidia-smi`, and the path that `fer-audit doctor` prints")]
+    #[error(
+        "NVIDIA's driver does not work: {0}; check `nvidia-smi`, and the path that `fer-audit doctor` prints"
+    )]
     BrokenDriver(Failure),
 }
 
@@ -49,7 +51,9 @@ pub(super) struct Loaded {
 /// All that the driver shows, in its order. There is at least one.
 pub fn gpus() -> Result<&'static [Gpu], Unavailable> {
     static GPUS: OnceLock<Result<Vec<Gpu>, Unavailable>> = OnceLock::new();
-    GPUS.get_or_init(discover).as_deref().map_err(Unavailable::clone)
+    GPUS.get_or_init(discover)
+        .as_deref()
+        .map_err(Unavailable::clone)
 }
 
 fn discover() -> Result<Vec<Gpu>, Unavailable> {
@@ -62,7 +66,9 @@ fn discover() -> Result<Vec<Gpu>, Unavailable> {
         count => count.in_call("cuInit").map_err(Unavailable::BrokenDriver)?,
     };
     let libraries = Libraries::find().map_err(Unavailable::Libraries)?;
-    (0..count).map(|number| Gpu::describe(number, &libraries).map_err(Unavailable::BrokenDriver)).collect()
+    (0..count)
+        .map(|number| Gpu::describe(number, &libraries).map_err(Unavailable::BrokenDriver))
+        .collect()
 }
 
 impl Gpu {
@@ -71,7 +77,9 @@ impl Gpu {
         let device = result::device::get(number).in_call("cuDeviceGet")?;
         let name = result::device::get_name(device).in_call("cuDeviceGetName")?;
         // SAFETY: the driver has just given this device.
-        let attribute = |name| unsafe { result::device::get_attribute(device, name) }.in_call("cuDeviceGetAttribute");
+        let attribute = |name| {
+            unsafe { result::device::get_attribute(device, name) }.in_call("cuDeviceGetAttribute")
+        };
         let major = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let capability = 10 * major + minor;
@@ -81,8 +89,10 @@ impl Gpu {
         if target == Target::Portable {
             computing.push(&libraries.driver);
         }
-        let versions: Vec<_> =
-            computing.iter().map(|library| format!("{} {}", library.name, library.version)).collect();
+        let versions: Vec<_> = computing
+            .iter()
+            .map(|library| format!("{} {}", library.name, library.version))
+            .collect();
         Ok(Self {
             number: number as usize,
             kind: format!("cuda ({name}, {})", versions.join(", ")),
@@ -100,12 +110,19 @@ impl Gpu {
     }
 
     pub fn free_bytes(&self) -> Result<usize, Failure> {
-        let (free, _total) = self.loaded()?.context.mem_get_info().in_call("cuMemGetInfo")?;
+        let (free, _total) = self
+            .loaded()?
+            .context
+            .mem_get_info()
+            .in_call("cuMemGetInfo")?;
         Ok(free)
     }
 
     pub(super) fn loaded(&self) -> Result<&Loaded, Failure> {
-        self.loaded.get_or_init(|| self.load()).as_ref().map_err(Failure::clone)
+        self.loaded
+            .get_or_init(|| self.load())
+            .as_ref()
+            .map_err(Failure::clone)
     }
 
     fn load(&self) -> Result<Loaded, Failure> {
@@ -122,7 +139,9 @@ impl Gpu {
     /// Keeps graph captures apart from all that may synchronise the whole device, which would break them: making or
     /// destroying a library's handle, pinning memory, and the first call of a kernel. Both sides hold this.
     pub(super) fn lock(&self) -> MutexGuard<'_, ()> {
-        self.capture_lock.lock().unwrap_or_else(PoisonError::into_inner)
+        self.capture_lock
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -47,7 +47,8 @@ impl Cuda {
 
     /// Keeps the host from running far ahead, where its clock would no longer tell how far the work has got.
     fn limit_lead(&mut self) -> Result<()> {
-        self.in_flight.push_back(self.stream.record_event(None).in_call("cuEventRecord")?);
+        self.in_flight
+            .push_back(self.stream.record_event(None).in_call("cuEventRecord")?);
         if self.in_flight.len() > MAX_IN_FLIGHT
             && let Some(oldest) = self.in_flight.pop_front()
         {
@@ -59,28 +60,43 @@ impl Cuda {
     /// A capture executes nothing, so after a failed one the program can simply run without a graph.
     fn record(&mut self, program: &Program) -> Recording {
         static NOTE: Once = Once::new();
-        self.capture(program).map(Recording::Graph).unwrap_or_else(|cause| {
-            NOTE.call_once(|| text::note(format_args!("note: a step runs without a graph, which is slower: {cause}")));
-            Recording::Never
-        })
+        self.capture(program)
+            .map(Recording::Graph)
+            .unwrap_or_else(|cause| {
+                NOTE.call_once(|| {
+                    text::note(format_args!(
+                        "note: a step runs without a graph, which is slower: {cause}"
+                    ))
+                });
+                Recording::Never
+            })
     }
 
     fn capture(&mut self, program: &Program) -> std::result::Result<CudaGraph, String> {
         let _lock = self.gpu.lock();
         // Relaxed, because other fits go on copying and waiting on their own streams.
-        let begun = self.stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED);
-        begun.in_call("cuStreamBeginCapture").map_err(|failure| failure.to_string())?;
+        let begun = self
+            .stream
+            .begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED);
+        begun
+            .in_call("cuStreamBeginCapture")
+            .map_err(|failure| failure.to_string())?;
         let queued = self.queue_all(program);
         // The capture must be ended even if it has failed.
-        let ended = self.stream.end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
+        let ended = self
+            .stream
+            .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
         queued.map_err(|error| error.cause().to_owned())?;
-        let graph = ended.in_call("cuStreamEndCapture").map_err(|failure| failure.to_string())?;
+        let graph = ended
+            .in_call("cuStreamEndCapture")
+            .map_err(|failure| failure.to_string())?;
         graph.ok_or_else(|| Failure::new("cuStreamEndCapture", "no graph").to_string())
     }
 
     fn queue_all(&mut self, program: &Program) -> Result<()> {
         for step in &program.steps {
-            self.queue(&step.kernel).map_err(|error| step.blame(error))?;
+            self.queue(&step.kernel)
+                .map_err(|error| step.blame(error))?;
         }
         Ok(())
     }

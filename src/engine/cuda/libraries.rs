@@ -12,7 +12,14 @@ use cudarc::{cublaslt, cudnn, driver, nvrtc};
 const MIN_CUDA: usize = 12;
 const MIN_CUDNN: usize = 9;
 /// What `libcudnn` loads when it first convolves.
-const CUDNN_PARTS: [&str; 6] = ["graph", "ops", "cnn", "heuristic", "engines_precompiled", "engines_runtime_compiled"];
+const CUDNN_PARTS: [&str; 6] = [
+    "graph",
+    "ops",
+    "cnn",
+    "heuristic",
+    "engines_precompiled",
+    "engines_runtime_compiled",
+];
 
 #[derive(Clone, Debug)]
 pub struct Library {
@@ -32,7 +39,14 @@ pub struct Libraries {
 
 impl fmt::Display for Library {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {} for CUDA {}, at {}", self.name, self.version, self.cuda, self.path.display())
+        write!(
+            formatter,
+            "{} {} for CUDA {}, at {}",
+            self.name,
+            self.version,
+            self.cuda,
+            self.path.display()
+        )
     }
 }
 
@@ -44,15 +58,23 @@ pub fn each() -> [Result<Library, String>; 4] {
 impl Libraries {
     /// All four, or why they cannot be used.
     pub fn find() -> Result<Self, String> {
-        let libraries =
-            Self { driver: find_driver()?, nvrtc: find_nvrtc()?, cudnn: find_cudnn()?, cublas: find_cublas()? };
+        let libraries = Self {
+            driver: find_driver()?,
+            nvrtc: find_nvrtc()?,
+            cudnn: find_cudnn()?,
+            cublas: find_cublas()?,
+        };
         for library in [&libraries.nvrtc, &libraries.cudnn, &libraries.cublas] {
             if library.cuda < MIN_CUDA {
-                return Err(format!("{library}, is too old; install one for CUDA {MIN_CUDA} or later"));
+                return Err(format!(
+                    "{library}, is too old; install one for CUDA {MIN_CUDA} or later"
+                ));
             }
             if library.cuda > libraries.driver.cuda {
                 let cuda = libraries.driver.cuda;
-                return Err(format!("{library}, is too new for the driver; install one for CUDA {cuda}"));
+                return Err(format!(
+                    "{library}, is too new for the driver; install one for CUDA {cuda}"
+                ));
             }
         }
         if libraries.cudnn.cuda != libraries.cublas.cuda {
@@ -79,12 +101,18 @@ macro_rules! locate {
 }
 
 pub fn find_driver() -> Result<Library, String> {
-    let path = locate!(driver, "libcuda", b"cuInit").map_err(|_| "NVIDIA's driver (libcuda) was not found")?;
+    let path = locate!(driver, "libcuda", b"cuInit")
+        .map_err(|_| "NVIDIA's driver (libcuda) was not found")?;
     let mut number = 0;
     // SAFETY: the library is loaded, and it writes one number. If it fails, so will `cuInit`, which is checked.
     let _ = unsafe { driver::sys::cuDriverGetVersion(&raw mut number) };
     let cuda = number as usize / 1000;
-    Ok(Library { name: "driver", version: format!("{cuda}.{}", number % 1000 / 10), cuda, path })
+    Ok(Library {
+        name: "driver",
+        version: format!("{cuda}.{}", number % 1000 / 10),
+        cuda,
+        path,
+    })
 }
 
 fn find_nvrtc() -> Result<Library, String> {
@@ -93,14 +121,24 @@ fn find_nvrtc() -> Result<Library, String> {
     let mut minor = 0;
     // SAFETY: the library is loaded, and it writes two numbers. A failure leaves a version that is refused.
     let _ = unsafe { nvrtc::sys::nvrtcVersion(&raw mut major, &raw mut minor) };
-    Ok(Library { name: "NVRTC", version: format!("{major}.{minor}"), cuda: major as usize, path })
+    Ok(Library {
+        name: "NVRTC",
+        version: format!("{major}.{minor}"),
+        cuda: major as usize,
+        path,
+    })
 }
 
 fn find_cublas() -> Result<Library, String> {
     let path = locate!(cublaslt, "cuBLASLt (libcublasLt)", b"cublasLtGetVersion")?;
     // SAFETY: the library is loaded.
     let number = unsafe { cublaslt::sys::cublasLtGetVersion() };
-    Ok(Library { name: "cuBLASLt", version: dotted(number), cuda: number / 10_000, path })
+    Ok(Library {
+        name: "cuBLASLt",
+        version: dotted(number),
+        cuda: number / 10_000,
+        path,
+    })
 }
 
 fn find_cudnn() -> Result<Library, String> {
@@ -108,25 +146,47 @@ fn find_cudnn() -> Result<Library, String> {
     // Even asking for the version loads a part, so these come first.
     if let Some(part) = missing_cudnn_part(&path) {
         let path = path.display();
-        return Err(format!("{path} is not a whole cuDNN {MIN_CUDNN}, since {part} was not found; install all of one"));
+        return Err(format!(
+            "{path} is not a whole cuDNN {MIN_CUDNN}, since {part} was not found; install all of one"
+        ));
     }
     // SAFETY: the library is loaded.
-    let (number, cuda) = unsafe { (cudnn::sys::cudnnGetVersion(), cudnn::sys::cudnnGetCudartVersion()) };
+    let (number, cuda) = unsafe {
+        (
+            cudnn::sys::cudnnGetVersion(),
+            cudnn::sys::cudnnGetCudartVersion(),
+        )
+    };
     if number / 10_000 < MIN_CUDNN {
-        return Err(format!("{} is too old; install cuDNN {MIN_CUDNN}", path.display()));
+        return Err(format!(
+            "{} is too old; install cuDNN {MIN_CUDNN}",
+            path.display()
+        ));
     }
-    Ok(Library { name: "cuDNN", version: dotted(number), cuda: cuda / 1000, path })
+    Ok(Library {
+        name: "cuDNN",
+        version: dotted(number),
+        cuda: cuda / 1000,
+        path,
+    })
 }
 
 /// 91400 is 9.14.0.
 fn dotted(number: usize) -> String {
-    format!("{}.{}.{}", number / 10_000, number / 100 % 100, number % 100)
+    format!(
+        "{}.{}.{}",
+        number / 10_000,
+        number / 100 % 100,
+        number % 100
+    )
 }
 
 #[cfg(target_os = "linux")]
 fn missing_cudnn_part(cudnn: &std::path::Path) -> Option<String> {
     let real = cudnn.canonicalize().unwrap_or_else(|_| cudnn.to_owned());
-    let mut parts = CUDNN_PARTS.iter().map(|part| format!("libcudnn_{part}.so.{MIN_CUDNN}"));
+    let mut parts = CUDNN_PARTS
+        .iter()
+        .map(|part| format!("libcudnn_{part}.so.{MIN_CUDNN}"));
     parts.find(|part| !cudnn.with_file_name(part).exists() && !real.with_file_name(part).exists())
 }
 

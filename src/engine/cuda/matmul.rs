@@ -7,8 +7,8 @@ use std::ffi::c_void;
 use cudarc::cublaslt::result;
 use cudarc::cublaslt::sys::{
     self, cublasLtEpilogue_t as Epilogue, cublasLtMatmulDescAttributes_t as Attribute,
-    cublasLtMatmulPreferenceAttributes_t as Preference, cublasLtMatrixLayoutAttribute_t as LayoutAttribute,
-    cudaDataType,
+    cublasLtMatmulPreferenceAttributes_t as Preference,
+    cublasLtMatrixLayoutAttribute_t as LayoutAttribute, cudaDataType,
 };
 use cudarc::driver::CudaStream;
 
@@ -61,9 +61,15 @@ impl Default for Product {
 impl Product {
     /// The bytes to which every column of every matrix is aligned. Channels come in eights, but floats need not.
     fn alignment(&self, addresses: &[Address]) -> u32 {
-        let has_whole_vectors = [self.rows, self.columns, self.depth].iter().all(|extent| extent.is_multiple_of(4));
+        let has_whole_vectors = [self.rows, self.columns, self.depth]
+            .iter()
+            .all(|extent| extent.is_multiple_of(4));
         let starts_aligned = addresses.iter().all(|address| address.is_multiple_of(16));
-        if self.precision != Precision::Float || (has_whole_vectors && starts_aligned) { 16 } else { 4 }
+        if self.precision != Precision::Float || (has_whole_vectors && starts_aligned) {
+            16
+        } else {
+            4
+        }
     }
 
     fn epilogue(&self) -> Epilogue {
@@ -82,8 +88,16 @@ impl Product {
             Precision::HalfToFloat => (cudaDataType::CUDA_R_16BF, cudaDataType::CUDA_R_32F),
             Precision::Float => (cudaDataType::CUDA_R_32F, cudaDataType::CUDA_R_32F),
         };
-        let a = if self.transposed[0] { [self.depth, self.rows] } else { [self.rows, self.depth] };
-        let b = if self.transposed[1] { [self.columns, self.depth] } else { [self.depth, self.columns] };
+        let a = if self.transposed[0] {
+            [self.depth, self.rows]
+        } else {
+            [self.rows, self.depth]
+        };
+        let b = if self.transposed[1] {
+            [self.columns, self.depth]
+        } else {
+            [self.depth, self.columns]
+        };
         Ok([
             self.layout(operand, a, self.shared[0])?,
             self.layout(operand, b, self.shared[1])?,
@@ -103,8 +117,16 @@ impl Product {
             let stride = if is_shared { 0 } else { rows * columns };
             // SAFETY: the layout was just made, and each value has its attribute's documented type.
             unsafe {
-                set_layout(layout, LayoutAttribute::CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, self.count as i32)?;
-                set_layout(layout, LayoutAttribute::CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride as i64)?;
+                set_layout(
+                    layout,
+                    LayoutAttribute::CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                    self.count as i32,
+                )?;
+                set_layout(
+                    layout,
+                    LayoutAttribute::CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                    stride as i64,
+                )?;
             }
         }
         Ok(layout)
@@ -118,12 +140,21 @@ macro_rules! setter {
         /// `object` must be live, and `T` the attribute's type.
         unsafe fn $name<T>(object: $object, attribute: $attribute, value: T) -> Result<()> {
             // SAFETY: the caller's conditions; the value is copied.
-            unsafe { result::$binding(object, attribute, (&raw const value).cast(), size_of::<T>()) }.in_call($call)
+            unsafe {
+                result::$binding(object, attribute, (&raw const value).cast(), size_of::<T>())
+            }
+            .in_call($call)
         }
     };
 }
 
-setter!(set, set_matmul_desc_attribute, "cublasLtMatmulDescSetAttribute", sys::cublasLtMatmulDesc_t, Attribute);
+setter!(
+    set,
+    set_matmul_desc_attribute,
+    "cublasLtMatmulDescSetAttribute",
+    sys::cublasLtMatmulDesc_t,
+    Attribute
+);
 setter!(
     set_layout,
     set_matrix_layout_attribute,
@@ -165,9 +196,17 @@ impl Blas {
 
     /// # Safety
     /// The addresses must hold matrices of the product's shape. `addend` and the bf16 `bias` may be 0.
-    pub unsafe fn multiply(&mut self, product: Product, [a, b, addend, bias, output]: [Address; 5]) -> Result<()> {
+    pub unsafe fn multiply(
+        &mut self,
+        product: Product,
+        [a, b, addend, bias, output]: [Address; 5],
+    ) -> Result<()> {
         let alignment = product.alignment(&[a, b, addend, output]);
-        let Plan { description, layouts, algorithm } = match self.plans.entry((product, alignment)) {
+        let Plan {
+            description,
+            layouts,
+            algorithm,
+        } = match self.plans.entry((product, alignment)) {
             Entry::Occupied(plan) => plan.into_mut(),
             Entry::Vacant(place) => place.insert(Plan::new(self.handle, product, alignment, bias)?),
         };
@@ -176,7 +215,11 @@ impl Blas {
         let addend = if addend == 0 { output } else { addend };
         // SAFETY: the plan is live and of this shape, and the caller vouches for the addresses.
         unsafe {
-            set(*description, Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
+            set(
+                *description,
+                Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                bias,
+            )?;
             result::matmul(
                 self.handle,
                 *description,
@@ -201,32 +244,92 @@ impl Blas {
 }
 
 impl Plan {
-    fn new(handle: sys::cublasLtHandle_t, product: Product, alignment: u32, bias: Address) -> Result<Self> {
+    fn new(
+        handle: sys::cublasLtHandle_t,
+        product: Product,
+        alignment: u32,
+        bias: Address,
+    ) -> Result<Self> {
         let layouts = product.layouts()?;
         let [a, b, output] = layouts;
-        let description =
-            result::create_matmul_desc(sys::cublasComputeType_t::CUBLAS_COMPUTE_32F, cudaDataType::CUDA_R_32F)
-                .in_call("cublasLtMatmulDescCreate")?;
+        let description = result::create_matmul_desc(
+            sys::cublasComputeType_t::CUBLAS_COMPUTE_32F,
+            cudaDataType::CUDA_R_32F,
+        )
+        .in_call("cublasLtMatmulDescCreate")?;
         let preference = result::create_matmul_pref().in_call("cublasLtMatmulPreferenceCreate")?;
         // A sum that is split is joined in f32.
-        let reduction = sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32;
+        let reduction =
+            sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32;
         // SAFETY: all handles were just made, and each value has its attribute's documented type.
         let found = unsafe {
-            set(description, Attribute::CUBLASLT_MATMUL_DESC_TRANSA, i32::from(product.transposed[0]))?;
-            set(description, Attribute::CUBLASLT_MATMUL_DESC_TRANSB, i32::from(product.transposed[1]))?;
-            set(description, Attribute::CUBLASLT_MATMUL_DESC_EPILOGUE, product.epilogue())?;
-            set(description, Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?;
-            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES as u64)?;
-            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reduction)?;
-            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment)?;
-            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment)?;
-            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment)?;
-            prefer(preference, Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment)?;
-            let found = result::get_matmul_algo_heuristic(handle, description, a, b, output, output, preference);
+            set(
+                description,
+                Attribute::CUBLASLT_MATMUL_DESC_TRANSA,
+                i32::from(product.transposed[0]),
+            )?;
+            set(
+                description,
+                Attribute::CUBLASLT_MATMUL_DESC_TRANSB,
+                i32::from(product.transposed[1]),
+            )?;
+            set(
+                description,
+                Attribute::CUBLASLT_MATMUL_DESC_EPILOGUE,
+                product.epilogue(),
+            )?;
+            set(
+                description,
+                Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                bias,
+            )?;
+            prefer(
+                preference,
+                Preference::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                WORKSPACE_BYTES as u64,
+            )?;
+            prefer(
+                preference,
+                Preference::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                reduction,
+            )?;
+            prefer(
+                preference,
+                Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+                alignment,
+            )?;
+            prefer(
+                preference,
+                Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+                alignment,
+            )?;
+            prefer(
+                preference,
+                Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+                alignment,
+            )?;
+            prefer(
+                preference,
+                Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
+                alignment,
+            )?;
+            let found = result::get_matmul_algo_heuristic(
+                handle,
+                description,
+                a,
+                b,
+                output,
+                output,
+                preference,
+            );
             result::destroy_matmul_pref(preference).in_call("cublasLtMatmulPreferenceDestroy")?;
             found.in_call("cublasLtMatmulAlgoGetHeuristic")?
         };
-        Ok(Self { description, layouts, algorithm: found.algo })
+        Ok(Self {
+            description,
+            layouts,
+            algorithm: found.algo,
+        })
     }
 }
 

@@ -30,7 +30,9 @@ pub use self::gpu::Gpu;
 use self::graphs::Recording;
 use self::matmul::Blas;
 use self::staging::Staging;
-use super::{Backend, Conv, Element, Face, Kernel, Preferences, Program, Purpose, Span, copy_faces};
+use super::{
+    Backend, Conv, Element, Face, Kernel, Preferences, Program, Purpose, Span, copy_faces,
+};
 use crate::error::{Error, Result};
 
 /// For the libraries' algorithms.
@@ -76,7 +78,8 @@ impl Cuda {
         let _lock = gpu.lock();
         let stream = loaded.context.new_stream().in_call("cuStreamCreate")?;
         // SAFETY: whatever uses the scratch writes it first.
-        let scratch = unsafe { stream.alloc(WORKSPACE_BYTES + SPARE_BYTES) }.in_call("cuMemAllocAsync")?;
+        let scratch =
+            unsafe { stream.alloc(WORKSPACE_BYTES + SPARE_BYTES) }.in_call("cuMemAllocAsync")?;
         let workspace = scratch.device_ptr(&stream).0;
         Ok(Self {
             gpu,
@@ -100,12 +103,16 @@ impl Cuda {
         let buffer = &self.buffers[&span.buffer];
         let width = width(buffer.element);
         let range = span.start * width..span.range().end * width;
-        assert!(range.end <= buffer.memory.len(), "a span lies inside its buffer");
+        assert!(
+            range.end <= buffer.memory.len(),
+            "a span lies inside its buffer"
+        );
         range
     }
 
     fn address(&self, span: Span) -> Address {
-        self.buffers[&span.buffer].memory.device_ptr(&self.stream).0 + self.byte_range(span).start as Address
+        self.buffers[&span.buffer].memory.device_ptr(&self.stream).0
+            + self.byte_range(span).start as Address
     }
 
     fn spare(&self, bytes: usize) -> Address {
@@ -115,8 +122,12 @@ impl Cuda {
 
     /// Puts a kernel on the stream. The caller holds the GPU's lock.
     fn queue(&mut self, kernel: &Kernel) -> Result<()> {
-        self.stream.context().bind_to_thread().in_call("cuCtxSetCurrent")?;
-        self.dispatch(kernel).map_err(|failure| Error::from(failure).within(kernel))
+        self.stream
+            .context()
+            .bind_to_thread()
+            .in_call("cuCtxSetCurrent")?;
+        self.dispatch(kernel)
+            .map_err(|failure| Error::from(failure).within(kernel))
     }
 }
 
@@ -140,7 +151,10 @@ impl Backend for Cuda {
             self.recordings.clear();
             self.buffers.remove(&buffer);
         }
-        let memory = self.stream.alloc_zeros((len * width(element)).max(16)).in_call("cuMemAllocAsync")?;
+        let memory = self
+            .stream
+            .alloc_zeros((len * width(element)).max(16))
+            .in_call("cuMemAllocAsync")?;
         self.buffers.insert(buffer, Buffer { memory, element });
         Ok(())
     }
@@ -149,7 +163,10 @@ impl Backend for Cuda {
         assert_eq!(span.len, values.len());
         if self.buffers[&span.buffer].element == Element::Float {
             // SAFETY: the span lies in a live buffer, and is as long as the values.
-            return Ok(unsafe { self.staging.send_slice(self.address(span), bytemuck::cast_slice(values)) }?);
+            return Ok(unsafe {
+                self.staging
+                    .send_slice(self.address(span), bytemuck::cast_slice(values))
+            }?);
         }
         self.write_bytes(span, &mut |bytes| {
             for (place, &value) in bytes.as_chunks_mut().0.iter_mut().zip(values) {
@@ -160,7 +177,10 @@ impl Backend for Cuda {
 
     fn write_bytes(&mut self, span: Span, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
         // SAFETY: the span lies in a live buffer.
-        Ok(unsafe { self.staging.send(self.address(span), self.byte_range(span).len(), fill) }?)
+        Ok(unsafe {
+            self.staging
+                .send(self.address(span), self.byte_range(span).len(), fill)
+        }?)
     }
 
     fn write_faces(&mut self, span: Span, faces: &[Face]) -> Result<()> {
@@ -174,7 +194,12 @@ impl Backend for Cuda {
         let bytes = self.read_bytes(span)?;
         Ok(match self.buffers[&span.buffer].element {
             Element::Float => bytemuck::pod_collect_to_vec(&bytes),
-            _ => bytes.as_chunks().0.iter().map(|&value| bf16::from_le_bytes(value).to_f32()).collect(),
+            _ => bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&value| bf16::from_le_bytes(value).to_f32())
+                .collect(),
         })
     }
 
@@ -182,8 +207,13 @@ impl Backend for Cuda {
         if span.len == 0 {
             return Ok(Vec::new());
         }
-        let source = self.buffers[&span.buffer].memory.slice(self.byte_range(span));
-        let bytes = self.stream.clone_dtoh(&source).in_call("cuMemcpyDtoHAsync")?;
+        let source = self.buffers[&span.buffer]
+            .memory
+            .slice(self.byte_range(span));
+        let bytes = self
+            .stream
+            .clone_dtoh(&source)
+            .in_call("cuMemcpyDtoHAsync")?;
         self.wait()?;
         Ok(bytes)
     }
@@ -193,7 +223,10 @@ impl Backend for Cuda {
     }
 
     fn preferences(&self) -> Preferences {
-        Preferences { channel_multiple: 8, cached_values: usize::MAX }
+        Preferences {
+            channel_multiple: 8,
+            cached_values: usize::MAX,
+        }
     }
 
     fn launch(&mut self, kernel: &Kernel) -> Result<()> {

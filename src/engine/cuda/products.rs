@@ -26,18 +26,33 @@ impl Cuda {
             shared: [kernel.right_stride() == 0, kernel.left_stride() == 0],
             ..Product::default()
         };
-        let [right, left, output] = [kernel.right.span, kernel.left.span, kernel.output].map(|span| self.address(span));
+        let [right, left, output] =
+            [kernel.right.span, kernel.left.span, kernel.output].map(|span| self.address(span));
         let addend = if kernel.accumulate { output } else { 0 };
         // SAFETY: the kernel's spans hold its matrices.
-        unsafe { self.blas.multiply(product, [right, left, addend, 0, output]) }
+        unsafe {
+            self.blas
+                .multiply(product, [right, left, addend, 0, output])
+        }
     }
 
     pub(super) fn convolve(&mut self, kernel: &Convolve) -> Result<()> {
-        let &Convolve { conv, bias, addend, activation, .. } = kernel;
-        let [input, filter, output] = [kernel.input, kernel.filter, kernel.output].map(|span| self.address(span));
+        let &Convolve {
+            conv,
+            bias,
+            addend,
+            activation,
+            ..
+        } = kernel;
+        let [input, filter, output] =
+            [kernel.input, kernel.filter, kernel.output].map(|span| self.address(span));
         let (relu, slopes) = (
             activation == Activation::Relu,
-            if let Activation::Leaky(slopes) = activation { Some(slopes) } else { None },
+            if let Activation::Leaky(slopes) = activation {
+                Some(slopes)
+            } else {
+                None
+            },
         );
         if let Some(columns) = plain_pixels(&conv) {
             let product = Product {
@@ -51,11 +66,30 @@ impl Cuda {
                 // cuBLASLt wants the bias in the output's type.
                 let narrowed = bias.map_or(0, |bias| self.spare(2 * bias.len));
                 if let Some(bias) = bias {
-                    self.call("narrow_all", Threads::Flat(bias.len), arguments![bias, narrowed, bias.len])?;
+                    self.call(
+                        "narrow_all",
+                        Threads::Flat(bias.len),
+                        arguments![bias, narrowed, bias.len],
+                    )?;
                 }
-                let addresses = [filter, input, addend.map_or(0, |span| self.address(span)), narrowed, output];
+                let addresses = [
+                    filter,
+                    input,
+                    addend.map_or(0, |span| self.address(span)),
+                    narrowed,
+                    output,
+                ];
                 // SAFETY: the kernel's spans have its convolution's shapes.
-                return unsafe { self.blas.multiply(Product { has_bias: bias.is_some(), relu, ..product }, addresses) };
+                return unsafe {
+                    self.blas.multiply(
+                        Product {
+                            has_bias: bias.is_some(),
+                            relu,
+                            ..product
+                        },
+                        addresses,
+                    )
+                };
             }
             // SAFETY: as above.
             unsafe { self.blas.multiply(product, [filter, input, 0, 0, output]) }?;
@@ -66,30 +100,61 @@ impl Cuda {
         if bias.is_none() && addend.is_none() && activation == Activation::Identity {
             return Ok(());
         }
-        let (count, period) = (groups(kernel.output.len), addend.map_or(1, |addend| groups(addend.len)));
+        let (count, period) = (
+            groups(kernel.output.len),
+            addend.map_or(1, |addend| groups(addend.len)),
+        );
         self.call(
             "finish",
             Threads::Flat(count),
-            arguments![output, bias, addend, slopes, count, groups(conv.filters), period, relu],
+            arguments![
+                output,
+                bias,
+                addend,
+                slopes,
+                count,
+                groups(conv.filters),
+                period,
+                relu
+            ],
         )
     }
 
     pub(super) fn input_gradient(&mut self, kernel: &InputGradient) -> Result<()> {
-        let [filter, gradient, output] = [kernel.filter, kernel.gradient, kernel.output].map(|span| self.address(span));
+        let [filter, gradient, output] =
+            [kernel.filter, kernel.gradient, kernel.output].map(|span| self.address(span));
         let conv = kernel.conv;
         let Some(columns) = plain_pixels(&conv) else {
             // SAFETY: the kernel's spans have its convolution's shapes.
-            return unsafe { self.cudnn.input_gradient(conv, [filter, gradient, output], kernel.accumulate) };
+            return unsafe {
+                self.cudnn
+                    .input_gradient(conv, [filter, gradient, output], kernel.accumulate)
+            };
         };
-        let product = Product { rows: conv.depth(), columns, depth: conv.filters, ..Product::default() };
+        let product = Product {
+            rows: conv.depth(),
+            columns,
+            depth: conv.filters,
+            ..Product::default()
+        };
         // SAFETY: as above.
         unsafe {
-            self.blas.multiply(product, [filter, gradient, if kernel.accumulate { output } else { 0 }, 0, output])
+            self.blas.multiply(
+                product,
+                [
+                    filter,
+                    gradient,
+                    if kernel.accumulate { output } else { 0 },
+                    0,
+                    output,
+                ],
+            )
         }
     }
 
     pub(super) fn weight_gradient(&mut self, kernel: &WeightGradient) -> Result<()> {
-        let [input, gradient, output] = [kernel.input, kernel.gradient, kernel.output].map(|span| self.address(span));
+        let [input, gradient, output] =
+            [kernel.input, kernel.gradient, kernel.output].map(|span| self.address(span));
         let conv = kernel.conv;
         if let Some(depth) = plain_pixels(&conv) {
             let product = Product {
@@ -105,7 +170,10 @@ impl Cuda {
         }
         let packed = self.spare(2 * conv.weights_len());
         // SAFETY: as above, and the spare bytes were checked to hold a filter.
-        unsafe { self.cudnn.filter_gradient(conv, [input, gradient, packed], false) }?;
+        unsafe {
+            self.cudnn
+                .filter_gradient(conv, [input, gradient, packed], false)
+        }?;
         self.call(
             "unpack",
             Threads::Tiles([conv.filters, conv.depth()]),

@@ -27,17 +27,32 @@ pub struct Staging {
 impl Staging {
     pub fn new(stream: &Arc<CudaStream>) -> Result<Self, Failure> {
         // SAFETY: it is zeroed before anything reads it. No flags, since a `fill` may read what it wrote.
-        let memory = unsafe { stream.context().alloc_pinned_with_flags(SEGMENTS * SEGMENT_BYTES, 0) };
+        let memory = unsafe {
+            stream
+                .context()
+                .alloc_pinned_with_flags(SEGMENTS * SEGMENT_BYTES, 0)
+        };
         let mut memory = memory.in_call("cuMemHostAlloc")?;
         memory.as_mut_slice().in_call("cuEventSynchronize")?.fill(0);
-        Ok(Self { stream: Arc::clone(stream), memory, copied: Default::default(), segment: 0, used: 0 })
+        Ok(Self {
+            stream: Arc::clone(stream),
+            memory,
+            copied: Default::default(),
+            segment: 0,
+            used: 0,
+        })
     }
 
     /// Has `fill` write `len` bytes, and queues their copy.
     ///
     /// # Safety
     /// `to` must have room for `len` bytes until the copy has run.
-    pub unsafe fn send(&mut self, to: Address, len: usize, fill: &mut dyn FnMut(&mut [u8])) -> Result<(), Failure> {
+    pub unsafe fn send(
+        &mut self,
+        to: Address,
+        len: usize,
+        fill: &mut dyn FnMut(&mut [u8]),
+    ) -> Result<(), Failure> {
         if len == 0 {
             return Ok(());
         }
@@ -47,7 +62,10 @@ impl Staging {
             // SAFETY: the caller's condition.
             return unsafe { self.send_slice(to, &bytes) };
         }
-        self.stream.context().bind_to_thread().in_call("cuCtxSetCurrent")?;
+        self.stream
+            .context()
+            .bind_to_thread()
+            .in_call("cuCtxSetCurrent")?;
         if self.used + len > SEGMENT_BYTES {
             self.next_segment()?;
         }
@@ -56,7 +74,8 @@ impl Staging {
         let bytes = &mut self.memory.as_mut_slice().in_call("cuEventSynchronize")?[start..][..len];
         fill(bytes);
         // SAFETY: the caller vouches for `to`, and these bytes are not written again until the copy has run.
-        unsafe { result::memcpy_htod_async(to, bytes, self.stream.cu_stream()) }.in_call("cuMemcpyHtoDAsync")
+        unsafe { result::memcpy_htod_async(to, bytes, self.stream.cu_stream()) }
+            .in_call("cuMemcpyHtoDAsync")
     }
 
     /// # Safety

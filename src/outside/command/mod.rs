@@ -70,24 +70,54 @@ pub struct Command {
 impl Command {
     pub fn load(keys: Keys, learns: bool) -> Result<Self> {
         let path = keys.path.to_owned();
-        let (folder, settings): (_, Settings) = (files::parent(&path).canonicalize().in_file(&path)?, keys.rest()?);
+        let (folder, settings): (_, Settings) = (
+            files::parent(&path).canonicalize().in_file(&path)?,
+            keys.rest()?,
+        );
         if settings.command.is_empty() {
-            return Err(Error::in_file(&path, "`command` is missing; give its words, as [\"python3\", \"serve.py\"]"));
+            return Err(Error::in_file(
+                &path,
+                "`command` is missing; give its words, as [\"python3\", \"serve.py\"]",
+            ));
         }
-        if ![settings.timeout, settings.training_timeout].iter().all(|wait| *wait > 0.0 && *wait <= LONGEST_WAIT) {
-            return Err(Error::in_file(&path, "`timeout` and `training_timeout` are seconds, above 0"));
+        if ![settings.timeout, settings.training_timeout]
+            .iter()
+            .all(|wait| *wait > 0.0 && *wait <= LONGEST_WAIT)
+        {
+            return Err(Error::in_file(
+                &path,
+                "`timeout` and `training_timeout` are seconds, above 0",
+            ));
         }
-        let mut command = Self { path, folder, settings, learns, digests: BTreeMap::new() };
-        for named in command.named_files().into_iter().chain(command.settings.files.clone()) {
+        let mut command = Self {
+            path,
+            folder,
+            settings,
+            learns,
+            digests: BTreeMap::new(),
+        };
+        for named in command
+            .named_files()
+            .into_iter()
+            .chain(command.settings.files.clone())
+        {
             let digest = digest_of(&command.folder.join(&named))?;
-            command.digests.insert(named.to_string_lossy().into_owned(), format!("sha256:{digest}"));
+            command.digests.insert(
+                named.to_string_lossy().into_owned(),
+                format!("sha256:{digest}"),
+            );
         }
         Ok(command)
     }
 
     /// The words that are files, such as a script.
     fn named_files(&self) -> Vec<PathBuf> {
-        self.settings.command.iter().map(PathBuf::from).filter(|word| self.folder.join(word).is_file()).collect()
+        self.settings
+            .command
+            .iter()
+            .map(PathBuf::from)
+            .filter(|word| self.folder.join(word).is_file())
+            .collect()
     }
 
     pub(super) fn declares_files(&self) -> bool {
@@ -99,7 +129,13 @@ impl Command {
     }
 
     pub(super) fn settings(&self) -> Value {
-        let Settings { command, env, pass_env, confine, .. } = &self.settings;
+        let Settings {
+            command,
+            env,
+            pass_env,
+            confine,
+            ..
+        } = &self.settings;
         // A value may be a secret, and settings are published.
         let env = (!env.is_empty()).then(|| format!("sha256:{}", Digest::of_value(env)));
         let pass_env = Some(pass_env).filter(|names| !names.is_empty());
@@ -118,31 +154,44 @@ impl Command {
             if lesson.is_some() && !exam.journal.state().replies.is_empty() {
                 exam.journal.add(Event::Forget)?;
             }
-            let Ending { fault: Some(fault), last_words, has_started } = session::run(self, exam, stage, lesson)?
+            let Ending {
+                fault: Some(fault),
+                last_words,
+                has_started,
+            } = session::run(self, exam, stage, lesson)?
             else {
                 return Ok(());
             };
-            let said =
-                if last_words.is_empty() { String::new() } else { format!("; its last words were:\n{last_words}\n") };
+            let said = if last_words.is_empty() {
+                String::new()
+            } else {
+                format!("; its last words were:\n{last_words}\n")
+            };
             if !has_started {
                 return Err(Error::in_file(&self.path, last_words));
             }
             if restarts == self.settings.restarts {
-                let denied =
-                    ["denied", "not permitted", "EACCES", "EPERM"].iter().any(|word| last_words.contains(word));
+                let denied = ["denied", "not permitted", "EACCES", "EPERM"]
+                    .iter()
+                    .any(|word| last_words.contains(word));
                 let hint = match denied && self.is_confined() {
                     true => {
                         "(it is confined: name what else it reads under `read`; a network needs `upload = true` on every corpus)"
                     }
                     false => "",
                 };
-                let (left, starts) = (text::count(exam.pending().len(), "image"), text::count(restarts + 1, "start"));
+                let (left, starts) = (
+                    text::count(exam.pending().len(), "image"),
+                    text::count(restarts + 1, "start"),
+                );
                 let path = self.path.display();
                 return Err(Error::Incomplete(format!(
                     "{path}: it {fault}, with {left} left after {starts}{said}{hint}"
                 )));
             }
-            exam.progress.note(format_args!("warning: the command {fault}, and is started again"));
+            exam.progress.note(format_args!(
+                "warning: the command {fault}, and is started again"
+            ));
             exam.journal.add(Event::Restart)?;
             restarts += 1;
         }
@@ -151,17 +200,28 @@ impl Command {
 
 /// Of a file, or of a folder's names and contents.
 fn digest_of(path: &Path) -> Result<Digest> {
-    let of_file = |path: &Path| files::open(path, u64::MAX).and_then(|(file, _)| Digest::of_reader(file)).in_file(path);
+    let of_file = |path: &Path| {
+        files::open(path, u64::MAX)
+            .and_then(|(file, _)| Digest::of_reader(file))
+            .in_file(path)
+    };
     if !path.is_dir() {
         return of_file(path);
     }
     let mut digests = BTreeMap::new();
-    for entry in
-        WalkDir::new(path).follow_links(true).into_iter().filter_entry(|entry| entry.file_name() != "__pycache__")
+    for entry in WalkDir::new(path)
+        .follow_links(true)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != "__pycache__")
     {
         let entry = entry.in_file(path)?;
         if entry.file_type().is_file() {
-            let name = entry.path().strip_prefix(path).unwrap_or(entry.path()).to_string_lossy().into_owned();
+            let name = entry
+                .path()
+                .strip_prefix(path)
+                .unwrap_or(entry.path())
+                .to_string_lossy()
+                .into_owned();
             digests.insert(name, of_file(entry.path())?);
         }
     }

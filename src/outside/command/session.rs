@@ -58,7 +58,13 @@ impl Said {
             LazyLock::new(|| Regex::new(r#"^\s*\{.*"id"\s*:\s*"(\w+)""#).expect("a valid pattern"));
         serde_json::from_slice(line).ok().or_else(|| {
             let id = Some(String::from_utf8_lossy(&ID.captures(line)?[1]).into_owned());
-            Some(Self { id, scores: None, label: None, status: None, ready: false })
+            Some(Self {
+                id,
+                scores: None,
+                label: None,
+                status: None,
+                ready: false,
+            })
         })
     }
 
@@ -68,33 +74,69 @@ impl Said {
             (Some("no_face"), ..) => Reply::NoFace,
             (Some("refused"), ..) => Reply::Refused("declined".into()),
             (Some("error"), ..) => return None,
-            (None | Some("ok"), Some(scores), _) => {
-                Reply::scores(scores.into_iter().map(|(label, score)| (label, score.as_f64())))
-            }
+            (None | Some("ok"), Some(scores), _) => Reply::scores(
+                scores
+                    .into_iter()
+                    .map(|(label, score)| (label, score.as_f64())),
+            ),
             (None | Some("ok"), None, Some(label)) => Reply::Label(label),
             _ => Reply::Invalid("malformed reply".into()),
         })
     }
 }
 
-pub(super) fn run(command: &Command, exam: &Exam, stage: &Stage, lesson: Option<&Lesson>) -> Result<Ending> {
+pub(super) fn run(
+    command: &Command,
+    exam: &Exam,
+    stage: &Stage,
+    lesson: Option<&Lesson>,
+) -> Result<Ending> {
     let pending = exam.pending();
-    let Start { mut group, images, folder: _folder } = stage.start(command, lesson)?;
-    let pipes = group.0.stdin.take().zip(group.0.stdout.take()).zip(group.0.stderr.take());
+    let Start {
+        mut group,
+        images,
+        folder: _folder,
+    } = stage.start(command, lesson)?;
+    let pipes = group
+        .0
+        .stdin
+        .take()
+        .zip(group.0.stdout.take())
+        .zip(group.0.stderr.take());
     let ((input, output), errors) = pipes.expect("all three are piped");
     let (lines, (tail, errors_ended)) = (lines_of(output), tail_of(errors));
     let (sent, (ready, is_ready)) = (AtomicUsize::new(0), mpsc::channel());
-    let listener = Listener { command, exam, images: &images, sent: &sent, ready: lesson.map(|_| ready) };
+    let listener = Listener {
+        command,
+        exam,
+        images: &images,
+        sent: &sent,
+        ready: lesson.map(|_| ready),
+    };
     let (fed, heard) = std::thread::scope(|scope| {
         let pending = &pending;
         let heard = scope.spawn(move || listener.hear(pending, &lines, group));
-        let fed = feed(exam, pending, input, &images, &sent, lesson.map(|lesson| (lesson, is_ready)));
+        let fed = feed(
+            exam,
+            pending,
+            input,
+            &images,
+            &sent,
+            lesson.map(|lesson| (lesson, is_ready)),
+        );
         (fed, heard.join().expect("hearing does not panic"))
     });
     let (fault, code) = fed.and(heard)?;
     let _ = errors_ended.recv_timeout(GRACE);
-    let tail = String::from_utf8_lossy(&tail.lock().expect("no holder panics")).trim().to_owned();
-    let secrets: Vec<_> = command.settings.pass_env.iter().filter_map(|name| std::env::var(name).ok()).collect();
+    let tail = String::from_utf8_lossy(&tail.lock().expect("no holder panics"))
+        .trim()
+        .to_owned();
+    let secrets: Vec<_> = command
+        .settings
+        .pass_env
+        .iter()
+        .filter_map(|name| std::env::var(name).ok())
+        .collect();
     Ok(Ending {
         fault,
         last_words: text::redacted(&tail, &secrets),
@@ -111,17 +153,29 @@ fn feed(
     sent: &AtomicUsize,
     lesson: Option<(&Lesson, Receiver<()>)>,
 ) -> Result<()> {
-    if lesson
-        .is_some_and(|(lesson, is_ready)| writeln!(input, "{}", lesson.request).is_err() || is_ready.recv().is_err())
-    {
+    if lesson.is_some_and(|(lesson, is_ready)| {
+        writeln!(input, "{}", lesson.request).is_err() || is_ready.recv().is_err()
+    }) {
         return Ok(());
     }
     for questions in pending.chunks(AT_ONCE) {
         let request = |question: &&Question| {
             let image = write_image(exam.gallery, question, images)?;
-            Ok(format!("{}\n", json!({"id": question.id, "image": image.to_string_lossy()})))
+            Ok(format!(
+                "{}\n",
+                json!({"id": question.id, "image": image.to_string_lossy()})
+            ))
         };
-        if input.write_all(questions.par_iter().map(request).collect::<Result<String>>()?.as_bytes()).is_err() {
+        if input
+            .write_all(
+                questions
+                    .par_iter()
+                    .map(request)
+                    .collect::<Result<String>>()?
+                    .as_bytes(),
+            )
+            .is_err()
+        {
             break;
         }
         sent.fetch_add(questions.len(), Ordering::Relaxed);
@@ -146,46 +200,72 @@ impl Listener<'_> {
         lines: &Receiver<Vec<u8>>,
         mut group: Group,
     ) -> Result<(Option<String>, Option<i32>)> {
-        let mut asked: HashMap<_, (_, Option<Reply>)> =
-            pending.iter().map(|&question| (question.id.as_str(), (question, None))).collect();
+        let mut asked: HashMap<_, (_, Option<Reply>)> = pending
+            .iter()
+            .map(|&question| (question.id.as_str(), (question, None)))
+            .collect();
         let (mut left, mut chatter, mut sent, mut since) = (pending.len(), 0, 0, Instant::now());
         let mut ended = None;
         let fault = loop {
             let settings = &self.command.settings;
-            let patience = if self.ready.is_some() { settings.training_timeout } else { settings.timeout };
+            let patience = if self.ready.is_some() {
+                settings.training_timeout
+            } else {
+                settings.timeout
+            };
             if std::mem::replace(&mut sent, self.sent.load(Ordering::Relaxed)) != sent {
                 since = Instant::now();
             }
-            if since.elapsed() > if left == 0 { GRACE } else { Duration::from_secs_f64(patience) } {
+            if since.elapsed()
+                > if left == 0 {
+                    GRACE
+                } else {
+                    Duration::from_secs_f64(patience)
+                }
+            {
                 break format!("gave no answer for {patience} s");
             }
             let line = match lines.recv_timeout(TICK) {
-                Ok(line) if line.len() as u64 >= LINE_LIMIT => break "wrote a line of over 1 MiB".into(),
+                Ok(line) if line.len() as u64 >= LINE_LIMIT => {
+                    break "wrote a line of over 1 MiB".into();
+                }
                 Ok(line) => line,
                 // A child that it left behind may be holding the pipe open.
-                Err(RecvTimeoutError::Timeout) if ended.is_none_or(|ended: Instant| ended.elapsed() < GRACE) => {
+                Err(RecvTimeoutError::Timeout)
+                    if ended.is_none_or(|ended: Instant| ended.elapsed() < GRACE) =>
+                {
                     ended = ended.or(group.0.try_wait().ok().flatten().map(|_| Instant::now()));
                     continue;
                 }
                 Err(_) => {
                     let code = group.0.wait().ok().and_then(|status| status.code());
-                    return Ok(((left > 0).then(|| format!("ended with code {}", code.unwrap_or(-1))), code));
+                    return Ok((
+                        (left > 0).then(|| format!("ended with code {}", code.unwrap_or(-1))),
+                        code,
+                    ));
                 }
             };
             let said = Said::parse(&line);
             if said.as_ref().is_some_and(|said| said.ready)
-                && self.ready.take().is_some_and(|ready| ready.send(()).is_ok())
+                && self
+                    .ready
+                    .take()
+                    .is_some_and(|ready| ready.send(()).is_ok())
             {
                 since = Instant::now();
             }
-            match said.and_then(|mut said| Some((asked.get_mut(said.id.take()?.as_str())?, said.reply()?))) {
+            match said.and_then(|mut said| {
+                Some((asked.get_mut(said.id.take()?.as_str())?, said.reply()?))
+            }) {
                 Some(((question, heard @ None), reply)) => {
                     self.exam.record(question, heard.insert(reply).clone())?;
                     let _ = std::fs::remove_file(self.images.join(format!("{}.png", question.id)));
                     (left, since) = (left - 1, Instant::now());
                     continue;
                 }
-                Some(((question, Some(first)), second)) if *first != second && !matches!(first, Reply::Invalid(_)) => {
+                Some(((question, Some(first)), second))
+                    if *first != second && !matches!(first, Reply::Invalid(_)) =>
+                {
                     *first = Reply::Invalid("conflicting replies".into());
                     self.exam.record(question, first.clone())?;
                 }
@@ -207,8 +287,13 @@ fn lines_of(output: impl Read + Send + 'static) -> Receiver<Vec<u8>> {
         let mut reader = BufReader::new(output);
         loop {
             let mut line = Vec::new();
-            if !matches!(reader.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line), Ok(1..))
-                || sender.send(line).is_err()
+            if !matches!(
+                reader
+                    .by_ref()
+                    .take(LINE_LIMIT)
+                    .read_until(b'\n', &mut line),
+                Ok(1..)
+            ) || sender.send(line).is_err()
             {
                 break;
             }
@@ -228,7 +313,10 @@ fn tail_of(mut errors: impl Read + Send + 'static) -> (Arc<Mutex<Vec<u8>>>, Rece
             tail.extend_from_slice(&buffer[..len]);
             // Whole lines go, so that no secret is cut in two and then missed.
             let excess = tail.len().saturating_sub(LAST_WORDS);
-            let line_end = tail[excess..].iter().position(|&byte| byte == b'\n').map_or(tail.len(), |at| excess + at);
+            let line_end = tail[excess..]
+                .iter()
+                .position(|&byte| byte == b'\n')
+                .map_or(tail.len(), |at| excess + at);
             tail.drain(..if excess > 0 { line_end } else { 0 });
         }
     });

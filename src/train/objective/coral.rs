@@ -52,7 +52,11 @@ impl Method for Coral {
     fn feed(&self, backend: &mut dyn Backend, batch: &Batch, _: &mut Stream) -> Result<()> {
         let images = batch.domains.len();
         // One image has no covariance.
-        let sources: Vec<_> = batch.groups().into_iter().filter(|(_, rows)| rows.len() > 1).collect();
+        let sources: Vec<_> = batch
+            .groups()
+            .into_iter()
+            .filter(|(_, rows)| rows.len() > 1)
+            .collect();
         let count = sources.len() as f64;
         let scale = self.gamma / (count * (count - 1.0) / 2.0).max(1.0);
         let width = self.features as f64;
@@ -64,14 +68,17 @@ impl Method for Coral {
             for (other, columns) in &sources {
                 let weight = scale * if one == other { count - 1.0 } else { -1.0 };
                 let of_means = 2.0 * weight / (rows.len() * columns.len()) as f64 / width;
-                let of_covariances = 4.0 * weight / ((rows.len() - 1) * (columns.len() - 1)) as f64 / (width * width);
+                let of_covariances = 4.0 * weight
+                    / ((rows.len() - 1) * (columns.len() - 1)) as f64
+                    / (width * width);
                 for &row in rows {
                     for &column in columns {
                         let place = row * images + column;
                         mean_weights[place] = of_means as f32;
                         covariance_weights[place] = of_covariances as f32;
                         if one == other {
-                            centring[place] = f32::from(row == column) - (rows.len() as f32).recip();
+                            centring[place] =
+                                f32::from(row == column) - (rows.len() as f32).recip();
                         }
                     }
                 }
@@ -79,22 +86,55 @@ impl Method for Coral {
         }
         backend.write(self.centring.first(centring.len()), &centring)?;
         backend.write(self.mean_weights.first(centring.len()), &mean_weights)?;
-        backend.write(self.covariance_weights.first(centring.len()), &covariance_weights)
+        backend.write(
+            self.covariance_weights.first(centring.len()),
+            &covariance_weights,
+        )
     }
 
     fn compile(&self, program: &mut Program, midway: Midway) {
-        let Midway { batch, features, feature_gradient, .. } = midway;
+        let Midway {
+            batch,
+            features,
+            feature_gradient,
+            ..
+        } = midway;
         let pairs = batch * batch;
         let centred = self.centred.first(features.len);
         let products = self.products.first(pairs);
         let combine_rows = |weights: Span, rows: Span, output: Span| {
-            Matmul::new([batch, batch, self.features], Matrix::plain(weights.first(pairs)), Matrix::plain(rows), output)
+            Matmul::new(
+                [batch, batch, self.features],
+                Matrix::plain(weights.first(pairs)),
+                Matrix::plain(rows),
+                output,
+            )
         };
         program.push(LAYER, combine_rows(self.centring, features, centred));
         let shape = [batch, self.features, batch];
-        program.push(LAYER, Matmul::new(shape, Matrix::plain(centred), Matrix::transposed(centred), products));
-        program.push(LAYER, Multiply { factors: self.covariance_weights.first(pairs), output: products });
-        program.push(LAYER, combine_rows(self.mean_weights, features, feature_gradient));
-        program.push(LAYER, combine_rows(products, centred, feature_gradient).accumulating());
+        program.push(
+            LAYER,
+            Matmul::new(
+                shape,
+                Matrix::plain(centred),
+                Matrix::transposed(centred),
+                products,
+            ),
+        );
+        program.push(
+            LAYER,
+            Multiply {
+                factors: self.covariance_weights.first(pairs),
+                output: products,
+            },
+        );
+        program.push(
+            LAYER,
+            combine_rows(self.mean_weights, features, feature_gradient),
+        );
+        program.push(
+            LAYER,
+            combine_rows(products, centred, feature_gradient).accumulating(),
+        );
     }
 }

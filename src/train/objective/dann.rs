@@ -15,16 +15,34 @@ pub struct Dann {
 }
 
 impl Dann {
-    pub fn new(room: &mut Room, recipe: &Recipe, domains: usize, random: &mut Stream) -> Result<Self> {
-        let shape = Shape { heads: 1, widths: vec![256, 256, domains], gain: 1.0, dropout: 0.0 };
-        Ok(Self { lambda: recipe.strengths()[0] as f32, discriminator: Heads::new(room, recipe, &shape, random)? })
+    pub fn new(
+        room: &mut Room,
+        recipe: &Recipe,
+        domains: usize,
+        random: &mut Stream,
+    ) -> Result<Self> {
+        let shape = Shape {
+            heads: 1,
+            widths: vec![256, 256, domains],
+            gain: 1.0,
+            dropout: 0.0,
+        };
+        Ok(Self {
+            lambda: recipe.strengths()[0] as f32,
+            discriminator: Heads::new(room, recipe, &shape, random)?,
+        })
     }
 }
 
 impl Method for Dann {
     fn feed(&self, backend: &mut dyn Backend, batch: &Batch, random: &mut Stream) -> Result<()> {
         let weight = (batch.domains.len() as f32).recip();
-        let term = |&domain: &usize| Term { class: domain, weight, teaches: true, to_trunk: -self.lambda };
+        let term = |&domain: &usize| Term {
+            class: domain,
+            weight,
+            teaches: true,
+            to_trunk: -self.lambda,
+        };
         let terms: Vec<_> = batch.domains.iter().map(term).collect();
         self.discriminator.feed(backend, &terms, batch.rate, random)
     }

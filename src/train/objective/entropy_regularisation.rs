@@ -28,9 +28,19 @@ pub struct EntropyRegularisation {
 }
 
 impl EntropyRegularisation {
-    pub fn new(room: &mut Room, recipe: &Recipe, sizes: &[usize], random: &mut Stream) -> Result<Self> {
+    pub fn new(
+        room: &mut Room,
+        recipe: &Recipe,
+        sizes: &[usize],
+        random: &mut Stream,
+    ) -> Result<Self> {
         let dropout = recipe.head_dropout() as f32;
-        let shape = |heads, outputs| Shape { heads, widths: vec![1024, 256, outputs], gain: 0.1, dropout };
+        let shape = |heads, outputs| Shape {
+            heads,
+            widths: vec![1024, 256, outputs],
+            gain: 0.1,
+            dropout,
+        };
         let alphas = recipe.strengths();
         Ok(Self {
             source_alpha: alphas[0] as f32,
@@ -61,13 +71,25 @@ impl EntropyRegularisation {
         let mut opposed = Vec::new();
         let mut stabilising = Vec::new();
         for (row, weight) in self.balanced_weights(batch, source).into_iter().enumerate() {
-            let term = Term { class: batch.labels[row].index(), weight, teaches: true, to_trunk: 0.0 };
+            let term = Term {
+                class: batch.labels[row].index(),
+                weight,
+                teaches: true,
+                to_trunk: 0.0,
+            };
             if batch.domains[row] == source {
-                opposed.push(Term { to_trunk: -self.opposed_alpha, ..term });
+                opposed.push(Term {
+                    to_trunk: -self.opposed_alpha,
+                    ..term
+                });
                 stabilising.push(term);
             } else {
                 opposed.push(Term::default());
-                stabilising.push(Term { teaches: false, to_trunk: self.stabilising_alpha, ..term });
+                stabilising.push(Term {
+                    teaches: false,
+                    to_trunk: self.stabilising_alpha,
+                    ..term
+                });
             }
         }
         [opposed, stabilising].concat()
@@ -92,9 +114,13 @@ impl EntropyRegularisation {
 
 impl Method for EntropyRegularisation {
     fn feed(&self, backend: &mut dyn Backend, batch: &Batch, random: &mut Stream) -> Result<()> {
-        self.source_head.feed(backend, &self.source_terms(batch), batch.rate, random)?;
-        let terms: Vec<_> = (0..self.sizes.len()).flat_map(|source| self.class_terms(batch, source)).collect();
-        self.class_heads.feed(backend, &terms, CLASS_HEAD_RATE * batch.rate, random)
+        self.source_head
+            .feed(backend, &self.source_terms(batch), batch.rate, random)?;
+        let terms: Vec<_> = (0..self.sizes.len())
+            .flat_map(|source| self.class_terms(batch, source))
+            .collect();
+        self.class_heads
+            .feed(backend, &terms, CLASS_HEAD_RATE * batch.rate, random)
     }
 
     fn compile(&self, program: &mut Program, midway: Midway) {

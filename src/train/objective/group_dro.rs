@@ -46,7 +46,8 @@ impl Method for GroupDro {
         let mut targets = vec![0.0; self.weights.len * scores];
         for (domain, rows) in batch.groups() {
             for &row in &rows {
-                targets[domain * scores + row * CLASSES + batch.labels[row].index()] = (rows.len() as f32).recip();
+                targets[domain * scores + row * CLASSES + batch.labels[row].index()] =
+                    (rows.len() as f32).recip();
             }
         }
         backend.write(self.source_targets.first(targets.len()), &targets)
@@ -58,16 +59,44 @@ impl Method for GroupDro {
         let source_targets = Matrix::plain(self.source_targets.first(domains * scores));
         let logarithms = self.log_probabilities.first(scores);
         let shares = self.probabilities.first(scores);
-        program.push(LAYER, Softmax { width: CLASSES, input: midway.logits, logarithms, shares });
-        let means = Matmul::new([domains, scores, 1], source_targets, Matrix::plain(logarithms), self.log_likelihoods);
+        program.push(
+            LAYER,
+            Softmax {
+                width: CLASSES,
+                input: midway.logits,
+                logarithms,
+                shares,
+            },
+        );
+        let means = Matmul::new(
+            [domains, scores, 1],
+            source_targets,
+            Matrix::plain(logarithms),
+            self.log_likelihoods,
+        );
         program.push(LAYER, means);
 
         let terms = vec![(1.0, self.log_weights), (-self.eta, self.log_likelihoods)];
-        program.push(LAYER, Mix { terms, output: self.grown });
-        let normalise =
-            Softmax { width: domains, input: self.grown, logarithms: self.log_weights, shares: self.weights };
+        program.push(
+            LAYER,
+            Mix {
+                terms,
+                output: self.grown,
+            },
+        );
+        let normalise = Softmax {
+            width: domains,
+            input: self.grown,
+            logarithms: self.log_weights,
+            shares: self.weights,
+        };
         program.push(LAYER, normalise);
-        let reweigh = Matmul::new([1, domains, scores], Matrix::plain(self.weights), source_targets, midway.targets);
+        let reweigh = Matmul::new(
+            [1, domains, scores],
+            Matrix::plain(self.weights),
+            source_targets,
+            midway.targets,
+        );
         program.push(LAYER, reweigh);
     }
 

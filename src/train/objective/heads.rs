@@ -7,7 +7,8 @@ use rand::RngExt;
 
 use super::Room;
 use crate::engine::{
-    Backend, CrossEntropy, Element, Machine, Matmul, Matrix, Multiply, Program, Rectify, ScaleRows, Sgd, Span,
+    Backend, CrossEntropy, Element, Machine, Matmul, Matrix, Multiply, Program, Rectify, ScaleRows,
+    Sgd, Span,
 };
 use crate::error::Result;
 use crate::model::Midway;
@@ -90,14 +91,20 @@ impl Tensor {
 }
 
 impl Heads {
-    pub fn new(room: &mut Room, recipe: &Recipe, shape: &Shape, random: &mut Stream) -> Result<Self> {
+    pub fn new(
+        room: &mut Room,
+        recipe: &Recipe,
+        shape: &Shape,
+        random: &mut Stream,
+    ) -> Result<Self> {
         let rows = shape.heads * room.capacity;
         let mut layers = Vec::new();
         let mut inputs = room.features;
         for &outputs in &shape.widths {
             let bound = shape.gain * (6.0 / (inputs + outputs) as f32).sqrt();
-            let weights: Vec<_> =
-                (0..shape.heads * outputs * inputs).map(|_| random.random_range(-bound..bound)).collect();
+            let weights: Vec<_> = (0..shape.heads * outputs * inputs)
+                .map(|_| random.random_range(-bound..bound))
+                .collect();
             layers.push(Layer {
                 inputs,
                 outputs,
@@ -115,7 +122,9 @@ impl Heads {
             dropout: shape.dropout,
             momentum: recipe.momentum as f32,
             weight_decay: recipe.weight_decay as f32,
-            ones: room.machine.upload(Element::Float, &vec![1.0; room.capacity.max(shape.heads)])?,
+            ones: room
+                .machine
+                .upload(Element::Float, &vec![1.0; room.capacity.max(shape.heads)])?,
             feature_gradients: room.floats(rows * room.features)?,
             loss: room.floats(1)?,
             targets: room.floats(rows * last.outputs)?,
@@ -136,15 +145,26 @@ impl Heads {
     pub fn state(&self) -> Vec<Span> {
         let tensors = self.tensors();
         let values = tensors.iter().map(|tensor| tensor.values);
-        values.chain(tensors.iter().map(|tensor| tensor.momenta)).collect()
+        values
+            .chain(tensors.iter().map(|tensor| tensor.momenta))
+            .collect()
     }
 
     fn tensors(&self) -> Vec<&Tensor> {
-        self.layers.iter().flat_map(|layer| [&layer.weights, &layer.biases]).collect()
+        self.layers
+            .iter()
+            .flat_map(|layer| [&layer.weights, &layer.biases])
+            .collect()
     }
 
     /// Describes the next step. `terms` has every image for the first head, then for the second, and so on.
-    pub fn feed(&self, backend: &mut dyn Backend, terms: &[Term], rate: f32, random: &mut Stream) -> Result<()> {
+    pub fn feed(
+        &self,
+        backend: &mut dyn Backend,
+        terms: &[Term],
+        rate: f32,
+        random: &mut Stream,
+    ) -> Result<()> {
         let classes = self.last().outputs;
         let mut targets = vec![0.0; terms.len() * classes];
         for (row, term) in targets.chunks_mut(classes).zip(terms) {
@@ -154,7 +174,9 @@ impl Heads {
         let to_trunk: Vec<_> = terms.iter().map(|term| term.to_trunk).collect();
         // As in PyTorch, a head that gets no gradient is left alone.
         let of_each_head = terms.chunks(terms.len() / self.count);
-        let active: Vec<_> = of_each_head.map(|own| f32::from(own.iter().any(|term| term.teaches))).collect();
+        let active: Vec<_> = of_each_head
+            .map(|own| f32::from(own.iter().any(|term| term.teaches)))
+            .collect();
         backend.write(self.targets.first(targets.len()), &targets)?;
         backend.write(self.teaches.first(terms.len()), &teaches)?;
         backend.write(self.to_trunk.first(terms.len()), &to_trunk)?;
@@ -169,7 +191,11 @@ impl Heads {
 
     /// Runs the heads, updates them, and writes their gradient of the features, or with `accumulate` adds it.
     pub fn compile(&self, program: &mut Program, midway: Midway, accumulate: bool) {
-        let step = HeadStep { heads: self, midway, rows: self.count * midway.batch };
+        let step = HeadStep {
+            heads: self,
+            midway,
+            rows: self.count * midway.batch,
+        };
         step.forward(program);
         step.backward(program);
         step.pass_to_trunk(program, accumulate);
@@ -203,7 +229,10 @@ impl HeadStep<'_> {
 
     /// What a layer reads. All heads share the first layer's.
     fn input_of(&self, index: usize) -> Span {
-        match index.checked_sub(1).map(|before| &self.heads.layers[before]) {
+        match index
+            .checked_sub(1)
+            .map(|before| &self.heads.layers[before])
+        {
             Some(before) => self.cut(before.activations, before.outputs),
             None => self.midway.features,
         }
@@ -212,7 +241,13 @@ impl HeadStep<'_> {
     /// Applies the dropout to the input of a layer, or to that input's gradient, if the layer has any.
     fn drop_out(&self, program: &mut Program, index: usize, output: Span) {
         if self.heads.dropout > 0.0 && index + 1 == self.heads.layers.len() {
-            program.push(LAYER, Multiply { factors: self.heads.dropout_factors.first(output.len), output });
+            program.push(
+                LAYER,
+                Multiply {
+                    factors: self.heads.dropout_factors.first(output.len),
+                    output,
+                },
+            );
         }
     }
 
@@ -222,14 +257,28 @@ impl HeadStep<'_> {
         for (index, layer) in self.heads.layers.iter().enumerate() {
             let input = self.input_of(index);
             if index > 0 {
-                program.push(LAYER, Rectify { gate: None, values: input });
+                program.push(
+                    LAYER,
+                    Rectify {
+                        gate: None,
+                        values: input,
+                    },
+                );
                 self.drop_out(program, index, input);
             }
             let output = self.cut(layer.activations, layer.outputs);
             let biases = Matrix::plain(layer.biases.values);
             let weights = Matrix::transposed(layer.weights.values);
-            program.push(LAYER, Matmul::new([batch, 1, layer.outputs], ones, biases, output));
-            let product = Matmul::new([batch, layer.inputs, layer.outputs], Matrix::plain(input), weights, output);
+            program.push(
+                LAYER,
+                Matmul::new([batch, 1, layer.outputs], ones, biases, output),
+            );
+            let product = Matmul::new(
+                [batch, layer.inputs, layer.outputs],
+                Matrix::plain(input),
+                weights,
+                output,
+            );
             program.push(LAYER, product.accumulating());
         }
     }
@@ -250,16 +299,34 @@ impl HeadStep<'_> {
             let input = self.input_of(index);
             let taught = self.scaled_gradient(program, layer, self.heads.teaches);
             let shape = [layer.outputs, batch, layer.inputs];
-            let of_weights =
-                Matmul::new(shape, Matrix::transposed(taught), Matrix::plain(input), layer.weights.gradients);
-            let of_biases = Matmul::new([1, batch, layer.outputs], ones, Matrix::plain(taught), layer.biases.gradients);
+            let of_weights = Matmul::new(
+                shape,
+                Matrix::transposed(taught),
+                Matrix::plain(input),
+                layer.weights.gradients,
+            );
+            let of_biases = Matmul::new(
+                [1, batch, layer.outputs],
+                ones,
+                Matrix::plain(taught),
+                layer.biases.gradients,
+            );
             program.push(LAYER, of_weights);
             program.push(LAYER, of_biases);
             if index > 0 {
                 let of_input = self.cut(self.heads.layers[index - 1].gradient, layer.inputs);
-                program.push(LAYER, self.input_gradient(layer, self.cut(layer.gradient, layer.outputs), of_input));
+                program.push(
+                    LAYER,
+                    self.input_gradient(layer, self.cut(layer.gradient, layer.outputs), of_input),
+                );
                 self.drop_out(program, index, of_input);
-                program.push(LAYER, Rectify { gate: Some(input), values: of_input });
+                program.push(
+                    LAYER,
+                    Rectify {
+                        gate: Some(input),
+                        values: of_input,
+                    },
+                );
             }
         }
     }
@@ -271,19 +338,36 @@ impl HeadStep<'_> {
         program.push(LAYER, self.input_gradient(first, passed, of_each));
         let total = self.midway.feature_gradient;
         let ones = Matrix::plain(self.heads.ones.first(self.heads.count));
-        let sum = Matmul::new([1, self.heads.count, total.len], ones, Matrix::plain(of_each), total);
+        let sum = Matmul::new(
+            [1, self.heads.count, total.len],
+            ones,
+            Matrix::plain(of_each),
+            total,
+        );
         program.push(LAYER, Matmul { accumulate, ..sum });
     }
 
     fn scaled_gradient(&self, program: &mut Program, layer: &Layer, factors: Span) -> Span {
         let input = self.cut(layer.gradient, layer.outputs);
         let output = self.cut(layer.scaled_gradient, layer.outputs);
-        program.push(LAYER, ScaleRows { factors: self.cut(factors, 1), input, output });
+        program.push(
+            LAYER,
+            ScaleRows {
+                factors: self.cut(factors, 1),
+                input,
+                output,
+            },
+        );
         output
     }
 
     fn input_gradient(&self, layer: &Layer, gradient: Span, output: Span) -> Matmul {
         let shape = [self.midway.batch, layer.outputs, layer.inputs];
-        Matmul::new(shape, Matrix::plain(gradient), Matrix::plain(layer.weights.values), output)
+        Matmul::new(
+            shape,
+            Matrix::plain(gradient),
+            Matrix::plain(layer.weights.values),
+            output,
+        )
     }
 }

@@ -79,8 +79,14 @@ impl Room<'_> {
 }
 
 impl Objective {
-    pub const ALL: [Self; 6] =
-        [Self::Erm, Self::EntropyRegularisation, Self::Coral, Self::Dann, Self::GroupDro, Self::Mixup];
+    pub const ALL: [Self; 6] = [
+        Self::Erm,
+        Self::EntropyRegularisation,
+        Self::Coral,
+        Self::Dann,
+        Self::GroupDro,
+        Self::Mixup,
+    ];
 
     /// The version of what its fits compute. A change to some methods leaves the others' stored fits in use.
     pub fn numerics(self) -> u32 {
@@ -110,19 +116,26 @@ impl Objective {
 }
 
 /// The recipe's method, for sources of these sizes. With one source, every method is plain training.
-pub fn method(room: &mut Room, recipe: &Recipe, sizes: &[usize], seed: u32) -> Result<Box<dyn Method>> {
+pub fn method(
+    room: &mut Room,
+    recipe: &Recipe,
+    sizes: &[usize],
+    seed: u32,
+) -> Result<Box<dyn Method>> {
     let strengths = recipe.strengths();
     let random = &mut crate::random::stream("objective", &[seed]);
     Ok(match recipe.objective {
         _ if sizes.len() == 1 => Box::new(Erm),
         Objective::Erm => Box::new(Erm),
-        Objective::EntropyRegularisation => {
-            Box::new(entropy_regularisation::EntropyRegularisation::new(room, recipe, sizes, random)?)
-        }
+        Objective::EntropyRegularisation => Box::new(
+            entropy_regularisation::EntropyRegularisation::new(room, recipe, sizes, random)?,
+        ),
         Objective::Coral => Box::new(coral::Coral::new(room, strengths[0])?),
         Objective::Dann => Box::new(dann::Dann::new(room, recipe, sizes.len(), random)?),
         Objective::GroupDro => Box::new(group_dro::GroupDro::new(room, strengths[0], sizes.len())?),
-        Objective::Mixup => Box::new(mixup::Mixup { alpha: strengths[0] }),
+        Objective::Mixup => Box::new(mixup::Mixup {
+            alpha: strengths[0],
+        }),
     })
 }
 
@@ -139,7 +152,10 @@ impl Batch {
     /// Each domain that is present, with the rows of its images.
     fn groups(&self) -> Vec<(usize, Vec<usize>)> {
         let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
-        self.domains.iter().enumerate().for_each(|(row, &domain)| groups.entry(domain).or_default().push(row));
+        self.domains
+            .iter()
+            .enumerate()
+            .for_each(|(row, &domain)| groups.entry(domain).or_default().push(row));
         groups.into_iter().collect()
     }
 }

@@ -11,12 +11,19 @@ use crate::support::Sandbox;
 fn sampled_faces() -> Sandbox {
     let sandbox = real_faces("").with_libraries(stand_in());
     let mut suite = "name = \"sample\"\n".to_owned();
-    for (corpus, table, step) in
-        [("fer2013", "fer2013-test", 9), ("facial_expressions", "facial_expressions", 4), ("cmu-faces", "cmu-faces", 2)]
-    {
+    for (corpus, table, step) in [
+        ("fer2013", "fer2013-test", 9),
+        ("facial_expressions", "facial_expressions", 4),
+        ("cmu-faces", "cmu-faces", 2),
+    ] {
         let rows = sandbox.read(&format!("tables/{table}.csv"));
-        sandbox.write(&format!("{corpus}.csv"), rows.lines().step_by(step).collect::<Vec<_>>().join("\n"));
-        suite += &format!("[[corpus]]\nname = \"{corpus}\"\nroot = \"data/{corpus}\"\ntable = \"{corpus}.csv\"\n");
+        sandbox.write(
+            &format!("{corpus}.csv"),
+            rows.lines().step_by(step).collect::<Vec<_>>().join("\n"),
+        );
+        suite += &format!(
+            "[[corpus]]\nname = \"{corpus}\"\nroot = \"data/{corpus}\"\ntable = \"{corpus}.csv\"\n"
+        );
         suite += "layout = \"table\"\nsetting = \"wild\"\nframing = \"cropped\"\n";
     }
     sandbox.write("fer-audit.toml", suite);
@@ -27,7 +34,13 @@ fn sampled_faces() -> Sandbox {
 fn losses(sandbox: &Sandbox) -> Vec<f64> {
     let report = sandbox.json("audits/it/report.json");
     let of_fit = |fit: &Value| fit["history"]["losses"].as_array().unwrap().clone();
-    report["fits"].as_array().unwrap().iter().flat_map(of_fit).map(|loss| loss.as_f64().unwrap()).collect()
+    report["fits"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(of_fit)
+        .map(|loss| loss.as_f64().unwrap())
+        .collect()
 }
 
 /// The most streams that one GPU had at a time.
@@ -59,13 +72,20 @@ fn every_objective_learns_as_on_the_cpu_and_repeats_exactly_even_after_a_kill() 
         sandbox.verify("audits/it").exits(0);
         let on_gpu = losses(&sandbox);
         assert_eq!((on_cpu.len(), on_gpu.len()), (18, 18));
-        let gap = on_cpu.iter().zip(&on_gpu).map(|(cpu, gpu)| (cpu - gpu).abs()).fold(0.0, f64::max);
+        let gap = on_cpu
+            .iter()
+            .zip(&on_gpu)
+            .map(|(cpu, gpu)| (cpu - gpu).abs())
+            .fold(0.0, f64::max);
         println!("{objective}: each epoch's loss is within {gap:.4} of the CPU's");
         assert!(gap > 0.0 && gap < 0.05);
         let events = sandbox.events();
         for gpu in 0..2 {
             // One is the stream of the faces, and the others are of fits.
-            assert!(most_streams(&events, gpu) > 2, "fits do not share GPU {gpu}");
+            assert!(
+                most_streams(&events, gpu) > 2,
+                "fits do not share GPU {gpu}"
+            );
         }
         assert_eq!(count(&events, "capture-spoilt"), 0);
 
@@ -74,7 +94,10 @@ fn every_objective_learns_as_on_the_cpu_and_repeats_exactly_even_after_a_kill() 
         sandbox.set("STAND_IN_GPUS", "1");
         sandbox.kill_within_a_fit(CERTIFY);
         sandbox.run(CERTIFY).judged();
-        assert!(sandbox.read(PREDICTIONS) == wanted, "{objective} does not repeat");
+        assert!(
+            sandbox.read(PREDICTIONS) == wanted,
+            "{objective} does not repeat"
+        );
         sandbox.events();
     }
 }
@@ -112,9 +135,15 @@ fn graphs_and_resident_faces_change_no_result() {
         sandbox.forget();
         sandbox.set(variable, value);
         let ran = sandbox.run(CERTIFY).judged();
-        assert_eq!(ran.err.matches("runs without a graph").count(), usize::from(value == "capture"));
+        assert_eq!(
+            ran.err.matches("runs without a graph").count(),
+            usize::from(value == "capture")
+        );
         assert_eq!(count(&sandbox.events(), absent), 0);
-        assert!(sandbox.read(PREDICTIONS) == wanted, "{variable} changes the predictions");
+        assert!(
+            sandbox.read(PREDICTIONS) == wanted,
+            "{variable} changes the predictions"
+        );
         sandbox.environment.remove(variable);
     }
 }
@@ -127,23 +156,42 @@ fn more_steps_bring_no_more_waits_and_more_epochs_no_more_checkpoints() {
     sandbox.set("STAND_IN_MEMORY_MB", "3000");
     for objective in ["entropy-regularisation", "coral", "dann", "group-dro"] {
         let events = [(1, 12), (1, 2), (4, 12)].map(|(epochs, batch)| {
-            let keys = format!("objective = \"{objective}\"\nsize = 16\nepochs = {epochs}\nbatch_size = {batch}");
+            let keys = format!(
+                "objective = \"{objective}\"\nsize = 16\nepochs = {epochs}\nbatch_size = {batch}"
+            );
             sandbox.recipe(&keys);
             sandbox
-                .run(&format!("export --candidate it.toml --sources a,b --out {objective}-{epochs}-{batch}"))
+                .run(&format!(
+                    "export --candidate it.toml --sources a,b --out {objective}-{epochs}-{batch}"
+                ))
                 .exits(0);
             let mut events = sandbox.events();
             // The fit has the last stream.
-            events.split_off(events.iter().rposition(|(_, event)| event == "stream-create").unwrap())
+            events.split_off(
+                events
+                    .iter()
+                    .rposition(|(_, event)| event == "stream-create")
+                    .unwrap(),
+            )
         });
         let [few_steps, many_steps, many_epochs] = &events;
         assert!(count(many_steps, "graph-launch") > 4 * count(few_steps, "graph-launch"));
-        assert!(count(many_steps, "wait") <= count(few_steps, "wait"), "{objective} waits in its steps");
+        assert!(
+            count(many_steps, "wait") <= count(few_steps, "wait"),
+            "{objective} waits in its steps"
+        );
         let large_downloads = |events: &[(usize, String)]| {
-            let sizes = events.iter().filter_map(|(_, event)| event.strip_prefix("download "));
-            sizes.filter(|bytes| bytes.parse::<usize>().unwrap() > 100_000).count()
+            let sizes = events
+                .iter()
+                .filter_map(|(_, event)| event.strip_prefix("download "));
+            sizes
+                .filter(|bytes| bytes.parse::<usize>().unwrap() > 100_000)
+                .count()
         };
-        assert_eq!((large_downloads(few_steps), large_downloads(many_epochs)), (2, 2));
+        assert_eq!(
+            (large_downloads(few_steps), large_downloads(many_epochs)),
+            (2, 2)
+        );
     }
 }
 
@@ -157,19 +205,27 @@ fn frozen_features_use_every_gpu_and_an_exported_fit_gives_its_own_answers() {
     let events = sandbox.events();
     for gpu in 0..2 {
         // The checks and the trial gather their faces on the GPU. Faces that are read once are sent to it.
-        let sends_faces = |images: usize| events.contains(&(gpu, format!("upload {}", images * 48 * 48)));
+        let sends_faces =
+            |images: usize| events.contains(&(gpu, format!("upload {}", images * 48 * 48)));
         assert!((10..=35).any(sends_faces), "GPU {gpu} computes no features");
     }
 
     sandbox.recipe("size = 16\nepochs = 2\nbatch_size = 64\nseeds = 1");
     sandbox.run(CERTIFY).judged();
     let on_c = |predictions: String, sources: &str| -> Vec<String> {
-        let rows = predictions.lines().filter_map(|row| row.strip_prefix(&format!("{sources},0,c,")));
+        let rows = predictions
+            .lines()
+            .filter_map(|row| row.strip_prefix(&format!("{sources},0,c,")));
         rows.map(str::to_owned).collect()
     };
     let wanted = on_c(sandbox.read(PREDICTIONS), "a+b");
-    sandbox.run("export --candidate it.toml --sources a,b --out fit.safetensors").exits(0);
-    sandbox.write("it.toml", "name = \"it\"\nkind = \"checkpoint\"\nweights = \"fit.safetensors\"");
+    sandbox
+        .run("export --candidate it.toml --sources a,b --out fit.safetensors")
+        .exits(0);
+    sandbox.write(
+        "it.toml",
+        "name = \"it\"\nkind = \"checkpoint\"\nweights = \"fit.safetensors\"",
+    );
     sandbox.run(CERTIFY).judged();
     assert!(!wanted.is_empty() && on_c(sandbox.read(PREDICTIONS), "") == wanted);
 }
@@ -183,10 +239,18 @@ fn a_lack_of_memory_is_named_and_loses_no_finished_fit() {
     sandbox.forget();
 
     sandbox.set("STAND_IN_MEMORY_MB", "100");
-    sandbox.run(CERTIFY).exits(4).says("the GPU is out of memory").says("`batch_size`");
+    sandbox
+        .run(CERTIFY)
+        .exits(4)
+        .says("the GPU is out of memory")
+        .says("`batch_size`");
     sandbox.set("STAND_IN_MEMORY_MB", "3000");
     sandbox.set("STAND_IN_FULL_WHEN", sandbox.path(".fer-audit/answers"));
-    sandbox.run(CERTIFY).exits(4).says("scored it trained on").says("the GPU is out of memory");
+    sandbox
+        .run(CERTIFY)
+        .exits(4)
+        .says("scored it trained on")
+        .says("the GPU is out of memory");
     sandbox.environment.remove("STAND_IN_FULL_WHEN");
     sandbox.run(CERTIFY).judged().says("5 fits to run");
     assert!(sandbox.read(PREDICTIONS) == wanted);

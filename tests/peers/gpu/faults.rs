@@ -9,7 +9,11 @@ fn is_caught(sandbox: &Sandbox, doctor: &str, check: &str) {
     let doctor = sandbox.run(doctor).exits(1).out;
     let is_named = |line: &str| line.contains("FAILED") && line.contains(&format!(", {check}: "));
     assert!(doctor.lines().any(is_named), "{doctor}");
-    sandbox.run(CERTIFY).exits(2).says("does not compute as the CPU does").says(check);
+    sandbox
+        .run(CERTIFY)
+        .exits(2)
+        .says("does not compute as the CPU does")
+        .says(check);
     assert!(sandbox.files_in(".fer-audit/fits").is_empty());
 }
 
@@ -19,13 +23,26 @@ fn a_fault_in_one_of_our_kernels_is_caught() {
     let update = "parameters[index] -= *rate * velocity;";
     for (name, right, wrong, check) in [
         ("skipped", update, "", "Sgd"),
-        ("reversed", update, "parameters[index] += *rate * velocity;", "Sgd"),
-        ("slabs", "slab < slabs;", "slab < slabs && slab < 32;", "Normalise"),
+        (
+            "reversed",
+            update,
+            "parameters[index] += *rate * velocity;",
+            "Sgd",
+        ),
+        (
+            "slabs",
+            "slab < slabs;",
+            "slab < slabs && slab < 32;",
+            "Normalise",
+        ),
     ] {
         let sandbox = drawn_faces();
         assert_eq!(kernel_source().matches(right).count(), 1);
         sandbox.write("kernels.cu", kernel_source().replace(right, wrong));
-        let faulty = build(name, &["--kernels", sandbox.path("kernels.cu").to_str().unwrap()]);
+        let faulty = build(
+            name,
+            &["--kernels", sandbox.path("kernels.cu").to_str().unwrap()],
+        );
         // Only at this size of batch has batch norm more than 32 slabs.
         sandbox.recipe("size = 32\nbatch_size = 64");
         is_caught(&sandbox.with_libraries(&faulty), DOCTOR, check);

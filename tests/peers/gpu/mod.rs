@@ -19,8 +19,15 @@ const LOG: &str = "../stand-in.log";
 
 /// Builds the stand-in with these options, into a folder of this name.
 fn build(name: &str, options: &[&str]) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-in").join(name);
-    finish(Command::new(repository(".ci/gpu-stand-in")).arg(&folder).args(options)).exits(0);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join("stand-in")
+        .join(name);
+    finish(
+        Command::new(repository(".ci/gpu-stand-in"))
+            .arg(&folder)
+            .args(options),
+    )
+    .exits(0);
     folder
 }
 
@@ -58,7 +65,10 @@ impl Sandbox {
     fn events(&self) -> Vec<(usize, String)> {
         let log = self.read(LOG);
         self.write(LOG, "");
-        let event = |line: &str| line.split_once(' ').map(|(gpu, words)| (gpu.parse().unwrap(), words.to_owned()));
+        let event = |line: &str| {
+            line.split_once(' ')
+                .map(|(gpu, words)| (gpu.parse().unwrap(), words.to_owned()))
+        };
         log.lines().map(|line| event(line).unwrap()).collect()
     }
 }
