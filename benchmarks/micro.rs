@@ -10,9 +10,9 @@ use fer_audit::engine::cpu::Cpu;
 use fer_audit::engine::{Element, Machine, Program};
 use fer_audit::model::{Backbone, Input, Midway, Network, Optimiser, Rule, State};
 use fer_audit::picture::Picture;
-use fer_audit::random;
 use fer_audit::train::Recipe;
 use fer_audit::train::objective::{Batch, Objective, Room, method};
+use fer_audit::util::random;
 use rand::RngExt;
 
 fn networks(criterion: &mut Criterion) {

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
 use crate::evidence::{Answer, Identity};
-use crate::files;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::files;
 
 const FORMAT: u32 = 1;
 const LIMIT: u64 = 1 << 30;

@@ -8,9 +8,9 @@ use rand::{Rng, RngExt};
 use crate::emotion::CLASSES;
 use crate::engine::profile::{Profiled, Timing};
 use crate::engine::{Backend, Device};
-use crate::error::Result;
 use crate::model::{Architecture, Input, Network, Optimiser, Output, Rule, State};
-use crate::random::{self, Stream};
+use crate::util::error::Result;
+use crate::util::random::{self, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Work {

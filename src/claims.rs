@@ -11,9 +11,9 @@ use std::sync::Mutex;
 
 use walkdir::WalkDir;
 
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
-use crate::files;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::files;
 
 const FOLDER: &str = "unfinished";
 const NEEDS: &str = "needs";

@@ -14,7 +14,7 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use crate::digest::Digest;
+use crate::util::digest::Digest;
 
 pub const PIXEL_LIMIT: u64 = 64_000_000;
 pub const BYTE_LIMIT: u64 = 256 << 20;

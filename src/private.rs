@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
-use crate::{files, random};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::{files, random};
 
 pub const FOLDER: &str = "private";
 const FORMAT: u32 = 1;

@@ -243,7 +243,7 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        use crate::text::count;
+        use crate::util::text::count;
         if self
             .cells
             .iter()

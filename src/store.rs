@@ -12,9 +12,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::claims::{self, Claim};
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
-use crate::{files, text};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::{files, text};
 
 pub const FOLDER: &str = ".fer-audit";
 const MAGIC: &[u8; 20] = b"fer-audit record\0\0\0\0";

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::emotion::Emotion;
-use crate::error::{Error, Result};
-use crate::{files, text};
+use crate::util::error::{Error, Result};
+use crate::util::{files, text};
 
 pub const FILE_NAME: &str = "fer-audit.toml";
 pub const MOST_CORPORA: usize = 64;

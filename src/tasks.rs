@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
-use crate::error::{Error, Result};
 use crate::store::{Kind, Store};
-use crate::{files, text};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::{files, text};
 
 /// One fit with its scoring, or all of a predictor's answers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,13 +4,13 @@ use std::marker::PhantomData;
 
 use crate::corpus::lock::{self, Mode};
 use crate::corpus::{self, Corpus, Split};
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
 use crate::evidence::Leak;
 use crate::leakage::Copies;
 use crate::store::Store;
 use crate::suite::{Role, Splits, Suite};
-use crate::text;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::text;
 
 pub struct Train;
 pub struct Validation;

@@ -10,9 +10,10 @@ use ed25519_dalek::pkcs8::{
 };
 use ed25519_dalek::{SigningKey, VerifyingKey};
 
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::{files, random, suite, text};
+use crate::suite;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::{files, random, text};
 
 /// OpenSSH's fingerprint, the one form of key id that every DSSE verifier takes.
 pub fn fingerprint(key: &VerifyingKey) -> String {

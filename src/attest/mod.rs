@@ -10,8 +10,8 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
 use crate::evidence::Files;
+use crate::util::digest::Digest;
 
 pub const FILE_NAME: &str = "attestation.dsse.json";
 const MOST_SIGNATURES: usize = 100;

@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use crate::baseline::{Baseline, Binding};
 use crate::candidate::Candidate;
 use crate::corpus::lock::Mode;
-use crate::digest::Digest;
 use crate::engine::Device;
-use crate::error::{Error, Result};
 use crate::evidence::{Answers, Engine, Identity, Run};
 use crate::private;
 use crate::protocol::Plan;
 use crate::run::{Asking, Runner, Workload};
 use crate::store::Store;
 use crate::suite::{Role, Suite};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
 use crate::weights::Hub;
 use crate::workspace::{Sides, Workspace};
 

@@ -10,9 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::baselines::Baselines;
 use crate::candidate::Candidate;
 use crate::corpus::lock::Mode;
-use crate::digest::Digest;
 use crate::engine::Device;
-use crate::error::{Error, Result};
 use crate::policy::Policy;
 use crate::prepare::Preparer;
 use crate::protocol::{Design, Experiment, Member, Plan};
@@ -20,6 +18,8 @@ use crate::run::{Runner, Workload};
 use crate::store::Store;
 use crate::suite::Suite;
 use crate::tasks::Task;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
 use crate::weights::Hub;
 use crate::workspace::Workspace;
 

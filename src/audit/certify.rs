@@ -6,17 +6,18 @@ use super::{Brief, Certified, Order, Session, Signer, folder};
 use crate::attest::keys;
 use crate::cluster::Frozen;
 use crate::corpus::lock::Mode;
-use crate::digest::Digest;
 use crate::engine::Device;
-use crate::error::{InFile, Result};
 use crate::evidence::{self, CorpusRecord, CrossValidation, Evidence, Header};
 use crate::prepare::Preparer;
+use crate::private;
 use crate::protocol::Member;
 use crate::report::Template;
 use crate::run::Asking;
+use crate::util::digest::Digest;
+use crate::util::error::{InFile, Result};
+use crate::util::text;
 use crate::weights::Hub;
 use crate::workspace::Workspace;
-use crate::{private, text};
 
 #[derive(Default)]
 pub struct Request<'a> {

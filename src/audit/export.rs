@@ -4,14 +4,14 @@ use std::path::Path;
 
 use crate::candidate::{Candidate, Checkpoint};
 use crate::corpus::lock::Mode;
-use crate::digest::Digest;
 use crate::engine::Device;
-use crate::error::{Error, Result};
-use crate::files;
 use crate::protocol::Sources;
 use crate::run::Runner;
 use crate::store::Store;
 use crate::suite::{Role, Suite};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::files;
 use crate::weights::Hub;
 use crate::workspace::Workspace;
 

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
+use crate::attest;
 use crate::attest::Envelope;
-use crate::error::{Error, InFile, Result};
 use crate::evidence::Files;
-use crate::{attest, files, text};
+use crate::util::error::{Error, InFile, Result};
+use crate::util::{files, text};
 
 pub const FILE_LIMIT: u64 = 4 << 30;
 const ENVELOPE_LIMIT: u64 = 16 << 20;

@@ -18,10 +18,10 @@ pub use self::export::export;
 pub use self::pins::Pins;
 pub use self::signing::{Certified, Signer, co_sign};
 pub use self::verify::{Verified, verify};
-use crate::digest::Digest;
 use crate::evidence::Evidence;
 use crate::policy::Verdict;
 use crate::report::Report;
+use crate::util::digest::Digest;
 
 const REPORT: &str = "report.json";
 const POLICY: &str = "policy.json";

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::Verified;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
 use crate::policy::Policy;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
 
 const DAY: f64 = 86_400.0;
 

@@ -6,11 +6,12 @@ use ed25519_dalek::SigningKey;
 
 use super::{POLICY, REPORT, Summary, Verified, folder};
 use crate::attest::{self, Envelope, keys};
-use crate::error::{Error, Result};
 use crate::evidence::{self, Evidence};
 use crate::policy::{Policy, Verdict};
+use crate::private;
 use crate::report::{self, ConditionSummary, Report, Stamp, Stated, Template};
-use crate::{files, private, text};
+use crate::util::error::{Error, Result};
+use crate::util::{files, text};
 
 pub struct Signer {
     pub key: SigningKey,

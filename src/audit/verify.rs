@@ -8,13 +8,13 @@ use serde_json::Value;
 use super::{POLICY, REPORT, Summary, folder};
 use crate::attest::{self, Envelope, Trust};
 use crate::comparison::Audit;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
 use crate::evidence::{self, Evidence, Files};
-use crate::files;
 use crate::policy::Policy;
 use crate::report::{self, Report, Stamp};
 use crate::study::Study;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::files;
 
 /// Mathematical libraries differ in their last digits.
 const TOLERANCE: f64 = 1e-9;

@@ -6,16 +6,16 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Learner;
-use crate::digest::Digest;
 use crate::emotion::Emotion;
-use crate::error::{Error, InFile, Result};
-use crate::files;
-use crate::keys::Keys;
 use crate::model::transformer::{Config, Transformer};
 use crate::model::{Architecture, Backbone, Scaling, State};
 use crate::protocol::Sources;
 use crate::train::Recipe;
 use crate::train::recipe::Layers;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::files;
+use crate::util::keys::Keys;
 use crate::weights::{Hub, WeightsFile};
 
 const FORMAT: u32 = 1;

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
-use crate::keys::Keys;
 use crate::model::transformer::{Config, Transformer};
 use crate::model::{Architecture, Scaling, State};
 use crate::train::Recipe;
 use crate::train::recipe::RANDOM_WEIGHTS;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::keys::Keys;
 use crate::weights::{Hub, Published, WeightsFile};
 
 pub(super) fn recipe(keys: Keys) -> Result<Recipe> {

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::checkpoint::Checkpoint;
 pub use self::learner::Learner;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
 use crate::evidence::{Engine, Identity};
-use crate::keys::Keys;
 use crate::outside::{Command, Outside, Source, hub, onnx, recorded};
 use crate::protocol::{Design, Experiment, MOST_SEEDS, Member, Sources};
 use crate::train::Recipe;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::keys::Keys;
 use crate::vendor::{Vendor, facepp, google, openai, rekognition};
 use crate::weights::Hub;
 

@@ -7,11 +7,12 @@ use clap::Args;
 use super::arguments::{Conditions, On, Signing};
 use crate::audit::{self, Certified, Order, Request};
 use crate::cluster::Frozen;
+use crate::demo;
 use crate::engine::Device;
-use crate::error::Result;
 use crate::protocol::Experiment;
 use crate::suite::{self, Suite};
-use crate::{demo, text};
+use crate::util::error::Result;
+use crate::util::text;
 
 #[derive(Args)]
 pub struct Certify {

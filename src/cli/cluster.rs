@@ -8,14 +8,15 @@ use serde_json::json;
 use super::arguments::{Conditions, On, example};
 use crate::audit::Order;
 use crate::candidate::CandidateFile;
+use crate::claims;
 use crate::cluster::slurm::Resources;
 use crate::cluster::{self, Frozen, kubernetes, slurm};
-use crate::error::{Error, Result};
 use crate::protocol::Member;
 use crate::store::Store;
 use crate::suite::Suite;
 use crate::tasks::Standing;
-use crate::{claims, text};
+use crate::util::error::{Error, Result};
+use crate::util::text;
 
 #[derive(Args)]
 pub struct Plan {

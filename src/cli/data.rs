@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use crate::candidate::CandidateFile;
+use crate::claims;
 use crate::corpus::lock::{self, Mode};
 use crate::corpus::{self, Split};
-use crate::error::{Error, Result};
 use crate::outside;
 use crate::prepare::{Preparer, review};
 use crate::store::{self, Store};
 use crate::study::published;
 use crate::suite::Suite;
-use crate::{claims, files, text};
+use crate::util::error::{Error, Result};
+use crate::util::{files, text};
 
 pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
     if suite.exists() {

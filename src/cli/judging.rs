@@ -11,13 +11,13 @@ use crate::audit::{self, Pins, Verified};
 use crate::candidate::Candidate;
 use crate::comparison::{self, Audit, Ranking};
 use crate::corpus::lock;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
 use crate::policy::Policy;
 use crate::study::{published, tables};
-use crate::table::Table;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::table::Table;
+use crate::util::{files, text};
 use crate::weights::Hub;
-use crate::{files, text};
 
 fn trust(paths: &[PathBuf], least: Option<usize>) -> Result<Trust> {
     Trust::new(

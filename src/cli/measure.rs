@@ -9,12 +9,13 @@ use serde_json::json;
 use super::arguments::On;
 use crate::bench::{self, Work};
 use crate::candidate::Candidate;
+use crate::doctor;
 use crate::engine::{Device, DeviceChoice};
-use crate::error::{Error, Result};
 use crate::model::Backbone;
 use crate::train::Recipe;
+use crate::util::error::{Error, Result};
+use crate::util::text;
 use crate::weights::Hub;
-use crate::{doctor, text};
 
 #[derive(clap::Args)]
 pub struct Bench {

@@ -13,9 +13,10 @@ use clap::{CommandFactory, Parser};
 
 use self::arguments::{Arguments, Command};
 use crate::attest::keys;
-use crate::error::{Error, Result};
 use crate::suite::Suite;
-use crate::{audit, confine, text};
+use crate::util::error::{Error, Result};
+use crate::util::text;
+use crate::{audit, confine};
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::Frozen;
 use super::slurm::Resources;
-use crate::error::{Error, InFile, Result};
-use crate::files;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::files;
 
 const BAD_INPUT: u8 = 2;
 const RETRIES: u8 = 3;

@@ -11,12 +11,12 @@ use crate::attest::keys;
 use crate::audit::{Brief, Order};
 use crate::corpus::lock::Mode;
 use crate::engine::DeviceChoice;
-use crate::error::{Error, Result};
 use crate::run::{Asking, Workload};
 use crate::store::Store;
 use crate::tasks::Standing;
+use crate::util::error::{Error, Result};
+use crate::util::{files, text};
 use crate::weights::Hub;
-use crate::{files, text};
 
 /// Locks the data, brings the weights into the workspace, and writes the tasks to `out`.
 pub fn freeze(order: &Order, afresh: bool, out: &Path) -> Result<Frozen> {

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::audit::{Order, Session};
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
+use crate::claims;
 use crate::store::{self, Store};
 use crate::tasks::{Standing, Task};
 use crate::train::recipe::Layers;
-use crate::{claims, files, text};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::{files, text};
 
 const FORMAT: u32 = 1;
 const LIMIT: u64 = 1 << 30;

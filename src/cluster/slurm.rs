@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::Frozen;
-use crate::error::{Error, InFile, Result};
-use crate::files;
 use crate::store::Store;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::files;
 
 const TASK: &str = include_str!("task.sh");
 /// A task is long if it has more than this share of the longest one's passes.

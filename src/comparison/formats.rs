@@ -4,7 +4,7 @@ use super::{Audit, Change, Diff};
 use crate::analysis::interval::Interval;
 use crate::emotion::Emotion;
 use crate::protocol::Condition;
-use crate::text::{self, as_html, as_markdown, percent};
+use crate::util::text::{self, as_html, as_markdown, percent};
 
 /// Flipped images that a summary names for each cell. The JSON has them all.
 const FLIPS_SHOWN: usize = 20;

@@ -7,7 +7,7 @@ use super::{Audit, Side};
 use crate::analysis::interval::Interval;
 use crate::analysis::{ALPHA, Scores, mean};
 use crate::policy::Verdict;
-use crate::text::{self, percent};
+use crate::util::text::{self, percent};
 
 #[derive(Serialize)]
 pub struct Ranking {

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use crate::corpus::lock;
 use crate::suite::{self, Suite};
-use crate::{files, private, store};
+use crate::util::files;
+use crate::{private, store};
 
 const SYSTEM: [&str; 12] = [
     "/bin",

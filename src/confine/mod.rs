@@ -14,8 +14,8 @@ use std::process::{self, Child, Stdio};
 use serde::{Deserialize, Serialize};
 
 pub use self::grants::{Grants, Secrets};
-use crate::error::{Error, Result};
-use crate::{files, text};
+use crate::util::error::{Error, Result};
+use crate::util::{files, text};
 
 /// The hidden command that runs the supervisor.
 pub const COMMAND: &str = "supervise";

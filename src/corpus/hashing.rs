@@ -9,11 +9,11 @@ use rayon::prelude::*;
 use super::listing::{Item, Listing};
 use super::manifest::{Entry, Manifest};
 use super::{layouts, split};
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
 use crate::picture::{self, DecodeError, Picture};
 use crate::suite::{CorpusSpec, Splits};
-use crate::{files, text};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::{files, text};
 
 /// More unreadable images than this share, in a corpus of at least this size, mean a broken download.
 const UNREADABLE_LIMIT: (f64, usize) = (0.05, 100);

@@ -9,11 +9,11 @@ use super::listing::Listing;
 use super::tree::{Tree, expression, file_name};
 use crate::corpus::Split;
 use crate::emotion::Emotion;
-use crate::error::{Error, InFile, Result};
 use crate::picture::{self, Picture};
 use crate::suite::{Columns, CorpusSpec, Framing, Labels, Layout, Role, Setting};
-use crate::table::Table;
-use crate::{files, text};
+use crate::util::error::{Error, InFile, Result};
+use crate::util::table::Table;
+use crate::util::{files, text};
 
 const PREAMBLE: &str = r#"
 # The recipe whose within-corpus results every candidate is compared with. Without one, no audit can pass.

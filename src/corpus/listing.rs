@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::manifest::{Facts, Ledger, Split};
 use crate::emotion::Emotion;
-use crate::error::Error;
+use crate::util::error::Error;
 
 #[derive(Clone, Debug)]
 pub struct Item {
@@ -82,8 +82,8 @@ impl Listing {
             self.ledger.stray += paths.len();
             self.warnings.push(format!(
                 "{} left out, as {why}: {}",
-                crate::text::count(paths.len(), "image"),
-                crate::text::some(paths, 20)
+                crate::util::text::count(paths.len(), "image"),
+                crate::util::text::some(paths, 20)
             ));
         }
     }
@@ -160,7 +160,7 @@ impl Listing {
         if !conflicts.is_empty() {
             self.warnings.push(format!(
                 "left out, as listed with different labels: {}",
-                crate::text::some(&conflicts, 20)
+                crate::util::text::some(&conflicts, 20)
             ));
         }
         Ok(())

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::manifest::Manifest;
 use super::{Corpus, hashing};
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
+use crate::private;
 use crate::suite::Suite;
-use crate::{files, private, text};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::{files, text};
 
 pub const FILE_NAME: &str = "fer-audit.lock";
 const FORMAT: u32 = 1;

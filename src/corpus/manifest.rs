@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
 use crate::emotion::Emotion;
-use crate::files;
+use crate::util::digest::Digest;
+use crate::util::files;
 
 const FORMAT: u32 = 1;
 

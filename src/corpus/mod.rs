@@ -14,11 +14,11 @@ use std::sync::{Arc, OnceLock};
 
 pub use self::manifest::{Entry, Facts, Ledger, Manifest, Split};
 pub use self::split::{clusters, folds};
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
 use crate::picture::{self, Picture};
 use crate::suite::CorpusSpec;
-use crate::{files, lanes};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::{files, lanes};
 
 /// Images in one record of the cache.
 pub const SHARD: usize = 1024;

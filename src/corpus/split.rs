@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::listing::Item;
 use super::manifest::{Entry, Facts, Split};
-use crate::digest::Digest;
 use crate::suite::{Role, Splits};
+use crate::util::digest::Digest;
 
 /// Numbers the images so that those sharing a person or a video, even through others, share a number.
 /// An image with neither is a cluster of its own. Numbers count up from 0 in order of first appearance.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use regex::{Captures, Regex, RegexBuilder};
 use walkdir::WalkDir;
 
-use crate::error::{Error, InFile, Result};
+use crate::util::error::{Error, InFile, Result};
 
 const FILE_LIMIT: usize = 10_000_000;
 /// The endings of image files, as part of an expression. They only pick files out: formats are told by content.
@@ -92,7 +92,7 @@ impl Tree {
     }
 
     pub fn text(&self, path: &str) -> Result<String> {
-        crate::files::read_text(&self.root.join(path), 64 << 20)
+        crate::util::files::read_text(&self.root.join(path), 64 << 20)
     }
 
     pub fn fault(&self, path: &str, cause: impl std::fmt::Display) -> Error {

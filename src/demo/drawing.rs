@@ -7,7 +7,7 @@ use tiny_skia::{
 
 use crate::emotion::Emotion;
 use crate::picture::Picture;
-use crate::random;
+use crate::util::random;
 
 const SIDE: u32 = 64;
 

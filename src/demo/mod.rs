@@ -9,8 +9,9 @@ use rayon::prelude::*;
 
 pub use self::drawing::{Style, draw};
 use crate::emotion::Emotion;
-use crate::error::{Error, Result};
-use crate::{files, suite};
+use crate::suite;
+use crate::util::error::{Error, Result};
+use crate::util::files;
 
 pub const RECIPE_FILE: &str = "demo.toml";
 const PEOPLE: u32 = 120;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::error::Error;
+use crate::util::error::Error;
 
 #[derive(Clone, Debug)]
 pub struct Check {

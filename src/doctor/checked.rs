@@ -13,7 +13,7 @@ use crate::engine::{
     Backend, Conv, CopyChannels, Element, Face, Kernel, Machine, Pack, Preferences, Program,
     Purpose, Span, copy_faces,
 };
-use crate::error::Result;
+use crate::util::error::Result;
 
 pub struct Checked {
     tested: Box<dyn Backend>,

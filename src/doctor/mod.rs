@@ -10,10 +10,10 @@ pub use self::trial::{Training, Trial};
 use crate::engine::Device;
 use crate::engine::cpu::Isa;
 use crate::model::{Architecture, Backbone, Rule};
-use crate::text;
 use crate::train::Recipe;
 use crate::train::objective::Objective;
 use crate::train::recipe::Layers;
+use crate::util::text;
 
 /// Odd, so that no kernel's tiles come out even.
 const BATCH: usize = 7;
@@ -126,7 +126,11 @@ fn name_of(value: &impl serde::Serialize) -> String {
     word.as_str().unwrap_or_default().to_owned()
 }
 
-fn report_as(name: &str, checks: crate::error::Result<Vec<Check>>, report: &mut dyn FnMut(Check)) {
+fn report_as(
+    name: &str,
+    checks: crate::util::error::Result<Vec<Check>>,
+    report: &mut dyn FnMut(Check),
+) {
     let checks = checks.unwrap_or_else(|error| vec![Check::impossible("running it", &error)]);
     for check in checks {
         report(Check {

@@ -1,7 +1,7 @@
 use super::*;
 use crate::engine::cpu::Cpu;
 use crate::engine::{Backend, Conv, Element, Kernel, Preferences, Purpose, Span};
-use crate::error::Result;
+use crate::util::error::Result;
 
 /// Runs a kernel wrongly, or returns `None` to have it run as it should.
 type Fault = fn(&mut Cpu, &Kernel) -> Option<()>;

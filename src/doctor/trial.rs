@@ -9,12 +9,12 @@ use super::checked::Checked;
 use crate::emotion::Emotion;
 use crate::engine::cpu::{Cpu, Isa};
 use crate::engine::{Backend, Device};
-use crate::error::Result;
-use crate::lanes;
 use crate::model::{Architecture, Input, Network, Output, State};
-use crate::random::{self, Stream};
 use crate::train::objective::Batch;
 use crate::train::{Recipe, Trainer};
+use crate::util::error::Result;
+use crate::util::lanes;
+use crate::util::random::{self, Stream};
 
 /// A GPU runs the first step kernel by kernel, records the second, and replays the third.
 const STEPS: usize = 3;

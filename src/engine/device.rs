@@ -7,7 +7,7 @@ use super::Backend;
 use super::cpu::Cpu;
 #[cfg(feature = "cuda")]
 use super::cuda;
-use crate::error::Result;
+use crate::util::error::Result;
 
 /// A CPU fit with fewer activations in a batch than this cannot keep several threads busy.
 const SMALL_ON_A_CPU: usize = 8_000_000;
@@ -86,7 +86,7 @@ impl DeviceChoice {
         if let Self::Cuda(_) = self {
             let cause =
                 "this build has no CUDA; build it with its default features, or use `--device cpu`";
-            return Err(crate::error::Error::Input(cause.into()));
+            return Err(crate::util::error::Error::Input(cause.into()));
         }
         Ok(vec![Device::Cpu])
     }

@@ -1,7 +1,7 @@
 //! Handles to device memory, and the planner that reuses it.
 
 use super::{Backend, Program};
-use crate::error::Result;
+use crate::util::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {

@@ -23,7 +23,7 @@ pub use kernel::*;
 pub use memory::{Element, Machine, Span};
 pub use shape::{Conv, Grid, Window};
 
-use crate::error::{Error, Result};
+use crate::util::error::{Error, Result};
 
 /// Raised whenever a change alters any computed value, so that stored results are not reused.
 pub const NUMERICS: u32 = 1;

@@ -4,7 +4,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use super::{Backend, Conv, Element, Face, Kernel, Preferences, Program, Purpose, Span};
-use crate::error::Result;
+use crate::util::error::Result;
 
 pub struct Timing {
     pub layer: String,

@@ -10,7 +10,7 @@ use super::*;
 struct Rig(Machine);
 
 fn noise(name: &str, len: usize) -> Vec<f32> {
-    let mut random = crate::random::stream(name, &[]);
+    let mut random = crate::util::random::stream(name, &[]);
     (0..len).map(|_| random.random_range(-1.0..1.0)).collect()
 }
 

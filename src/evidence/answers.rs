@@ -10,7 +10,7 @@ use super::{CorpusRecord, Evidence};
 use crate::corpus::Manifest;
 use crate::emotion::Emotion;
 use crate::protocol::{Plan, Sources};
-use crate::table::guard;
+use crate::util::table::guard;
 
 const COLUMNS: &str = "sources,seed,corpus,path,label,status,predicted,confidence";
 

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Rules;
-use crate::digest::Digest;
 use crate::emotion::Emotion;
 use crate::protocol::{Cell, Design, Exposure, Member, Plan, Sources};
 use crate::suite::{Framing, Splits};
+use crate::util::digest::Digest;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

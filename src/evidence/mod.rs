@@ -16,10 +16,10 @@ pub use self::header::{
 };
 pub use self::replies::{AllLow, Replies, Reply, Rules};
 use crate::corpus::Manifest;
-use crate::digest::Digest;
-use crate::files;
 use crate::protocol::MOST_SEEDS;
 use crate::suite::MOST_CORPORA;
+use crate::util::digest::Digest;
+use crate::util::files;
 
 pub const FORMAT: u32 = 2;
 const HEADER: &str = "evidence.json";

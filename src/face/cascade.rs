@@ -4,8 +4,8 @@ use super::area::Sums;
 use super::boxes::{Detection, Frame, Overlap, Proposal, squared};
 use super::nets::{DetectorWeights, Net};
 use crate::engine::{Device, Grid, Machine};
-use crate::error::Result;
 use crate::picture::Picture;
+use crate::util::error::Result;
 
 const SMALLEST_FACE: f64 = 20.0;
 const PYRAMID_STEP: f64 = 0.709;

@@ -5,13 +5,14 @@ use std::path::Path;
 
 use candle_core::{DType, Tensor};
 
-use crate::digest::Digest;
 use crate::engine::{
     Activation, Conv, Convolve, Element, Grid, Machine, MaxPool, Pack, Program, Purpose, Span,
     Window,
 };
-use crate::error::{Error, InFile, Result};
-use crate::{files, weights};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::files;
+use crate::weights;
 
 const LIMIT: u64 = 64 << 20;
 

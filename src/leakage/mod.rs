@@ -7,11 +7,11 @@ mod signature;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::corpus::{Corpus, Entry, SHARD, Split};
-use crate::digest::Digest;
 use crate::emotion::Emotion;
-use crate::error::Result;
 use crate::evidence::Leak;
 use crate::store::{Kind, Store};
+use crate::util::digest::Digest;
+use crate::util::error::Result;
 
 use self::compare::{Detail, is_copy};
 use self::signature::Signature;
@@ -212,9 +212,9 @@ fn near_pairs(
     store: &Store,
 ) -> Result<Vec<[u32; 2]>> {
     use rayon::prelude::*;
-    crate::text::note(format_args!(
+    crate::util::text::note(format_args!(
         "looking for copies among {}",
-        crate::text::count(firsts.len(), "picture")
+        crate::util::text::count(firsts.len(), "picture")
     ));
     let (mut signatures, mut wanted) = (Vec::with_capacity(firsts.len()), firsts.iter().peekable());
     for (number, corpus) in corpora.iter().enumerate() {

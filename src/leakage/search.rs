@@ -4,7 +4,7 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::signature::Signature;
-use crate::random;
+use crate::util::random;
 
 /// Copies nearly always come closer than this, and few other pairs do.
 const LEAST_COSINE: f32 = 0.95;

@@ -161,7 +161,7 @@ mod tests {
             num_hidden_layers: 2,
             ..usual
         };
-        let (variables, mut random) = (VarMap::new(), crate::random::stream("encoder", &[]));
+        let (variables, mut random) = (VarMap::new(), crate::util::random::stream("encoder", &[]));
         let weights = VarBuilder::from_varmap(&variables, DType::F32, &Device::Cpu);
         let theirs =
             candle_transformers::models::vit::Encoder::new(&config, weights.pp("encoder"))?;

@@ -10,7 +10,7 @@ use crate::engine::{
     Activation, Average, Convolve, Element, Fold, Machine, MaxPool, Pack, Program, Purpose, Span,
     Window,
 };
-use crate::error::Result;
+use crate::util::error::Result;
 
 /// A layer is taken a few images at a time only if those still give its filters this many pixels to work on.
 const LEAST_PIXELS: usize = 768;

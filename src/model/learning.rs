@@ -10,8 +10,8 @@ use crate::engine::{
     ADAM_SQUARE_DECAY, AdamW, CrossEntropy, Element, Linear, LinearGradient, Mix, Program, Purpose,
     Sgd, Span,
 };
-use crate::error::Result;
-use crate::random::{self, Stream};
+use crate::util::error::Result;
+use crate::util::random::{self, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -10,7 +10,7 @@ use super::state::State;
 use super::stem::Stem;
 use crate::emotion::CLASSES;
 use crate::engine::{Backend, Element, Linear, Machine, Mix, Span};
-use crate::error::Result;
+use crate::util::error::Result;
 
 #[derive(Clone, Copy)]
 pub(super) struct Weights {

@@ -6,7 +6,7 @@ use super::inference::Folded;
 use super::input::Input;
 use super::network::Network;
 use crate::engine::{Element, Linear, Mix, Program, Span};
-use crate::error::Result;
+use crate::util::error::Result;
 
 /// The results of up to this many batches gather on the device before the host waits for them.
 const BATCHES_IN_FLIGHT: usize = 32;

@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use super::graph::{Architecture, NamedTensor, Role};
 use crate::emotion::CLASSES;
-use crate::random;
+use crate::util::random;
 use crate::weights::Tensors;
 
 /// The names of the pretraining classifiers, which fine-tuning discards.
@@ -137,8 +137,8 @@ impl State {
             .map(|(fault, names)| {
                 format!(
                     "{} {fault} ({})",
-                    crate::text::count(names.len(), "tensor"),
-                    crate::text::some(names, 3)
+                    crate::util::text::count(names.len(), "tensor"),
+                    crate::util::text::some(names, 3)
                 )
             })
             .collect();

@@ -10,7 +10,7 @@ use crate::engine::{
     Conv, Convolve, Element, GREY_CENTRE, GREY_SCALE, Grid, Machine, Mix, Pack, Patches, Program,
     Purpose, Span, SumImages, WeightGradient, Window,
 };
-use crate::error::Result;
+use crate::util::error::Result;
 
 pub struct Stem {
     name: String,

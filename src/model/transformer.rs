@@ -214,7 +214,7 @@ fn positions(trained: &Tensor, side: usize) -> Result<Tensor> {
     Tensor::cat(&[trained.i((.., ..1))?, grid], 1)
 }
 
-impl From<candle_core::Error> for crate::error::Error {
+impl From<candle_core::Error> for crate::util::error::Error {
     fn from(cause: candle_core::Error) -> Self {
         Self::Input(format!("a tensor operation failed: {cause}"))
     }

@@ -8,12 +8,13 @@ use rayon::prelude::*;
 
 use super::exam::opaque_id;
 use crate::corpus::Corpus;
-use crate::digest::Digest;
 use crate::emotion::Emotion;
-use crate::error::{Error, Result};
-use crate::progress::Progress;
+use crate::private;
 use crate::suite::Suite;
-use crate::{files, private};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::files;
+use crate::util::progress::Progress;
 
 const ANSWERS: &str = "answers.csv";
 

@@ -4,11 +4,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::exam::{Exam, Question};
-use crate::error::{Error, Result};
 use crate::evidence::Reply;
-use crate::lanes;
 use crate::picture::Picture;
 use crate::resample::Filter;
+use crate::util::error::{Error, Result};
+use crate::util::lanes;
 
 /// Each lane may hold a copy of the model.
 const MOST_LANES: usize = 8;

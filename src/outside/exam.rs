@@ -3,12 +3,12 @@
 use super::journal::{Event, Journal};
 use super::{Outside, Shown, View};
 use crate::corpus::Entry;
-use crate::digest::Digest;
-use crate::error::Result;
 use crate::evidence::Reply;
 use crate::picture::Picture;
 use crate::prepare::{self, Found, Preparer};
-use crate::progress::Progress;
+use crate::util::digest::Digest;
+use crate::util::error::Result;
+use crate::util::progress::Progress;
 use crate::workspace::{Part, Workspace};
 
 const USUAL_SIDE: usize = 224;

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use super::classifier::{Channels, Classifier, Lane, Outcome, Preprocessing, Resize, Runtime};
 use crate::engine;
-use crate::error::{Error, InFile, Result};
-use crate::keys::Keys;
 use crate::model::transformer::Transformer;
 use crate::model::{Architecture, Input, Network, Scaling, State, resnet_in_colour};
 use crate::resample::Filter;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::keys::Keys;
 use crate::weights::{Hub, Published, Tensors};
 
 /// From this size on, ConvNeXt's preprocessor, which ResNets use, cuts nothing off.
@@ -151,8 +151,11 @@ pub fn load(keys: Keys, hub: &Hub) -> Result<Classifier> {
         .as_object_mut()
         .into_iter()
         .for_each(|keys| keys.retain(|key, _| !key.starts_with(['_', 't'])));
-    let [weights, config] = [weights.digest, crate::digest::Digest::of_value(&config)]
-        .map(|sum| format!("sha256:{sum}"));
+    let [weights, config] = [
+        weights.digest,
+        crate::util::digest::Digest::of_value(&config),
+    ]
+    .map(|sum| format!("sha256:{sum}"));
     let settings = json!({"weights": weights, "config": config, "preprocessing": preprocessing, "classes": classes});
     Classifier {
         settings,

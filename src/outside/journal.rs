@@ -12,10 +12,11 @@ use std::sync::{Mutex, MutexGuard};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
+use crate::claims;
 use crate::evidence::Reply;
-use crate::{claims, files, text};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::{files, text};
 
 const FORMAT: u32 = 1;
 const HEAD: &str = "fer-audit journal ";

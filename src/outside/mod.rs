@@ -19,11 +19,11 @@ pub use self::classifier::Classifier;
 pub use self::command::Command;
 pub use self::exam::{Exam, Gallery, Question};
 pub use self::journal::{Event, Journal, State};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
 use crate::evidence::{AllLow, Engine, Provenance, Rules};
-use crate::keys::Keys;
 use crate::suite::{Labels, Suite};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::keys::Keys;
 use crate::vendor::Vendor;
 
 /// Raised whenever a candidate would be shown other pixels, or its reply read differently.

@@ -11,11 +11,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::classifier::{Channels, Classifier, Lane, Outcome, Preprocessing, Resize, Runtime};
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
-use crate::keys::Keys;
 use crate::resample::Filter;
-use crate::{files, weights};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::files;
+use crate::util::keys::Keys;
+use crate::weights;
 
 /// Nothing that the file does not record has a default: a wrong guess would load, and give wrong answers.
 #[derive(Deserialize)]

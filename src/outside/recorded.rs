@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::exam::opaque_id;
 use super::{Outside, azure, blind};
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
 use crate::evidence::{Origin, Provenance, Reply};
-use crate::keys::Keys;
-use crate::table::{self, Row, Table};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::keys::Keys;
+use crate::util::table::{self, Row, Table};
+use crate::util::{files, text};
 use crate::workspace::Workspace;
-use crate::{files, text};
 
 /// The columns that are not scores.
 const NAMED: [&str; 6] = ["id", "corpus", "path", "sha256", "status", ""];

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 pub use self::findings::{Criterion, Doubt, Finding, Judgement, Test, Verdict};
 use crate::analysis::interval::Estimate;
 use crate::analysis::{LEAST_PEOPLE, Results, Subset};
-use crate::error::{Error, Result};
 use crate::evidence::{Header, Origin};
-use crate::files;
 use crate::protocol::Exposure;
+use crate::util::error::{Error, Result};
+use crate::util::files;
 
 /// Thresholds, as fractions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

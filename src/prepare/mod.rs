@@ -9,15 +9,15 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::corpus::{Corpus, Entry, SHARD};
-use crate::digest::Digest;
 use crate::emotion::Emotion;
-use crate::error::{Error, Result};
 use crate::face::{self, Detection, Detector, DetectorWeights};
 use crate::picture::{Picture, Region};
-use crate::progress::Progress;
 use crate::store::{Kind, Record, Store};
 use crate::suite::{Framing, Suite};
-use crate::text;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::progress::Progress;
+use crate::util::text;
 
 /// Raised whenever detection, alignment or resizing changes.
 const VERSION: u32 = 1;
@@ -141,7 +141,7 @@ impl<'a> Preparer<'a> {
         for entries in corpus.entries().chunks(SHARD) {
             let make = || {
                 Ok((
-                    crate::lanes::map(entries, rayon::current_num_threads(), |_, entry| {
+                    crate::util::lanes::map(entries, rayon::current_num_threads(), |_, entry| {
                         find(entry)
                     })?,
                     Vec::<u8>::new(),

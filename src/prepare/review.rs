@@ -2,9 +2,9 @@
 
 use super::{Found, grey_face};
 use crate::corpus::Corpus;
-use crate::error::Result;
 use crate::picture::Picture;
-use crate::table::guard;
+use crate::util::error::Result;
+use crate::util::table::guard;
 
 const COLUMNS: &str =
     "corpus,path,faces,prob,x1,y1,x2,y2,left_eye_x,left_eye_y,right_eye_x,right_eye_y";

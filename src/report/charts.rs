@@ -5,7 +5,7 @@ use crate::analysis::interval::Interval;
 use crate::policy::{Criterion, Verdict};
 use crate::protocol::Condition;
 use crate::study::Study;
-use crate::text::{as_html, percent};
+use crate::util::text::{as_html, percent};
 
 /// Each deciding cell's gap to its baseline, with its interval and the most that the policy allows.
 pub fn gaps(report: &Report) -> String {

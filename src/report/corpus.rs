@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::Target;
 use crate::analysis::interval::Interval;
 use crate::corpus::{Ledger, Manifest, Split};
-use crate::digest::Digest;
 use crate::emotion::Emotion;
 use crate::evidence::CorpusRecord;
 use crate::protocol::Member;
 use crate::suite::Framing;
+use crate::util::digest::Digest;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CorpusSummary {

@@ -6,7 +6,7 @@
 use pulldown_cmark::{Alignment, Event, Options, Parser, Tag, TagEnd};
 
 use super::{Report, charts};
-use crate::text;
+use crate::util::text;
 
 const PAGE: &str = include_str!("page.html");
 /// On a phone, a table with more columns than this shows each row as a list.

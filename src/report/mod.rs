@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 pub use self::corpus::CorpusSummary;
 pub use self::render::Template;
 use crate::analysis::{Results, Scores, Target, mean};
-use crate::digest::Digest;
 use crate::evidence::{Evidence, FitRecord, Identity, Leak, Provenance, Rules};
 use crate::policy::{Finding, Judgement, Policy};
 use crate::protocol::{Cell, Condition};
 use crate::study::{CorpusFacts, Study};
 use crate::suite::Splits;
+use crate::util::digest::Digest;
 
 pub const FORMAT: u32 = 1;
 /// The version of the way that evidence is judged. `verify` must go on knowing every released one.

@@ -9,9 +9,9 @@ use minijinja::{Environment, UndefinedBehavior, context};
 
 use super::{Report, html};
 use crate::emotion::Emotion;
-use crate::error::{Error, InFile, Result};
 use crate::study::published;
-use crate::{files, text};
+use crate::util::error::{Error, InFile, Result};
+use crate::util::{files, text};
 
 const BUILT_IN: &str = include_str!("../../REPORT_TEMPLATE.md");
 

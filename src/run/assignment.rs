@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::Runner;
-use crate::digest::Digest;
 use crate::evidence::Run;
 use crate::protocol::{Plan, Sources};
 use crate::tasks::Task;
+use crate::util::digest::Digest;
 use crate::workspace::{Part, Sides, Test, Train, Validation, Workspace};
 
 /// One fit, or all of a predictor's work, which has no sources.

@@ -7,14 +7,14 @@ use super::jobs::Job;
 use super::{Runner, features};
 use crate::bench::{Bench, Work};
 use crate::candidate::Learner;
-use crate::digest::Digest;
 use crate::engine::Device;
-use crate::error::Result;
 use crate::evidence::History;
-use crate::lanes;
 use crate::model::{Architecture, Input};
 use crate::store::Kind;
 use crate::train::recipe::Layers;
+use crate::util::digest::Digest;
+use crate::util::error::Result;
+use crate::util::lanes;
 
 /// A trial's batch is cut down to about this many activations on a CPU, so that it takes a moment.
 const TRIAL_VALUES: usize = 40_000_000;

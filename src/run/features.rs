@@ -8,15 +8,15 @@ use super::Runner;
 use super::jobs::Job;
 use crate::candidate::Learner;
 use crate::corpus::{SHARD, Split};
-use crate::digest::Digest;
 use crate::engine::{Device, NUMERICS};
-use crate::error::{Error, Result};
-use crate::lanes;
 use crate::model::{Input, Network, Output};
 use crate::prepare::Faces;
 use crate::store::Kind;
 use crate::suite::Role;
 use crate::train::Features;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::lanes;
 
 pub const BATCH: usize = 64;
 

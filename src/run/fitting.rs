@@ -7,16 +7,16 @@ use super::jobs::{Job, Scored};
 use super::{Runner, Workload, features};
 use crate::candidate::Learner;
 use crate::engine::Device;
-use crate::error::Result;
 use crate::evidence::History;
 use crate::model::{Architecture, State};
-use crate::progress::Progress;
 use crate::protocol::Sources;
 use crate::store::Kind;
 use crate::train::recipe::Layers;
 use crate::train::{self, Event, Examples, Fit, Inputs};
+use crate::util::error::Result;
+use crate::util::progress::Progress;
+use crate::util::{lanes, text};
 use crate::workspace::Workspace;
-use crate::{lanes, text};
 
 impl Runner<'_> {
     fn jobs<'w>(&self, workload: &'w Workload) -> Option<(&'w Learner, Vec<Job<'w>>)> {

@@ -6,12 +6,12 @@ use super::jobs::{self, Scored};
 use super::{Runner, Workload, features};
 use crate::candidate::Checkpoint;
 use crate::engine::NUMERICS;
-use crate::error::{Error, Result};
 use crate::evidence::History;
 use crate::model::{Input, Network};
-use crate::progress::Progress;
 use crate::store::Kind;
 use crate::train::{self, Examples, Inputs};
+use crate::util::error::{Error, Result};
+use crate::util::progress::Progress;
 
 impl Runner<'_> {
     fn network_of<'c>(&self, checkpoint: &'c Checkpoint) -> Result<Network<'c>> {

@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Assignment, Runner};
 use crate::candidate::Learner;
-use crate::digest::Digest;
-use crate::error::Result;
 use crate::evidence::{Answer, Engine, History};
 use crate::store::{Kind, Store};
 use crate::tasks::Task;
+use crate::util::digest::Digest;
+use crate::util::error::Result;
 
 pub struct Job<'a> {
     pub assignment: &'a Assignment<'a>,

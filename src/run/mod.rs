@@ -17,14 +17,14 @@ use self::assignment::Runs;
 use self::jobs::Scored;
 pub use self::outside::Asking;
 use crate::candidate::{Candidate, Model};
-use crate::digest::Digest;
 use crate::engine::{Device, NUMERICS};
-use crate::error::{Error, Result};
 use crate::evidence::{Answers, Engine, FitRecord, Provenance, Run};
 use crate::model::transformer::Transformer;
 use crate::prepare::{Faces, Found, Preparer};
 use crate::store::Kind;
 use crate::tasks::Task;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
 use crate::workspace::Workspace;
 
 pub struct Runner<'a> {

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use super::assignment::Runs;
 use super::{Assignment, Outcome, Runner, Workload};
 use crate::confine::Secrets;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
 use crate::evidence::{Provenance, Replies, Reply};
 use crate::outside::{Event, Exam, Gallery, Journal, Outside, Question, Source};
-use crate::progress::Progress;
 use crate::store::Kind;
 use crate::tasks::Task;
-use crate::{random, text};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::progress::Progress;
+use crate::util::{random, text};
 
 #[derive(Default)]
 pub struct Asking {

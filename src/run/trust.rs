@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use super::jobs::Job;
 use super::{Runner, features};
 use crate::candidate::Learner;
-use crate::digest::Digest;
 use crate::doctor::{Training, Trial};
 use crate::engine::Device;
-use crate::error::{Error, Result};
 use crate::model::Architecture;
 use crate::train::recipe::Layers;
-use crate::{lanes, text};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::{lanes, text};
 
 impl Runner<'_> {
     /// Checks the devices on each size of full batch that these jobs take.

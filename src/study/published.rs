@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Study, tables};
-use crate::table::Table;
-use crate::text;
+use crate::util::table::Table;
+use crate::util::text;
 
 macro_rules! shipped {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../benchmarks/paper/", $name)))),*] };

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use serde::de::DeserializeOwned;
 
 use super::{CorpusFacts, Study};
-use crate::error::{Error, Result};
 use crate::protocol::{Cell, Condition};
-use crate::table::{Row, Table};
-use crate::text;
+use crate::util::error::{Error, Result};
+use crate::util::table::{Row, Table};
+use crate::util::text;
 
 pub const RESULT_COLUMNS: [&str; 4] = ["condition", "sources", "target", "accuracy"];
 pub const CORPUS_COLUMNS: [&str; 3] = ["corpus", "setting", "train"];

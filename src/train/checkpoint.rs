@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use bytemuck::cast_slice;
 
-use crate::error::{Error, Result};
 use crate::model::{Architecture, State};
+use crate::util::error::{Error, Result};
 
 const INTERVAL: Duration = Duration::from_secs(60);
 /// Sets another interval, in seconds.

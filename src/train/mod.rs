@@ -16,14 +16,14 @@ pub use self::examples::{Examples, Features, Inputs, Standardiser};
 use self::objective::Batch;
 pub use self::recipe::Recipe;
 pub use self::trainer::Trainer;
-use crate::digest::Digest;
 use crate::emotion::{CLASSES, Emotion};
 use crate::engine::Device;
-use crate::error::{Error, Result};
 use crate::evidence::{Answer, History};
 use crate::model::{Architecture, Input, Network, Output, Snapshot, State};
-use crate::random;
 use crate::store::{Kind, Store};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::random;
 use crate::workspace::{Train, Validation};
 
 /// Steps between looks at the loss, each of which makes a GPU's queue run dry.

@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::examples::Example;
-use crate::random::Stream;
+use crate::util::random::Stream;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -60,7 +60,7 @@ mod tests {
         let examples: Vec<_> = (0..40).map(example).collect();
         let count = |sampler: Sampler, of: usize| {
             sampler
-                .order(&examples, &mut crate::random::stream("test", &[]))
+                .order(&examples, &mut crate::util::random::stream("test", &[]))
                 .iter()
                 .filter(|&&place| place == of)
                 .count()

@@ -3,9 +3,9 @@
 use super::Recipe;
 use super::objective::{self, Batch, Method, Room};
 use crate::engine::Span;
-use crate::error::Result;
 use crate::model::{Input, Network, Optimiser};
-use crate::random::Stream;
+use crate::util::error::Result;
+use crate::util::random::Stream;
 
 pub struct Trainer<'a> {
     pub network: Network<'a>,

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::error::{Error, InFile, Result};
-use crate::{files, http, text};
+use crate::util::error::{Error, InFile, Result};
+use crate::util::{files, http, text};
 
 #[derive(Clone, Default)]
 pub enum Hub {

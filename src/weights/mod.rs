@@ -13,9 +13,9 @@ use candle_core::{Device, Tensor};
 
 pub use self::hub::Hub;
 pub use self::published::Published;
-use crate::digest::Digest;
-use crate::error::{InFile, Result};
-use crate::files;
+use crate::util::digest::Digest;
+use crate::util::error::{InFile, Result};
+use crate::util::files;
 
 pub type Tensors = BTreeMap<String, Tensor>;
 

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Hub, WeightsFile};
-use crate::error::{Error, InFile, Result};
-use crate::files;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::files;
 
 const CONFIG_LIMIT: u64 = 16 << 20;
 

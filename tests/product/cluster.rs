@@ -282,7 +282,7 @@ fn fifty_kills_at_random_moments_change_nothing() {
     let (whole, wanted, mut random) = (
         start.elapsed(),
         sandbox.read(PREDICTIONS),
-        fer_audit::random::stream("kills", &[]),
+        fer_audit::util::random::stream("kills", &[]),
     );
     let mut kills = 0;
     while kills < 50 {

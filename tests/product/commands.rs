@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Stdio;
 
-use fer_audit::digest::Digest;
 use fer_audit::emotion::Emotion;
+use fer_audit::util::digest::Digest;
 use serde_json::json;
 
 use crate::fixtures::{AUDIT, Shot, eventually, noise};

@@ -43,7 +43,7 @@ pub fn pgm(picture: &Picture) -> Vec<u8> {
 /// An image that is like no other name's.
 pub fn noise(name: &str) -> Vec<u8> {
     let mut pixels = vec![0; 256];
-    fer_audit::random::stream(name, &[]).fill_bytes(&mut pixels);
+    fer_audit::util::random::stream(name, &[]).fill_bytes(&mut pixels);
     pgm(&Picture {
         width: 16,
         height: 16,

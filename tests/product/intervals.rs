@@ -4,7 +4,7 @@ use fer_audit::analysis::interval::{Difference, Estimate, Share};
 use fer_audit::comparison::{Audit, Diff};
 use fer_audit::emotion::Emotion;
 use fer_audit::policy::Verdict;
-use fer_audit::random::{self, Stream};
+use fer_audit::util::random::{self, Stream};
 use rand::RngExt;
 use rayon::prelude::*;
 
@@ -156,7 +156,7 @@ fn manifest_of(
     sizes: &[usize],
 ) -> (
     std::sync::Arc<fer_audit::corpus::Manifest>,
-    fer_audit::digest::Digest,
+    fer_audit::util::digest::Digest,
 ) {
     let people = sizes
         .iter()

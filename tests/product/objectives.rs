@@ -79,7 +79,7 @@ fn mixup_blends_faces_and_targets_alike_and_only_across_sources() {
         &batch,
         &mut input,
         &mut targets,
-        &mut fer_audit::random::stream("test", &[]),
+        &mut fer_audit::util::random::stream("test", &[]),
     );
     for (row, (face, shares)) in input.pixels().chunks(4).zip(targets.chunks(7)).enumerate() {
         let parts: Vec<_> = (0..4).filter(|&image| shares[image] > 0.0).collect();

@@ -77,7 +77,7 @@ proptest! {
         }
         prop_assert_eq!(sides.values().collect::<BTreeSet<_>>().len(), 3, "no side is empty");
         prop_assert!(!has_official_test || manifest.tests().count() == 1);
-        rand::seq::SliceRandom::shuffle(&mut rows[..], &mut fer_audit::random::stream("rows", &[seed]));
+        rand::seq::SliceRandom::shuffle(&mut rows[..], &mut fer_audit::util::random::stream("rows", &[seed]));
         prop_assert!(locked(&with_images(rows.len()), &rows).to_bytes() == manifest.to_bytes());
     }
 

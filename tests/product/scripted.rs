@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fer_audit::corpus::{Entry, Facts, Ledger, Manifest, Split};
-use fer_audit::digest::Digest;
 use fer_audit::emotion::Emotion;
 use fer_audit::evidence::{
     self, Answer, Answers, CorpusRecord, Engine, Evidence, Header, Identity, Run,
@@ -13,6 +12,7 @@ use fer_audit::policy::Policy;
 use fer_audit::protocol::{Design, Experiment, Member};
 use fer_audit::report::{self, Report, Stamp, Stated};
 use fer_audit::suite::{Framing, Setting, Splits};
+use fer_audit::util::digest::Digest;
 
 pub fn right_unless(wrong: bool, label: Emotion) -> Answer {
     Answer::Ok(crate::fixtures::unless(wrong, label), Some(0.5))

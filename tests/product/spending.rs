@@ -117,7 +117,10 @@ fn images_outside_the_limits_are_named_before_any_spending() {
 
     // One is too large to send, and one is turned by its metadata.
     let mut pixels = vec![0; 1500 * 1500];
-    rand::Rng::fill_bytes(&mut fer_audit::random::stream("large", &[]), &mut pixels);
+    rand::Rng::fill_bytes(
+        &mut fer_audit::util::random::stream("large", &[]),
+        &mut pixels,
+    );
     sandbox.write(
         "a/p000_left_anger.pgm",
         crate::fixtures::pgm(&Picture {

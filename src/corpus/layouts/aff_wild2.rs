@@ -6,7 +6,7 @@ use super::Numbering;
 use crate::corpus::Split;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{Tree, file_name, folder_name};
-use crate::error::Result;
+use crate::util::error::Result;
 
 pub const MARKER: &str =
     r"^(?<track>(?:.*/)?EXPR[^/]*)/(?<split>Train|Training|Validation)_Set/(?<stem>[^/]+)\.txt$";

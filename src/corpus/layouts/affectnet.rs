@@ -8,9 +8,9 @@ use super::Numbering;
 use crate::corpus::Split;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{IMAGE, Tree};
-use crate::error::{InFile, Result};
-use crate::files;
-use crate::table::Table;
+use crate::util::error::{InFile, Result};
+use crate::util::files;
+use crate::util::table::Table;
 
 pub const MARKER: &str =
     r"(?:^|/)(?:Manually_Annotated[^/]*/|(?:train|val)_set/annotations/\d+_exp\.npy$)";

@@ -6,7 +6,7 @@ use super::{Numbering, fer2013};
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{IMAGE, Tree, folder_name};
 use crate::emotion::Emotion;
-use crate::error::Result;
+use crate::util::error::Result;
 
 pub const MARKER: &str = r"(?:^|/)(?:S\d{3}_\d{3}_\d{8}\.[a-z]+|ckextended\.csv)$";
 const NUMBERING: Numbering = Numbering(&[

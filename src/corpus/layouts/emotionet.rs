@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{Tree, file_name};
 use crate::emotion::Emotion;
-use crate::error::Result;
-use crate::table::Table;
+use crate::util::error::Result;
+use crate::util::table::Table;
 
 pub const MARKER: &str = r"(?:^|/)URLsWithEmotionCat[^/]*\.(?:csv|xlsx)$";
 const BASIC: [&str; 6] = ["angry", "disgusted", "fearful", "happy", "sad", "surprised"];

@@ -5,8 +5,8 @@ use crate::corpus::Split;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{IMAGE, Tree, file_name};
 use crate::emotion::Emotion;
-use crate::error::Result;
-use crate::table::{Row, Table};
+use crate::util::error::Result;
+use crate::util::table::{Row, Table};
 
 pub const MARKER: &str =
     r"(?:^|/)(?:fer2013\.csv|icml_face_data\.csv|(?:Training|P[a-z]+Test)_\d+\.[a-z]+)$";

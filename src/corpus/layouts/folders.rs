@@ -3,8 +3,8 @@
 use crate::corpus::Split;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::Tree;
-use crate::error::Result;
 use crate::suite::CorpusSpec;
+use crate::util::error::Result;
 
 pub fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
     let (mut listing, mut loose) = (Listing::new("class folders", None), Vec::new());

@@ -10,8 +10,8 @@ use super::pattern::Pattern;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{Tree, file_name};
 use crate::emotion::Emotion;
-use crate::error::{Error, InFile, Result};
 use crate::suite::CorpusSpec;
+use crate::util::error::{Error, InFile, Result};
 
 pub const MARKER: &str = r"(?:^|/)[^/_]*?(?<actor>\d\d)?(?<code>amu|ang|anx|des|fea|int|irr|joy|ple|pri|rel|sad|adm|con|dis|sur|ten)_[^/]*\.(?:avi|mp4|mov|wmv|mkv|mpe?g)$";
 const EVERY: usize = 12;
@@ -76,7 +76,7 @@ pub fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
 /// Every twelfth frame from the first, each as a PPM file.
 fn frames(tree: &Tree, clip: &str) -> Result<Vec<Vec<u8>>> {
     let path = tree.root.join(clip);
-    crate::files::open(&path, 4 << 30).in_file(&path)?;
+    crate::util::files::open(&path, 4 << 30).in_file(&path)?;
     let output = Command::new("ffmpeg")
         .args(["-v", "error", "-nostdin", "-protocol_whitelist", "file", "-flags", "+bitexact", "-i"])
         .arg(std::path::absolute(&path).in_file(&path)?)

@@ -18,8 +18,8 @@ mod table;
 use super::listing::Listing;
 use super::tree::Tree;
 use crate::emotion::Emotion;
-use crate::error::Result;
 use crate::suite::{CorpusSpec, Layout, Setting};
+use crate::util::error::Result;
 
 pub fn list(spec: &CorpusSpec) -> Result<Listing> {
     if spec.layout == Layout::Table {

@@ -6,8 +6,8 @@ use super::table::unknown_split;
 use crate::corpus::Split;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{Tree, expression};
-use crate::error::{Error, Result};
 use crate::suite::CorpusSpec;
+use crate::util::error::{Error, Result};
 
 pub struct Pattern(Regex);
 

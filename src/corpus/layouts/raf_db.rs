@@ -6,7 +6,7 @@ use super::Numbering;
 use crate::corpus::Split;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{IMAGE, Tree, file_name};
-use crate::error::Result;
+use crate::util::error::Result;
 
 pub const MARKER: &str =
     r"(?:^|/)(?:list_patition_label\.txt|[1-7]/(?:train|test)_\d+_aligned\.jpg)$";

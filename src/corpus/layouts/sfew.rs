@@ -4,7 +4,7 @@ use crate::corpus::Split;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{IMAGE, Tree};
 use crate::emotion::Emotion;
-use crate::error::Result;
+use crate::util::error::Result;
 
 pub const MARKER: &str = r"(?:^|/)(?:Train|Val)(?:_Aligned_Faces[^/]*\.zip|[^/]*/(?:.*/)?(?:Angry|Fear|Happy|Sad)/[^/]+_\d{9}_\d{8}\.[a-z]+)$";
 

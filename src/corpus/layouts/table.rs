@@ -3,9 +3,9 @@
 use super::pattern::Pattern;
 use crate::corpus::Split;
 use crate::corpus::listing::{Item, Listing};
-use crate::error::Result;
 use crate::suite::CorpusSpec;
-use crate::table::Table;
+use crate::util::error::Result;
+use crate::util::table::Table;
 
 pub fn list(spec: &CorpusSpec) -> Result<Listing> {
     let (file, names) = (

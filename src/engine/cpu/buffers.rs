@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use memmap2::MmapMut;
 
 use crate::engine::Span;
-use crate::error::{Error, Result};
+use crate::util::error::{Error, Result};
 
 /// Anonymous maps are zeroed and page-aligned, and a failure to get one is an error and not an abort.
 #[derive(Default)]

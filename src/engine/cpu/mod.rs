@@ -24,7 +24,7 @@ mod winograd;
 use self::buffers::{Buffers, Spares};
 pub use self::isa::Isa;
 use super::{Backend, Conv, Element, Kernel, Preferences, Purpose, Span};
-use crate::error::Result;
+use crate::util::error::Result;
 
 /// The values that one task of an element-wise kernel handles.
 const GRAIN: usize = 1 << 15;

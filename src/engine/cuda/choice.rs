@@ -1,8 +1,8 @@
 //! Which GPUs a run uses.
 
 use super::gpu::{Gpu, Unavailable, gpus};
-use crate::error::{Error, Result};
-use crate::text;
+use crate::util::error::{Error, Result};
+use crate::util::text;
 
 fn refusal(cause: impl std::fmt::Display) -> Error {
     Error::Input(format!("cannot use CUDA: {cause}; or use `--device cpu`"))

@@ -6,7 +6,7 @@ use cudarc::cublaslt::result::CublasError;
 use cudarc::cudnn::result::CudnnError;
 use cudarc::driver::DriverError;
 
-use crate::error::Error;
+use crate::util::error::Error;
 
 #[derive(Clone, Debug)]
 pub struct Failure {

@@ -8,8 +8,8 @@ use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use super::Cuda;
 use super::failure::{Failure, InCall};
 use crate::engine::Program;
-use crate::error::Result;
-use crate::text;
+use crate::util::error::Result;
+use crate::util::text;
 
 /// If this variable is set, no graph is recorded. Results are the same, and slower.
 const SWITCH: &str = "FER_AUDIT_NO_GRAPHS";

@@ -33,7 +33,7 @@ use self::staging::Staging;
 use super::{
     Backend, Conv, Element, Face, Kernel, Preferences, Program, Purpose, Span, copy_faces,
 };
-use crate::error::{Error, Result};
+use crate::util::error::{Error, Result};
 
 /// For the libraries' algorithms.
 const WORKSPACE_BYTES: usize = 512 << 20;

@@ -15,10 +15,10 @@ use self::stage::{Lesson, Stage};
 use super::exam::Exam;
 use super::journal::Event;
 use crate::confine::Secrets;
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
-use crate::keys::Keys;
-use crate::{files, text};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::keys::Keys;
+use crate::util::{files, text};
 
 const LONGEST_WAIT: f64 = 1e8;
 

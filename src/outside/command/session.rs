@@ -19,10 +19,10 @@ use serde_json::{Value, json};
 use super::Command;
 use super::stage::{Lesson, Stage, Start, write_image};
 use crate::confine::{self, Group};
-use crate::error::Result;
 use crate::evidence::Reply;
 use crate::outside::exam::{Exam, Question};
-use crate::text;
+use crate::util::error::Result;
+use crate::util::text;
 
 const LINE_LIMIT: u64 = 1 << 20;
 /// Lines that answer nothing: this many, and this many more for each image.

@@ -9,10 +9,10 @@ use tempfile::TempDir;
 
 use super::Command;
 use crate::confine::{Grants, Group, Launch, Rights, Secrets};
-use crate::digest::Digest;
-use crate::error::{Error, InFile, Result};
 use crate::outside::exam::{Gallery, Question};
-use crate::random;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::random;
 use crate::workspace::{Part, Train, Validation};
 
 /// These say where things are installed and what may be used. None holds a secret.
@@ -192,7 +192,7 @@ impl Stage {
             folders.push(folder);
         }
         let bytes = writer.into_inner().expect("memory takes any row");
-        crate::files::publish_with(path, |file| std::io::Write::write_all(file, &bytes))?;
+        crate::util::files::publish_with(path, |file| std::io::Write::write_all(file, &bytes))?;
         Ok(path.to_string_lossy().into_owned())
     }
 

@@ -14,9 +14,9 @@
 
 use super::{Batch, Method, Room};
 use crate::engine::{Backend, Matmul, Matrix, Multiply, Program, Span};
-use crate::error::Result;
 use crate::model::Midway;
-use crate::random::Stream;
+use crate::util::error::Result;
+use crate::util::random::Stream;
 
 const LAYER: &str = "objective";
 

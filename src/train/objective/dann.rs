@@ -4,10 +4,10 @@
 use super::heads::{Heads, Shape, Term};
 use super::{Batch, Method, Room};
 use crate::engine::{Backend, Program, Span};
-use crate::error::Result;
 use crate::model::Midway;
-use crate::random::Stream;
 use crate::train::Recipe;
+use crate::util::error::Result;
+use crate::util::random::Stream;
 
 pub struct Dann {
     lambda: f32,

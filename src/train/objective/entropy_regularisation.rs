@@ -7,10 +7,10 @@ use super::heads::{Heads, Shape, Term};
 use super::{Batch, Method, Room};
 use crate::emotion::CLASSES;
 use crate::engine::{Backend, Program, Span};
-use crate::error::Result;
 use crate::model::Midway;
-use crate::random::Stream;
 use crate::train::Recipe;
+use crate::util::error::Result;
+use crate::util::random::Stream;
 
 /// The class heads learn at this share of the trunk's rate, as in the authors' code.
 const CLASS_HEAD_RATE: f32 = 0.1;

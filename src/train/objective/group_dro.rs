@@ -3,9 +3,9 @@
 use super::{Batch, Method, Room};
 use crate::emotion::CLASSES;
 use crate::engine::{Backend, Matmul, Matrix, Mix, Program, Softmax, Span};
-use crate::error::Result;
 use crate::model::Midway;
-use crate::random::Stream;
+use crate::util::error::Result;
+use crate::util::random::Stream;
 
 const LAYER: &str = "objective";
 

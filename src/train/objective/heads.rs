@@ -10,10 +10,10 @@ use crate::engine::{
     Backend, CrossEntropy, Element, Machine, Matmul, Matrix, Multiply, Program, Rectify, ScaleRows,
     Sgd, Span,
 };
-use crate::error::Result;
 use crate::model::Midway;
-use crate::random::{self, Stream};
 use crate::train::Recipe;
+use crate::util::error::Result;
+use crate::util::random::{self, Stream};
 
 const LAYER: &str = "objective";
 

@@ -7,7 +7,7 @@ use rand_distr::{Beta, Distribution};
 use super::{Batch, Method};
 use crate::emotion::CLASSES;
 use crate::model::Input;
-use crate::random::Stream;
+use crate::util::random::Stream;
 
 pub struct Mixup {
     pub alpha: f64,

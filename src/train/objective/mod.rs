@@ -15,9 +15,9 @@ use super::Recipe;
 use super::sampler::Sampler;
 use crate::emotion::{CLASSES, Emotion};
 use crate::engine::{Backend, Element, Machine, NUMERICS, Program, Span};
-use crate::error::Result;
 use crate::model::{Input, Midway};
-use crate::random::Stream;
+use crate::util::error::Result;
+use crate::util::random::Stream;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -123,7 +123,7 @@ pub fn method(
     seed: u32,
 ) -> Result<Box<dyn Method>> {
     let strengths = recipe.strengths();
-    let random = &mut crate::random::stream("objective", &[seed]);
+    let random = &mut crate::util::random::stream("objective", &[seed]);
     Ok(match recipe.objective {
         _ if sizes.len() == 1 => Box::new(Erm),
         Objective::Erm => Box::new(Erm),

@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, Deserializer};
 
-use crate::error::{Error, Result};
-use crate::files;
+use crate::util::error::{Error, Result};
+use crate::util::files;
 
 pub struct Keys<'a> {
     pub path: &'a Path,

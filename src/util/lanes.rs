@@ -4,7 +4,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::error::{Error, Result};
+use crate::util::error::{Error, Result};
 
 /// Does `work(lane, job)` for every job, starting them in order. After a failure no new job starts.
 pub fn map<Job: Sync, Done: Send>(

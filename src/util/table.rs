@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use calamine::{Data, Reader, Xlsx};
 use csv::StringRecord;
 
-use crate::error::{Error, InFile, Result};
-use crate::files;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::files;
 
 pub const BYTE_LIMIT: u64 = 1 << 30;
 pub const ROW_LIMIT: usize = 5_000_000;

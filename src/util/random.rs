@@ -3,8 +3,8 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::digest::Digest;
-use crate::error::{Error, Result};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
 
 pub type Stream = ChaCha8Rng;
 

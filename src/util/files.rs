@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, InFile, Result};
+use crate::util::error::{Error, InFile, Result};
 
 /// The most bytes in a suite, recipe, policy, key or template.
 pub const SETTINGS_LIMIT: u64 = 1 << 20;

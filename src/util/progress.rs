@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::text;
+use crate::util::text;
 
 const TICKS: f64 = 1000.0;
 const BETWEEN_LINES: Duration = Duration::from_secs(15);

@@ -1,0 +1,12 @@
+//! What knows nothing of faces.
+
+pub mod digest;
+pub mod error;
+pub mod files;
+pub mod http;
+pub mod keys;
+pub mod lanes;
+pub mod progress;
+pub mod random;
+pub mod table;
+pub mod text;
