@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use rand::{Rng, RngExt};
 
-use crate::emotion::CLASSES;
 use crate::engine::profile::{Profiled, Timing};
 use crate::engine::{Backend, Device};
 use crate::model::{Architecture, Input, Network, Optimiser, Output, Rule, State};
+use crate::record::emotion::CLASSES;
 use crate::util::error::Result;
 use crate::util::random::{self, Stream};
 

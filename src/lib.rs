@@ -14,7 +14,6 @@ pub mod demo;
 // Judging.
 pub mod analysis;
 pub mod attest;
-pub mod baseline;
 pub mod comparison;
 pub mod policy;
 pub mod report;
@@ -38,12 +37,10 @@ pub mod weights;
 // Shared.
 pub mod claims;
 pub mod corpus;
-pub mod emotion;
-pub mod evidence;
 pub mod leakage;
 pub mod picture;
 pub mod private;
-pub mod protocol;
+pub mod record;
 pub mod resample;
 pub mod store;
 pub mod suite;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
 

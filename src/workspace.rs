@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use crate::corpus::lock::{self, Mode};
 use crate::corpus::{self, Corpus, Split};
-use crate::evidence::Leak;
 use crate::leakage::Copies;
+use crate::record::evidence::Leak;
 use crate::store::Store;
 use crate::suite::{Role, Splits, Suite};
 use crate::util::digest::Digest;

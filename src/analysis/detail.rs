@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::interval::{Estimate, Interval};
 use super::{ALPHA, Results, Subset, mean};
-use crate::emotion::{CLASSES, Emotion};
+use crate::record::emotion::{CLASSES, Emotion};
 
 const BINS: usize = 10;
 /// Another order of the classes is pointed out if it gains this much balanced accuracy, on at least so many images.

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::emotion::{CLASSES, Emotion};
-use crate::evidence::Answer;
+use crate::record::emotion::{CLASSES, Emotion};
+use crate::record::evidence::Answer;
 
 /// Fractions. Averages are over the classes that the target has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

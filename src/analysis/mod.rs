@@ -13,8 +13,8 @@ pub use self::detail::Detail;
 use self::interval::{Difference, Estimate, Interval, Share};
 pub use self::metrics::Metrics;
 pub use self::target::{Subset, Target};
-use crate::evidence::{Answer, Evidence, Replies, Run};
-use crate::protocol::{Cell, Condition, Exposure, Sources};
+use crate::record::evidence::{Answer, Evidence, Replies, Run};
+use crate::record::protocol::{Cell, Condition, Exposure, Sources};
 
 /// Intervals are at 95% unless they say otherwise.
 pub const ALPHA: f64 = 0.05;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use super::interval::{Estimate, Interval, Share};
 use super::{ALPHA, LEAST_PEOPLE};
 use crate::corpus;
-use crate::emotion::Emotion;
-use crate::evidence::{Answer, Answers, Evidence, Run};
-use crate::protocol::Sources;
+use crate::record::emotion::Emotion;
+use crate::record::evidence::{Answer, Answers, Evidence, Run};
+use crate::record::protocol::Sources;
 
 /// An attribute with more values than this is a measurement or a name, and makes no groups.
 pub const MOST_GROUPS: usize = 50;

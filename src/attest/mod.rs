@@ -10,7 +10,7 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::Files;
+use crate::record::evidence::Files;
 use crate::util::digest::Digest;
 
 pub const FILE_NAME: &str = "attestation.dsse.json";

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::baseline::{Baseline, Binding};
 use crate::candidate::Candidate;
 use crate::corpus::lock::Mode;
 use crate::engine::Device;
-use crate::evidence::{Answers, Engine, Identity, Run};
 use crate::private;
-use crate::protocol::Plan;
+use crate::record::baseline::{Baseline, Binding};
+use crate::record::evidence::{Answers, Engine, Identity, Run};
+use crate::record::protocol::Plan;
 use crate::run::{Asking, Runner, Workload};
 use crate::store::Store;
 use crate::suite::{Role, Suite};

@@ -13,7 +13,7 @@ use crate::corpus::lock::Mode;
 use crate::engine::Device;
 use crate::policy::Policy;
 use crate::prepare::Preparer;
-use crate::protocol::{Design, Experiment, Member, Plan};
+use crate::record::protocol::{Design, Experiment, Member, Plan};
 use crate::run::{Runner, Workload};
 use crate::store::Store;
 use crate::suite::Suite;

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::candidate::{Candidate, Checkpoint};
 use crate::corpus::lock::Mode;
 use crate::engine::Device;
-use crate::protocol::Sources;
+use crate::record::protocol::Sources;
 use crate::run::Runner;
 use crate::store::Store;
 use crate::suite::{Role, Suite};

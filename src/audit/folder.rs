@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use crate::attest;
 use crate::attest::Envelope;
-use crate::evidence::Files;
+use crate::record::evidence::Files;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};
 

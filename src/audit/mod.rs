@@ -18,8 +18,8 @@ pub use self::export::export;
 pub use self::pins::Pins;
 pub use self::signing::{Certified, Signer, co_sign};
 pub use self::verify::{Verified, verify};
-use crate::evidence::Evidence;
 use crate::policy::Verdict;
+use crate::record::evidence::Evidence;
 use crate::report::Report;
 use crate::util::digest::Digest;
 

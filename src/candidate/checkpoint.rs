@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Learner;
-use crate::emotion::Emotion;
 use crate::model::transformer::{Config, Transformer};
 use crate::model::{Architecture, Backbone, Scaling, State};
-use crate::protocol::Sources;
+use crate::record::emotion::Emotion;
+use crate::record::protocol::Sources;
 use crate::train::Recipe;
 use crate::train::recipe::Layers;
 use crate::util::digest::Digest;

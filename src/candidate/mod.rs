@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::checkpoint::Checkpoint;
 pub use self::learner::Learner;
-use crate::evidence::{Engine, Identity};
 use crate::outside::{Command, Outside, Source, hub, onnx, recorded};
-use crate::protocol::{Design, Experiment, MOST_SEEDS, Member, Sources};
+use crate::record::evidence::{Engine, Identity};
+use crate::record::protocol::{Design, Experiment, MOST_SEEDS, Member, Sources};
 use crate::train::Recipe;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};

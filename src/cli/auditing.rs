@@ -9,7 +9,7 @@ use crate::audit::{self, Certified, Order, Request};
 use crate::cluster::Frozen;
 use crate::demo;
 use crate::engine::Device;
-use crate::protocol::Experiment;
+use crate::record::protocol::Experiment;
 use crate::suite::{self, Suite};
 use crate::util::error::Result;
 use crate::util::text;

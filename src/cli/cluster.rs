@@ -11,7 +11,7 @@ use crate::candidate::CandidateFile;
 use crate::claims;
 use crate::cluster::slurm::Resources;
 use crate::cluster::{self, Frozen, kubernetes, slurm};
-use crate::protocol::Member;
+use crate::record::protocol::Member;
 use crate::store::Store;
 use crate::suite::Suite;
 use crate::tasks::Standing;

@@ -6,9 +6,9 @@ use serde::Serialize;
 use super::{Audit, Side};
 use crate::analysis::ALPHA;
 use crate::analysis::interval::Interval;
-use crate::emotion::Emotion;
 use crate::policy::Verdict;
-use crate::protocol::Cell;
+use crate::record::emotion::Emotion;
+use crate::record::protocol::Cell;
 
 /// A drop of exactly the tolerance is allowed, whatever rounding makes of it.
 const ROUNDING: f64 = 1e-12;

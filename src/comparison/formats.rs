@@ -2,8 +2,8 @@
 
 use super::{Audit, Change, Diff};
 use crate::analysis::interval::Interval;
-use crate::emotion::Emotion;
-use crate::protocol::Condition;
+use crate::record::emotion::Emotion;
+use crate::record::protocol::Condition;
 use crate::util::text::{self, as_html, as_markdown, percent};
 
 /// Flipped images that a summary names for each cell. The JSON has them all.

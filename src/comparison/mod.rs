@@ -10,9 +10,9 @@ pub use self::diff::{Change, Diff};
 pub use self::ranking::Ranking;
 use crate::analysis::interval::{Estimate, Interval};
 use crate::analysis::{Results, Scores, Target};
-use crate::evidence::Evidence;
 use crate::policy::Verdict;
-use crate::protocol::Cell;
+use crate::record::evidence::Evidence;
+use crate::record::protocol::Cell;
 
 /// A finished audit whose figures follow from its evidence.
 pub struct Audit {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::manifest::{Facts, Ledger, Split};
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::util::error::Error;
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::util::digest::Digest;
 use crate::util::files;
 

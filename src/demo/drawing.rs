@@ -5,8 +5,8 @@ use tiny_skia::{
     Color, FillRule, LineCap, Paint, Path, PathBuilder, Pixmap, Rect, Stroke, Transform,
 };
 
-use crate::emotion::Emotion;
 use crate::picture::Picture;
+use crate::record::emotion::Emotion;
 use crate::util::random;
 
 const SIDE: u32 = 64;

@@ -6,10 +6,10 @@ use rand::{Rng, RngExt};
 
 use super::check::{Check, relative_error, worst_of_each_name};
 use super::checked::Checked;
-use crate::emotion::Emotion;
 use crate::engine::cpu::{Cpu, Isa};
 use crate::engine::{Backend, Device};
 use crate::model::{Architecture, Input, Network, Output, State};
+use crate::record::emotion::Emotion;
 use crate::train::objective::Batch;
 use crate::train::{Recipe, Trainer};
 use crate::util::error::Result;

@@ -7,8 +7,8 @@ mod signature;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::corpus::{Corpus, Entry, SHARD, Split};
-use crate::emotion::Emotion;
-use crate::evidence::Leak;
+use crate::record::emotion::Emotion;
+use crate::record::evidence::Leak;
 use crate::store::{Kind, Store};
 use crate::util::digest::Digest;
 use crate::util::error::Result;

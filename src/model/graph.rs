@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::emotion::CLASSES;
 use crate::engine::{Conv, Grid, Window};
+use crate::record::emotion::CLASSES;
 
 /// The output of the layer with this index.
 pub type Value = usize;

@@ -8,8 +8,8 @@ use super::learning::Learning;
 use super::scoring::Scoring;
 use super::state::State;
 use super::stem::Stem;
-use crate::emotion::CLASSES;
 use crate::engine::{Backend, Element, Linear, Machine, Mix, Span};
+use crate::record::emotion::CLASSES;
 use crate::util::error::Result;
 
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use candle_core::{DType, Device, Tensor};
 use rand::RngExt;
 
 use super::graph::{Architecture, NamedTensor, Role};
-use crate::emotion::CLASSES;
+use crate::record::emotion::CLASSES;
 use crate::util::random;
 use crate::weights::Tensors;
 

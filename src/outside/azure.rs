@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::evidence::Reply;
+use crate::record::evidence::Reply;
 use crate::vendor::{IMAGE_REJECTED, largest};
 
 /// The service's own spelling, or its Python client's.

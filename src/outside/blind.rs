@@ -8,8 +8,8 @@ use rayon::prelude::*;
 
 use super::exam::opaque_id;
 use crate::corpus::Corpus;
-use crate::emotion::Emotion;
 use crate::private;
+use crate::record::emotion::Emotion;
 use crate::suite::Suite;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};

@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::exam::{Exam, Question};
-use crate::evidence::Reply;
 use crate::picture::Picture;
+use crate::record::evidence::Reply;
 use crate::resample::Filter;
 use crate::util::error::{Error, Result};
 use crate::util::lanes;

@@ -3,9 +3,9 @@
 use super::journal::{Event, Journal};
 use super::{Outside, Shown, View};
 use crate::corpus::Entry;
-use crate::evidence::Reply;
 use crate::picture::Picture;
 use crate::prepare::{self, Found, Preparer};
+use crate::record::evidence::Reply;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 use crate::util::progress::Progress;

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::claims;
-use crate::evidence::Reply;
+use crate::record::evidence::Reply;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};

@@ -19,7 +19,7 @@ pub use self::classifier::Classifier;
 pub use self::command::Command;
 pub use self::exam::{Exam, Gallery, Question};
 pub use self::journal::{Event, Journal, State};
-use crate::evidence::{AllLow, Engine, Provenance, Rules};
+use crate::record::evidence::{AllLow, Engine, Provenance, Rules};
 use crate::suite::{Labels, Suite};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::exam::opaque_id;
 use super::{Outside, azure, blind};
-use crate::evidence::{Origin, Provenance, Reply};
+use crate::record::evidence::{Origin, Provenance, Reply};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::keys::Keys;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::interval::{Estimate, Interval};
 use crate::analysis::{ALPHA, LEAST_PEOPLE};
-use crate::protocol::Exposure;
+use crate::record::protocol::Exposure;
 
 const LEAST_CORPORA: usize = 2;
 /// The search for enough people goes up by tenths, to about a thousand times as many.

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 pub use self::findings::{Criterion, Doubt, Finding, Judgement, Test, Verdict};
 use crate::analysis::interval::Estimate;
 use crate::analysis::{LEAST_PEOPLE, Results, Subset};
-use crate::evidence::{Header, Origin};
-use crate::protocol::Exposure;
+use crate::record::evidence::{Header, Origin};
+use crate::record::protocol::Exposure;
 use crate::util::error::{Error, Result};
 use crate::util::files;
 

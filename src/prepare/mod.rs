@@ -9,9 +9,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::corpus::{Corpus, Entry, SHARD};
-use crate::emotion::Emotion;
 use crate::face::{self, Detection, Detector, DetectorWeights};
 use crate::picture::{Picture, Region};
+use crate::record::emotion::Emotion;
 use crate::store::{Kind, Record, Store};
 use crate::suite::{Framing, Suite};
 use crate::util::digest::Digest;

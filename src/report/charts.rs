@@ -3,7 +3,7 @@
 use super::Report;
 use crate::analysis::interval::Interval;
 use crate::policy::{Criterion, Verdict};
-use crate::protocol::Condition;
+use crate::record::protocol::Condition;
 use crate::study::Study;
 use crate::util::text::{as_html, percent};
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::Target;
 use crate::analysis::interval::Interval;
 use crate::corpus::{Ledger, Manifest, Split};
-use crate::emotion::Emotion;
-use crate::evidence::CorpusRecord;
-use crate::protocol::Member;
+use crate::record::emotion::Emotion;
+use crate::record::evidence::CorpusRecord;
+use crate::record::protocol::Member;
 use crate::suite::Framing;
 use crate::util::digest::Digest;
 

@@ -8,7 +8,7 @@ use minijinja::value::{Serde, Value};
 use minijinja::{Environment, UndefinedBehavior, context};
 
 use super::{Report, html};
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::study::published;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Runner;
-use crate::evidence::Run;
-use crate::protocol::{Plan, Sources};
+use crate::record::evidence::Run;
+use crate::record::protocol::{Plan, Sources};
 use crate::tasks::Task;
 use crate::util::digest::Digest;
 use crate::workspace::{Part, Sides, Test, Train, Validation, Workspace};

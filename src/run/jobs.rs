@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Assignment, Runner};
 use crate::candidate::Learner;
-use crate::evidence::{Answer, Engine, History};
+use crate::record::evidence::{Answer, Engine, History};
 use crate::store::{Kind, Store};
 use crate::tasks::Task;
 use crate::util::digest::Digest;

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 pub use self::mixed::SizeEffect;
 use crate::analysis::mean;
-use crate::protocol::{Cell, Condition};
+use crate::record::protocol::{Cell, Condition};
 use crate::suite::Setting;
 
 pub struct CorpusFacts {

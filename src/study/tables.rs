@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::de::DeserializeOwned;
 
 use super::{CorpusFacts, Study};
-use crate::protocol::{Cell, Condition};
+use crate::record::protocol::{Cell, Condition};
 use crate::util::error::{Error, Result};
 use crate::util::table::{Row, Table};
 use crate::util::text;

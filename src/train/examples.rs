@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 
 use crate::corpus::{Corpus, SHARD};
-use crate::emotion::Emotion;
 use crate::model::Input;
 use crate::prepare::Faces;
+use crate::record::emotion::Emotion;
 use crate::store::Record;
 use crate::workspace::{Part, Train};
 
@@ -189,7 +189,7 @@ impl Examples<'_, Train> {
 impl Standardiser {
     /// Turns a classifier of standardised features into the same classifier of raw ones.
     pub fn fold_into(&self, head: &mut [f32]) {
-        let (weights, biases) = head.split_at_mut(head.len() - crate::emotion::CLASSES);
+        let (weights, biases) = head.split_at_mut(head.len() - crate::record::emotion::CLASSES);
         for (weights, bias) in weights.chunks_mut(self.gain.len()).zip(biases) {
             weights
                 .iter_mut()

@@ -47,7 +47,7 @@ impl Sampler {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::emotion::Emotion;
+    use crate::record::emotion::Emotion;
 
     #[test]
     fn each_sampler_balances_what_it_names() {

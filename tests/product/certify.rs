@@ -230,7 +230,7 @@ fn the_papers_suite_plans_to_its_fits_and_cells() {
         .map(|row| normal(row[1], row[2].split('+').collect(), row[3]))
         .collect();
     let ours: serde_json::Value = serde_json::from_str(&plan(" --json").out).unwrap();
-    let cells: Vec<fer_audit::protocol::Cell> =
+    let cells: Vec<fer_audit::record::protocol::Cell> =
         serde_json::from_value(ours["cells"].clone()).unwrap();
     let cells = cells.iter().map(|cell| {
         normal(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Stdio;
 
-use fer_audit::emotion::Emotion;
+use fer_audit::record::emotion::Emotion;
 use fer_audit::util::digest::Digest;
 use serde_json::json;
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use fer_audit::attest::{Envelope, Trust, keys};
-use fer_audit::evidence::Files;
+use fer_audit::record::evidence::Files;
 
 use crate::fixtures::{AUDIT, CERTIFY};
 use crate::support::Sandbox;

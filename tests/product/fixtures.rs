@@ -2,8 +2,8 @@
 
 use fer_audit::corpus::{Manifest, lock};
 use fer_audit::demo::{Style, draw};
-use fer_audit::emotion::Emotion;
 use fer_audit::picture::Picture;
+use fer_audit::record::emotion::Emotion;
 use fer_audit::suite::Suite;
 use rand::Rng;
 

@@ -2,8 +2,8 @@
 
 use fer_audit::analysis::interval::{Difference, Estimate, Share};
 use fer_audit::comparison::{Audit, Diff};
-use fer_audit::emotion::Emotion;
 use fer_audit::policy::Verdict;
+use fer_audit::record::emotion::Emotion;
 use fer_audit::util::random::{self, Stream};
 use rand::RngExt;
 use rayon::prelude::*;
@@ -131,7 +131,7 @@ fn two_models(
     random: &mut Stream,
     sizes: &[usize],
     [accuracy, correlation, agreement]: [f64; 3],
-) -> [[Vec<fer_audit::evidence::Answer>; 2]; 2] {
+) -> [[Vec<fer_audit::record::evidence::Answer>; 2]; 2] {
     let mut models = [[vec![], vec![]], [vec![], vec![]]];
     for (corpus, &images) in
         (0..2).flat_map(|corpus| sizes.iter().map(move |images| (corpus, images)))

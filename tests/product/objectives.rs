@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use fer_audit::emotion::Emotion;
 use fer_audit::engine::Machine;
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::model::Input;
+use fer_audit::record::emotion::Emotion;
 use fer_audit::train::Recipe;
 use fer_audit::train::objective::{Batch, Objective, Room, method};
 

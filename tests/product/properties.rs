@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use fer_audit::corpus::lock::{self, Mode};
 use fer_audit::corpus::{Manifest, Split};
-use fer_audit::emotion::Emotion;
-use fer_audit::protocol::{Condition, Experiment, Member, Plan};
+use fer_audit::record::emotion::Emotion;
+use fer_audit::record::protocol::{Condition, Experiment, Member, Plan};
 use fer_audit::suite::{Setting, Suite};
 use proptest::prelude::*;
 

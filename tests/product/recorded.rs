@@ -1,6 +1,6 @@
 //! Recorded answers, blind exports and Azure's archives.
 
-use fer_audit::emotion::Emotion;
+use fer_audit::record::emotion::Emotion;
 use serde_json::json;
 
 use crate::fixtures::{AUDIT, Shot, unless};

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fer_audit::corpus::{Entry, Facts, Ledger, Manifest, Split};
-use fer_audit::emotion::Emotion;
-use fer_audit::evidence::{
+use fer_audit::policy::Policy;
+use fer_audit::record::emotion::Emotion;
+use fer_audit::record::evidence::{
     self, Answer, Answers, CorpusRecord, Engine, Evidence, Header, Identity, Run,
 };
-use fer_audit::policy::Policy;
-use fer_audit::protocol::{Design, Experiment, Member};
+use fer_audit::record::protocol::{Design, Experiment, Member};
 use fer_audit::report::{self, Report, Stamp, Stated};
 use fer_audit::suite::{Framing, Setting, Splits};
 use fer_audit::util::digest::Digest;

@@ -1,9 +1,9 @@
 //! Pass, fail and inconclusive: through real fits, and through evidence made to sit on each rule.
 
 use fer_audit::analysis::Metrics;
-use fer_audit::emotion::Emotion;
-use fer_audit::evidence::{Answer, Evidence};
 use fer_audit::policy::{Criterion, Doubt, Judgement, Verdict};
+use fer_audit::record::emotion::Emotion;
+use fer_audit::record::evidence::{Answer, Evidence};
 use fer_audit::report::Template;
 
 use crate::fixtures::{CERTIFY, RECIPE};

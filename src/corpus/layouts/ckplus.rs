@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::{Numbering, fer2013};
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{IMAGE, Tree, folder_name};
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::util::error::Result;
 
 pub const MARKER: &str = r"(?:^|/)(?:S\d{3}_\d{3}_\d{8}\.[a-z]+|ckextended\.csv)$";

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{Tree, file_name};
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::util::error::Result;
 use crate::util::table::Table;
 

@@ -4,7 +4,7 @@ use super::Numbering;
 use crate::corpus::Split;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{IMAGE, Tree, file_name};
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::util::error::Result;
 use crate::util::table::{Row, Table};
 

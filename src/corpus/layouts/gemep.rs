@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::pattern::Pattern;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{Tree, file_name};
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::suite::CorpusSpec;
 use crate::util::error::{Error, InFile, Result};
 

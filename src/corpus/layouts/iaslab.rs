@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{Tree, file_name, folder_name};
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::suite::CorpusSpec;
 
 pub const MARKER: &str = r"IASLab[^/]*/";

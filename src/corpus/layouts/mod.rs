@@ -17,7 +17,7 @@ mod table;
 
 use super::listing::Listing;
 use super::tree::Tree;
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::suite::{CorpusSpec, Layout, Setting};
 use crate::util::error::Result;
 

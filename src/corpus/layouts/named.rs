@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{IMAGE, Tree};
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 
 pub const JAFFE: &str =
     r"(?:^|/)(?<subject>[a-z]{2})[.-](?<code>AN|DI|FE|HA|NE|SA|SU)(?<take>\d)(?:\.\d+)?\.[a-z]+$";

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::Tree;
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::util::error::Result;
 
 pub const MARKER: &str = r"^(?<set>(?:.*/)?)VL/Strong/(?<person>P\d{3})/(?<class>[a-z]+)/(?<frame>\d{1,9})\.(?:jpe?g|png|bmp)$";

@@ -3,7 +3,7 @@
 use crate::corpus::Split;
 use crate::corpus::listing::{Item, Listing};
 use crate::corpus::tree::{IMAGE, Tree};
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::util::error::Result;
 
 pub const MARKER: &str = r"(?:^|/)(?:Train|Val)(?:_Aligned_Faces[^/]*\.zip|[^/]*/(?:.*/)?(?:Angry|Fear|Happy|Sad)/[^/]+_\d{9}_\d{8}\.[a-z]+)$";

@@ -19,8 +19,8 @@ use serde_json::{Value, json};
 use super::Command;
 use super::stage::{Lesson, Stage, Start, write_image};
 use crate::confine::{self, Group};
-use crate::evidence::Reply;
 use crate::outside::exam::{Exam, Question};
+use crate::record::evidence::Reply;
 use crate::util::error::Result;
 use crate::util::text;
 

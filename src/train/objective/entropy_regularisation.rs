@@ -5,9 +5,9 @@
 
 use super::heads::{Heads, Shape, Term};
 use super::{Batch, Method, Room};
-use crate::emotion::CLASSES;
 use crate::engine::{Backend, Program, Span};
 use crate::model::Midway;
+use crate::record::emotion::CLASSES;
 use crate::train::Recipe;
 use crate::util::error::Result;
 use crate::util::random::Stream;

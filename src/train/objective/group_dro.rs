@@ -1,9 +1,9 @@
 //! Group DRO (Sagawa et al., ICLR 2020): each source's weight in the loss grows with its own loss.
 
 use super::{Batch, Method, Room};
-use crate::emotion::CLASSES;
 use crate::engine::{Backend, Matmul, Matrix, Mix, Program, Softmax, Span};
 use crate::model::Midway;
+use crate::record::emotion::CLASSES;
 use crate::util::error::Result;
 use crate::util::random::Stream;
 

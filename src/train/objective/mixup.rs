@@ -5,8 +5,8 @@ use rand::seq::SliceRandom;
 use rand_distr::{Beta, Distribution};
 
 use super::{Batch, Method};
-use crate::emotion::CLASSES;
 use crate::model::Input;
+use crate::record::emotion::CLASSES;
 use crate::util::random::Stream;
 
 pub struct Mixup {

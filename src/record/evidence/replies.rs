@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Answer;
-use crate::emotion::Emotion;
+use crate::record::emotion::Emotion;
 use crate::suite::Labels;
 
 /// The one label that the paper skips and that a verdict may count.

@@ -16,7 +16,7 @@ pub use self::header::{
 };
 pub use self::replies::{AllLow, Replies, Reply, Rules};
 use crate::corpus::Manifest;
-use crate::protocol::MOST_SEEDS;
+use crate::record::protocol::MOST_SEEDS;
 use crate::suite::MOST_CORPORA;
 use crate::util::digest::Digest;
 use crate::util::files;

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{CorpusRecord, Evidence};
 use crate::corpus::Manifest;
-use crate::emotion::Emotion;
-use crate::protocol::{Plan, Sources};
+use crate::record::emotion::Emotion;
+use crate::record::protocol::{Plan, Sources};
 use crate::util::table::guard;
 
 const COLUMNS: &str = "sources,seed,corpus,path,label,status,predicted,confidence";

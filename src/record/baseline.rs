@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::{Answer, Identity};
+use crate::record::evidence::{Answer, Identity};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Rules;
-use crate::emotion::Emotion;
-use crate::protocol::{Cell, Design, Exposure, Member, Plan, Sources};
+use crate::record::emotion::Emotion;
+use crate::record::protocol::{Cell, Design, Exposure, Member, Plan, Sources};
 use crate::suite::{Framing, Splits};
 use crate::util::digest::Digest;
 
