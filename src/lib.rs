@@ -35,15 +35,13 @@ pub mod vendor;
 pub mod weights;
 
 // Shared.
-pub mod claims;
+pub mod cache;
 pub mod corpus;
 pub mod leakage;
 pub mod picture;
 pub mod private;
 pub mod record;
 pub mod resample;
-pub mod store;
 pub mod suite;
-pub mod tasks;
 pub mod util;
 pub mod workspace;

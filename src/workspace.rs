@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
+use crate::cache::store::Store;
 use crate::corpus::lock::{self, Mode};
 use crate::corpus::{self, Corpus, Split};
 use crate::leakage::Copies;
 use crate::record::evidence::Leak;
-use crate::store::Store;
 use crate::suite::{Role, Splits, Suite};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};

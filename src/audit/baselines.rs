@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use crate::cache::store::Store;
 use crate::candidate::Candidate;
 use crate::corpus::lock::Mode;
 use crate::engine::Device;
@@ -11,7 +12,6 @@ use crate::record::baseline::{Baseline, Binding};
 use crate::record::evidence::{Answers, Engine, Identity, Run};
 use crate::record::protocol::Plan;
 use crate::run::{Asking, Runner, Workload};
-use crate::store::Store;
 use crate::suite::{Role, Suite};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};

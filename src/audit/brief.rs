@@ -8,6 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::baselines::Baselines;
+use crate::cache::store::Store;
+use crate::cache::tasks::Task;
 use crate::candidate::Candidate;
 use crate::corpus::lock::Mode;
 use crate::engine::Device;
@@ -15,9 +17,7 @@ use crate::policy::Policy;
 use crate::prepare::Preparer;
 use crate::record::protocol::{Design, Experiment, Member, Plan};
 use crate::run::{Runner, Workload};
-use crate::store::Store;
 use crate::suite::Suite;
-use crate::tasks::Task;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::weights::Hub;

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use crate::cache::store::Store;
 use crate::candidate::{Candidate, Checkpoint};
 use crate::corpus::lock::Mode;
 use crate::engine::Device;
 use crate::record::protocol::Sources;
 use crate::run::Runner;
-use crate::store::Store;
 use crate::suite::{Role, Suite};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};

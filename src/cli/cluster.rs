@@ -7,14 +7,14 @@ use serde_json::json;
 
 use super::arguments::{Conditions, On, example};
 use crate::audit::Order;
+use crate::cache::claims;
+use crate::cache::store::Store;
+use crate::cache::tasks::Standing;
 use crate::candidate::CandidateFile;
-use crate::claims;
 use crate::cluster::slurm::Resources;
 use crate::cluster::{self, Frozen, kubernetes, slurm};
 use crate::record::protocol::Member;
-use crate::store::Store;
 use crate::suite::Suite;
-use crate::tasks::Standing;
 use crate::util::error::{Error, Result};
 use crate::util::text;
 

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::cache::claims;
+use crate::cache::store::{self, Store};
 use crate::candidate::CandidateFile;
-use crate::claims;
 use crate::corpus::lock::{self, Mode};
 use crate::corpus::{self, Split};
 use crate::outside;
 use crate::prepare::{Preparer, review};
-use crate::store::{self, Store};
 use crate::study::published;
 use crate::suite::Suite;
 use crate::util::error::{Error, Result};

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::audit::{Order, Session};
-use crate::claims;
-use crate::store::{self, Store};
-use crate::tasks::{Standing, Task};
+use crate::cache::claims;
+use crate::cache::store::{self, Store};
+use crate::cache::tasks::{Standing, Task};
 use crate::train::recipe::Layers;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};

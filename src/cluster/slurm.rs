@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Frozen;
-use crate::store::Store;
+use crate::cache::store::Store;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
 

@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::cache::store;
 use crate::corpus::lock;
+use crate::private;
 use crate::suite::{self, Suite};
 use crate::util::files;
-use crate::{private, store};
 
 const SYSTEM: [&str; 12] = [
     "/bin",

@@ -6,10 +6,10 @@ mod signature;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use crate::cache::store::{Kind, Store};
 use crate::corpus::{Corpus, Entry, SHARD, Split};
 use crate::record::emotion::Emotion;
 use crate::record::evidence::Leak;
-use crate::store::{Kind, Store};
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 

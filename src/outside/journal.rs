@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::claims;
+use crate::cache::claims;
 use crate::record::evidence::Reply;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};

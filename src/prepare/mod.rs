@@ -8,11 +8,11 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::cache::store::{Kind, Record, Store};
 use crate::corpus::{Corpus, Entry, SHARD};
 use crate::face::{self, Detection, Detector, DetectorWeights};
 use crate::picture::{Picture, Region};
 use crate::record::emotion::Emotion;
-use crate::store::{Kind, Record, Store};
 use crate::suite::{Framing, Suite};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};

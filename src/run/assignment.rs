@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::Runner;
+use crate::cache::tasks::Task;
 use crate::record::evidence::Run;
 use crate::record::protocol::{Plan, Sources};
-use crate::tasks::Task;
 use crate::util::digest::Digest;
 use crate::workspace::{Part, Sides, Test, Train, Validation, Workspace};
 

@@ -6,12 +6,12 @@ use std::sync::Mutex;
 
 use super::Runner;
 use super::jobs::Job;
+use crate::cache::store::Kind;
 use crate::candidate::Learner;
 use crate::corpus::{SHARD, Split};
 use crate::engine::{Device, NUMERICS};
 use crate::model::{Input, Network, Output};
 use crate::prepare::Faces;
-use crate::store::Kind;
 use crate::suite::Role;
 use crate::train::Features;
 use crate::util::digest::Digest;

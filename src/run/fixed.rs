@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use super::jobs::{self, Scored};
 use super::{Runner, Workload, features};
+use crate::cache::store::Kind;
 use crate::candidate::Checkpoint;
 use crate::engine::NUMERICS;
 use crate::model::{Input, Network};
 use crate::record::evidence::History;
-use crate::store::Kind;
 use crate::train::{self, Examples, Inputs};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Progress;

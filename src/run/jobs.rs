@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Assignment, Runner};
+use crate::cache::store::{Kind, Store};
+use crate::cache::tasks::Task;
 use crate::candidate::Learner;
 use crate::record::evidence::{Answer, Engine, History};
-use crate::store::{Kind, Store};
-use crate::tasks::Task;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 

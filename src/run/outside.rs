@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use super::assignment::Runs;
 use super::{Assignment, Outcome, Runner, Workload};
+use crate::cache::store::Kind;
+use crate::cache::tasks::Task;
 use crate::confine::Secrets;
 use crate::outside::{Event, Exam, Gallery, Journal, Outside, Question, Source};
 use crate::record::evidence::{Provenance, Replies, Reply};
-use crate::store::Kind;
-use crate::tasks::Task;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Progress;

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::marker::PhantomData;
 
+use crate::cache::store::Record;
 use crate::corpus::{Corpus, SHARD};
 use crate::model::Input;
 use crate::prepare::Faces;
 use crate::record::emotion::Emotion;
-use crate::store::Record;
 use crate::workspace::{Part, Train};
 
 /// A corpus's features, in the order of its entries. Each shard holds its images' rows, then their mirrors'.

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use fer_audit::cache::store::Store;
 use fer_audit::corpus::lock::{self, Mode};
 use fer_audit::leakage::Copies;
 use fer_audit::picture::Picture;
-use fer_audit::store::Store;
 use fer_audit::suite::Suite;
 
 use crate::support::Sandbox;

@@ -253,7 +253,7 @@ fn a_cross_validated_corpus_is_judged_on_all_its_people() {
     );
 
     let suite = fer_audit::suite::Suite::load(&sandbox.path("fer-audit.toml")).unwrap();
-    let store = fer_audit::store::Store::open(&sandbox.path("")).unwrap();
+    let store = fer_audit::cache::store::Store::open(&sandbox.path("")).unwrap();
     let workspace =
         fer_audit::workspace::Workspace::open(suite, store, fer_audit::corpus::lock::Mode::Use)
             .unwrap();

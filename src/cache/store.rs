@@ -11,7 +11,7 @@ use memmap2::Mmap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::claims::{self, Claim};
+use crate::cache::claims::{self, Claim};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};

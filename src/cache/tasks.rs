@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::store::{Kind, Store};
+use crate::cache::store::{Kind, Store};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
