@@ -36,12 +36,6 @@ pub mod weights;
 
 // Shared.
 pub mod cache;
-pub mod corpus;
-pub mod leakage;
-pub mod picture;
-pub mod private;
+pub mod data;
 pub mod record;
-pub mod resample;
-pub mod suite;
 pub mod util;
-pub mod workspace;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::interval::{Estimate, Interval, Share};
 use super::{ALPHA, LEAST_PEOPLE};
-use crate::corpus;
+use crate::data::corpus;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Answer, Answers, Evidence, Run};
 use crate::record::protocol::Sources;

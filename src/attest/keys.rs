@@ -10,7 +10,7 @@ use ed25519_dalek::pkcs8::{
 };
 use ed25519_dalek::{SigningKey, VerifyingKey};
 
-use crate::suite;
+use crate::data::suite;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::{files, random, text};

@@ -5,18 +5,18 @@ use std::path::PathBuf;
 
 use crate::cache::store::Store;
 use crate::candidate::Candidate;
-use crate::corpus::lock::Mode;
+use crate::data::corpus::lock::Mode;
+use crate::data::private;
+use crate::data::suite::{Role, Suite};
+use crate::data::workspace::{Sides, Workspace};
 use crate::engine::Device;
-use crate::private;
 use crate::record::baseline::{Baseline, Binding};
 use crate::record::evidence::{Answers, Engine, Identity, Run};
 use crate::record::protocol::Plan;
 use crate::run::{Asking, Runner, Workload};
-use crate::suite::{Role, Suite};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::weights::Hub;
-use crate::workspace::{Sides, Workspace};
 
 pub struct Baselines<'a> {
     /// Each corpus's binding, the folder that holds its `baselines/`, and what is stored there.

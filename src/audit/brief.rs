@@ -11,17 +11,17 @@ use super::baselines::Baselines;
 use crate::cache::store::Store;
 use crate::cache::tasks::Task;
 use crate::candidate::Candidate;
-use crate::corpus::lock::Mode;
+use crate::data::corpus::lock::Mode;
+use crate::data::suite::Suite;
+use crate::data::workspace::Workspace;
 use crate::engine::Device;
 use crate::policy::Policy;
 use crate::prepare::Preparer;
 use crate::record::protocol::{Design, Experiment, Member, Plan};
 use crate::run::{Runner, Workload};
-use crate::suite::Suite;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::weights::Hub;
-use crate::workspace::Workspace;
 
 /// The user's words for an audit.
 #[derive(Clone, Serialize, Deserialize)]

@@ -5,10 +5,11 @@ use std::path::Path;
 use super::{Brief, Certified, Order, Session, Signer, folder};
 use crate::attest::keys;
 use crate::cluster::Frozen;
-use crate::corpus::lock::Mode;
+use crate::data::corpus::lock::Mode;
+use crate::data::private;
+use crate::data::workspace::Workspace;
 use crate::engine::Device;
 use crate::prepare::Preparer;
-use crate::private;
 use crate::record::evidence::{self, CorpusRecord, CrossValidation, Evidence, Header};
 use crate::record::protocol::Member;
 use crate::report::Template;
@@ -17,7 +18,6 @@ use crate::util::digest::Digest;
 use crate::util::error::{InFile, Result};
 use crate::util::text;
 use crate::weights::Hub;
-use crate::workspace::Workspace;
 
 #[derive(Default)]
 pub struct Request<'a> {

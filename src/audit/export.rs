@@ -4,16 +4,16 @@ use std::path::Path;
 
 use crate::cache::store::Store;
 use crate::candidate::{Candidate, Checkpoint};
-use crate::corpus::lock::Mode;
+use crate::data::corpus::lock::Mode;
+use crate::data::suite::{Role, Suite};
+use crate::data::workspace::Workspace;
 use crate::engine::Device;
 use crate::record::protocol::Sources;
 use crate::run::Runner;
-use crate::suite::{Role, Suite};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::files;
 use crate::weights::Hub;
-use crate::workspace::Workspace;
 
 /// Fits the recipe on `sources` unless the cache has that fit, and writes it to `out`.
 pub fn export(

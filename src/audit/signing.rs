@@ -6,8 +6,8 @@ use ed25519_dalek::SigningKey;
 
 use super::{POLICY, REPORT, Summary, Verified, folder};
 use crate::attest::{self, Envelope, keys};
+use crate::data::private;
 use crate::policy::{Policy, Verdict};
-use crate::private;
 use crate::record::evidence::{self, Evidence};
 use crate::report::{self, ConditionSummary, Report, Stamp, Stated, Template};
 use crate::util::error::{Error, Result};

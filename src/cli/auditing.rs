@@ -7,10 +7,10 @@ use clap::Args;
 use super::arguments::{Conditions, On, Signing};
 use crate::audit::{self, Certified, Order, Request};
 use crate::cluster::Frozen;
+use crate::data::suite::{self, Suite};
 use crate::demo;
 use crate::engine::Device;
 use crate::record::protocol::Experiment;
-use crate::suite::{self, Suite};
 use crate::util::error::Result;
 use crate::util::text;
 

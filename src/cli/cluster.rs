@@ -13,8 +13,8 @@ use crate::cache::tasks::Standing;
 use crate::candidate::CandidateFile;
 use crate::cluster::slurm::Resources;
 use crate::cluster::{self, Frozen, kubernetes, slurm};
+use crate::data::suite::Suite;
 use crate::record::protocol::Member;
-use crate::suite::Suite;
 use crate::util::error::{Error, Result};
 use crate::util::text;
 

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use crate::cache::claims;
 use crate::cache::store::{self, Store};
 use crate::candidate::CandidateFile;
-use crate::corpus::lock::{self, Mode};
-use crate::corpus::{self, Split};
+use crate::data::corpus::lock::{self, Mode};
+use crate::data::corpus::{self, Split};
+use crate::data::suite::Suite;
 use crate::outside;
 use crate::prepare::{Preparer, review};
 use crate::study::published;
-use crate::suite::Suite;
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
 
@@ -34,7 +34,7 @@ pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
 
 pub fn init_paper(suite: &Path) -> Result<()> {
     let place = |name| {
-        if name == crate::suite::FILE_NAME {
+        if name == crate::data::suite::FILE_NAME {
             suite.to_owned()
         } else {
             files::folder_of(suite).join(name)

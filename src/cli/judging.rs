@@ -10,7 +10,7 @@ use crate::attest::{Trust, keys};
 use crate::audit::{self, Pins, Verified};
 use crate::candidate::Candidate;
 use crate::comparison::{self, Audit, Ranking};
-use crate::corpus::lock;
+use crate::data::corpus::lock;
 use crate::policy::Policy;
 use crate::study::{published, tables};
 use crate::util::digest::Digest;

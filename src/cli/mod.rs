@@ -13,7 +13,7 @@ use clap::{CommandFactory, Parser};
 
 use self::arguments::{Arguments, Command};
 use crate::attest::keys;
-use crate::suite::Suite;
+use crate::data::suite::Suite;
 use crate::util::error::{Error, Result};
 use crate::util::text;
 use crate::{audit, confine};

@@ -11,7 +11,7 @@ use crate::attest::keys;
 use crate::audit::{Brief, Order};
 use crate::cache::store::Store;
 use crate::cache::tasks::Standing;
-use crate::corpus::lock::Mode;
+use crate::data::corpus::lock::Mode;
 use crate::engine::DeviceChoice;
 use crate::run::{Asking, Workload};
 use crate::util::error::{Error, Result};

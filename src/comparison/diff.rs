@@ -91,7 +91,7 @@ impl Diff {
                         let flipped = images.filter(|&(image, _)| {
                             (before.right[image] - after.right[image]).abs() > ROUNDING
                         });
-                        let flip = |(image, entry): (usize, &crate::corpus::Entry)| Flip {
+                        let flip = |(image, entry): (usize, &crate::data::corpus::Entry)| Flip {
                             path: entry.path.clone(),
                             label: entry.label,
                             is_worse: after.right[image] < before.right[image],

@@ -7,9 +7,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::cache::store;
-use crate::corpus::lock;
-use crate::private;
-use crate::suite::{self, Suite};
+use crate::data::corpus::lock;
+use crate::data::private;
+use crate::data::suite::{self, Suite};
 use crate::util::files;
 
 const SYSTEM: [&str; 12] = [

@@ -5,7 +5,7 @@ use tiny_skia::{
     Color, FillRule, LineCap, Paint, Path, PathBuilder, Pixmap, Rect, Stroke, Transform,
 };
 
-use crate::picture::Picture;
+use crate::data::picture::Picture;
 use crate::record::emotion::Emotion;
 use crate::util::random;
 

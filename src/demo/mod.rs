@@ -8,8 +8,8 @@ use std::path::Path;
 use rayon::prelude::*;
 
 pub use self::drawing::{Style, draw};
+use crate::data::suite;
 use crate::record::emotion::Emotion;
-use crate::suite;
 use crate::util::error::{Error, Result};
 use crate::util::files;
 

@@ -1,7 +1,7 @@
 //! Turns and scales a face so that its eyes are level and in a fixed place.
 
 use super::boxes::Detection;
-use crate::picture::Picture;
+use crate::data::picture::Picture;
 
 /// The distance between the eyes, and their distance from the top, as shares of the aligned face's side.
 const EYE_SPAN: f32 = 0.38;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::picture::Picture;
+use crate::data::picture::Picture;
 
 #[derive(Default)]
 pub struct Sums {

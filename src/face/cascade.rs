@@ -3,8 +3,8 @@
 use super::area::Sums;
 use super::boxes::{Detection, Frame, Overlap, Proposal, squared};
 use super::nets::{DetectorWeights, Net};
+use crate::data::picture::Picture;
 use crate::engine::{Device, Grid, Machine};
-use crate::picture::Picture;
 use crate::util::error::Result;
 
 const SMALLEST_FACE: f64 = 20.0;

@@ -7,10 +7,10 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::exam::opaque_id;
-use crate::corpus::Corpus;
-use crate::private;
+use crate::data::corpus::Corpus;
+use crate::data::private;
+use crate::data::suite::Suite;
 use crate::record::emotion::Emotion;
-use crate::suite::Suite;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::files;

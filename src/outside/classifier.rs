@@ -4,9 +4,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::exam::{Exam, Question};
-use crate::picture::Picture;
+use crate::data::picture::Picture;
+use crate::data::resample::Filter;
 use crate::record::evidence::Reply;
-use crate::resample::Filter;
 use crate::util::error::{Error, Result};
 use crate::util::lanes;
 

@@ -2,14 +2,14 @@
 
 use super::journal::{Event, Journal};
 use super::{Outside, Shown, View};
-use crate::corpus::Entry;
-use crate::picture::Picture;
+use crate::data::corpus::Entry;
+use crate::data::picture::Picture;
+use crate::data::workspace::{Part, Workspace};
 use crate::prepare::{self, Found, Preparer};
 use crate::record::evidence::Reply;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 use crate::util::progress::Progress;
-use crate::workspace::{Part, Workspace};
 
 const USUAL_SIDE: usize = 224;
 

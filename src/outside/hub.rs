@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::classifier::{Channels, Classifier, Lane, Outcome, Preprocessing, Resize, Runtime};
+use crate::data::resample::Filter;
 use crate::engine;
 use crate::model::transformer::Transformer;
 use crate::model::{Architecture, Input, Network, Scaling, State, resnet_in_colour};
-use crate::resample::Filter;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::keys::Keys;
 use crate::weights::{Hub, Published, Tensors};

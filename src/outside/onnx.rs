@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::classifier::{Channels, Classifier, Lane, Outcome, Preprocessing, Resize, Runtime};
-use crate::resample::Filter;
+use crate::data::resample::Filter;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;

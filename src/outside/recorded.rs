@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::exam::opaque_id;
 use super::{Outside, azure, blind};
+use crate::data::workspace::Workspace;
 use crate::record::evidence::{Origin, Provenance, Reply};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::keys::Keys;
 use crate::util::table::{self, Row, Table};
 use crate::util::{files, text};
-use crate::workspace::Workspace;
 
 /// The columns that are not scores.
 const NAMED: [&str; 6] = ["id", "corpus", "path", "sha256", "status", ""];

@@ -9,11 +9,11 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::cache::store::{Kind, Record, Store};
-use crate::corpus::{Corpus, Entry, SHARD};
+use crate::data::corpus::{Corpus, Entry, SHARD};
+use crate::data::picture::{Picture, Region};
+use crate::data::suite::{Framing, Suite};
 use crate::face::{self, Detection, Detector, DetectorWeights};
-use crate::picture::{Picture, Region};
 use crate::record::emotion::Emotion;
-use crate::suite::{Framing, Suite};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Progress;

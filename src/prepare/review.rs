@@ -1,8 +1,8 @@
 //! Ways for a person to check what the detector did: a table of detections, and contact sheets.
 
 use super::{Found, grey_face};
-use crate::corpus::Corpus;
-use crate::picture::Picture;
+use crate::data::corpus::Corpus;
+use crate::data::picture::Picture;
 use crate::util::error::Result;
 use crate::util::table::guard;
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::suite::{CorpusSpec, Role, Setting};
+use crate::data::suite::{CorpusSpec, Role, Setting};
 
 pub const MOST_SEEDS: u32 = 1000;
 

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::Target;
 use crate::analysis::interval::Interval;
-use crate::corpus::{Ledger, Manifest, Split};
+use crate::data::corpus::{Ledger, Manifest, Split};
+use crate::data::suite::Framing;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::CorpusRecord;
 use crate::record::protocol::Member;
-use crate::suite::Framing;
 use crate::util::digest::Digest;
 
 #[derive(Clone, Serialize, Deserialize)]

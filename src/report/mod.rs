@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 pub use self::corpus::CorpusSummary;
 pub use self::render::Template;
 use crate::analysis::{Results, Scores, Target, mean};
+use crate::data::suite::Splits;
 use crate::policy::{Finding, Judgement, Policy};
 use crate::record::evidence::{Evidence, FitRecord, Identity, Leak, Provenance, Rules};
 use crate::record::protocol::{Cell, Condition};
 use crate::study::{CorpusFacts, Study};
-use crate::suite::Splits;
 use crate::util::digest::Digest;
 
 pub const FORMAT: u32 = 1;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::Runner;
 use crate::cache::tasks::Task;
+use crate::data::workspace::{Part, Sides, Test, Train, Validation, Workspace};
 use crate::record::evidence::Run;
 use crate::record::protocol::{Plan, Sources};
 use crate::util::digest::Digest;
-use crate::workspace::{Part, Sides, Test, Train, Validation, Workspace};
 
 /// One fit, or all of a predictor's work, which has no sources.
 #[derive(Clone)]

@@ -7,6 +7,7 @@ use super::jobs::{Job, Scored};
 use super::{Runner, Workload, features};
 use crate::cache::store::Kind;
 use crate::candidate::Learner;
+use crate::data::workspace::Workspace;
 use crate::engine::Device;
 use crate::model::{Architecture, State};
 use crate::record::evidence::History;
@@ -16,7 +17,6 @@ use crate::train::{self, Event, Examples, Fit, Inputs};
 use crate::util::error::Result;
 use crate::util::progress::Progress;
 use crate::util::{lanes, text};
-use crate::workspace::Workspace;
 
 impl Runner<'_> {
     fn jobs<'w>(&self, workload: &'w Workload) -> Option<(&'w Learner, Vec<Job<'w>>)> {

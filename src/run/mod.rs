@@ -19,13 +19,13 @@ pub use self::outside::Asking;
 use crate::cache::store::Kind;
 use crate::cache::tasks::Task;
 use crate::candidate::{Candidate, Model};
+use crate::data::workspace::Workspace;
 use crate::engine::{Device, NUMERICS};
 use crate::model::transformer::Transformer;
 use crate::prepare::{Faces, Found, Preparer};
 use crate::record::evidence::{Answers, Engine, FitRecord, Provenance, Run};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-use crate::workspace::Workspace;
 
 pub struct Runner<'a> {
     pub workspace: &'a Workspace,

@@ -10,8 +10,8 @@ use serde::Serialize;
 
 pub use self::mixed::SizeEffect;
 use crate::analysis::mean;
+use crate::data::suite::Setting;
 use crate::record::protocol::{Cell, Condition};
-use crate::suite::Setting;
 
 pub struct CorpusFacts {
     pub name: String,

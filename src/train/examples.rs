@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 
 use crate::cache::store::Record;
-use crate::corpus::{Corpus, SHARD};
+use crate::data::corpus::{Corpus, SHARD};
+use crate::data::workspace::{Part, Train};
 use crate::model::Input;
 use crate::prepare::Faces;
 use crate::record::emotion::Emotion;
-use crate::workspace::{Part, Train};
 
 /// A corpus's features, in the order of its entries. Each shard holds its images' rows, then their mirrors'.
 pub struct Features {

@@ -17,6 +17,7 @@ use self::objective::Batch;
 pub use self::recipe::Recipe;
 pub use self::trainer::Trainer;
 use crate::cache::store::{Kind, Store};
+use crate::data::workspace::{Train, Validation};
 use crate::engine::Device;
 use crate::model::{Architecture, Input, Network, Output, Snapshot, State};
 use crate::record::emotion::{CLASSES, Emotion};
@@ -24,7 +25,6 @@ use crate::record::evidence::{Answer, History};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::random;
-use crate::workspace::{Train, Validation};
 
 /// Steps between looks at the loss, each of which makes a GPU's queue run dry.
 const STEPS_BETWEEN_LOOKS: usize = 128;

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use fer_audit::cache::store::Store;
-use fer_audit::corpus::lock::{self, Mode};
-use fer_audit::leakage::Copies;
-use fer_audit::picture::Picture;
-use fer_audit::suite::Suite;
+use fer_audit::data::corpus::lock::{self, Mode};
+use fer_audit::data::leakage::Copies;
+use fer_audit::data::picture::Picture;
+use fer_audit::data::suite::Suite;
 
 use crate::support::Sandbox;
 use crate::{data, detector, python, real_faces};

@@ -1,9 +1,9 @@
 //! Published models against PyTorch and `transformers`, on real faces.
 
 use fer_audit::candidate::Candidate;
+use fer_audit::data::picture::Picture;
+use fer_audit::data::resample::Filter;
 use fer_audit::model::Input;
-use fer_audit::picture::Picture;
-use fer_audit::resample::Filter;
 use fer_audit::weights::Hub;
 
 use crate::networks::faces;

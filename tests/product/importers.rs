@@ -1,6 +1,6 @@
 //! Each published layout, on generated folders with its quirks. The licensed corpora themselves are not here.
 
-use fer_audit::corpus::{Manifest, Split};
+use fer_audit::data::corpus::{Manifest, Split};
 use fer_audit::record::emotion::Emotion::{self, *};
 
 use crate::fixtures::noise;
@@ -793,7 +793,7 @@ fn gemep() {
         assert!(entry.path.ends_with(&format!(".avi#{frame:05}")));
         assert_eq!(
             entry.pixels,
-            fer_audit::picture::Picture {
+            fer_audit::data::picture::Picture {
                 width: 32,
                 height: 24,
                 channels: 1,

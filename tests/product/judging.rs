@@ -57,9 +57,10 @@ fn a_corpus_that_overlaps_the_training_data_is_not_unseen() {
         json!([["seen", "held-out", "held-out"], 2])
     );
     // Renamed, rescaled and in another format.
-    let copy =
-        fer_audit::picture::Picture::decode(&std::fs::read(sandbox.path("a/p3_fear.pgm")).unwrap())
-            .unwrap();
+    let copy = fer_audit::data::picture::Picture::decode(
+        &std::fs::read(sandbox.path("a/p3_fear.pgm")).unwrap(),
+    )
+    .unwrap();
     sandbox.write(
         "b/p1003_fear.pgm",
         copy.resized(copy.width * 2, copy.height * 2).png(),
@@ -252,11 +253,14 @@ fn a_cross_validated_corpus_is_judged_on_all_its_people() {
         "{within}"
     );
 
-    let suite = fer_audit::suite::Suite::load(&sandbox.path("fer-audit.toml")).unwrap();
+    let suite = fer_audit::data::suite::Suite::load(&sandbox.path("fer-audit.toml")).unwrap();
     let store = fer_audit::cache::store::Store::open(&sandbox.path("")).unwrap();
-    let workspace =
-        fer_audit::workspace::Workspace::open(suite, store, fer_audit::corpus::lock::Mode::Use)
-            .unwrap();
+    let workspace = fer_audit::data::workspace::Workspace::open(
+        suite,
+        store,
+        fer_audit::data::corpus::lock::Mode::Use,
+    )
+    .unwrap();
     let (entries, mut tested) = (workspace.corpora[0].entries(), Vec::new());
     for fold in &workspace.sides[0].folds {
         for (learned, test) in fold

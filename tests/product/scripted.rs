@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fer_audit::corpus::{Entry, Facts, Ledger, Manifest, Split};
+use fer_audit::data::corpus::{Entry, Facts, Ledger, Manifest, Split};
+use fer_audit::data::suite::{Framing, Setting, Splits};
 use fer_audit::policy::Policy;
 use fer_audit::record::emotion::Emotion;
 use fer_audit::record::evidence::{
@@ -11,7 +12,6 @@ use fer_audit::record::evidence::{
 };
 use fer_audit::record::protocol::{Design, Experiment, Member};
 use fer_audit::report::{self, Report, Stamp, Stated};
-use fer_audit::suite::{Framing, Setting, Splits};
 use fer_audit::util::digest::Digest;
 
 pub fn right_unless(wrong: bool, label: Emotion) -> Answer {

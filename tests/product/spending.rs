@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fer_audit::picture::Picture;
+use fer_audit::data::picture::Picture;
 use serde_json::json;
 
 use crate::mock::{Answer, Mock, answer};

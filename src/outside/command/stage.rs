@@ -9,11 +9,11 @@ use tempfile::TempDir;
 
 use super::Command;
 use crate::confine::{Grants, Group, Launch, Rights, Secrets};
+use crate::data::workspace::{Part, Train, Validation};
 use crate::outside::exam::{Gallery, Question};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::random;
-use crate::workspace::{Part, Train, Validation};
 
 /// These say where things are installed and what may be used. None holds a secret.
 const KEPT_VARIABLES: &str = "PATH LD_LIBRARY_PATH LANG LC_ALL TZ VIRTUAL_ENV CONDA_PREFIX PYENV_VERSION \

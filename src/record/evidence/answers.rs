@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{CorpusRecord, Evidence};
-use crate::corpus::Manifest;
+use crate::data::corpus::Manifest;
 use crate::record::emotion::Emotion;
 use crate::record::protocol::{Plan, Sources};
 use crate::util::table::guard;

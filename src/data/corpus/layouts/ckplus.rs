@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Numbering, fer2013};
-use crate::corpus::listing::{Item, Listing};
-use crate::corpus::tree::{IMAGE, Tree, folder_name};
+use crate::data::corpus::listing::{Item, Listing};
+use crate::data::corpus::tree::{IMAGE, Tree, folder_name};
 use crate::record::emotion::Emotion;
 use crate::util::error::Result;
 

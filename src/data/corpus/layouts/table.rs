@@ -1,9 +1,9 @@
 //! A table with a row for each image.
 
 use super::pattern::Pattern;
-use crate::corpus::Split;
-use crate::corpus::listing::{Item, Listing};
-use crate::suite::CorpusSpec;
+use crate::data::corpus::Split;
+use crate::data::corpus::listing::{Item, Listing};
+use crate::data::suite::CorpusSpec;
 use crate::util::error::Result;
 use crate::util::table::Table;
 

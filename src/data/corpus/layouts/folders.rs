@@ -1,9 +1,9 @@
 //! `CLASS/image`, or `SPLIT/CLASS/image`.
 
-use crate::corpus::Split;
-use crate::corpus::listing::{Item, Listing};
-use crate::corpus::tree::Tree;
-use crate::suite::CorpusSpec;
+use crate::data::corpus::Split;
+use crate::data::corpus::listing::{Item, Listing};
+use crate::data::corpus::tree::Tree;
+use crate::data::suite::CorpusSpec;
 use crate::util::error::Result;
 
 pub fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {

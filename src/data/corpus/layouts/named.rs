@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::corpus::listing::{Item, Listing};
-use crate::corpus::tree::{IMAGE, Tree};
+use crate::data::corpus::listing::{Item, Listing};
+use crate::data::corpus::tree::{IMAGE, Tree};
 use crate::record::emotion::Emotion;
 
 pub const JAFFE: &str =
@@ -33,7 +33,7 @@ pub fn kdef(tree: &Tree) -> Listing {
 }
 
 fn list(tree: &Tree, names: &str, mut listing: Listing) -> Listing {
-    let is_image = crate::corpus::tree::expression(IMAGE);
+    let is_image = crate::data::corpus::tree::expression(IMAGE);
     let mut images: Vec<_> = tree
         .matching(names)
         .filter(|(path, _)| is_image.is_match(path))

@@ -3,11 +3,11 @@
 use std::marker::PhantomData;
 
 use crate::cache::store::Store;
-use crate::corpus::lock::{self, Mode};
-use crate::corpus::{self, Corpus, Split};
-use crate::leakage::Copies;
+use crate::data::corpus::lock::{self, Mode};
+use crate::data::corpus::{self, Corpus, Split};
+use crate::data::leakage::Copies;
+use crate::data::suite::{Role, Splits, Suite};
 use crate::record::evidence::Leak;
-use crate::suite::{Role, Splits, Suite};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::text;

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::manifest::Manifest;
 use super::{Corpus, hashing};
-use crate::private;
-use crate::suite::Suite;
+use crate::data::private;
+use crate::data::suite::Suite;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};

@@ -3,10 +3,10 @@
 use regex::{Regex, RegexBuilder};
 
 use super::table::unknown_split;
-use crate::corpus::Split;
-use crate::corpus::listing::{Item, Listing};
-use crate::corpus::tree::{Tree, expression};
-use crate::suite::CorpusSpec;
+use crate::data::corpus::Split;
+use crate::data::corpus::listing::{Item, Listing};
+use crate::data::corpus::tree::{Tree, expression};
+use crate::data::suite::CorpusSpec;
 use crate::util::error::{Error, Result};
 
 pub struct Pattern(Regex);

@@ -17,8 +17,8 @@ mod table;
 
 use super::listing::Listing;
 use super::tree::Tree;
+use crate::data::suite::{CorpusSpec, Layout, Setting};
 use crate::record::emotion::Emotion;
-use crate::suite::{CorpusSpec, Layout, Setting};
 use crate::util::error::Result;
 
 pub fn list(spec: &CorpusSpec) -> Result<Listing> {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::corpus::listing::{Item, Listing};
-use crate::corpus::tree::{Tree, file_name, folder_name};
+use crate::data::corpus::listing::{Item, Listing};
+use crate::data::corpus::tree::{Tree, file_name, folder_name};
+use crate::data::suite::CorpusSpec;
 use crate::record::emotion::Emotion;
-use crate::suite::CorpusSpec;
 
 pub const MARKER: &str = r"IASLab[^/]*/";
 

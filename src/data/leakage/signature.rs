@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::picture::Picture;
+use crate::data::picture::Picture;
 
 const SIDE: usize = 32;
 /// Frequencies along each axis.

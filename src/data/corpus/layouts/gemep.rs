@@ -7,10 +7,10 @@ use std::process::{Command, Stdio};
 use rayon::prelude::*;
 
 use super::pattern::Pattern;
-use crate::corpus::listing::{Item, Listing};
-use crate::corpus::tree::{Tree, file_name};
+use crate::data::corpus::listing::{Item, Listing};
+use crate::data::corpus::tree::{Tree, file_name};
+use crate::data::suite::CorpusSpec;
 use crate::record::emotion::Emotion;
-use crate::suite::CorpusSpec;
 use crate::util::error::{Error, InFile, Result};
 
 pub const MARKER: &str = r"(?:^|/)[^/_]*?(?<actor>\d\d)?(?<code>amu|ang|anx|des|fea|int|irr|joy|ple|pri|rel|sad|adm|con|dis|sur|ten)_[^/]*\.(?:avi|mp4|mov|wmv|mkv|mpe?g)$";

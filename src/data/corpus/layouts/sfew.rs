@@ -1,8 +1,8 @@
 //! SFEW 2.0. Its test labels are not public, so its validation set is the test.
 
-use crate::corpus::Split;
-use crate::corpus::listing::{Item, Listing};
-use crate::corpus::tree::{IMAGE, Tree};
+use crate::data::corpus::Split;
+use crate::data::corpus::listing::{Item, Listing};
+use crate::data::corpus::tree::{IMAGE, Tree};
 use crate::record::emotion::Emotion;
 use crate::util::error::Result;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::listing::Item;
 use super::manifest::{Entry, Facts, Split};
-use crate::suite::{Role, Splits};
+use crate::data::suite::{Role, Splits};
 use crate::util::digest::Digest;
 
 /// Numbers the images so that those sharing a person or a video, even through others, share a number.

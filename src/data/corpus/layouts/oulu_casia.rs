@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::corpus::listing::{Item, Listing};
-use crate::corpus::tree::Tree;
+use crate::data::corpus::listing::{Item, Listing};
+use crate::data::corpus::tree::Tree;
 use crate::record::emotion::Emotion;
 use crate::util::error::Result;
 

@@ -3,7 +3,7 @@
 //! Resampling and compression leave small errors everywhere. Two shots of one sitting agree nearly
 //! everywhere, and differ greatly at the mouth or the eyes. So the worst small patch decides.
 
-use crate::picture::Picture;
+use crate::data::picture::Picture;
 
 /// The most pixels along a picture's longer side that are compared.
 const MOST_DETAIL: usize = 192;

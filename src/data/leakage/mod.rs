@@ -7,7 +7,7 @@ mod signature;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::cache::store::{Kind, Store};
-use crate::corpus::{Corpus, Entry, SHARD, Split};
+use crate::data::corpus::{Corpus, Entry, SHARD, Split};
 use crate::record::emotion::Emotion;
 use crate::record::evidence::Leak;
 use crate::util::digest::Digest;

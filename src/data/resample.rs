@@ -7,7 +7,7 @@ use std::f64::consts::PI;
 
 use serde::{Deserialize, Serialize};
 
-use crate::picture::Picture;
+use crate::data::picture::Picture;
 
 /// Of the weights' fractions.
 const BITS: u32 = 22;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::corpus::listing::{Item, Listing};
-use crate::corpus::tree::{Tree, file_name};
+use crate::data::corpus::listing::{Item, Listing};
+use crate::data::corpus::tree::{Tree, file_name};
 use crate::record::emotion::Emotion;
 use crate::util::error::Result;
 use crate::util::table::Table;

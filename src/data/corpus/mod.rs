@@ -14,8 +14,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use self::manifest::{Entry, Facts, Ledger, Manifest, Split};
 pub use self::split::{clusters, folds};
-use crate::picture::{self, Picture};
-use crate::suite::CorpusSpec;
+use crate::data::picture::{self, Picture};
+use crate::data::suite::CorpusSpec;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, lanes};
