@@ -20,22 +20,18 @@ pub mod report;
 pub mod study;
 
 // Producing.
-pub mod bench;
 pub mod candidate;
 pub mod confine;
-pub mod doctor;
 pub mod engine;
-pub mod face;
-pub mod model;
 pub mod outside;
 pub mod prepare;
 pub mod run;
 pub mod train;
 pub mod vendor;
-pub mod weights;
 
 // Shared.
 pub mod cache;
 pub mod data;
+pub mod nn;
 pub mod record;
 pub mod util;

@@ -10,13 +10,13 @@ use crate::data::private;
 use crate::data::suite::{Role, Suite};
 use crate::data::workspace::{Sides, Workspace};
 use crate::engine::Device;
+use crate::nn::weights::Hub;
 use crate::record::baseline::{Baseline, Binding};
 use crate::record::evidence::{Answers, Engine, Identity, Run};
 use crate::record::protocol::Plan;
 use crate::run::{Asking, Runner, Workload};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-use crate::weights::Hub;
 
 pub struct Baselines<'a> {
     /// Each corpus's binding, the folder that holds its `baselines/`, and what is stored there.

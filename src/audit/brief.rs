@@ -15,13 +15,13 @@ use crate::data::corpus::lock::Mode;
 use crate::data::suite::Suite;
 use crate::data::workspace::Workspace;
 use crate::engine::Device;
+use crate::nn::weights::Hub;
 use crate::policy::Policy;
 use crate::prepare::Preparer;
 use crate::record::protocol::{Design, Experiment, Member, Plan};
 use crate::run::{Runner, Workload};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-use crate::weights::Hub;
 
 /// The user's words for an audit.
 #[derive(Clone, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use crate::data::corpus::lock::Mode;
 use crate::data::private;
 use crate::data::workspace::Workspace;
 use crate::engine::Device;
+use crate::nn::weights::Hub;
 use crate::prepare::Preparer;
 use crate::record::evidence::{self, CorpusRecord, CrossValidation, Evidence, Header};
 use crate::record::protocol::Member;
@@ -17,7 +18,6 @@ use crate::run::Asking;
 use crate::util::digest::Digest;
 use crate::util::error::{InFile, Result};
 use crate::util::text;
-use crate::weights::Hub;
 
 #[derive(Default)]
 pub struct Request<'a> {

@@ -8,12 +8,12 @@ use crate::data::corpus::lock::Mode;
 use crate::data::suite::{Role, Suite};
 use crate::data::workspace::Workspace;
 use crate::engine::Device;
+use crate::nn::weights::Hub;
 use crate::record::protocol::Sources;
 use crate::run::Runner;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::files;
-use crate::weights::Hub;
 
 /// Fits the recipe on `sources` unless the cache has that fit, and writes it to `out`.
 pub fn export(

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Learner;
-use crate::model::transformer::{Config, Transformer};
-use crate::model::{Architecture, Backbone, Scaling, State};
+use crate::nn::model::transformer::{Config, Transformer};
+use crate::nn::model::{Architecture, Backbone, Scaling, State};
+use crate::nn::weights::{Hub, WeightsFile};
 use crate::record::emotion::Emotion;
 use crate::record::protocol::Sources;
 use crate::train::Recipe;
@@ -16,7 +17,6 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
 use crate::util::keys::Keys;
-use crate::weights::{Hub, WeightsFile};
 
 const FORMAT: u32 = 1;
 /// The one key of the file's metadata. Its value is JSON.

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::model::transformer::{Config, Transformer};
-use crate::model::{Architecture, Scaling, State};
+use crate::nn::model::transformer::{Config, Transformer};
+use crate::nn::model::{Architecture, Scaling, State};
+use crate::nn::weights::{Hub, Published, WeightsFile};
 use crate::train::Recipe;
 use crate::train::recipe::RANDOM_WEIGHTS;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::keys::Keys;
-use crate::weights::{Hub, Published, WeightsFile};
 
 pub(super) fn recipe(keys: Keys) -> Result<Recipe> {
     let path = keys.path;

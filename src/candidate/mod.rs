@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::checkpoint::Checkpoint;
 pub use self::learner::Learner;
+use crate::nn::weights::Hub;
 use crate::outside::{Command, Outside, Source, hub, onnx, recorded};
 use crate::record::evidence::{Engine, Identity};
 use crate::record::protocol::{Design, Experiment, MOST_SEEDS, Member, Sources};
@@ -18,7 +19,6 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::keys::Keys;
 use crate::vendor::{Vendor, facepp, google, openai, rekognition};
-use crate::weights::Hub;
 
 const PAPERS_SEEDS: u32 = 5;
 

@@ -11,13 +11,13 @@ use crate::audit::{self, Pins, Verified};
 use crate::candidate::Candidate;
 use crate::comparison::{self, Audit, Ranking};
 use crate::data::corpus::lock;
+use crate::nn::weights::Hub;
 use crate::policy::Policy;
 use crate::study::{published, tables};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::table::Table;
 use crate::util::{files, text};
-use crate::weights::Hub;
 
 fn trust(paths: &[PathBuf], least: Option<usize>) -> Result<Trust> {
     Trust::new(

@@ -7,15 +7,15 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::arguments::On;
-use crate::bench::{self, Work};
 use crate::candidate::Candidate;
-use crate::doctor;
 use crate::engine::{Device, DeviceChoice};
-use crate::model::Backbone;
+use crate::nn::bench::{self, Work};
+use crate::nn::doctor;
+use crate::nn::model::Backbone;
+use crate::nn::weights::Hub;
 use crate::train::Recipe;
 use crate::util::error::{Error, Result};
 use crate::util::text;
-use crate::weights::Hub;
 
 #[derive(clap::Args)]
 pub struct Bench {

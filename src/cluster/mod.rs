@@ -13,10 +13,10 @@ use crate::cache::store::Store;
 use crate::cache::tasks::Standing;
 use crate::data::corpus::lock::Mode;
 use crate::engine::DeviceChoice;
+use crate::nn::weights::Hub;
 use crate::run::{Asking, Workload};
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
-use crate::weights::Hub;
 
 /// Locks the data, brings the weights into the workspace, and writes the tasks to `out`.
 pub fn freeze(order: &Order, afresh: bool, out: &Path) -> Result<Frozen> {

@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use super::classifier::{Channels, Classifier, Lane, Outcome, Preprocessing, Resize, Runtime};
 use crate::data::resample::Filter;
 use crate::engine;
-use crate::model::transformer::Transformer;
-use crate::model::{Architecture, Input, Network, Scaling, State, resnet_in_colour};
+use crate::nn::model::transformer::Transformer;
+use crate::nn::model::{Architecture, Input, Network, Scaling, State, resnet_in_colour};
+use crate::nn::weights::{Hub, Published, Tensors};
 use crate::util::error::{Error, InFile, Result};
 use crate::util::keys::Keys;
-use crate::weights::{Hub, Published, Tensors};
 
 /// From this size on, ConvNeXt's preprocessor, which ResNets use, cuts nothing off.
 const UNCUT_SIDE: usize = 384;

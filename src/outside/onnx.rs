@@ -12,11 +12,11 @@ use serde_json::json;
 
 use super::classifier::{Channels, Classifier, Lane, Outcome, Preprocessing, Resize, Runtime};
 use crate::data::resample::Filter;
+use crate::nn::weights;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
 use crate::util::keys::Keys;
-use crate::weights;
 
 /// Nothing that the file does not record has a default: a wrong guess would load, and give wrong answers.
 #[derive(Deserialize)]

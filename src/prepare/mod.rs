@@ -12,7 +12,7 @@ use crate::cache::store::{Kind, Record, Store};
 use crate::data::corpus::{Corpus, Entry, SHARD};
 use crate::data::picture::{Picture, Region};
 use crate::data::suite::{Framing, Suite};
-use crate::face::{self, Detection, Detector, DetectorWeights};
+use crate::nn::face::{self, Detection, Detector, DetectorWeights};
 use crate::record::emotion::Emotion;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::jobs::Job;
 use super::{Runner, features};
-use crate::bench::{Bench, Work};
 use crate::cache::store::Kind;
 use crate::candidate::Learner;
 use crate::engine::Device;
-use crate::model::{Architecture, Input};
+use crate::nn::bench::{Bench, Work};
+use crate::nn::model::{Architecture, Input};
 use crate::record::evidence::History;
 use crate::train::recipe::Layers;
 use crate::util::digest::Digest;

@@ -11,7 +11,7 @@ use crate::candidate::Learner;
 use crate::data::corpus::{SHARD, Split};
 use crate::data::suite::Role;
 use crate::engine::{Device, NUMERICS};
-use crate::model::{Input, Network, Output};
+use crate::nn::model::{Input, Network, Output};
 use crate::prepare::Faces;
 use crate::train::Features;
 use crate::util::digest::Digest;

@@ -9,7 +9,7 @@ use crate::cache::store::Kind;
 use crate::candidate::Learner;
 use crate::data::workspace::Workspace;
 use crate::engine::Device;
-use crate::model::{Architecture, State};
+use crate::nn::model::{Architecture, State};
 use crate::record::evidence::History;
 use crate::record::protocol::Sources;
 use crate::train::recipe::Layers;

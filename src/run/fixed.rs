@@ -7,7 +7,7 @@ use super::{Runner, Workload, features};
 use crate::cache::store::Kind;
 use crate::candidate::Checkpoint;
 use crate::engine::NUMERICS;
-use crate::model::{Input, Network};
+use crate::nn::model::{Input, Network};
 use crate::record::evidence::History;
 use crate::train::{self, Examples, Inputs};
 use crate::util::error::{Error, Result};

@@ -21,7 +21,7 @@ use crate::cache::tasks::Task;
 use crate::candidate::{Candidate, Model};
 use crate::data::workspace::Workspace;
 use crate::engine::{Device, NUMERICS};
-use crate::model::transformer::Transformer;
+use crate::nn::model::transformer::Transformer;
 use crate::prepare::{Faces, Found, Preparer};
 use crate::record::evidence::{Answers, Engine, FitRecord, Provenance, Run};
 use crate::util::digest::Digest;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use bytemuck::cast_slice;
 
-use crate::model::{Architecture, State};
+use crate::nn::model::{Architecture, State};
 use crate::util::error::{Error, Result};
 
 const INTERVAL: Duration = Duration::from_secs(60);

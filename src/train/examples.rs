@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use crate::cache::store::Record;
 use crate::data::corpus::{Corpus, SHARD};
 use crate::data::workspace::{Part, Train};
-use crate::model::Input;
+use crate::nn::model::Input;
 use crate::prepare::Faces;
 use crate::record::emotion::Emotion;
 

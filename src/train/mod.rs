@@ -19,7 +19,7 @@ pub use self::trainer::Trainer;
 use crate::cache::store::{Kind, Store};
 use crate::data::workspace::{Train, Validation};
 use crate::engine::Device;
-use crate::model::{Architecture, Input, Network, Output, Snapshot, State};
+use crate::nn::model::{Architecture, Input, Network, Output, Snapshot, State};
 use crate::record::emotion::{CLASSES, Emotion};
 use crate::record::evidence::{Answer, History};
 use crate::util::digest::Digest;

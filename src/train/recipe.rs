@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::objective::Objective;
 use super::sampler::Sampler;
-use crate::model::{Backbone, Rule};
+use crate::nn::model::{Backbone, Rule};
 
 pub const RANDOM_WEIGHTS: &str = "random";
 pub const LARGEST_SIDE: usize = 1024;

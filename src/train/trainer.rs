@@ -3,7 +3,7 @@
 use super::Recipe;
 use super::objective::{self, Batch, Method, Room};
 use crate::engine::Span;
-use crate::model::{Input, Network, Optimiser};
+use crate::nn::model::{Input, Network, Optimiser};
 use crate::util::error::Result;
 use crate::util::random::Stream;
 

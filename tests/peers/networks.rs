@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use candle_core::{DType, Device, Tensor};
 use fer_audit::data::picture::Picture;
 use fer_audit::engine::cpu::Cpu;
-use fer_audit::model::{Backbone, Input, Network, Optimiser, Rule, State};
-use fer_audit::weights::{Hub, Tensors, WeightsFile};
+use fer_audit::nn::model::{Backbone, Input, Network, Optimiser, Rule, State};
+use fer_audit::nn::weights::{Hub, Tensors, WeightsFile};
 
 use crate::support::Sandbox;
 use crate::{python, real_faces};

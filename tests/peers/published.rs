@@ -3,8 +3,8 @@
 use fer_audit::candidate::Candidate;
 use fer_audit::data::picture::Picture;
 use fer_audit::data::resample::Filter;
-use fer_audit::model::Input;
-use fer_audit::weights::Hub;
+use fer_audit::nn::model::Input;
+use fer_audit::nn::weights::Hub;
 
 use crate::networks::faces;
 use crate::support::{Sandbox, finish, repository};

@@ -4,7 +4,7 @@ use std::fs;
 
 use fer_audit::engine::Machine;
 use fer_audit::engine::cpu::Cpu;
-use fer_audit::model::Input;
+use fer_audit::nn::model::Input;
 use fer_audit::record::emotion::Emotion;
 use fer_audit::train::Recipe;
 use fer_audit::train::objective::{Batch, Objective, Room, method};

@@ -85,7 +85,7 @@ proptest! {
     fn damaged_weights_are_an_error_and_never_a_panic(changes in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..4)) {
         let mut bytes = NUMPY.to_vec();
         changes.into_iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = byte);
-        let values = fer_audit::weights::parse(&bytes).map_or(0, |tensors| tensors.values().map(candle_core::Tensor::elem_count).sum());
+        let values = fer_audit::nn::weights::parse(&bytes).map_or(0, |tensors| tensors.values().map(candle_core::Tensor::elem_count).sum());
         prop_assert!(values <= bytes.len());
     }
 }
@@ -96,7 +96,7 @@ const NUMPY: &[u8] = b"(dp0\nS'w'\np1\ncnumpy.core.multiarray\n_reconstruct\np2\
 #[test]
 fn a_python_2_pickle_is_read_in_its_own_order() {
     assert_eq!(
-        fer_audit::weights::parse(NUMPY).unwrap()["w"]
+        fer_audit::nn::weights::parse(NUMPY).unwrap()["w"]
             .to_vec2::<f32>()
             .unwrap(),
         [[1.0, 2.0], [3.0, 4.0]]

@@ -14,7 +14,7 @@
 
 use super::{Batch, Method, Room};
 use crate::engine::{Backend, Matmul, Matrix, Multiply, Program, Span};
-use crate::model::Midway;
+use crate::nn::model::Midway;
 use crate::util::error::Result;
 use crate::util::random::Stream;
 

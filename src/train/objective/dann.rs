@@ -4,7 +4,7 @@
 use super::heads::{Heads, Shape, Term};
 use super::{Batch, Method, Room};
 use crate::engine::{Backend, Program, Span};
-use crate::model::Midway;
+use crate::nn::model::Midway;
 use crate::train::Recipe;
 use crate::util::error::Result;
 use crate::util::random::Stream;

@@ -6,7 +6,7 @@
 use super::heads::{Heads, Shape, Term};
 use super::{Batch, Method, Room};
 use crate::engine::{Backend, Program, Span};
-use crate::model::Midway;
+use crate::nn::model::Midway;
 use crate::record::emotion::CLASSES;
 use crate::train::Recipe;
 use crate::util::error::Result;

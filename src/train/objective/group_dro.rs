@@ -2,7 +2,7 @@
 
 use super::{Batch, Method, Room};
 use crate::engine::{Backend, Matmul, Matrix, Mix, Program, Softmax, Span};
-use crate::model::Midway;
+use crate::nn::model::Midway;
 use crate::record::emotion::CLASSES;
 use crate::util::error::Result;
 use crate::util::random::Stream;

@@ -10,7 +10,7 @@ use crate::engine::{
     Backend, CrossEntropy, Element, Machine, Matmul, Matrix, Multiply, Program, Rectify, ScaleRows,
     Sgd, Span,
 };
-use crate::model::Midway;
+use crate::nn::model::Midway;
 use crate::train::Recipe;
 use crate::util::error::Result;
 use crate::util::random::{self, Stream};

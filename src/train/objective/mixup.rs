@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use rand_distr::{Beta, Distribution};
 
 use super::{Batch, Method};
-use crate::model::Input;
+use crate::nn::model::Input;
 use crate::record::emotion::CLASSES;
 use crate::util::random::Stream;
 

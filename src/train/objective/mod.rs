@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::Recipe;
 use super::sampler::Sampler;
 use crate::engine::{Backend, Element, Machine, NUMERICS, Program, Span};
-use crate::model::{Input, Midway};
+use crate::nn::model::{Input, Midway};
 use crate::record::emotion::{CLASSES, Emotion};
 use crate::util::error::Result;
 use crate::util::random::Stream;

@@ -7,7 +7,7 @@ use rand::{Rng, RngExt};
 
 use crate::engine::profile::{Profiled, Timing};
 use crate::engine::{Backend, Device};
-use crate::model::{Architecture, Input, Network, Optimiser, Output, Rule, State};
+use crate::nn::model::{Architecture, Input, Network, Optimiser, Output, Rule, State};
 use crate::record::emotion::CLASSES;
 use crate::util::error::Result;
 use crate::util::random::{self, Stream};

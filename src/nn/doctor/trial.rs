@@ -8,7 +8,7 @@ use super::check::{Check, relative_error, worst_of_each_name};
 use super::checked::Checked;
 use crate::engine::cpu::{Cpu, Isa};
 use crate::engine::{Backend, Device};
-use crate::model::{Architecture, Input, Network, Output, State};
+use crate::nn::model::{Architecture, Input, Network, Output, State};
 use crate::record::emotion::Emotion;
 use crate::train::objective::Batch;
 use crate::train::{Recipe, Trainer};

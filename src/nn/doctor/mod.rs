@@ -9,7 +9,7 @@ pub use self::check::Check;
 pub use self::trial::{Training, Trial};
 use crate::engine::Device;
 use crate::engine::cpu::Isa;
-use crate::model::{Architecture, Backbone, Rule};
+use crate::nn::model::{Architecture, Backbone, Rule};
 use crate::train::Recipe;
 use crate::train::objective::Objective;
 use crate::train::recipe::Layers;

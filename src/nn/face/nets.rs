@@ -9,10 +9,10 @@ use crate::engine::{
     Activation, Conv, Convolve, Element, Grid, Machine, MaxPool, Pack, Program, Purpose, Span,
     Window,
 };
+use crate::nn::weights;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
-use crate::weights;
 
 const LIMIT: u64 = 64 << 20;
 

@@ -4,9 +4,9 @@ use candle_core::{DType, Device, Tensor};
 use rand::RngExt;
 
 use super::graph::{Architecture, NamedTensor, Role};
+use crate::nn::weights::Tensors;
 use crate::record::emotion::CLASSES;
 use crate::util::random;
-use crate::weights::Tensors;
 
 /// The names of the pretraining classifiers, which fine-tuning discards.
 const CLASSIFIERS: [&str; 3] = ["fc.", "classifier.", "logits."];

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::encoder::Encoder;
 use super::graph::Scaling;
 use super::input::Input;
-use crate::weights::Tensors;
+use crate::nn::weights::Tensors;
 
 /// Tokens in one pass: enough to fill the products, and few enough to stay in a core's cache.
 const TOKENS_AT_ONCE: usize = 400;

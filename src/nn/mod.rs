@@ -1,0 +1,7 @@
+//! Networks and their weights.
+
+pub mod bench;
+pub mod doctor;
+pub mod face;
+pub mod model;
+pub mod weights;
