@@ -9,9 +9,9 @@ use fer_audit::demo::{Style, draw};
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::engine::{Element, Machine, Program};
 use fer_audit::nn::model::{Backbone, Input, Midway, Network, Optimiser, Rule, State};
+use fer_audit::produce::train::Recipe;
+use fer_audit::produce::train::objective::{Batch, Objective, Room, method};
 use fer_audit::record::emotion::{CLASSES, Emotion};
-use fer_audit::train::Recipe;
-use fer_audit::train::objective::{Batch, Objective, Room, method};
 use fer_audit::util::random;
 use rand::RngExt;
 

@@ -20,18 +20,12 @@ pub mod report;
 pub mod study;
 
 // Producing.
-pub mod candidate;
-pub mod confine;
 pub mod engine;
-pub mod outside;
-pub mod prepare;
-pub mod run;
-pub mod train;
-pub mod vendor;
 
 // Shared.
 pub mod cache;
 pub mod data;
 pub mod nn;
+pub mod produce;
 pub mod record;
 pub mod util;

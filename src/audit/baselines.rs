@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::cache::store::Store;
-use crate::candidate::Candidate;
 use crate::data::corpus::lock::Mode;
 use crate::data::private;
 use crate::data::suite::{Role, Suite};
 use crate::data::workspace::{Sides, Workspace};
 use crate::engine::Device;
 use crate::nn::weights::Hub;
+use crate::produce::candidate::Candidate;
+use crate::produce::run::{Asking, Runner, Workload};
 use crate::record::baseline::{Baseline, Binding};
 use crate::record::evidence::{Answers, Engine, Identity, Run};
 use crate::record::protocol::Plan;
-use crate::run::{Asking, Runner, Workload};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use crate::cache::store::Store;
-use crate::candidate::{Candidate, Checkpoint};
 use crate::data::corpus::lock::Mode;
 use crate::data::suite::{Role, Suite};
 use crate::data::workspace::Workspace;
 use crate::engine::Device;
 use crate::nn::weights::Hub;
+use crate::produce::candidate::{Candidate, Checkpoint};
+use crate::produce::run::Runner;
 use crate::record::protocol::Sources;
-use crate::run::Runner;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::files;

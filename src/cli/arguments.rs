@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use super::{auditing, cluster, judging, measure};
-use crate::confine;
 use crate::data::suite;
 use crate::engine::DeviceChoice;
+use crate::produce::confine;
 use crate::record::protocol::Experiment;
 
 const EXIT_CODES: &str = "Exit codes: 0 pass or success, 1 fail, 2 bad input, 3 inconclusive, 4 incomplete (run again), 5 not authentic";

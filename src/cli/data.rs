@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use crate::cache::claims;
 use crate::cache::store::{self, Store};
-use crate::candidate::CandidateFile;
 use crate::data::corpus::lock::{self, Mode};
 use crate::data::corpus::{self, Split};
 use crate::data::suite::Suite;
-use crate::outside;
-use crate::prepare::{Preparer, review};
+use crate::produce::candidate::CandidateFile;
+use crate::produce::outside;
+use crate::produce::prepare::{Preparer, review};
 use crate::study::published;
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};

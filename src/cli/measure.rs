@@ -7,13 +7,13 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::arguments::On;
-use crate::candidate::Candidate;
 use crate::engine::{Device, DeviceChoice};
 use crate::nn::bench::{self, Work};
 use crate::nn::doctor;
 use crate::nn::model::Backbone;
 use crate::nn::weights::Hub;
-use crate::train::Recipe;
+use crate::produce::candidate::Candidate;
+use crate::produce::train::Recipe;
 use crate::util::error::{Error, Result};
 use crate::util::text;
 

@@ -13,10 +13,11 @@ use clap::{CommandFactory, Parser};
 
 use self::arguments::{Arguments, Command};
 use crate::attest::keys;
+use crate::audit;
 use crate::data::suite::Suite;
+use crate::produce::confine;
 use crate::util::error::{Error, Result};
 use crate::util::text;
-use crate::{audit, confine};
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();

@@ -14,7 +14,7 @@ use crate::cache::tasks::Standing;
 use crate::data::corpus::lock::Mode;
 use crate::engine::DeviceChoice;
 use crate::nn::weights::Hub;
-use crate::run::{Asking, Workload};
+use crate::produce::run::{Asking, Workload};
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
 

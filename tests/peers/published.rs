@@ -1,10 +1,10 @@
 //! Published models against PyTorch and `transformers`, on real faces.
 
-use fer_audit::candidate::Candidate;
 use fer_audit::data::picture::Picture;
 use fer_audit::data::resample::Filter;
 use fer_audit::nn::model::Input;
 use fer_audit::nn::weights::Hub;
+use fer_audit::produce::candidate::Candidate;
 
 use crate::networks::faces;
 use crate::support::{Sandbox, finish, repository};

@@ -5,9 +5,9 @@ use std::fs;
 use fer_audit::engine::Machine;
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::nn::model::Input;
+use fer_audit::produce::train::Recipe;
+use fer_audit::produce::train::objective::{Batch, Objective, Room, method};
 use fer_audit::record::emotion::Emotion;
-use fer_audit::train::Recipe;
-use fer_audit::train::objective::{Batch, Objective, Room, method};
 
 use crate::fixtures::{CERTIFY, RECIPE};
 use crate::support::Sandbox;
