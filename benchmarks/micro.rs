@@ -3,11 +3,11 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use fer_audit::analysis::interval::{Difference, Estimate};
 use fer_audit::data::picture::Picture;
 use fer_audit::demo::{Style, draw};
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::engine::{Element, Machine, Program};
+use fer_audit::judge::analysis::interval::{Difference, Estimate};
 use fer_audit::nn::model::{Backbone, Input, Midway, Network, Optimiser, Rule, State};
 use fer_audit::produce::train::Recipe;
 use fer_audit::produce::train::objective::{Batch, Objective, Room, method};

@@ -12,12 +12,6 @@ pub mod cluster;
 pub mod demo;
 
 // Judging.
-pub mod analysis;
-pub mod attest;
-pub mod comparison;
-pub mod policy;
-pub mod report;
-pub mod study;
 
 // Producing.
 pub mod engine;
@@ -25,6 +19,7 @@ pub mod engine;
 // Shared.
 pub mod cache;
 pub mod data;
+pub mod judge;
 pub mod nn;
 pub mod produce;
 pub mod record;

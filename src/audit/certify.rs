@@ -3,18 +3,18 @@
 use std::path::Path;
 
 use super::{Brief, Certified, Order, Session, Signer, folder};
-use crate::attest::keys;
 use crate::cluster::Frozen;
 use crate::data::corpus::lock::Mode;
 use crate::data::private;
 use crate::data::workspace::Workspace;
 use crate::engine::Device;
+use crate::judge::attest::keys;
+use crate::judge::report::Template;
 use crate::nn::weights::Hub;
 use crate::produce::prepare::Preparer;
 use crate::produce::run::Asking;
 use crate::record::evidence::{self, CorpusRecord, CrossValidation, Evidence, Header};
 use crate::record::protocol::Member;
-use crate::report::Template;
 use crate::util::digest::Digest;
 use crate::util::error::{InFile, Result};
 use crate::util::text;

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
-use crate::attest;
-use crate::attest::Envelope;
+use crate::judge::attest;
+use crate::judge::attest::Envelope;
 use crate::record::evidence::Files;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};

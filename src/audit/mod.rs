@@ -18,9 +18,9 @@ pub use self::export::export;
 pub use self::pins::Pins;
 pub use self::signing::{Certified, Signer, co_sign};
 pub use self::verify::{Verified, verify};
-use crate::policy::Verdict;
+use crate::judge::policy::Verdict;
+use crate::judge::report::Report;
 use crate::record::evidence::Evidence;
-use crate::report::Report;
 use crate::util::digest::Digest;
 
 const REPORT: &str = "report.json";

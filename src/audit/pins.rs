@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::Verified;
-use crate::policy::Policy;
+use crate::judge::policy::Policy;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use ed25519_dalek::SigningKey;
 
 use super::{POLICY, REPORT, Summary, Verified, folder};
-use crate::attest::{self, Envelope, keys};
 use crate::data::private;
-use crate::policy::{Policy, Verdict};
+use crate::judge::attest::{self, Envelope, keys};
+use crate::judge::policy::{Policy, Verdict};
+use crate::judge::report::{self, ConditionSummary, Report, Stamp, Stated, Template};
 use crate::record::evidence::{self, Evidence};
-use crate::report::{self, ConditionSummary, Report, Stamp, Stated, Template};
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
 

@@ -6,12 +6,12 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::{POLICY, REPORT, Summary, folder};
-use crate::attest::{self, Envelope, Trust};
-use crate::comparison::Audit;
-use crate::policy::Policy;
+use crate::judge::attest::{self, Envelope, Trust};
+use crate::judge::comparison::Audit;
+use crate::judge::policy::Policy;
+use crate::judge::report::{self, Report, Stamp};
+use crate::judge::study::Study;
 use crate::record::evidence::{self, Evidence, Files};
-use crate::report::{self, Report, Stamp};
-use crate::study::Study;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::files;

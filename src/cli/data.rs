@@ -7,10 +7,10 @@ use crate::cache::store::{self, Store};
 use crate::data::corpus::lock::{self, Mode};
 use crate::data::corpus::{self, Split};
 use crate::data::suite::Suite;
+use crate::judge::study::published;
 use crate::produce::candidate::CandidateFile;
 use crate::produce::outside;
 use crate::produce::prepare::{Preparer, review};
-use crate::study::published;
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
 

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::arguments::Signing;
-use crate::attest::{Trust, keys};
 use crate::audit::{self, Pins, Verified};
-use crate::comparison::{self, Audit, Ranking};
 use crate::data::corpus::lock;
+use crate::judge::attest::{Trust, keys};
+use crate::judge::comparison::{self, Audit, Ranking};
+use crate::judge::policy::Policy;
+use crate::judge::study::{published, tables};
 use crate::nn::weights::Hub;
-use crate::policy::Policy;
 use crate::produce::candidate::Candidate;
-use crate::study::{published, tables};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::table::Table;

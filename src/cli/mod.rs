@@ -12,9 +12,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use self::arguments::{Arguments, Command};
-use crate::attest::keys;
 use crate::audit;
 use crate::data::suite::Suite;
+use crate::judge::attest::keys;
 use crate::produce::confine;
 use crate::util::error::{Error, Result};
 use crate::util::text;

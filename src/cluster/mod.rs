@@ -7,12 +7,12 @@ pub mod slurm;
 use std::path::Path;
 
 pub use self::plan::Frozen;
-use crate::attest::keys;
 use crate::audit::{Brief, Order};
 use crate::cache::store::Store;
 use crate::cache::tasks::Standing;
 use crate::data::corpus::lock::Mode;
 use crate::engine::DeviceChoice;
+use crate::judge::attest::keys;
 use crate::nn::weights::Hub;
 use crate::produce::run::{Asking, Workload};
 use crate::util::error::{Error, Result};

@@ -58,7 +58,9 @@ pub fn drawn(names: &[&str], people: impl Fn(u32) -> u32) -> Sandbox {
 #[test]
 #[ignore = "needs Chromium"]
 fn nothing_in_a_report_is_clipped_or_overlaps_on_a_desk_a_phone_or_paper() {
-    let names: Vec<_> = fer_audit::study::published::vendors().into_keys().collect();
+    let names: Vec<_> = fer_audit::judge::study::published::vendors()
+        .into_keys()
+        .collect();
     let sandbox = drawn(
         &Vec::from_iter(names.iter().map(String::as_str)),
         |number| 10 + number * number,

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fer_audit::attest::{Envelope, Trust, keys};
+use fer_audit::judge::attest::{Envelope, Trust, keys};
 use fer_audit::record::evidence::Files;
 
 use crate::fixtures::{AUDIT, CERTIFY};

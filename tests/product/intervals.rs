@@ -1,8 +1,8 @@
 //! Seeded simulations of how often intervals hold the truth. `--nocapture` prints the table in the docs.
 
-use fer_audit::analysis::interval::{Difference, Estimate, Share};
-use fer_audit::comparison::{Audit, Diff};
-use fer_audit::policy::Verdict;
+use fer_audit::judge::analysis::interval::{Difference, Estimate, Share};
+use fer_audit::judge::comparison::{Audit, Diff};
+use fer_audit::judge::policy::Verdict;
 use fer_audit::record::emotion::Emotion;
 use fer_audit::util::random::{self, Stream};
 use rand::RngExt;

@@ -1,10 +1,10 @@
 //! Pass, fail and inconclusive: through real fits, and through evidence made to sit on each rule.
 
-use fer_audit::analysis::Metrics;
-use fer_audit::policy::{Criterion, Doubt, Judgement, Verdict};
+use fer_audit::judge::analysis::Metrics;
+use fer_audit::judge::policy::{Criterion, Doubt, Judgement, Verdict};
+use fer_audit::judge::report::Template;
 use fer_audit::record::emotion::Emotion;
 use fer_audit::record::evidence::{Answer, Evidence};
-use fer_audit::report::Template;
 
 use crate::fixtures::{CERTIFY, RECIPE};
 use crate::scripted::{self, report, right_unless};

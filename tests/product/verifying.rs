@@ -3,7 +3,7 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use fer_audit::attest::{self, Envelope, Trust, keys};
+use fer_audit::judge::attest::{self, Envelope, Trust, keys};
 use fer_audit::record::evidence::Files;
 use serde_json::json;
 

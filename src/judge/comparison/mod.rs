@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 
 pub use self::diff::{Change, Diff};
 pub use self::ranking::Ranking;
-use crate::analysis::interval::{Estimate, Interval};
-use crate::analysis::{Results, Scores, Target};
-use crate::policy::Verdict;
+use crate::judge::analysis::interval::{Estimate, Interval};
+use crate::judge::analysis::{Results, Scores, Target};
+use crate::judge::policy::Verdict;
 use crate::record::evidence::Evidence;
 use crate::record::protocol::Cell;
 

@@ -1,10 +1,10 @@
 //! The page's charts, as inline SVG. Places across are percentages, so text keeps its size at any width.
 
 use super::Report;
-use crate::analysis::interval::Interval;
-use crate::policy::{Criterion, Verdict};
+use crate::judge::analysis::interval::Interval;
+use crate::judge::policy::{Criterion, Verdict};
+use crate::judge::study::Study;
 use crate::record::protocol::Condition;
-use crate::study::Study;
 use crate::util::text::{as_html, percent};
 
 /// Each deciding cell's gap to its baseline, with its interval and the most that the policy allows.

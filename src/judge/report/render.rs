@@ -8,12 +8,12 @@ use minijinja::value::{Serde, Value};
 use minijinja::{Environment, UndefinedBehavior, context};
 
 use super::{Report, html};
+use crate::judge::study::published;
 use crate::record::emotion::Emotion;
-use crate::study::published;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};
 
-const BUILT_IN: &str = include_str!("../../REPORT_TEMPLATE.md");
+const BUILT_IN: &str = include_str!("../../../REPORT_TEMPLATE.md");
 
 pub struct Template {
     path: PathBuf,

@@ -8,7 +8,7 @@ use crate::util::table::Table;
 use crate::util::text;
 
 macro_rules! shipped {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../benchmarks/paper/", $name)))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../benchmarks/paper/", $name)))),*] };
 }
 
 pub const FILES: [(&str, &str); 7] = shipped!(

@@ -4,9 +4,9 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Audit, Side};
-use crate::analysis::ALPHA;
-use crate::analysis::interval::Interval;
-use crate::policy::Verdict;
+use crate::judge::analysis::ALPHA;
+use crate::judge::analysis::interval::Interval;
+use crate::judge::policy::Verdict;
 use crate::record::emotion::Emotion;
 use crate::record::protocol::Cell;
 
@@ -64,7 +64,7 @@ impl Diff {
             .iter()
             .map(|corpus| old.target(&corpus.member.name))
             .collect();
-        let compare = |scores: &crate::analysis::Scores| {
+        let compare = |scores: &crate::judge::analysis::Scores| {
             let cell = scores.cell();
             let counterpart = new.counterpart(&cell).ok_or_else(|| {
                 let (condition, target) = (cell.condition, &cell.target);

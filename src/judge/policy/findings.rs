@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::interval::{Estimate, Interval};
-use crate::analysis::{ALPHA, LEAST_PEOPLE};
+use crate::judge::analysis::interval::{Estimate, Interval};
+use crate::judge::analysis::{ALPHA, LEAST_PEOPLE};
 use crate::record::protocol::Exposure;
 
 const LEAST_CORPORA: usize = 2;

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 pub use self::mixed::SizeEffect;
-use crate::analysis::mean;
 use crate::data::suite::Setting;
+use crate::judge::analysis::mean;
 use crate::record::protocol::{Cell, Condition};
 
 pub struct CorpusFacts {

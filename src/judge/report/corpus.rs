@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::Target;
-use crate::analysis::interval::Interval;
 use crate::data::corpus::{Ledger, Manifest, Split};
 use crate::data::suite::Framing;
+use crate::judge::analysis::Target;
+use crate::judge::analysis::interval::Interval;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::CorpusRecord;
 use crate::record::protocol::Member;

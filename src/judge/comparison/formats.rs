@@ -1,7 +1,7 @@
 //! Audits and their differences, written for a person and for a CI system.
 
 use super::{Audit, Change, Diff};
-use crate::analysis::interval::Interval;
+use crate::judge::analysis::interval::Interval;
 use crate::record::emotion::Emotion;
 use crate::record::protocol::Condition;
 use crate::util::text::{self, as_html, as_markdown, percent};

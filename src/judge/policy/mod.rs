@@ -7,8 +7,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use self::findings::{Criterion, Doubt, Finding, Judgement, Test, Verdict};
-use crate::analysis::interval::Estimate;
-use crate::analysis::{LEAST_PEOPLE, Results, Subset};
+use crate::judge::analysis::interval::Estimate;
+use crate::judge::analysis::{LEAST_PEOPLE, Results, Subset};
 use crate::record::evidence::{Header, Origin};
 use crate::record::protocol::Exposure;
 use crate::util::error::{Error, Result};

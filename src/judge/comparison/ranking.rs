@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use super::formats::span;
 use super::{Audit, Side};
-use crate::analysis::interval::Interval;
-use crate::analysis::{ALPHA, Scores, mean};
-use crate::policy::Verdict;
+use crate::judge::analysis::interval::Interval;
+use crate::judge::analysis::{ALPHA, Scores, mean};
+use crate::judge::policy::Verdict;
 use crate::util::text::{self, percent};
 
 #[derive(Serialize)]
