@@ -3,8 +3,8 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use fer_audit::audit::demo::{Style, draw};
 use fer_audit::data::picture::Picture;
-use fer_audit::demo::{Style, draw};
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::engine::{Element, Machine, Program};
 use fer_audit::judge::analysis::interval::{Difference, Estimate};

@@ -8,8 +8,6 @@
 // Wiring.
 pub mod audit;
 pub mod cli;
-pub mod cluster;
-pub mod demo;
 
 // Judging.
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Brief, Certified, Order, Session, Signer, folder};
-use crate::cluster::Frozen;
+use crate::audit::cluster::Frozen;
 use crate::data::corpus::lock::Mode;
 use crate::data::private;
 use crate::data::workspace::Workspace;

@@ -3,6 +3,8 @@
 mod baselines;
 mod brief;
 mod certify;
+pub mod cluster;
+pub mod demo;
 mod export;
 mod folder;
 mod pins;

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::arguments::{Conditions, On, Signing};
+use crate::audit::cluster::Frozen;
+use crate::audit::demo;
 use crate::audit::{self, Certified, Order, Request};
-use crate::cluster::Frozen;
 use crate::data::suite::{self, Suite};
-use crate::demo;
 use crate::engine::Device;
 use crate::record::protocol::Experiment;
 use crate::util::error::Result;

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::arguments::{Conditions, On, example};
 use crate::audit::Order;
+use crate::audit::cluster::slurm::Resources;
+use crate::audit::cluster::{self, Frozen, kubernetes, slurm};
 use crate::cache::claims;
 use crate::cache::store::Store;
 use crate::cache::tasks::Standing;
-use crate::cluster::slurm::Resources;
-use crate::cluster::{self, Frozen, kubernetes, slurm};
 use crate::data::suite::Suite;
 use crate::produce::candidate::CandidateFile;
 use crate::record::protocol::Member;

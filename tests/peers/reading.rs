@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use fer_audit::demo::{Style, draw};
+use fer_audit::audit::demo::{Style, draw};
 use fer_audit::record::emotion::Emotion;
 use serde_json::json;
 

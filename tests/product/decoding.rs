@@ -2,8 +2,8 @@
 
 use std::io::Cursor;
 
+use fer_audit::audit::demo::{Style, draw};
 use fer_audit::data::picture::Picture;
-use fer_audit::demo::{Style, draw};
 use fer_audit::record::emotion::Emotion;
 use image::{DynamicImage, GrayImage, ImageEncoder, ImageFormat};
 use proptest::prelude::*;

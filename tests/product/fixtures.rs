@@ -1,9 +1,9 @@
 //! Small corpora of drawn faces and of noise.
 
+use fer_audit::audit::demo::{Style, draw};
 use fer_audit::data::corpus::{Manifest, lock};
 use fer_audit::data::picture::Picture;
 use fer_audit::data::suite::Suite;
-use fer_audit::demo::{Style, draw};
 use fer_audit::record::emotion::Emotion;
 use rand::Rng;
 
