@@ -2,8 +2,9 @@
 
 use std::io::Cursor;
 
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::pixels::{U8, U8x3};
+use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
 use image::codecs::png::{CompressionType, FilterType as PngFilter, PngEncoder};
 use image::metadata::Orientation;
 use image::{
@@ -131,26 +132,40 @@ impl Picture {
 
     /// A region, which must lie inside the picture, at a new size.
     pub fn resampled(&self, region: Region, width: usize, height: usize) -> Self {
-        let kind = if self.channels == 1 {
-            PixelType::U8
-        } else {
-            PixelType::U8x3
+        let mut target = Self {
+            width,
+            height,
+            channels: self.channels,
+            pixels: vec![0; width * height * self.channels],
         };
-        let source = ImageRef::new(self.width as u32, self.height as u32, &self.pixels, kind)
-            .expect("a picture holds all its pixels");
-        let mut target = Image::new(width as u32, height as u32, kind);
+        // Naming the two types spares the build the library's code for eleven others.
+        if self.channels == 1 {
+            self.resample_into::<U8>(region, &mut target);
+        } else {
+            self.resample_into::<U8x3>(region, &mut target);
+        }
+        target
+    }
+
+    fn resample_into<Pixel: PixelTrait>(&self, region: Region, target: &mut Self) {
+        let source = TypedImageRef::<Pixel>::from_buffer(
+            self.width as u32,
+            self.height as u32,
+            &self.pixels,
+        )
+        .expect("a picture holds all its pixels");
+        let mut target = TypedImage::<Pixel>::from_buffer(
+            target.width as u32,
+            target.height as u32,
+            &mut target.pixels,
+        )
+        .expect("a picture holds all its pixels");
         let options = ResizeOptions::new()
             .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
             .crop(region.left, region.top, region.width, region.height);
         Resizer::new()
-            .resize(&source, &mut target, &options)
+            .resize_typed(&source, &mut target, &options)
             .expect("the region lies inside the picture");
-        Self {
-            width,
-            height,
-            channels: self.channels,
-            pixels: target.into_vec(),
-        }
     }
 
     pub fn mirrored(&self) -> Self {
