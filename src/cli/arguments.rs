@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use super::{auditing, cluster, judging, measure};
-use crate::data::suite;
 use crate::engine::DeviceChoice;
 use crate::produce::confine;
 use crate::record::protocol::Experiment;
@@ -24,7 +23,7 @@ pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
     /// The suite file; its folder is the workspace
-    #[arg(long, global = true, value_name = "FILE", default_value = suite::FILE_NAME)]
+    #[arg(long, global = true, value_name = "FILE", default_value = crate::record::suite::SUITE_FILE)]
     pub suite: PathBuf,
     /// Threads to use [default: RAYON_NUM_THREADS, or every core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]

@@ -8,7 +8,7 @@ use super::arguments::{Conditions, On, Signing};
 use crate::audit::cluster::Frozen;
 use crate::audit::demo;
 use crate::audit::{self, Certified, Order, Request};
-use crate::data::suite::{self, Suite};
+use crate::data::suite::Suite;
 use crate::engine::Device;
 use crate::record::protocol::Experiment;
 use crate::util::error::Result;
@@ -91,7 +91,8 @@ impl Certify {
 pub fn demo(folder: &Path, signing: &Signing, on: &On) -> Result<()> {
     let devices = &on.device.devices()?;
     demo::write(folder)?;
-    let [suite, candidate] = [suite::FILE_NAME, demo::RECIPE_FILE].map(|name| folder.join(name));
+    let [suite, candidate] =
+        [crate::record::suite::SUITE_FILE, demo::RECIPE_FILE].map(|name| folder.join(name));
     let order = Order {
         suite,
         candidate,

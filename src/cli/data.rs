@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use crate::cache::claims;
 use crate::cache::store::{self, Store};
+use crate::data::corpus;
 use crate::data::corpus::lock::{self, Mode};
-use crate::data::corpus::{self, Split};
 use crate::data::suite::Suite;
 use crate::judge::study::published;
 use crate::produce::candidate::CandidateFile;
 use crate::produce::outside;
 use crate::produce::prepare::{Preparer, review};
+use crate::record::manifest::Split;
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
 
@@ -34,7 +35,7 @@ pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
 
 pub fn init_paper(suite: &Path) -> Result<()> {
     let place = |name| {
-        if name == crate::data::suite::FILE_NAME {
+        if name == crate::record::suite::SUITE_FILE {
             suite.to_owned()
         } else {
             files::folder_of(suite).join(name)

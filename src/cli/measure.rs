@@ -11,9 +11,9 @@ use crate::engine::{Device, DeviceChoice};
 use crate::nn::bench::{self, Work};
 use crate::nn::doctor;
 use crate::nn::model::Backbone;
+use crate::nn::training::Recipe;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::Candidate;
-use crate::produce::train::Recipe;
 use crate::util::error::{Error, Result};
 use crate::util::text;
 

@@ -1,16 +1,14 @@
 //! The suite file, which names a workspace's corpora.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::emotion::Emotion;
+use crate::record::labels::Labels;
+use crate::record::protocol::Member;
+use crate::record::suite::{Framing, MOST_CORPORA, Setting, Splits};
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
-
-pub const FILE_NAME: &str = "fer-audit.toml";
-pub const MOST_CORPORA: usize = 64;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,16 +25,6 @@ pub struct Suite {
     pub corpora: Vec<CorpusSpec>,
     #[serde(skip)]
     pub path: PathBuf,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Splits {
-    /// Each person stays on one side, and copies of test images are left out of training.
-    #[default]
-    Honest,
-    /// By image, stratified, with copies kept.
-    Paper,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -85,24 +73,6 @@ pub enum Layout {
     Affectnet,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Setting {
-    #[serde(alias = "in-lab")]
-    Lab,
-    #[serde(alias = "in-the-wild")]
-    Wild,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Framing {
-    /// Use the whole image.
-    Cropped,
-    /// Find the face and align it.
-    Scene,
-}
-
 /// What a corpus's images are used for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -125,78 +95,6 @@ pub struct Columns {
     pub subject: Option<String>,
     pub video: Option<String>,
     pub split: Option<String>,
-}
-
-/// A user's own labels, in lower case. `None` is a label outside the seven classes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(
-    try_from = "BTreeMap<String, String>",
-    into = "BTreeMap<String, String>"
-)]
-pub struct Labels(pub BTreeMap<String, Option<Emotion>>);
-
-const SKIP: &str = "skip";
-
-impl TryFrom<BTreeMap<String, String>> for Labels {
-    type Error = String;
-
-    fn try_from(entries: BTreeMap<String, String>) -> std::result::Result<Self, String> {
-        let mut labels = BTreeMap::new();
-        for (label, class) in entries {
-            let emotion = Emotion::parse(&class);
-            if emotion.is_none() && !class.eq_ignore_ascii_case(SKIP) {
-                let classes = Emotion::ALL.map(Emotion::name).join(", ");
-                return Err(format!(
-                    "the label `{label}` maps to `{class}`; use one of {classes} or {SKIP}"
-                ));
-            }
-            if labels
-                .insert(label.trim().to_lowercase(), emotion)
-                .is_some_and(|other| other != emotion)
-            {
-                return Err(format!(
-                    "the label `{label}` is mapped twice, and letter case does not count"
-                ));
-            }
-        }
-        Ok(Self(labels))
-    }
-}
-
-impl From<Labels> for BTreeMap<String, String> {
-    fn from(labels: Labels) -> Self {
-        labels
-            .0
-            .into_iter()
-            .map(|(label, class)| (label, class.map_or(SKIP, Emotion::name).to_owned()))
-            .collect()
-    }
-}
-
-impl Labels {
-    /// The class of a label, which is `None` for one to skip. The error says how to map an unknown label.
-    pub fn class(&self, label: &str) -> std::result::Result<Option<Emotion>, String> {
-        // The usual label is in lower case already, and a large audit reads millions.
-        if let Some(&class) = self.0.get(label) {
-            return Ok(class);
-        }
-        let key = label.trim().to_lowercase();
-        if let Some(class) = self
-            .0
-            .get(&key)
-            .copied()
-            .or_else(|| Emotion::parse(&key).map(Some))
-        {
-            return Ok(class);
-        }
-        // Many corpora have this eighth class, and none of the seven is a synonym of it.
-        if key == "contempt" {
-            return Ok(None);
-        }
-        Err(format!(
-            "unknown label `{label}`; under `labels`, map it to one of the seven classes or to \"{SKIP}\""
-        ))
-    }
 }
 
 impl Suite {
@@ -344,5 +242,15 @@ impl CorpusSpec {
             .into_iter()
             .find(|(found, _)| *found)
             .map_or(Ok(()), |(_, message)| Err(message.to_owned()))
+    }
+}
+
+impl From<&CorpusSpec> for Member {
+    fn from(spec: &CorpusSpec) -> Self {
+        Self {
+            name: spec.name.clone(),
+            setting: spec.setting,
+            target_only: spec.split == Role::Test,
+        }
     }
 }

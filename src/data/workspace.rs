@@ -4,10 +4,12 @@ use std::marker::PhantomData;
 
 use crate::cache::store::Store;
 use crate::data::corpus::lock::{self, Mode};
-use crate::data::corpus::{self, Corpus, Split};
+use crate::data::corpus::{self, Corpus};
 use crate::data::leakage::Copies;
-use crate::data::suite::{Role, Splits, Suite};
+use crate::data::suite::{Role, Suite};
 use crate::record::evidence::Leak;
+use crate::record::manifest::Split;
+use crate::record::suite::Splits;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::text;

@@ -4,4 +4,5 @@ pub mod bench;
 pub mod doctor;
 pub mod face;
 pub mod model;
+pub mod training;
 pub mod weights;

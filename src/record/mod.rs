@@ -1,6 +1,10 @@
 //! The plain, versioned data that is stored and signed.
 
 pub mod baseline;
+pub mod clusters;
 pub mod emotion;
 pub mod evidence;
+pub mod labels;
+pub mod manifest;
 pub mod protocol;
+pub mod suite;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::suite::{CorpusSpec, Role, Setting};
+use crate::record::suite::Setting;
 
 pub const MOST_SEEDS: u32 = 1000;
 
@@ -60,16 +60,6 @@ pub struct Member {
     pub name: String,
     pub setting: Setting,
     pub target_only: bool,
-}
-
-impl From<&CorpusSpec> for Member {
-    fn from(spec: &CorpusSpec) -> Self {
-        Self {
-            name: spec.name.clone(),
-            setting: spec.setting,
-            target_only: spec.split == Role::Test,
-        }
-    }
 }
 
 /// What a candidate is put through.

@@ -3,8 +3,8 @@
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::engine::{Element, Machine, Program, Span};
 use fer_audit::nn::model::{Architecture, Input, Midway, Network, Optimiser, Rule, State};
-use fer_audit::produce::train::Recipe;
-use fer_audit::produce::train::objective::{Batch, Objective, Room, method};
+use fer_audit::nn::training::Recipe;
+use fer_audit::nn::training::objective::{Batch, Objective, Room, method};
 use fer_audit::record::emotion::{CLASSES, Emotion};
 use fer_audit::util::random;
 use rand::RngExt;

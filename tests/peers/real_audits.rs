@@ -133,7 +133,7 @@ fn init_makes_a_usable_suite_of_the_real_folders() {
     sandbox.run("--suite found.toml lock").exits(0);
     // Each must agree with the table that was derived from the corpus's own names and label files.
     for name in ["facial_expressions", "cmu-faces", "london"] {
-        let manifest = fer_audit::data::corpus::Manifest::parse(
+        let manifest = fer_audit::record::manifest::Manifest::parse(
             sandbox.read(&format!("manifests/{name}.jsonl")).as_bytes(),
         )
         .unwrap();

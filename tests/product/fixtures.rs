@@ -1,10 +1,11 @@
 //! Small corpora of drawn faces and of noise.
 
 use fer_audit::audit::demo::{Style, draw};
-use fer_audit::data::corpus::{Manifest, lock};
+use fer_audit::data::corpus::lock;
 use fer_audit::data::picture::Picture;
 use fer_audit::data::suite::Suite;
 use fer_audit::record::emotion::Emotion;
+use fer_audit::record::manifest::Manifest;
 use rand::Rng;
 
 use crate::support::Sandbox;

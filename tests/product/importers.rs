@@ -1,7 +1,7 @@
 //! Each published layout, on generated folders with its quirks. The licensed corpora themselves are not here.
 
-use fer_audit::data::corpus::{Manifest, Split};
 use fer_audit::record::emotion::Emotion::{self, *};
+use fer_audit::record::manifest::{Manifest, Split};
 
 use crate::fixtures::noise;
 use crate::snapshot;

@@ -155,7 +155,7 @@ fn two_models(
 fn manifest_of(
     sizes: &[usize],
 ) -> (
-    std::sync::Arc<fer_audit::data::corpus::Manifest>,
+    std::sync::Arc<fer_audit::record::manifest::Manifest>,
     fer_audit::util::digest::Digest,
 ) {
     let people = sizes

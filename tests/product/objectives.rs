@@ -5,8 +5,8 @@ use std::fs;
 use fer_audit::engine::Machine;
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::nn::model::Input;
-use fer_audit::produce::train::Recipe;
-use fer_audit::produce::train::objective::{Batch, Objective, Room, method};
+use fer_audit::nn::training::Recipe;
+use fer_audit::nn::training::objective::{Batch, Objective, Room, method};
 use fer_audit::record::emotion::Emotion;
 
 use crate::fixtures::{CERTIFY, RECIPE};

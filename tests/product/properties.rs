@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use fer_audit::data::corpus::lock::{self, Mode};
-use fer_audit::data::corpus::{Manifest, Split};
-use fer_audit::data::suite::{Setting, Suite};
+use fer_audit::data::suite::Suite;
 use fer_audit::record::emotion::Emotion;
+use fer_audit::record::manifest::{Manifest, Split};
 use fer_audit::record::protocol::{Condition, Experiment, Member, Plan};
+use fer_audit::record::suite::Setting;
 use proptest::prelude::*;
 
 use crate::fixtures::seeded;

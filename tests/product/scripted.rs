@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fer_audit::data::corpus::{Entry, Facts, Ledger, Manifest, Split};
-use fer_audit::data::suite::{Framing, Setting, Splits};
 use fer_audit::judge::policy::Policy;
 use fer_audit::judge::report::{self, Report, Stamp, Stated};
 use fer_audit::record::emotion::Emotion;
 use fer_audit::record::evidence::{
     self, Answer, Answers, CorpusRecord, Engine, Evidence, Header, Identity, Run,
 };
+use fer_audit::record::manifest::{Entry, Facts, Ledger, Manifest, Split};
 use fer_audit::record::protocol::{Design, Experiment, Member};
+use fer_audit::record::suite::{Framing, Setting, Splits};
 use fer_audit::util::digest::Digest;
 
 pub fn right_unless(wrong: bool, label: Emotion) -> Answer {

@@ -24,7 +24,7 @@ fn only_aggregates_are_published_and_the_private_part_recomputes_them() {
         + &sandbox.contents("manifests")
         + &sandbox.read("fer-audit.lock");
     let manifest = sandbox.read("private/manifests/b.jsonl");
-    let entry = &fer_audit::data::corpus::Manifest::parse(manifest.as_bytes())
+    let entry = &fer_audit::record::manifest::Manifest::parse(manifest.as_bytes())
         .unwrap()
         .entries[0];
     for secret in [

@@ -9,7 +9,7 @@ use crate::audit::{Order, Session};
 use crate::cache::claims;
 use crate::cache::store::{self, Store};
 use crate::cache::tasks::{Standing, Task};
-use crate::produce::train::recipe::Layers;
+use crate::nn::training::recipe::Layers;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};

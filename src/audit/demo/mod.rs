@@ -8,7 +8,6 @@ use std::path::Path;
 use rayon::prelude::*;
 
 pub use self::drawing::{Style, draw};
-use crate::data::suite;
 use crate::record::emotion::Emotion;
 use crate::util::error::{Error, Result};
 use crate::util::files;
@@ -30,7 +29,7 @@ const HEAD: &str = "# Drawn faces, written by `fer-audit demo`.\n";
 
 /// Writes the workspace. A folder that holds other work is refused, and an earlier demo's files are kept.
 pub fn write(folder: &Path) -> Result<()> {
-    let suite_path = folder.join(suite::FILE_NAME);
+    let suite_path = folder.join(crate::record::suite::SUITE_FILE);
     let is_empty = std::fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none());
     if !is_empty
         && !files::read_text(&suite_path, files::SETTINGS_LIMIT)

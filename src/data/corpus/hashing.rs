@@ -7,10 +7,11 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::listing::{Item, Listing};
-use super::manifest::{Entry, Manifest};
 use super::{layouts, split};
 use crate::data::picture::{self, DecodeError, Picture};
-use crate::data::suite::{CorpusSpec, Splits};
+use crate::data::suite::CorpusSpec;
+use crate::record::manifest::{Entry, Manifest};
+use crate::record::suite::Splits;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::manifest::{Facts, Ledger, Split};
 use crate::record::emotion::Emotion;
+use crate::record::manifest::{Facts, Ledger, Split};
 use crate::util::error::Error;
 
 #[derive(Clone, Debug)]

@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::Manifest;
 use super::{Corpus, hashing};
 use crate::data::private;
 use crate::data::suite::Suite;
+use crate::record::manifest::Manifest;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};

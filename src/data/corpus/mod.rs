@@ -5,17 +5,16 @@ pub mod init;
 mod layouts;
 mod listing;
 pub mod lock;
-mod manifest;
 mod split;
 mod tree;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-pub use self::manifest::{Entry, Facts, Ledger, Manifest, Split};
-pub use self::split::{clusters, folds};
+pub use self::split::folds;
 use crate::data::picture::{self, Picture};
 use crate::data::suite::CorpusSpec;
+use crate::record::manifest::{Entry, Manifest};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, lanes};

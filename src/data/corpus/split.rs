@@ -1,39 +1,13 @@
 //! Splits. They follow from digests of names alone, so they are the same on any machine and in any order.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::listing::Item;
-use super::manifest::{Entry, Facts, Split};
-use crate::data::suite::{Role, Splits};
+use crate::data::suite::Role;
+use crate::record::clusters::clusters;
+use crate::record::manifest::{Entry, Split};
+use crate::record::suite::Splits;
 use crate::util::digest::Digest;
-
-/// Numbers the images so that those sharing a person or a video, even through others, share a number.
-/// An image with neither is a cluster of its own. Numbers count up from 0 in order of first appearance.
-pub fn clusters<'a>(images: impl Iterator<Item = &'a Facts>) -> Vec<usize> {
-    fn root(parents: &mut [usize], mut index: usize) -> usize {
-        while parents[index] != index {
-            parents[index] = parents[parents[index]];
-            index = parents[index];
-        }
-        index
-    }
-    let (mut parents, mut firsts) = (Vec::new(), HashMap::new());
-    for (index, facts) in images.enumerate() {
-        parents.push(index);
-        for (kind, name) in [&facts.person, &facts.video].into_iter().enumerate() {
-            let Some(name) = name else { continue };
-            let first = *firsts.entry((kind, name.to_lowercase())).or_insert(index);
-            let (one, other) = (root(&mut parents, first), root(&mut parents, index));
-            parents[one.max(other)] = one.min(other);
-        }
-    }
-    let (mut numbers, count) = (HashMap::new(), parents.len());
-    let number = |index| {
-        let next = numbers.len();
-        *numbers.entry(root(&mut parents, index)).or_insert(next)
-    };
-    (0..count).map(number).collect()
-}
 
 /// The number of folds, and each image's. A person stays in one fold, and the folds are about equally large.
 pub fn folds(entries: &[Entry]) -> Result<(usize, Vec<usize>), String> {

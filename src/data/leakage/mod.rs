@@ -7,9 +7,10 @@ mod signature;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::cache::store::{Kind, Store};
-use crate::data::corpus::{Corpus, Entry, SHARD, Split};
+use crate::data::corpus::{Corpus, SHARD};
 use crate::record::emotion::Emotion;
 use crate::record::evidence::Leak;
+use crate::record::manifest::{Entry, Split};
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 

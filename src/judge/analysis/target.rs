@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::interval::{Estimate, Interval, Share};
 use super::{ALPHA, LEAST_PEOPLE};
-use crate::data::corpus;
+use crate::record::clusters::clusters;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Answer, Answers, Evidence, Run};
 use crate::record::protocol::Sources;
@@ -81,7 +81,7 @@ impl Target {
             evidence.manifest(name),
         );
         let facts: Vec<_> = manifest.tests().map(|entry| &entry.facts).collect();
-        let clusters = corpus::clusters(facts.iter().copied());
+        let clusters = clusters(facts.iter().copied());
         let is_known = facts
             .iter()
             .any(|facts| facts.person.is_some() || facts.video.is_some());

@@ -10,7 +10,6 @@ use ed25519_dalek::pkcs8::{
 };
 use ed25519_dalek::{SigningKey, VerifyingKey};
 
-use crate::data::suite;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::{files, random, text};
@@ -104,7 +103,7 @@ fn workspace_of(path: &Path) -> Option<PathBuf> {
         .find_map(|folder| folder.canonicalize().ok())?;
     folder
         .ancestors()
-        .find(|folder| folder.join(suite::FILE_NAME).exists())
+        .find(|folder| folder.join(crate::record::suite::SUITE_FILE).exists())
         .map(Path::to_owned)
 }
 

@@ -91,13 +91,14 @@ impl Diff {
                         let flipped = images.filter(|&(image, _)| {
                             (before.right[image] - after.right[image]).abs() > ROUNDING
                         });
-                        let flip = |(image, entry): (usize, &crate::data::corpus::Entry)| Flip {
-                            path: entry.path.clone(),
-                            label: entry.label,
-                            is_worse: after.right[image] < before.right[image],
-                            old: before.said(image),
-                            new: after.said(image),
-                        };
+                        let flip =
+                            |(image, entry): (usize, &crate::record::manifest::Entry)| Flip {
+                                path: entry.path.clone(),
+                                label: entry.label,
+                                is_worse: after.right[image] < before.right[image],
+                                old: before.said(image),
+                                new: after.said(image),
+                            };
                         flipped.map(flip).collect()
                     });
             let change = after.lead(&before, ALPHA);

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::corpus::{Ledger, Manifest, Split};
-use crate::data::suite::Framing;
 use crate::judge::analysis::Target;
 use crate::judge::analysis::interval::Interval;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::CorpusRecord;
+use crate::record::manifest::{Ledger, Manifest, Split};
 use crate::record::protocol::Member;
+use crate::record::suite::Framing;
 use crate::util::digest::Digest;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::corpus::CorpusSummary;
 pub use self::render::Template;
-use crate::data::suite::Splits;
 use crate::judge::analysis::{Results, Scores, Target, mean};
 use crate::judge::policy::{Finding, Judgement, Policy};
 use crate::judge::study::{CorpusFacts, Study};
 use crate::record::evidence::{Evidence, FitRecord, Identity, Leak, Provenance, Rules};
 use crate::record::protocol::{Cell, Condition};
+use crate::record::suite::Splits;
 use crate::util::digest::Digest;
 
 pub const FORMAT: u32 = 1;

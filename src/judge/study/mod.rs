@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 pub use self::mixed::SizeEffect;
-use crate::data::suite::Setting;
 use crate::judge::analysis::mean;
 use crate::record::protocol::{Cell, Condition};
+use crate::record::suite::Setting;
 
 pub struct CorpusFacts {
     pub name: String,

@@ -10,9 +10,9 @@ pub use self::trial::{Training, Trial};
 use crate::engine::Device;
 use crate::engine::cpu::Isa;
 use crate::nn::model::{Architecture, Backbone, Rule};
-use crate::produce::train::Recipe;
-use crate::produce::train::objective::Objective;
-use crate::produce::train::recipe::Layers;
+use crate::nn::training::Recipe;
+use crate::nn::training::objective::Objective;
+use crate::nn::training::recipe::Layers;
 use crate::util::text;
 
 /// Odd, so that no kernel's tiles come out even.

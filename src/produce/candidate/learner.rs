@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use crate::nn::model::transformer::{Config, Transformer};
 use crate::nn::model::{Architecture, Scaling, State};
+use crate::nn::training::Recipe;
+use crate::nn::training::recipe::RANDOM_WEIGHTS;
 use crate::nn::weights::{Hub, Published, WeightsFile};
-use crate::produce::train::Recipe;
-use crate::produce::train::recipe::RANDOM_WEIGHTS;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::keys::Keys;

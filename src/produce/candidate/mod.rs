@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::checkpoint::Checkpoint;
 pub use self::learner::Learner;
+use crate::nn::training::Recipe;
 use crate::nn::weights::Hub;
 use crate::produce::outside::{Command, Outside, Source, hub, onnx, recorded};
 use crate::produce::service::{Vendor, facepp, google, openai, rekognition};
-use crate::produce::train::Recipe;
 use crate::record::evidence::{Engine, Identity};
 use crate::record::protocol::{Design, Experiment, MOST_SEEDS, Member, Sources};
 use crate::util::digest::Digest;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::cache::store;
 use crate::data::corpus::lock;
 use crate::data::private;
-use crate::data::suite::{self, Suite};
+use crate::data::suite::Suite;
 use crate::util::files;
 
 const SYSTEM: [&str; 12] = [
@@ -272,8 +272,8 @@ impl<'a> Grants<'a> {
                 .iter()
                 .any(|(path, _)| names.contains(&name(path).as_str()))
         };
-        let is_other =
-            folder != self.secrets.workspace && holds(&[suite::FILE_NAME, lock::FILE_NAME]);
+        let is_other = folder != self.secrets.workspace
+            && holds(&[crate::record::suite::SUITE_FILE, lock::FILE_NAME]);
         let is_data = is_workspace && found.iter().any(|(path, _)| is_image(path));
         if holds(&["attestation.dsse.json"])
             || (!is_top && (is_other || is_data && folder != self.secrets.workspace))

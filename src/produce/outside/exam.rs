@@ -2,11 +2,11 @@
 
 use super::journal::{Event, Journal};
 use super::{Outside, Shown, View};
-use crate::data::corpus::Entry;
 use crate::data::picture::Picture;
 use crate::data::workspace::{Part, Workspace};
 use crate::produce::prepare::{self, Found, Preparer};
 use crate::record::evidence::Reply;
+use crate::record::manifest::Entry;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 use crate::util::progress::Progress;

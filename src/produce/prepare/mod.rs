@@ -9,11 +9,13 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::cache::store::{Kind, Record, Store};
-use crate::data::corpus::{Corpus, Entry, SHARD};
+use crate::data::corpus::{Corpus, SHARD};
 use crate::data::picture::{Picture, Region};
-use crate::data::suite::{Framing, Suite};
+use crate::data::suite::Suite;
 use crate::nn::face::{self, Detection, Detector, DetectorWeights};
 use crate::record::emotion::Emotion;
+use crate::record::manifest::Entry;
+use crate::record::suite::Framing;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Progress;

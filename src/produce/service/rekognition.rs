@@ -11,9 +11,9 @@ use serde_json::Value;
 use super::{
     Credentials, Fault, Limits, Profile, Request, Response, Service, largest, rejected, words,
 };
-use crate::data::suite::Labels;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Reply, Rules};
+use crate::record::labels::Labels;
 
 const HEADERS: [(&str, &str); 2] = [
     ("content-type", "application/x-amz-json-1.1"),

@@ -7,8 +7,8 @@ use crate::cache::store::Record;
 use crate::data::corpus::{Corpus, SHARD};
 use crate::data::workspace::{Part, Train};
 use crate::nn::model::Input;
+use crate::nn::training::sampler::Example;
 use crate::produce::prepare::Faces;
-use crate::record::emotion::Emotion;
 
 /// A corpus's features, in the order of its entries. Each shard holds its images' rows, then their mirrors'.
 pub struct Features {
@@ -45,15 +45,6 @@ impl Inputs {
 pub struct Standardiser {
     pub mean: Vec<f32>,
     pub gain: Vec<f32>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Example {
-    pub corpus: usize,
-    pub index: usize,
-    /// Its source's place among the fit's sources.
-    pub domain: usize,
-    pub label: Emotion,
 }
 
 pub struct Examples<'a, Side> {

@@ -2,10 +2,6 @@
 
 mod checkpoint;
 mod examples;
-pub mod objective;
-pub mod recipe;
-mod sampler;
-mod trainer;
 
 use bytemuck::cast_slice;
 use rand::RngExt;
@@ -13,13 +9,12 @@ use rand::RngExt;
 pub use self::checkpoint::take_state;
 use self::checkpoint::{Clock, state_bytes};
 pub use self::examples::{Examples, Features, Inputs, Standardiser};
-use self::objective::Batch;
-pub use self::recipe::Recipe;
-pub use self::trainer::Trainer;
 use crate::cache::store::{Kind, Store};
 use crate::data::workspace::{Train, Validation};
 use crate::engine::Device;
 use crate::nn::model::{Architecture, Input, Network, Output, Snapshot, State};
+use crate::nn::training::objective::Batch;
+use crate::nn::training::{Recipe, Trainer};
 use crate::record::emotion::{CLASSES, Emotion};
 use crate::record::evidence::{Answer, History};
 use crate::util::digest::Digest;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{CorpusRecord, Evidence};
-use crate::data::corpus::Manifest;
 use crate::record::emotion::Emotion;
+use crate::record::manifest::Manifest;
 use crate::record::protocol::{Plan, Sources};
 use crate::util::table::guard;
 

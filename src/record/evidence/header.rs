@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Rules;
-use crate::data::suite::{Framing, Splits};
 use crate::record::emotion::Emotion;
 use crate::record::protocol::{Cell, Design, Exposure, Member, Plan, Sources};
+use crate::record::suite::{Framing, Splits};
 use crate::util::digest::Digest;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

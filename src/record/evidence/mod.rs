@@ -15,9 +15,9 @@ pub use self::header::{
     Provenance,
 };
 pub use self::replies::{AllLow, Replies, Reply, Rules};
-use crate::data::corpus::Manifest;
-use crate::data::suite::MOST_CORPORA;
+use crate::record::manifest::Manifest;
 use crate::record::protocol::MOST_SEEDS;
+use crate::record::suite::MOST_CORPORA;
 use crate::util::digest::Digest;
 use crate::util::files;
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Answer;
-use crate::data::suite::Labels;
 use crate::record::emotion::Emotion;
+use crate::record::labels::Labels;
 
 /// The one label that the paper skips and that a verdict may count.
 const CALM: &str = "calm";

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use rayon::prelude::*;
 
 use super::Numbering;
-use crate::data::corpus::Split;
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::corpus::tree::{IMAGE, Tree};
+use crate::record::manifest::Split;
 use crate::util::error::{InFile, Result};
 use crate::util::files;
 use crate::util::table::Table;

@@ -1,10 +1,10 @@
 //! FER-2013, as a CSV of pixels or as folders of JPEGs, and its relabelling FER+.
 
 use super::Numbering;
-use crate::data::corpus::Split;
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::corpus::tree::{IMAGE, Tree, file_name};
 use crate::record::emotion::Emotion;
+use crate::record::manifest::Split;
 use crate::util::error::Result;
 use crate::util::table::{Row, Table};
 

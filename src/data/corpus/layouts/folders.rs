@@ -1,9 +1,9 @@
 //! `CLASS/image`, or `SPLIT/CLASS/image`.
 
-use crate::data::corpus::Split;
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::corpus::tree::Tree;
 use crate::data::suite::CorpusSpec;
+use crate::record::manifest::Split;
 use crate::util::error::Result;
 
 pub fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {

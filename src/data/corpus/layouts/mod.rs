@@ -17,8 +17,9 @@ mod table;
 
 use super::listing::Listing;
 use super::tree::Tree;
-use crate::data::suite::{CorpusSpec, Layout, Setting};
+use crate::data::suite::{CorpusSpec, Layout};
 use crate::record::emotion::Emotion;
+use crate::record::suite::Setting;
 use crate::util::error::Result;
 
 pub fn list(spec: &CorpusSpec) -> Result<Listing> {

@@ -3,10 +3,10 @@
 use regex::{Regex, RegexBuilder};
 
 use super::table::unknown_split;
-use crate::data::corpus::Split;
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::corpus::tree::{Tree, expression};
 use crate::data::suite::CorpusSpec;
+use crate::record::manifest::Split;
 use crate::util::error::{Error, Result};
 
 pub struct Pattern(Regex);

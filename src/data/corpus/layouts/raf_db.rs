@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::Numbering;
-use crate::data::corpus::Split;
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::corpus::tree::{IMAGE, Tree, file_name};
+use crate::record::manifest::Split;
 use crate::util::error::Result;
 
 pub const MARKER: &str =

@@ -1,9 +1,9 @@
 //! SFEW 2.0. Its test labels are not public, so its validation set is the test.
 
-use crate::data::corpus::Split;
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::corpus::tree::{IMAGE, Tree};
 use crate::record::emotion::Emotion;
+use crate::record::manifest::Split;
 use crate::util::error::Result;
 
 pub const MARKER: &str = r"(?:^|/)(?:Train|Val)(?:_Aligned_Faces[^/]*\.zip|[^/]*/(?:.*/)?(?:Angry|Fear|Happy|Sad)/[^/]+_\d{9}_\d{8}\.[a-z]+)$";

@@ -1,9 +1,9 @@
 //! A table with a row for each image.
 
 use super::pattern::Pattern;
-use crate::data::corpus::Split;
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::suite::CorpusSpec;
+use crate::record::manifest::Split;
 use crate::util::error::Result;
 use crate::util::table::Table;
 

@@ -11,7 +11,7 @@ use crate::engine::{
     Sgd, Span,
 };
 use crate::nn::model::Midway;
-use crate::produce::train::Recipe;
+use crate::nn::training::Recipe;
 use crate::util::error::Result;
 use crate::util::random::{self, Stream};
 

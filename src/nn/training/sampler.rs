@@ -5,8 +5,18 @@ use std::collections::BTreeMap;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-use super::examples::Example;
+use crate::record::emotion::Emotion;
 use crate::util::random::Stream;
+
+/// One image of a fit.
+#[derive(Clone, Copy)]
+pub struct Example {
+    pub corpus: usize,
+    pub index: usize,
+    /// Its source's place among the fit's sources.
+    pub domain: usize,
+    pub label: Emotion,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -47,7 +57,6 @@ impl Sampler {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::emotion::Emotion;
 
     #[test]
     fn each_sampler_balances_what_it_names() {

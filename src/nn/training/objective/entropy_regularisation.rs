@@ -7,7 +7,7 @@ use super::heads::{Heads, Shape, Term};
 use super::{Batch, Method, Room};
 use crate::engine::{Backend, Program, Span};
 use crate::nn::model::Midway;
-use crate::produce::train::Recipe;
+use crate::nn::training::Recipe;
 use crate::record::emotion::CLASSES;
 use crate::util::error::Result;
 use crate::util::random::Stream;
