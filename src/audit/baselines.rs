@@ -1,6 +1,5 @@
 //! Loads a suite's stored baselines, and stores those that had to be made.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::cache::store::Store;
@@ -84,7 +83,8 @@ impl<'a> Baselines<'a> {
             runner.collect(&self.missing, &Asking::default())?,
             self.missing.candidate,
         );
-        let (mut answers, mut engines) = (outcome.answers, BTreeSet::new());
+        let mut engines = outcome.all_engines();
+        let mut answers = outcome.answers;
         for (binding, folder, stored) in &self.all {
             let run = |seed| Run {
                 sources: vec![binding.corpus.clone()],
@@ -109,13 +109,13 @@ impl<'a> Baselines<'a> {
                     .collect();
                 Baseline {
                     binding: binding.clone(),
-                    identity: recipe.identity(&outcome.engines),
+                    identity: recipe.identity(&outcome.engines[&binding.corpus]),
                     answers: seeds,
                 }
                 .save(folder)?;
             }
         }
-        Ok((recipe.identity(&(&engines | &outcome.engines)), answers))
+        Ok((recipe.identity(&engines), answers))
     }
 }
 

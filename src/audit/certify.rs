@@ -137,6 +137,7 @@ fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
         .transpose()?
         .unzip();
     let outcome = runner.collect(own, asking)?;
+    let engines = outcome.all_engines();
     let (mut answers, mut replies, mut rules) = (outcome.answers, Default::default(), None);
     let mut labels_used = std::collections::BTreeSet::new();
     if let Some(outside) = brief.candidate.outside() {
@@ -209,7 +210,7 @@ fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
         suite: suite.name.clone(),
         splits: suite.splits,
         design: brief.design.clone(),
-        candidate: brief.candidate.identity(&outcome.engines),
+        candidate: brief.candidate.identity(&engines),
         baseline,
         corpora: records,
         leakage: leaks.clone(),

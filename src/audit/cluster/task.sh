@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Written by `fer-audit launch slurm`. Each epoch is saved, so a task that is requeued resumes.
+# Written by `fer-audit launch slurm`. A fit is saved as it goes, so a task that is requeued resumes.
 #SBATCH --requeue
 #SBATCH --signal=B:USR1@60
 #SBATCH --open-mode=append

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::cost::Cost;
-use super::jobs::{Job, Scored};
+use super::jobs::{self, Job, Scored};
 use super::{Runner, Workload, features};
 use crate::cache::store::Kind;
 use crate::data::workspace::Workspace;
@@ -12,7 +12,7 @@ use crate::nn::model::{Architecture, State};
 use crate::nn::training::recipe::Layers;
 use crate::produce::candidate::Learner;
 use crate::produce::train::{self, Event, Examples, Fit, Inputs};
-use crate::record::evidence::History;
+use crate::record::evidence::{Engine, History};
 use crate::record::protocol::Sources;
 use crate::util::error::Result;
 use crate::util::progress::Progress;
@@ -96,7 +96,15 @@ impl Runner<'_> {
             self.assignment(sources, seed, Vec::new()),
             &self.workspace.store,
         );
-        let job = Job::new(self, name, learner, &assignment);
+        let mut job = Job::new(self, name, learner, &assignment);
+        if let Some(engine) = self.last_engine(name, learner, sources, seed)? {
+            let numerics = learner.settings.objective.numerics();
+            let key = jobs::key(learner.digest(), numerics, &assignment, &engine);
+            if store.get::<History>(Kind::Fits, key)?.is_some() {
+                job = Job { key, engine, ..job };
+            }
+        }
+        text::note(format_args!("the fit is of {}", job.engine.device));
         if store.get::<History>(Kind::Fits, job.key)?.is_none() {
             self.check_devices(learner, &[&job])?;
             let cost = Cost::measure(self, learner, 1)?;
@@ -113,6 +121,36 @@ impl Runner<'_> {
         let mut state = learner.trunk(seed);
         state.parameters[learner.architecture.head()].copy_from_slice(record.data());
         Ok(state)
+    }
+
+    /// The kind of device on which an audit last ran this fit, if any did.
+    fn last_engine(
+        &self,
+        name: &str,
+        learner: &Learner,
+        sources: &Sources,
+        seed: u32,
+    ) -> Result<Option<Engine>> {
+        let targets = self
+            .workspace
+            .sides
+            .iter()
+            .map(|sides| &sides.test)
+            .collect();
+        let assignment = self.assignment(sources, seed, targets);
+        let store = &self.workspace.store;
+        let mut receipts = Job::new(self, name, learner, &assignment).task.results;
+        receipts.sort_by_cached_key(|&key| {
+            store
+                .path(Kind::Receipts, key)
+                .metadata()
+                .and_then(|file| file.modified())
+                .ok()
+        });
+        let latest = *receipts.last().expect("a suite has a corpus");
+        Ok(store
+            .get::<Engine>(Kind::Receipts, latest)?
+            .map(|record| record.about))
     }
 
     /// The others are confirmed.

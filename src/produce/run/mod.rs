@@ -9,7 +9,7 @@ mod jobs;
 mod outside;
 mod trust;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Mutex;
 
 pub use self::assignment::Assignment;
@@ -50,8 +50,15 @@ pub struct Outcome {
     pub answers: Answers,
     pub replies: Vec<(Run, Vec<u8>)>,
     pub fits: Vec<FitRecord>,
-    pub engines: BTreeSet<Engine>,
+    /// For each target, the kinds of device that answered on it.
+    pub engines: BTreeMap<String, BTreeSet<Engine>>,
     pub provenance: Option<Provenance>,
+}
+
+impl Outcome {
+    pub fn all_engines(&self) -> BTreeSet<Engine> {
+        self.engines.values().flatten().cloned().collect()
+    }
 }
 
 impl Workload<'_> {
@@ -166,7 +173,12 @@ impl<'a> Runner<'a> {
                     assignment.targets[number],
                     answers,
                 );
-                outcome.engines.insert(engine);
+                let target = self.workspace.corpora[assignment.targets[number].corpus].name();
+                outcome
+                    .engines
+                    .entry(target.to_owned())
+                    .or_default()
+                    .insert(engine);
                 if number == 0 && !assignment.names.is_empty() {
                     outcome.fits.push(FitRecord {
                         sources: assignment.names.clone(),

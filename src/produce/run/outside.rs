@@ -242,7 +242,14 @@ impl Runner<'_> {
             }
             outside.account(&state, &mut provenance);
         }
-        let engines = [outside.engine()].into();
+        let names = self
+            .workspace
+            .corpora
+            .iter()
+            .map(|corpus| corpus.name().to_owned());
+        let engines = names
+            .map(|name| (name, [outside.engine()].into()))
+            .collect();
         Ok(Outcome {
             replies: Vec::from_iter(runs.finish()),
             engines,

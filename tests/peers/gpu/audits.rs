@@ -255,3 +255,38 @@ fn a_lack_of_memory_is_named_and_loses_no_finished_fit() {
     sandbox.run(CERTIFY).judged().says("5 fits to run");
     assert!(sandbox.read(PREDICTIONS) == wanted);
 }
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn a_plan_on_two_kinds_of_device_credits_each_baseline_and_export_to_its_own() {
+    let sandbox = drawn_faces();
+    sandbox.recipe("size = 16\nepochs = 2\nbatch_size = 8\nseeds = 1");
+    let suite = sandbox.read("fer-audit.toml");
+    sandbox.write("fer-audit.toml", format!("baseline = \"it.toml\"\n{suite}"));
+    sandbox
+        .run("plan --candidate it.toml --conditions leave-one-out --out plan.json")
+        .exits(0)
+        .says("6 tasks");
+    // The longest tasks come first, so the last three are the baselines.
+    for (index, device) in ["cuda", "cuda", "cuda", "cpu", "cpu", "cuda"]
+        .iter()
+        .enumerate()
+    {
+        sandbox
+            .run(&format!("work plan.json --index {index} --device {device}"))
+            .exits(0);
+    }
+    sandbox.run("certify --plan plan.json").judged();
+    let baselines = sandbox.files_in("baselines");
+    let of_a_gpu = baselines
+        .iter()
+        .filter(|path| std::fs::read_to_string(path).unwrap().contains("cuda"));
+    assert_eq!((baselines.len(), of_a_gpu.count()), (3, 1));
+
+    let export = "export --candidate it.toml --sources a,b --out fit.safetensors --device cpu";
+    let ran = sandbox
+        .run(export)
+        .exits(0)
+        .says("the fit is of cuda (stand-in");
+    assert!(!ran.err.contains("scored"), "{}", ran.err);
+}
