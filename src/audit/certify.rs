@@ -17,6 +17,7 @@ use crate::record::evidence::{self, CorpusRecord, CrossValidation, Evidence, Hea
 use crate::record::protocol::Member;
 use crate::util::digest::Digest;
 use crate::util::error::{InFile, Result};
+use crate::util::events;
 use crate::util::text;
 
 #[derive(Default)]
@@ -72,7 +73,7 @@ pub fn certify(order: &Order, request: &Request) -> Result<Certified> {
         name: request.signed_by.map(str::to_owned),
         template,
     };
-    text::note(format_args!(
+    events::note(format_args!(
         "plan {}: {}",
         Digest::of_value(&(&brief.plan, &brief.policy)).short(),
         brief.plan

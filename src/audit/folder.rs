@@ -9,7 +9,8 @@ use crate::judge::attest;
 use crate::judge::attest::Envelope;
 use crate::record::evidence::Files;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::{files, text};
+use crate::util::events;
+use crate::util::files;
 
 pub const FILE_LIMIT: u64 = 4 << 30;
 const ENVELOPE_LIMIT: u64 = 16 << 20;
@@ -96,7 +97,7 @@ pub fn publish(folder: &Path, audit: &Files, grounds: &[String]) -> Result<()> {
                 .map(|number| parent.join(format!("{name}.earlier-{number}")))
                 .find(|path| !path.exists())
                 .expect("numbers do not run out");
-            text::note(format_args!(
+            events::note(format_args!(
                 "the earlier audit in {} is kept as {}",
                 folder.display(),
                 aside.display()

@@ -11,6 +11,7 @@ use crate::judge::policy::{Policy, Verdict};
 use crate::judge::report::{self, ConditionSummary, Report, Stamp, Stated, Template};
 use crate::record::evidence::{self, Evidence};
 use crate::util::error::{Error, Result};
+use crate::util::events;
 use crate::util::{files, text};
 
 pub struct Signer {
@@ -54,7 +55,7 @@ impl Signer {
                 .is_some_and(|detail| detail.better_order.is_some())
         }) {
             let advice = "check the order of the candidate's classes; the report shows the other";
-            text::note(format_args!(
+            events::note(format_args!(
                 "warning: on `{}`, another order of the classes would score far better; {advice}",
                 cell.target
             ));

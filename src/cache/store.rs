@@ -14,7 +14,8 @@ use serde::de::DeserializeOwned;
 use crate::cache::claims::{self, Claim};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::{files, text};
+use crate::util::events;
+use crate::util::files;
 
 pub const FOLDER: &str = ".fer-audit";
 const MAGIC: &[u8; 20] = b"fer-audit record\0\0\0\0";
@@ -115,7 +116,7 @@ impl Store {
                 .map_err(|cause| Error::in_file(&path, format!("{cause}, or delete the file")))?;
         }
         let Some((about, len)) = parse(&map, key) else {
-            text::note(format_args!(
+            events::note(format_args!(
                 "warning: {} is damaged, and will be made again",
                 path.display()
             ));

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::cache::store::{Kind, Store};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-use crate::util::{files, text};
+use crate::util::events;
+use crate::util::files;
 
 /// One fit with its scoring, or all of a predictor's answers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,7 +57,7 @@ impl Task {
         let _lock = match files::try_lock(&path)? {
             Some(lock) => lock,
             None => {
-                text::note(format_args!(
+                events::note(format_args!(
                     "waiting for another process, which is at {}",
                     self.name
                 ));

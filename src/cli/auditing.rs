@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::arguments::{Conditions, On, Signing};
+use super::terminal;
 use crate::audit::cluster::Frozen;
 use crate::audit::demo;
 use crate::audit::{self, Certified, Order, Request};
@@ -81,7 +82,7 @@ impl Certify {
         if self.dry_run {
             audit::rehearse(&order, &request)?
                 .iter()
-                .for_each(text::print);
+                .for_each(terminal::print);
             return Ok(0);
         }
         certify(&order, &request)
@@ -118,17 +119,17 @@ fn certify(order: &Order, request: &Request) -> Result<u8> {
     } = audit::certify(order, request)?;
     for row in conditions {
         let (condition, cells) = (row.condition.to_string(), text::count(row.cells, "cell"));
-        text::print(format_args!(
+        terminal::print(format_args!(
             "{condition:<15} {:>5}% over {cells}",
             text::percent(row.accuracy)
         ));
     }
-    text::print(format_args!(
+    terminal::print(format_args!(
         "verdict: {verdict}\nreport: {}",
         folder.join("report.html").display()
     ));
     private.iter().for_each(|folder| {
-        text::print(format_args!(
+        terminal::print(format_args!(
             "private part, not to be published: {}",
             folder.display()
         ))

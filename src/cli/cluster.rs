@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::arguments::{Conditions, On, example};
+use super::terminal;
 use crate::audit::Order;
 use crate::audit::cluster::slurm::Resources;
 use crate::audit::cluster::{self, Frozen, kubernetes, slurm};
@@ -61,24 +62,24 @@ impl Plan {
                 text::count(tasks.len(), "task"),
                 tasks.iter().map(|task| task.passes).sum::<u64>(),
             );
-            text::print(format_args!(
+            terminal::print(format_args!(
                 "{plan}\nwrote {}: plan {}, {count}, {passes} training passes",
                 out.display(),
                 digest.short()
             ));
         } else if self.json {
             let (sets, fits) = (plan.source_sets().len(), plan.fits());
-            text::print_json(
+            terminal::print_json(
                 &json!({"source_sets": sets, "fits": fits, "seeds": plan.seeds, "cells": plan.cells}),
             );
         } else {
-            text::print(&plan);
+            terminal::print(&plan);
             for (sources, targets) in plan
                 .source_sets()
                 .into_iter()
                 .filter(|(sources, _)| !sources.is_empty())
             {
-                text::print(format_args!(
+                terminal::print(format_args!(
                     "  {} -> {}",
                     sources.join("+"),
                     Vec::from_iter(targets).join(", ")
@@ -166,8 +167,8 @@ impl Launch {
                     options,
                     &plan.with_added_extension("slurm"),
                 )? {
-                    None => text::print("every task is done"),
-                    Some(script) if *no_submit => text::print(format_args!(
+                    None => terminal::print("every task is done"),
+                    Some(script) if *no_submit => terminal::print(format_args!(
                         "to submit them, run:\n  bash {}",
                         quoted(&script)
                     )),
@@ -186,21 +187,21 @@ impl Launch {
                 }
             }
             Self::Kubernetes { options, .. } => {
-                text::print("run these in turn:");
+                terminal::print("run these in turn:");
                 for (name, path) in kubernetes::write(
                     &frozen,
                     resources,
                     options,
                     &plan.with_added_extension("kubernetes"),
                 )? {
-                    text::print(format_args!("  kubectl apply -f {}", quoted(&path)));
-                    text::print(format_args!(
+                    terminal::print(format_args!("  kubectl apply -f {}", quoted(&path)));
+                    terminal::print(format_args!(
                         "  kubectl wait --for=condition=complete --timeout=-1s job/{name}"
                     ));
                 }
             }
         }
-        text::print(format_args!(
+        terminal::print(format_args!(
             "when all are done, run:\n  fer-audit certify --plan {}",
             quoted(plan)
         ));
@@ -248,25 +249,25 @@ impl Status {
             let [done, running, failed, left] =
                 [done, running, failed, left].map(|indices| indices.len());
             let (name, plan) = (&frozen.name, frozen.digest.short());
-            text::print(format_args!(
+            terminal::print(format_args!(
                 "{name}, plan {plan}: {done} done, {running} running, {failed} failed, {left} left"
             ));
             for (index, (task, standing)) in frozen.tasks.iter().zip(&standings).enumerate() {
                 match standing {
                     Standing::Running => {
-                        text::print(format_args!("  {index} is running: {}", task.name))
+                        terminal::print(format_args!("  {index} is running: {}", task.name))
                     }
                     Standing::Failed(cause) => {
-                        text::print(format_args!("  {index} failed: {}: {cause}", task.name))
+                        terminal::print(format_args!("  {index} failed: {}: {cause}", task.name))
                     }
                     Standing::Done | Standing::Left => {}
                 }
             }
         }
         if self.json {
-            text::print_json(&all);
+            terminal::print_json(&all);
         } else if all.is_empty() {
-            text::print("no audit is unfinished");
+            terminal::print("no audit is unfinished");
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::terminal;
 use crate::cache::claims;
 use crate::cache::store::{self, Store};
 use crate::data::corpus;
@@ -26,7 +27,7 @@ pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
         suite,
         corpus::init::draft(folders, files::parent(suite))?.as_bytes(),
     )?;
-    text::print(format_args!(
+    terminal::print(format_args!(
         "wrote {}; check it, then run `fer-audit lock`",
         suite.display()
     ));
@@ -54,7 +55,7 @@ pub fn init_paper(suite: &Path) -> Result<()> {
     published::FILES
         .into_iter()
         .try_for_each(|(name, text)| files::publish(&place(name), text.as_bytes()))?;
-    text::print(format_args!(
+    terminal::print(format_args!(
         "wrote {} and the paper's recipes and results; it says where each corpus goes",
         suite.display()
     ));
@@ -68,7 +69,7 @@ pub fn blind(suite: &Path, out: &Path) -> Result<()> {
         outside::blind::export(&suite, &lock::open(&suite, Mode::Use)?, out)?,
         "image",
     );
-    text::print(format_args!(
+    terminal::print(format_args!(
         "wrote {images}, and answers.csv to fill in, to {}",
         out.display()
     ));
@@ -82,7 +83,7 @@ pub fn clean(suite: &Path, abandon: bool, dry_run: bool) -> Result<()> {
         if dry_run { "can be freed" } else { "freed" },
     );
     let line = |name: &str, bytes, unneeded| {
-        text::print(format_args!(
+        terminal::print(format_args!(
             "{name:<12} {:>11}, {} {verb}",
             text::size(bytes),
             text::size(unneeded)
@@ -118,7 +119,7 @@ pub fn lock(suite: &Path, check: bool) -> Result<()> {
             .map(count)
             .join(", ");
         let left_out = corpus.manifest.ledger.found - corpus.entries().len();
-        text::print(format_args!(
+        terminal::print(format_args!(
             "{}: {sides}, {left_out} left out; manifest {}",
             corpus.name(),
             corpus.digest.short()
@@ -155,12 +156,12 @@ pub fn prepare(suite: &Path, csv: Option<&Path>, sheets: bool) -> Result<()> {
             .map(|(class, count)| format!(", {count} of {class}"))
             .collect();
         match detections {
-            Some(_) => text::print(format_args!(
+            Some(_) => terminal::print(format_args!(
                 "{}: {images}, {} with no face found{by_class}",
                 corpus.name(),
                 misses.values().sum::<usize>()
             )),
-            None => text::print(format_args!("{}: {images}, already cropped", corpus.name())),
+            None => terminal::print(format_args!("{}: {images}, already cropped", corpus.name())),
         }
         for (kind, misses) in [("faces", false), ("misses", true)]
             .into_iter()
@@ -172,7 +173,7 @@ pub fn prepare(suite: &Path, csv: Option<&Path>, sheets: bool) -> Result<()> {
                     .join(store::FOLDER)
                     .join(format!("sheets/{}-{kind}.png", corpus.name()));
                 files::publish(&path, &sheet.png())?;
-                text::print(format_args!("  {}", path.display()));
+                terminal::print(format_args!("  {}", path.display()));
             }
         }
         found.extend(detections.map(|detections| (corpus, detections)));

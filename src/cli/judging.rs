@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::arguments::Signing;
+use super::terminal;
 use crate::audit::{self, Pins, Verified};
 use crate::data::corpus::lock;
 use crate::judge::attest::{Trust, keys};
@@ -116,10 +117,10 @@ fn announce(Verified { summary, audit, .. }: &Verified) {
         candidate_digest,
         ..
     } = summary;
-    text::print(format_args!(
+    terminal::print(format_args!(
         "authentic: the audit of {candidate}, issued {issued}, has the verdict {verdict}"
     ));
-    text::print(format_args!("candidate: {candidate_digest}"));
+    terminal::print(format_args!("candidate: {candidate_digest}"));
     for name in audit
         .evidence
         .header
@@ -129,7 +130,7 @@ fn announce(Verified { summary, audit, .. }: &Verified) {
     {
         if audit.evidence.withholds(name) {
             let remedy = "its figures are taken as signed; --private recomputes them";
-            text::print(format_args!(
+            terminal::print(format_args!(
                 "not recomputed: the corpus `{name}` is sealed, so {remedy}"
             ));
         }
@@ -160,7 +161,7 @@ impl CoSign {
         announce(&verified);
         let key = keys::signing_key(self.signing.key.as_deref())?;
         audit::co_sign(&self.dir, verified, &key)?;
-        text::print(format_args!(
+        terminal::print(format_args!(
             "co-signed with {}",
             keys::fingerprint(&key.verifying_key())
         ));
@@ -189,9 +190,9 @@ impl Reading {
 
     fn show(&self, value: &impl serde::Serialize, words: &str) {
         if self.json {
-            text::print_json(value)
+            terminal::print_json(value)
         } else {
-            text::print(words.trim_end())
+            terminal::print(words.trim_end())
         }
     }
 }
@@ -296,7 +297,7 @@ impl Analyse {
             }
         };
         if self.json {
-            text::print_json(&studies);
+            terminal::print_json(&studies);
             return Ok(());
         }
         let parts = studies.iter().map(|(model, study)| {
@@ -305,7 +306,7 @@ impl Analyse {
         let vendors = vendors.map(|table| {
             format!("## Images with no face found, and neutral images (%)\n\n{table}")
         });
-        text::print(parts.chain(vendors).collect::<Vec<_>>().join("\n\n"));
+        terminal::print(parts.chain(vendors).collect::<Vec<_>>().join("\n\n"));
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::arguments::On;
+use super::terminal;
 use crate::engine::{Device, DeviceChoice};
 use crate::nn::bench::{self, Work};
 use crate::nn::doctor;
@@ -92,19 +93,19 @@ pub fn bench(arguments: &Bench) -> Result<()> {
                 )
                 .collect();
         }
-        text::print(result);
+        terminal::print(result);
         return Ok(());
     }
     by_layer.iter().for_each(|((layer, kernel), time)| {
-        text::print(format_args!("{layer:<28} {kernel:<18} {time:9.3} ms"))
+        terminal::print(format_args!("{layer:<28} {kernel:<18} {time:9.3} ms"))
     });
     by_kernel.iter().for_each(|(kernel, time)| {
-        text::print(format_args!(
+        terminal::print(format_args!(
             "{:<28} {kernel:<18} {time:9.3} ms",
             "all layers"
         ))
     });
-    text::print(format_args!(
+    terminal::print(format_args!(
         "{rate:.1} images a second on {device}, in {}",
         device.precision()
     ));
@@ -118,21 +119,21 @@ pub fn doctor(choice: &DeviceChoice, candidate: Option<&Path>) -> Result<u8> {
         .transpose()?;
     let learner = candidate.as_ref().and_then(Candidate::learner);
     for line in doctor::surroundings() {
-        text::print(line);
+        terminal::print(line);
     }
     let mut failures = 0;
     for device in choice.devices()? {
         if device != Device::Cpu {
-            text::print(format_args!("{}:", device.name()));
+            terminal::print(format_args!("{}:", device.name()));
         }
-        text::print(format_args!(
+        terminal::print(format_args!(
             "{device}, in {}, against {}:",
             device.precision(),
             doctor::reference_name(device)
         ));
         let mut show = |check: doctor::Check| {
             failures += usize::from(!check.passed());
-            text::print(format_args!("  {check}"));
+            terminal::print(format_args!("  {check}"));
         };
         match learner {
             Some(learner) => {
@@ -142,9 +143,9 @@ pub fn doctor(choice: &DeviceChoice, candidate: Option<&Path>) -> Result<u8> {
         }
     }
     if failures > 0 {
-        text::print(format_args!("{} failed", text::count(failures, "check")));
+        terminal::print(format_args!("{} failed", text::count(failures, "check")));
         return Ok(1);
     }
-    text::print("all checks passed");
+    terminal::print("all checks passed");
     Ok(0)
 }

@@ -6,6 +6,7 @@ mod cluster;
 mod data;
 mod judging;
 mod measure;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -17,9 +18,9 @@ use crate::data::suite::Suite;
 use crate::judge::attest::keys;
 use crate::produce::confine;
 use crate::util::error::{Error, Result};
-use crate::util::text;
 
 pub fn main() -> ExitCode {
+    crate::util::events::set_listener(terminal::show);
     let arguments = Arguments::parse();
     let threads = if let Command::Supervise { .. } = arguments.command {
         Some(1)
@@ -33,7 +34,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(
         pool.and_then(|pool| pool.install(|| run(&arguments)))
             .unwrap_or_else(|error| {
-                text::note(format_args!("error: {error}"));
+                terminal::note(format_args!("error: {error}"));
                 error.exit_code()
             }),
     )
@@ -48,7 +49,9 @@ fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
         Command::Prepare { csv, sheets } => data::prepare(suite, csv.as_deref(), *sheets)?,
         Command::Baseline { on } => {
             let paths = audit::build_baselines(Suite::load(suite)?, &on.device.devices()?)?;
-            paths.iter().for_each(|path| text::print(path.display()));
+            paths
+                .iter()
+                .for_each(|path| terminal::print(path.display()));
         }
         Command::Certify(certify) => return certify.run(suite),
         Command::Blind { out } => data::blind(suite, out)?,
@@ -65,7 +68,7 @@ fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
         Command::Clean { dry_run, abandon } => data::clean(suite, *abandon, *dry_run)?,
         Command::Keygen { out } => {
             let private = keys::generate(out.as_deref())?;
-            text::print(format_args!(
+            terminal::print(format_args!(
                 "private key: {}\npublic key: {}",
                 private.display(),
                 keys::public_path(&private).display()

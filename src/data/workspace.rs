@@ -12,6 +12,7 @@ use crate::record::manifest::Split;
 use crate::record::suite::Splits;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
+use crate::util::events;
 use crate::util::text;
 
 pub struct Train;
@@ -74,7 +75,7 @@ impl Workspace {
             };
             if !sides.copies.is_empty() && mode != Mode::Trust {
                 let images = text::count(sides.copies.len(), "image");
-                text::note(about(&format!(
+                events::note(about(&format!(
                     "{images} left out of training, as copies of test images"
                 )));
             }

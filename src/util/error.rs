@@ -1,52 +1,92 @@
 //! The failures that a user can meet, and the exit code of each.
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+/// The result of anything that can fail for a reason that the user must hear of.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Only a bug panics; everything else is one of these. Messages name the file, the place and the remedy.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
-    /// The user must change something before another run can succeed.
+    /// A file or folder cannot be read, or is wrong. It must change before another run can succeed.
+    #[error("{}: {cause}", path.display())]
+    File {
+        /// The file or folder.
+        path: PathBuf,
+        /// What is wrong, where in it, and what to do.
+        cause: String,
+    },
+    /// Something else must change first, such as an option or the choice of device.
     #[error("{0}")]
     Input(String),
-    /// The work stopped for a reason outside the input, such as a full disk. Finished work is kept.
-    #[error("{0}; finished work is kept, so run the same command again")]
+    /// A file could not be written, as on a full disk. Finished work is kept.
+    #[error("cannot write {}: {cause}; {RUN_AGAIN}", path.display())]
+    Write {
+        /// The file.
+        path: PathBuf,
+        /// The system's reason.
+        cause: String,
+    },
+    /// The CPU or the GPU ran out of memory. Finished work is kept.
+    #[error("{0}; {RUN_AGAIN}")]
+    OutOfMemory(String),
+    /// The work stopped for another reason outside the input, such as a service's outage. Finished work is kept.
+    #[error("{0}; {RUN_AGAIN}")]
     Incomplete(String),
+    /// An audit is not what its signers signed, or not what the reader required.
     #[error("not authentic: {0}")]
     NotAuthentic(String),
 }
 
+const RUN_AGAIN: &str = "finished work is kept, so run the same command again";
+
 impl Error {
-    pub fn in_file(path: &Path, cause: impl Display) -> Self {
-        Self::Input(format!("{}: {cause}", path.display()))
+    pub(crate) fn in_file(path: &Path, cause: impl Display) -> Self {
+        Self::File {
+            path: path.to_owned(),
+            cause: cause.to_string(),
+        }
     }
 
-    pub fn writing(path: &Path, cause: impl Display) -> Self {
-        Self::Incomplete(format!("cannot write {}: {cause}", path.display()))
+    pub(crate) fn writing(path: &Path, cause: impl Display) -> Self {
+        Self::Write {
+            path: path.to_owned(),
+            cause: cause.to_string(),
+        }
     }
 
     /// The same error, said of `place`.
-    pub fn within(self, place: impl Display) -> Self {
+    pub(crate) fn within(mut self, place: impl Display) -> Self {
+        let (Self::File { cause, .. }
+        | Self::Write { cause, .. }
+        | Self::Input(cause)
+        | Self::OutOfMemory(cause)
+        | Self::Incomplete(cause)
+        | Self::NotAuthentic(cause)) = &mut self;
+        *cause = format!("{place}: {cause}");
+        self
+    }
+
+    /// What went wrong, without the advice to run again.
+    pub(crate) fn cause(&self) -> String {
         match self {
-            Self::Input(cause) => Self::Input(format!("{place}: {cause}")),
-            Self::Incomplete(cause) => Self::Incomplete(format!("{place}: {cause}")),
-            Self::NotAuthentic(cause) => Self::NotAuthentic(format!("{place}: {cause}")),
+            Self::OutOfMemory(cause) | Self::Incomplete(cause) => cause.clone(),
+            _ => self.to_string(),
         }
     }
 
-    /// What went wrong, without the words that every error of its kind has.
-    pub fn cause(&self) -> &str {
-        match self {
-            Self::Input(cause) | Self::Incomplete(cause) | Self::NotAuthentic(cause) => cause,
-        }
+    /// Whether the user must change something before another run can succeed.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(self, Self::File { .. } | Self::Input(_))
     }
 
+    /// The status with which the command line exits: 2 for bad input, 4 to run again, 5 for not authentic.
     pub fn exit_code(&self) -> u8 {
         match self {
-            Self::Input(_) => 2,
-            Self::Incomplete(_) => 4,
+            Self::File { .. } | Self::Input(_) => 2,
+            Self::Write { .. } | Self::OutOfMemory(_) | Self::Incomplete(_) => 4,
             Self::NotAuthentic(_) => 5,
         }
     }

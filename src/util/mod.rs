@@ -2,6 +2,7 @@
 
 pub mod digest;
 pub mod error;
+pub mod events;
 pub mod files;
 pub mod http;
 pub mod keys;

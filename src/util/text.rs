@@ -1,7 +1,6 @@
-//! Wording that messages share, and the one way to the terminal.
+//! Wording that messages share, and escaping.
 
 use std::fmt::Display;
-use std::io::Write;
 
 /// `1 fit`, `2 fits`.
 pub fn count(number: usize, noun: &str) -> String {
@@ -114,7 +113,7 @@ pub fn table(rows: &[Vec<String>]) -> String {
         .join("\n")
 }
 
-fn is_harmful(character: char) -> bool {
+pub fn is_harmful(character: char) -> bool {
     matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
         || (character.is_control() && character != '\n')
 }
@@ -130,30 +129,6 @@ pub fn harmless(text: &str) -> String {
         }
     }
     shown
-}
-
-/// A line of progress, a warning or an error. A closed stream is no reason to stop the work.
-pub fn note(message: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{}", harmless(&message.to_string()));
-}
-
-/// A line of a command's result.
-pub fn print(message: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{}", harmless(&message.to_string()));
-}
-
-/// A command's result as JSON, in which no character can drive a terminal.
-pub fn print_json(value: &impl serde::Serialize) {
-    let json = serde_json::to_string(value).expect("results are plain data");
-    let escape = |character: char| match is_harmful(character) {
-        true => format!("\\u{:04x}", u32::from(character)),
-        false => character.to_string(),
-    };
-    print(if json.contains(is_harmful) {
-        json.chars().map(escape).collect()
-    } else {
-        json
-    });
 }
 
 /// A name that is safe for a file or a corpus.

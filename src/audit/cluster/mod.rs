@@ -16,7 +16,8 @@ use crate::judge::attest::keys;
 use crate::nn::weights::Hub;
 use crate::produce::run::{Asking, Workload};
 use crate::util::error::{Error, Result};
-use crate::util::{files, text};
+use crate::util::events;
+use crate::util::files;
 
 /// Locks the data, brings the weights into the workspace, and writes the tasks to `out`.
 pub fn freeze(order: &Order, afresh: bool, out: &Path) -> Result<Frozen> {
@@ -47,7 +48,7 @@ pub fn work(frozen: &Frozen, index: Option<usize>, device: &DeviceChoice) -> Res
         task.standing(&store)
             .is_ok_and(|standing| standing == Standing::Done)
     }) {
-        text::note(format_args!("{} is already done", task.name));
+        events::note(format_args!("{} is already done", task.name));
         return Ok(());
     }
     let run = || {
@@ -80,7 +81,7 @@ pub fn work(frozen: &Frozen, index: Option<usize>, device: &DeviceChoice) -> Res
             }
         }
         // Only a baseline's task can be gone, and only because that baseline is now stored.
-        text::note(format_args!("{} is no longer needed", task.name));
+        events::note(format_args!("{} is no longer needed", task.name));
         Ok(())
     };
     run().inspect_err(|error: &Error| {

@@ -14,7 +14,8 @@ use crate::record::manifest::{Entry, Manifest};
 use crate::record::suite::Splits;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::{files, text};
+use crate::util::events;
+use crate::util::files;
 
 /// More unreadable images than this share, in a corpus of at least this size, mean a broken download.
 const UNREADABLE_LIMIT: (f64, usize) = (0.05, 100);
@@ -69,9 +70,9 @@ pub fn build(
             items.len()
         ));
     }
-    warnings
-        .iter()
-        .for_each(|warning| text::note(format_args!("warning: corpus `{}`: {warning}", spec.name)));
+    warnings.iter().for_each(|warning| {
+        events::note(format_args!("warning: corpus `{}`: {warning}", spec.name))
+    });
     if listed >= UNREADABLE_LIMIT.1 && unreadable.len() as f64 > UNREADABLE_LIMIT.0 * listed as f64
     {
         return Err(about(format!(

@@ -14,6 +14,7 @@ use crate::record::labels::Labels;
 use crate::record::manifest::Split;
 use crate::record::suite::{Framing, Setting};
 use crate::util::error::{Error, InFile, Result};
+use crate::util::events;
 use crate::util::table::Table;
 use crate::util::{files, text};
 
@@ -79,7 +80,7 @@ pub fn draft(folders: &[PathBuf], workspace: &Path) -> Result<String> {
             listing.release,
             text::count(listing.items.len(), "image")
         );
-        text::note(format_args!("{}: {found}", folder.display()));
+        events::note(format_args!("{}: {found}", folder.display()));
         suite += &describe(&spec, &found, guessed, &workspace);
     }
     Ok(suite)

@@ -12,7 +12,8 @@ use crate::data::suite::Suite;
 use crate::record::manifest::Manifest;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::{files, text};
+use crate::util::events;
+use crate::util::files;
 
 pub const FILE_NAME: &str = "fer-audit.lock";
 const FORMAT: u32 = 1;
@@ -138,7 +139,7 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
                     continue;
                 }
                 if !changes.is_empty() {
-                    text::note(summary);
+                    events::note(summary);
                 }
                 files::publish(&path, &bytes)?;
                 lock.write(&lock_path)?;

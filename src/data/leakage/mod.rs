@@ -13,6 +13,7 @@ use crate::record::evidence::Leak;
 use crate::record::manifest::{Entry, Split};
 use crate::util::digest::Digest;
 use crate::util::error::Result;
+use crate::util::events;
 
 use self::compare::{Detail, is_copy};
 use self::signature::Signature;
@@ -213,7 +214,7 @@ fn near_pairs(
     store: &Store,
 ) -> Result<Vec<[u32; 2]>> {
     use rayon::prelude::*;
-    crate::util::text::note(format_args!(
+    events::note(format_args!(
         "looking for copies among {}",
         crate::util::text::count(firsts.len(), "picture")
     ));

@@ -20,7 +20,7 @@ impl Buffers {
         }
         self.0[buffer] = None;
         let map = MmapMut::map_anon(bytes.max(1).next_multiple_of(size_of::<Line>())).map_err(|cause| {
-            Error::Incomplete(format!(
+            Error::OutOfMemory(format!(
                 "cannot get {} MiB more memory ({cause}); free some, or lower the recipe's batch size or size",
                 bytes >> 20
             ))

@@ -2,7 +2,7 @@
 
 use super::gpu::{Gpu, Unavailable, gpus};
 use crate::util::error::{Error, Result};
-use crate::util::text;
+use crate::util::events;
 
 fn refusal(cause: impl std::fmt::Display) -> Error {
     Error::Input(format!("cannot use CUDA: {cause}; or use `--device cpu`"))
@@ -49,7 +49,7 @@ pub fn usable() -> Result<Vec<&'static Gpu>> {
         Ok(all) => all,
         Err(Unavailable::NoGpu(_)) => return Ok(Vec::new()),
         Err(Unavailable::Libraries(cause)) => {
-            text::note(format_args!(
+            events::note(format_args!(
                 "note: this machine has a GPU, but the CPU is used: {cause}"
             ));
             return Ok(Vec::new());
@@ -57,7 +57,7 @@ pub fn usable() -> Result<Vec<&'static Gpu>> {
         Err(broken @ Unavailable::BrokenDriver(_)) => return Err(refusal(broken)),
     };
     let Some(first) = all.iter().find(|gpu| gpu.has_bf16()) else {
-        text::note(format_args!(
+        events::note(format_args!(
             "note: this machine has a GPU, but the CPU is used: {}",
             too_old(&all[0])
         ));
@@ -65,7 +65,7 @@ pub fn usable() -> Result<Vec<&'static Gpu>> {
     };
     let (chosen, idle): (Vec<_>, Vec<_>) = all.iter().partition(|gpu| gpu.kind == first.kind);
     for gpu in idle {
-        text::note(format_args!(
+        events::note(format_args!(
             "note: {gpu:?} is not used, since it is not of the kind of {first:?}"
         ));
     }

@@ -46,7 +46,7 @@ impl From<Failure> for Error {
         if failure.is_out_of_memory() {
             let remedy =
                 "stop what else runs on it, use a larger one, or in a recipe lower `batch_size`";
-            return Self::Incomplete(format!("the GPU is out of memory ({failure}); {remedy}"));
+            return Self::OutOfMemory(format!("the GPU is out of memory ({failure}); {remedy}"));
         }
         Self::Incomplete(failure.to_string())
     }

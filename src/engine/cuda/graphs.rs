@@ -9,7 +9,7 @@ use super::Cuda;
 use super::failure::{Failure, InCall};
 use crate::engine::Program;
 use crate::util::error::Result;
-use crate::util::text;
+use crate::util::events;
 
 /// If this variable is set, no graph is recorded. Results are the same, and slower.
 const SWITCH: &str = "FER_AUDIT_NO_GRAPHS";
@@ -64,7 +64,7 @@ impl Cuda {
             .map(Recording::Graph)
             .unwrap_or_else(|cause| {
                 NOTE.call_once(|| {
-                    text::note(format_args!(
+                    events::note(format_args!(
                         "note: a step runs without a graph, which is slower: {cause}"
                     ))
                 });
@@ -86,7 +86,7 @@ impl Cuda {
         let ended = self
             .stream
             .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
-        queued.map_err(|error| error.cause().to_owned())?;
+        queued.map_err(|error| error.cause())?;
         let graph = ended
             .in_call("cuStreamEndCapture")
             .map_err(|failure| failure.to_string())?;

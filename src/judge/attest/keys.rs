@@ -12,7 +12,8 @@ use ed25519_dalek::{SigningKey, VerifyingKey};
 
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-use crate::util::{files, random, text};
+use crate::util::events;
+use crate::util::{files, random};
 
 /// OpenSSH's fingerprint, the one form of key id that every DSSE verifier takes.
 pub fn fingerprint(key: &VerifyingKey) -> String {
@@ -53,13 +54,13 @@ pub fn signing_key(named: Option<&Path>) -> Result<SigningKey> {
         } else {
             "signing with"
         };
-        text::note(format_args!(
+        events::note(format_args!(
             "{verb} {}; its public half is {}",
             path.display(),
             public_path(&path).display()
         ));
     } else if let Some(workspace) = workspace_of(&path) {
-        text::note(format_args!(
+        events::note(format_args!(
             "warning: the private key {} lies in the workspace {}; move it out",
             path.display(),
             workspace.display()

@@ -29,7 +29,7 @@ impl Check {
         Self {
             name: name.to_owned(),
             place: None,
-            error: Err(error.cause().to_owned()),
+            error: Err(error.cause()),
             limit: 0.0,
         }
     }

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::util::error::{Error, InFile, Result};
-use crate::util::{files, http, text};
+use crate::util::events;
+use crate::util::{files, http};
 
 #[derive(Clone, Default)]
 pub enum Hub {
@@ -40,7 +41,7 @@ impl Hub {
         })?;
         let path = cache.join("fer-audit/hub").join(&place);
         if !path.is_file() {
-            text::note(format_args!(
+            events::note(format_args!(
                 "downloading {file} of {name} to {}",
                 path.display()
             ));

@@ -43,7 +43,7 @@ impl Published {
         };
         let (config, preprocessor) = (find("config.json")?, find("preprocessor_config.json")?);
         let weights = find("model.safetensors").or_else(|error| match error {
-            Error::Input(_) => find("pytorch_model.bin").map_err(|_| error),
+            _ if error.is_bad_input() => find("pytorch_model.bin").map_err(|_| error),
             other => Err(other),
         });
         Ok(Self {

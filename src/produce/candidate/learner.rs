@@ -40,7 +40,9 @@ impl Learner {
             ));
         };
         let of_weights = |error| match error {
-            Error::Input(cause) => Error::in_file(path, format!("`weights`: {cause}")),
+            Error::Input(_) | Error::File { .. } => {
+                Error::in_file(path, format!("`weights`: {error}"))
+            }
             other => other,
         };
         let misfit = |weights: &WeightsFile, cause: String| {

@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::grants::{Grants, Secrets};
 use crate::util::error::{Error, Result};
-use crate::util::{files, text};
+use crate::util::events;
+use crate::util::files;
 
 /// The hidden command that runs the supervisor.
 pub const COMMAND: &str = "supervise";
@@ -124,7 +125,7 @@ pub fn supervise(orders: &Path, tool: u32) -> u8 {
             .map_or((Some(status.to_string()), 1), |code| (None, code as u8)),
         Err(cause) => (Some(cause.to_string()), NOT_STARTED),
     };
-    complaint.into_iter().for_each(text::note);
+    complaint.into_iter().for_each(events::note);
     code
 }
 

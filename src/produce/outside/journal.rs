@@ -16,6 +16,7 @@ use crate::cache::claims;
 use crate::record::evidence::Reply;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
+use crate::util::events;
 use crate::util::{files, text};
 
 const FORMAT: u32 = 1;
@@ -141,7 +142,7 @@ impl Journal {
         }
         if damaged > 0 {
             let lines = text::count(damaged, "damaged line");
-            text::note(format_args!(
+            events::note(format_args!(
                 "warning: {} has {lines}, whose replies do not count",
                 path.display()
             ));

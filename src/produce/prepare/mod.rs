@@ -18,6 +18,7 @@ use crate::record::manifest::Entry;
 use crate::record::suite::Framing;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
+use crate::util::events;
 use crate::util::progress::Progress;
 use crate::util::text;
 
@@ -163,7 +164,7 @@ impl<'a> Preparer<'a> {
             if 2 * misses > all.len() && !std::mem::replace(&mut warned, true) {
                 let hint =
                     "if its images are already cropped to the face, set `framing = \"cropped\"`";
-                progress.note(format_args!(
+                events::note(format_args!(
                     "warning: corpus `{}`: no face in {misses} of its first {}; {hint}",
                     corpus.name(),
                     text::count(all.len(), "image")

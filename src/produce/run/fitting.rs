@@ -15,6 +15,7 @@ use crate::produce::train::{self, Event, Examples, Fit, Inputs};
 use crate::record::evidence::{Engine, History};
 use crate::record::protocol::Sources;
 use crate::util::error::Result;
+use crate::util::events;
 use crate::util::progress::Progress;
 use crate::util::{lanes, text};
 
@@ -59,12 +60,12 @@ impl Runner<'_> {
         }
         if !fits.is_empty() {
             let (fits, time) = (text::count(fits.len(), "fit"), text::duration(seconds));
-            text::note(format_args!(
+            events::note(format_args!(
                 "{fits} to run on {}: about {time}",
                 self.devices[0]
             ));
         } else if !recipes.is_empty() {
-            text::note("every fit is already in the cache");
+            events::note("every fit is already in the cache");
         }
         let progress = Progress::new("fitting".into(), seconds);
         for ((learner, jobs), cost) in recipes.iter().zip(costs) {
@@ -104,7 +105,7 @@ impl Runner<'_> {
                 job = Job { key, engine, ..job };
             }
         }
-        text::note(format_args!("the fit is of {}", job.engine.device));
+        events::note(format_args!("the fit is of {}", job.engine.device));
         if store.get::<History>(Kind::Fits, job.key)?.is_none() {
             self.check_devices(learner, &[&job])?;
             let cost = Cost::measure(self, learner, 1)?;
@@ -256,7 +257,7 @@ impl Runner<'_> {
             Event::Trained(images) => progress.advance(images as f64 * cost.training),
             Event::Evaluated(images) => progress.advance(images as f64 * cost.evaluation),
             Event::Epoch(history) if assignment.training_images() as f64 * cost.training > 5.0 => {
-                progress.note(format_args!(
+                events::note(format_args!(
                     "{name}: {}",
                     epoch_line(history, history.losses.len())
                 ));
@@ -299,7 +300,7 @@ impl Runner<'_> {
                 &[],
             )?;
         }
-        progress.note(format_args!(
+        events::note(format_args!(
             "scored {name}: kept {}",
             epoch_line(&history, history.chosen_epoch)
         ));

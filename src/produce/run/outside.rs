@@ -12,6 +12,7 @@ use crate::produce::outside::{Event, Exam, Gallery, Journal, Outside, Question, 
 use crate::record::evidence::{Provenance, Replies, Reply};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
+use crate::util::events;
 use crate::util::progress::Progress;
 use crate::util::{random, text};
 
@@ -166,7 +167,7 @@ impl Runner<'_> {
                         command.sit(&exam, stage, lesson.transpose()?.as_ref())?;
                     }
                 }
-                progress.note(format_args!(
+                events::note(format_args!(
                     "asked {} about {}",
                     task.name,
                     text::count(questions.len(), "image")

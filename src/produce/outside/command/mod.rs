@@ -17,6 +17,7 @@ use super::journal::Event;
 use crate::produce::confine::Secrets;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
+use crate::util::events;
 use crate::util::keys::Keys;
 use crate::util::{files, text};
 
@@ -189,7 +190,7 @@ impl Command {
                     "{path}: it {fault}, with {left} left after {starts}{said}{hint}"
                 )));
             }
-            exam.progress.note(format_args!(
+            events::note(format_args!(
                 "warning: the command {fault}, and is started again"
             ));
             exam.journal.add(Event::Restart)?;
