@@ -6,13 +6,13 @@ use crate::cache::store::Store;
 use crate::data::corpus::lock::Mode;
 use crate::data::private;
 use crate::data::suite::{Role, Suite};
-use crate::data::workspace::{Sides, Workspace};
+use crate::data::workspace::{Parts, Workspace};
 use crate::engine::Device;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::Candidate;
-use crate::produce::run::{Asking, Runner, Workload};
+use crate::produce::run::{ReplyOptions, Runner, Workload};
 use crate::record::baseline::{Baseline, Binding};
-use crate::record::evidence::{Answers, Engine, Identity, Run};
+use crate::record::evidence::{Answers, DeviceKind, Identity, Run};
 use crate::record::protocol::Plan;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
@@ -40,7 +40,7 @@ impl<'a> Baselines<'a> {
             .zip(sides)
             .filter(|(corpus, _)| corpus.spec.split != Role::Test)
         {
-            let learned = |sides: &Sides| [sides.train.digest, sides.validation.digest];
+            let learned = |sides: &Parts| [sides.train.digest, sides.validation.digest];
             let parts = learned(sides)
                 .into_iter()
                 .chain([runner.preparer.method(corpus)]);
@@ -67,12 +67,12 @@ impl<'a> Baselines<'a> {
             .iter()
             .filter(|(.., stored)| stored.is_none())
             .map(|(binding, ..)| binding.corpus.as_str());
-        let assignments = runner.assignments(&Plan::within(names, recipe.file.seeds()));
+        let fits = runner.fits(&Plan::within(names, recipe.file.seeds()));
         Ok(Self {
             all,
             missing: Workload {
                 candidate: recipe,
-                assignments,
+                fits,
             },
         })
     }
@@ -80,10 +80,10 @@ impl<'a> Baselines<'a> {
     /// Stores those whose fits were missing and are now done. Returns who made the baselines, and all their answers.
     pub fn complete(&self, runner: &Runner) -> Result<(Identity, Answers)> {
         let (outcome, recipe) = (
-            runner.collect(&self.missing, &Asking::default())?,
+            runner.collect(&self.missing, &ReplyOptions::default())?,
             self.missing.candidate,
         );
-        let mut engines = outcome.all_engines();
+        let mut device_kinds = outcome.all_device_kinds();
         let mut answers = outcome.answers;
         for (binding, folder, stored) in &self.all {
             let run = |seed| Run {
@@ -98,7 +98,7 @@ impl<'a> Baselines<'a> {
             }) = stored
             {
                 // It may come from another device.
-                engines.insert(Engine {
+                device_kinds.insert(DeviceKind {
                     device: identity.device.clone(),
                     precision: identity.precision.clone(),
                 });
@@ -109,13 +109,13 @@ impl<'a> Baselines<'a> {
                     .collect();
                 Baseline {
                     binding: binding.clone(),
-                    identity: recipe.identity(&outcome.engines[&binding.corpus]),
+                    identity: recipe.identity(&outcome.device_kinds[&binding.corpus]),
                     answers: seeds,
                 }
                 .save(folder)?;
             }
         }
-        Ok((recipe.identity(&engines), answers))
+        Ok((recipe.identity(&device_kinds), answers))
     }
 }
 
@@ -133,7 +133,7 @@ pub fn build(suite: Suite, devices: &[Device]) -> Result<Vec<PathBuf>> {
     let workspace = Workspace::open(suite, store, Mode::Use)?;
     let runner = Runner::new(&workspace, devices, true)?.detecting()?;
     let baselines = Baselines::load(&runner, &recipe)?;
-    runner.perform(&[&baselines.missing], &Asking::default())?;
+    runner.perform(&[&baselines.missing], &ReplyOptions::default())?;
     baselines.complete(&runner)?;
     workspace.store.release();
     Ok(baselines

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::{Brief, Certified, Order, Session, Signer, folder};
-use crate::audit::cluster::Frozen;
+use super::{Certified, Scope, Session, Setup, Signer, folder};
+use crate::audit::cluster::PlanFile;
 use crate::data::corpus::lock::Mode;
 use crate::data::private;
 use crate::data::workspace::Workspace;
@@ -12,7 +12,7 @@ use crate::judge::attest::keys;
 use crate::judge::report::Template;
 use crate::nn::weights::Hub;
 use crate::produce::prepare::Preparer;
-use crate::produce::run::Asking;
+use crate::produce::run::ReplyOptions;
 use crate::record::evidence::{self, CorpusRecord, CrossValidation, Evidence, Header};
 use crate::record::protocol::Member;
 use crate::util::digest::Digest;
@@ -23,7 +23,7 @@ use crate::util::text;
 #[derive(Default)]
 pub struct Request<'a> {
     /// Whose tasks have been run elsewhere. Then nothing is run here.
-    pub frozen: Option<&'a Frozen>,
+    pub frozen: Option<&'a PlanFile>,
     pub devices: &'a [Device],
     pub key: Option<&'a Path>,
     pub out: Option<&'a Path>,
@@ -34,13 +34,13 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    fn asking(&self) -> Asking {
+    fn reply_options(&self) -> ReplyOptions {
         let hidden = [self.key, self.out]
             .into_iter()
             .flatten()
             .map(Path::to_owned)
             .chain(keys::default_path().ok());
-        Asking {
+        ReplyOptions {
             rejudge: self.rejudge,
             afresh: self.afresh,
             hidden: hidden.collect(),
@@ -48,20 +48,20 @@ impl Request<'_> {
     }
 }
 
-pub fn certify(order: &Order, request: &Request) -> Result<Certified> {
+pub fn certify(order: &Scope, request: &Request) -> Result<Certified> {
     // Everything that the user could have got wrong is read before any long work starts.
-    let brief = Brief::load(
+    let setup = Setup::load(
         order,
         &request
             .frozen
             .map_or(Hub::Online, |frozen| Hub::Offline(frozen.mirror())),
     )?;
     let usual = || {
-        brief
+        setup
             .suite
             .folder()
             .join("audits")
-            .join(text::slug(&brief.candidate.file.name))
+            .join(text::slug(&setup.candidate.file.name))
     };
     let (out, template) = (
         request.out.map_or_else(usual, Path::to_owned),
@@ -75,52 +75,56 @@ pub fn certify(order: &Order, request: &Request) -> Result<Certified> {
     };
     events::note(format_args!(
         "plan {}: {}",
-        Digest::of_value(&(&brief.plan, &brief.policy)).short(),
-        brief.plan
+        Digest::of_value(&(&setup.plan, &setup.policy)).short(),
+        setup.plan
     ));
 
-    let (workspace, asking) = (brief.workspace(Mode::Use, true)?, request.asking());
-    let session = brief.session(&workspace, request.devices)?;
+    let (workspace, reply_options) = (setup.workspace(Mode::Use, true)?, request.reply_options());
+    let session = setup.session(&workspace, request.devices)?;
     if let Some(frozen) = request.frozen {
         frozen.check_terms(&session)?;
         frozen.check_done(&session)?;
     } else {
-        session.runner.begin(&session.own, &asking)?;
-        Frozen::new(order, &session)?.register(&workspace.store)?;
-        session.runner.perform(&session.workloads(), &asking)?;
+        session.runner.begin(&session.own, &reply_options)?;
+        PlanFile::new(order, &session)?.register(&workspace.store)?;
+        session
+            .runner
+            .perform(&session.workloads(), &reply_options)?;
     }
     let certified = signer.sign(
-        gather(&session, &asking)?,
-        &brief.policy,
-        &brief.suite.folder(),
+        gather(&session, &reply_options)?,
+        &setup.policy,
+        &setup.suite.folder(),
         &out,
     )?;
-    session.runner.close(&session.own, &asking)?;
+    session.runner.close(&session.own, &reply_options)?;
     workspace.store.release();
     Ok(certified)
 }
 
 /// What the audit would take, in words. No candidate is asked, and nothing is trained.
-pub fn rehearse(order: &Order, request: &Request) -> Result<Vec<String>> {
-    let brief = Brief::load(order, &Hub::Online)?;
-    let workspace = brief.workspace(Mode::Use, false)?;
-    let session = brief.session(&workspace, &[Device::Cpu])?;
+pub fn dry_run(order: &Scope, request: &Request) -> Result<Vec<String>> {
+    let setup = Setup::load(order, &Hub::Online)?;
+    let workspace = setup.workspace(Mode::Use, false)?;
+    let session = setup.session(&workspace, &[Device::Cpu])?;
     let (tasks, asked) = (
         session.tasks(),
-        session.runner.rehearse(&session.own, &request.asking())?,
+        session
+            .runner
+            .dry_run(&session.own, &request.reply_options())?,
     );
     let passes: u64 = tasks.iter().map(|task| task.passes).sum();
     let head = format!(
         "{}; {}, with {passes} training passes",
-        brief.plan,
+        setup.plan,
         text::count(tasks.len(), "task")
     );
     Ok([vec![head], asked].concat())
 }
 
-fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
+fn gather(session: &Session, reply_options: &ReplyOptions) -> Result<Evidence> {
     let Session {
-        brief,
+        setup,
         runner,
         own,
         baselines,
@@ -137,11 +141,11 @@ fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
         .map(|baselines| baselines.complete(runner))
         .transpose()?
         .unzip();
-    let outcome = runner.collect(own, asking)?;
-    let engines = outcome.all_engines();
+    let outcome = runner.collect(own, reply_options)?;
+    let device_kinds = outcome.all_device_kinds();
     let (mut answers, mut replies, mut rules) = (outcome.answers, Default::default(), None);
     let mut labels_used = std::collections::BTreeSet::new();
-    if let Some(outside) = brief.candidate.outside() {
+    if let Some(outside) = setup.candidate.outside() {
         (replies, answers) =
             evidence::interpret(outcome.replies, &outside.rules).in_file(&outside.path)?;
         labels_used.extend(
@@ -165,7 +169,7 @@ fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
         // A baseline's detector is no part of what a candidate that was shown whole pictures did.
         let detections = detections
             .as_deref()
-            .filter(|_| brief.candidate.needs_faces());
+            .filter(|_| setup.candidate.needs_faces());
         let tests = sides.test.indices().iter().enumerate();
         let attempt = || {
             let own: Vec<_> = answers
@@ -178,7 +182,7 @@ fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
                 &suite.folder(),
                 corpus.name(),
                 digest,
-                &brief.candidate.file.name,
+                &setup.candidate.file.name,
             )
         };
         let [train, validation] = [
@@ -210,8 +214,8 @@ fn gather(session: &Session, asking: &Asking) -> Result<Evidence> {
         format: evidence::FORMAT,
         suite: suite.name.clone(),
         splits: suite.splits,
-        design: brief.design.clone(),
-        candidate: brief.candidate.identity(&engines),
+        design: setup.design.clone(),
+        candidate: setup.candidate.identity(&device_kinds),
         baseline,
         corpora: records,
         leakage: leaks.clone(),

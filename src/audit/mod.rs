@@ -1,23 +1,23 @@
 //! Joins the two halves: producing evidence, and judging and signing it.
 
 mod baselines;
-mod brief;
 mod certify;
 pub mod cluster;
 pub mod demo;
 mod export;
 mod folder;
 mod pins;
+mod setup;
 mod signing;
 mod verify;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::baselines::build as build_baselines;
-pub use self::brief::{Brief, Order, Session};
-pub use self::certify::{Request, certify, rehearse};
+pub use self::certify::{Request, certify, dry_run};
 pub use self::export::export;
 pub use self::pins::Pins;
+pub use self::setup::{Scope, Session, Setup};
 pub use self::signing::{Certified, Signer, co_sign};
 pub use self::verify::{Verified, verify};
 use crate::judge::policy::Verdict;

@@ -25,14 +25,14 @@ pub struct Task {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum TaskStatus {
     Done,
     Running,
     Failed(String),
     Left,
 }
 
-impl Standing {
+impl TaskStatus {
     pub fn word(&self) -> &'static str {
         match self {
             Self::Done => "done",
@@ -75,7 +75,7 @@ impl Task {
         let _ = files::publish(&self.mark(store, "failed"), error.to_string().as_bytes());
     }
 
-    pub fn standing(&self, store: &Store) -> Result<Standing> {
+    pub fn status(&self, store: &Store) -> Result<TaskStatus> {
         let lock = self.mark(store, "lock");
         Ok(
             if self
@@ -83,12 +83,12 @@ impl Task {
                 .iter()
                 .all(|&key| store.seems_to_have(Kind::Receipts, key))
             {
-                Standing::Done
+                TaskStatus::Done
             } else if lock.exists() && files::try_lock(&lock)?.is_none() {
-                Standing::Running
+                TaskStatus::Running
             } else {
                 fs::read_to_string(self.mark(store, "failed"))
-                    .map_or(Standing::Left, Standing::Failed)
+                    .map_or(TaskStatus::Left, TaskStatus::Failed)
             },
         )
     }

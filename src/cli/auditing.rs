@@ -6,9 +6,9 @@ use clap::Args;
 
 use super::arguments::{Conditions, On, Signing};
 use super::terminal;
-use crate::audit::cluster::Frozen;
+use crate::audit::cluster::PlanFile;
 use crate::audit::demo;
-use crate::audit::{self, Certified, Order, Request};
+use crate::audit::{self, Certified, Request, Scope};
 use crate::data::suite::Suite;
 use crate::engine::Device;
 use crate::record::protocol::Experiment;
@@ -51,13 +51,13 @@ pub struct Certify {
 
 impl Certify {
     pub fn run(&self, suite: &Path) -> Result<u8> {
-        let frozen = self.plan.as_deref().map(Frozen::load).transpose()?;
+        let frozen = self.plan.as_deref().map(PlanFile::load).transpose()?;
         let (candidate, conditions) = (
             self.candidate.clone().unwrap_or_default(),
             self.scope.conditions.clone(),
         );
         let order = frozen.as_ref().map_or(
-            Order {
+            Scope {
                 suite: suite.to_owned(),
                 candidate,
                 conditions,
@@ -80,7 +80,7 @@ impl Certify {
             afresh: self.afresh,
         };
         if self.dry_run {
-            audit::rehearse(&order, &request)?
+            audit::dry_run(&order, &request)?
                 .iter()
                 .for_each(terminal::print);
             return Ok(0);
@@ -94,7 +94,7 @@ pub fn demo(folder: &Path, signing: &Signing, on: &On) -> Result<()> {
     demo::write(folder)?;
     let [suite, candidate] =
         [crate::record::suite::SUITE_FILE, demo::RECIPE_FILE].map(|name| folder.join(name));
-    let order = Order {
+    let order = Scope {
         suite,
         candidate,
         conditions: Experiment::ALL.into(),
@@ -110,7 +110,7 @@ pub fn demo(folder: &Path, signing: &Signing, on: &On) -> Result<()> {
     .map(drop)
 }
 
-fn certify(order: &Order, request: &Request) -> Result<u8> {
+fn certify(order: &Scope, request: &Request) -> Result<u8> {
     let Certified {
         verdict,
         conditions,

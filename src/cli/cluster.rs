@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::arguments::{Conditions, On, example};
 use super::terminal;
-use crate::audit::Order;
+use crate::audit::Scope;
 use crate::audit::cluster::slurm::Resources;
-use crate::audit::cluster::{self, Frozen, kubernetes, slurm};
+use crate::audit::cluster::{self, PlanFile, kubernetes, slurm};
 use crate::cache::claims;
 use crate::cache::store::Store;
-use crate::cache::tasks::Standing;
+use crate::cache::tasks::TaskStatus;
 use crate::data::suite::Suite;
 use crate::produce::candidate::CandidateFile;
 use crate::record::protocol::Member;
@@ -52,12 +52,12 @@ impl Plan {
             .design(&members, conditions)?
             .plan(&members, file.seeds());
         if let Some(out) = &self.out {
-            let order = Order {
+            let order = Scope {
                 suite: suite.to_owned(),
                 candidate: self.candidate.clone(),
                 conditions: conditions.clone(),
             };
-            let Frozen { digest, tasks, .. } = cluster::freeze(&order, self.afresh, out)?;
+            let PlanFile { digest, tasks, .. } = cluster::freeze(&order, self.afresh, out)?;
             let (count, passes) = (
                 text::count(tasks.len(), "task"),
                 tasks.iter().map(|task| task.passes).sum::<u64>(),
@@ -106,7 +106,7 @@ pub struct Work {
 
 impl Work {
     pub fn run(&self) -> Result<()> {
-        cluster::work(&Frozen::load(&self.plan)?, self.index, &self.on.device)
+        cluster::work(&PlanFile::load(&self.plan)?, self.index, &self.on.device)
     }
 }
 
@@ -151,7 +151,7 @@ impl Launch {
             launched: Launched { plan, resources },
             ..
         }) = self;
-        let frozen = Frozen::load(plan)?;
+        let frozen = PlanFile::load(plan)?;
         let quoted = |path: &Path| {
             shlex::try_quote(&path.to_string_lossy())
                 .unwrap_or_default()
@@ -219,7 +219,7 @@ pub struct Status {
 
 impl Status {
     pub fn run(&self, suite: &Path) -> Result<()> {
-        let named = self.plan.as_deref().map(Frozen::load).transpose()?;
+        let named = self.plan.as_deref().map(PlanFile::load).transpose()?;
         let store = Store::open(&match &named {
             Some(frozen) => frozen.workspace(),
             None => Suite::load(suite)?.folder(),
@@ -227,7 +227,7 @@ impl Status {
         let unfinished = || {
             claims::plans(&store.root)
                 .iter()
-                .map(|path| Frozen::load(path))
+                .map(|path| PlanFile::load(path))
                 .collect::<Result<Vec<_>>>()
         };
         let (plans, mut all) = (
@@ -252,15 +252,15 @@ impl Status {
             terminal::print(format_args!(
                 "{name}, plan {plan}: {done} done, {running} running, {failed} failed, {left} left"
             ));
-            for (index, (task, standing)) in frozen.tasks.iter().zip(&standings).enumerate() {
-                match standing {
-                    Standing::Running => {
+            for (index, (task, status)) in frozen.tasks.iter().zip(&standings).enumerate() {
+                match status {
+                    TaskStatus::Running => {
                         terminal::print(format_args!("  {index} is running: {}", task.name))
                     }
-                    Standing::Failed(cause) => {
+                    TaskStatus::Failed(cause) => {
                         terminal::print(format_args!("  {index} failed: {}: {cause}", task.name))
                     }
-                    Standing::Done | Standing::Left => {}
+                    TaskStatus::Done | TaskStatus::Left => {}
                 }
             }
         }

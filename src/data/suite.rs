@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::labels::Labels;
 use crate::record::protocol::Member;
-use crate::record::suite::{Framing, MOST_CORPORA, Setting, Splits};
+use crate::record::suite::{Framing, MAX_CORPORA, Setting, Splits};
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
 
@@ -153,9 +153,9 @@ impl Suite {
     }
 
     fn check(&self) -> std::result::Result<(), String> {
-        if !(1..=MOST_CORPORA).contains(&self.corpora.len()) {
+        if !(1..=MAX_CORPORA).contains(&self.corpora.len()) {
             return Err(format!(
-                "a suite has from 1 to {MOST_CORPORA} `[[corpus]]` tables, and this has {}",
+                "a suite has from 1 to {MAX_CORPORA} `[[corpus]]` tables, and this has {}",
                 self.corpora.len()
             ));
         }

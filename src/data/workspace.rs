@@ -36,14 +36,14 @@ impl<Side> Part<Side> {
     }
 }
 
-pub struct Sides {
+pub struct Parts {
     pub train: Part<Train>,
     pub validation: Part<Validation>,
     pub test: Part<Test>,
     /// The images that are in no part, for copying a test image.
     pub copies: Vec<String>,
     /// If there are any, a fit is scored on its own corpus only through them: the parts above then overlap.
-    pub folds: Vec<Sides>,
+    pub folds: Vec<Parts>,
 }
 
 pub struct Workspace {
@@ -51,7 +51,7 @@ pub struct Workspace {
     pub store: Store,
     pub corpora: Vec<Corpus>,
     /// In the order of `corpora`.
-    pub sides: Vec<Sides>,
+    pub sides: Vec<Parts>,
     pub leaks: Vec<Leak>,
 }
 
@@ -79,7 +79,7 @@ impl Workspace {
                     "{images} left out of training, as copies of test images"
                 )));
             }
-            let is_bare = |sides: &Sides| {
+            let is_bare = |sides: &Parts| {
                 sides.train.indices.is_empty() || sides.validation.indices.is_empty()
             };
             if corpus.spec.split != Role::Test
@@ -117,7 +117,7 @@ struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
-    fn cut(&self, side: &dyn Fn(usize) -> Split) -> Sides {
+    fn cut(&self, side: &dyn Fn(usize) -> Split) -> Parts {
         let all = 0..self.corpus.entries().len();
         let spoils = self
             .copies
@@ -131,7 +131,7 @@ impl Cutter<'_> {
                 .filter(|&index| side(index) == split)
                 .collect()
         };
-        Sides {
+        Parts {
             train: self.part(on(Split::Train)),
             validation: self.part(on(Split::Validation)),
             test: self.part(on(Split::Test)),
@@ -144,7 +144,7 @@ impl Cutter<'_> {
     }
 
     /// Each fold is tested once, with the next as validation. As a source for others, the first fold validates.
-    fn cross_validated(&self) -> std::result::Result<Sides, String> {
+    fn cross_validated(&self) -> std::result::Result<Parts, String> {
         let (count, folds) = corpus::folds(self.corpus.entries())?;
         let cut = |test: Option<usize>| {
             self.cut(&|index| match folds[index] {
@@ -154,7 +154,7 @@ impl Cutter<'_> {
             })
         };
         let test = self.part((0..folds.len()).collect());
-        Ok(Sides {
+        Ok(Parts {
             test,
             folds: (0..count).map(|fold| cut(Some(fold))).collect(),
             ..cut(None)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::suite::Setting;
 
-pub const MOST_SEEDS: u32 = 1000;
+pub const MAX_SEEDS: u32 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The suite file's name, unless the user gives another. It marks a folder as a workspace.
 pub const SUITE_FILE: &str = "fer-audit.toml";
-pub const MOST_CORPORA: usize = 64;
+pub const MAX_CORPORA: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

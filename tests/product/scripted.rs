@@ -7,7 +7,7 @@ use fer_audit::judge::policy::Policy;
 use fer_audit::judge::report::{self, Report, Stamp, Stated};
 use fer_audit::record::emotion::Emotion;
 use fer_audit::record::evidence::{
-    self, Answer, Answers, CorpusRecord, Engine, Evidence, Header, Identity, Run,
+    self, Answer, Answers, CorpusRecord, DeviceKind, Evidence, Header, Identity, Run,
 };
 use fer_audit::record::manifest::{Entry, Facts, Ledger, Manifest, Split};
 use fer_audit::record::protocol::{Design, Experiment, Member};
@@ -50,7 +50,7 @@ pub fn evidence(
     candidate: [Vec<Answer>; 2],
     baseline: Option<[Vec<Answer>; 2]>,
 ) -> Evidence {
-    let engines = [Engine {
+    let engines = [DeviceKind {
         device: "cpu".into(),
         precision: "f32".into(),
     }]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::Frozen;
+use super::PlanFile;
 use super::slurm::Resources;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
@@ -30,7 +30,7 @@ pub struct Options {
 
 /// Returns each Job's name and file, in the order to run them.
 pub fn write(
-    frozen: &Frozen,
+    frozen: &PlanFile,
     resources: &Resources,
     options: &Options,
     folder: &Path,

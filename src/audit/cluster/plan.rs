@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::audit::{Order, Session};
+use crate::audit::{Scope, Session};
 use crate::cache::claims;
 use crate::cache::store::{self, Store};
-use crate::cache::tasks::{Standing, Task};
+use crate::cache::tasks::{Task, TaskStatus};
 use crate::nn::training::recipe::Layers;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
@@ -19,13 +19,13 @@ const LIMIT: u64 = 1 << 30;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Frozen {
+pub struct PlanFile {
     format: u32,
     /// Of the terms and the tasks.
     pub digest: Digest,
     pub name: String,
     /// In the file, a path below its folder starts there, so that a workspace can be mounted elsewhere.
-    pub order: Order,
+    pub order: Scope,
     /// Whether preparing computes a frozen trunk's features, and so wants a GPU.
     pub prepares_features: bool,
     terms: BTreeMap<String, Digest>,
@@ -36,14 +36,14 @@ pub struct Frozen {
 }
 
 /// Where a plan keeps its copies of the hub's files.
-pub(super) fn mirror(order: &Order) -> PathBuf {
+pub(super) fn mirror(order: &Scope) -> PathBuf {
     files::folder_of(&order.suite)
         .join(store::FOLDER)
         .join("hub")
 }
 
 pub(super) fn check_free(path: &Path) -> Result<()> {
-    match path.exists().then(|| Frozen::load(path)) {
+    match path.exists().then(|| PlanFile::load(path)) {
         Some(Err(_)) => Err(Error::in_file(
             path,
             "it is not a plan, and is never replaced; choose another file with --out",
@@ -52,20 +52,20 @@ pub(super) fn check_free(path: &Path) -> Result<()> {
     }
 }
 
-impl Frozen {
-    pub fn new(order: &Order, session: &Session) -> Result<Self> {
+impl PlanFile {
+    pub fn new(order: &Scope, session: &Session) -> Result<Self> {
         let [suite, candidate] =
             [&order.suite, &order.candidate].map(|path| std::path::absolute(path).in_file(path));
         let (terms, tasks, workloads) = (session.terms(), session.tasks(), session.workloads());
         let mut learners = workloads
             .iter()
-            .filter(|workload| !workload.assignments.is_empty())
+            .filter(|workload| !workload.fits.is_empty())
             .filter_map(|workload| workload.candidate.learner());
         Ok(Self {
             format: FORMAT,
             digest: Digest::of_value(&(&terms, &tasks)),
-            name: session.brief.candidate.file.name.clone(),
-            order: Order {
+            name: session.setup.candidate.file.name.clone(),
+            order: Scope {
                 suite: suite?,
                 candidate: candidate?,
                 conditions: order.conditions.clone(),
@@ -113,7 +113,7 @@ impl Frozen {
 
     /// Lets `status` find it while its audit is unfinished. A workspace's path need not be text, so none is kept.
     pub fn register(&self, store: &Store) -> Result<()> {
-        let order = Order {
+        let order = Scope {
             suite: PathBuf::new(),
             candidate: PathBuf::new(),
             ..self.order.clone()
@@ -145,15 +145,15 @@ impl Frozen {
         })
     }
 
-    pub fn standings(&self, store: &Store) -> Result<Vec<Standing>> {
-        self.tasks.iter().map(|task| task.standing(store)).collect()
+    pub fn standings(&self, store: &Store) -> Result<Vec<TaskStatus>> {
+        self.tasks.iter().map(|task| task.status(store)).collect()
     }
 
     /// The indices of the tasks that are not done.
     pub fn left(&self, store: &Store) -> Result<Vec<usize>> {
         let standings = self.standings(store)?;
         Ok((0..standings.len())
-            .filter(|&index| standings[index] != Standing::Done)
+            .filter(|&index| standings[index] != TaskStatus::Done)
             .collect())
     }
 

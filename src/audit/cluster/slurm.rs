@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Frozen;
+use super::PlanFile;
 use crate::cache::store::Store;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
@@ -11,7 +11,7 @@ const TASK: &str = include_str!("task.sh");
 /// A task is long if it has more than this share of the longest one's passes.
 const LONG: f64 = 0.1;
 /// Slurm's usual `MaxArraySize` allows no more.
-const LARGEST_ARRAY: usize = 1000;
+const MAX_ARRAY: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -42,7 +42,11 @@ pub struct Resources {
 
 impl Resources {
     /// The words after the program's name, and whether they need a GPU. A task's index follows them.
-    pub(super) fn work(&self, frozen: &Frozen, is_preparing: bool) -> Result<(Vec<String>, bool)> {
+    pub(super) fn work(
+        &self,
+        frozen: &PlanFile,
+        is_preparing: bool,
+    ) -> Result<(Vec<String>, bool)> {
         let plan = std::path::absolute(&frozen.path).in_file(&frozen.path)?;
         let plan = plan
             .to_str()
@@ -64,7 +68,7 @@ impl Resources {
 
 /// Writes the scripts for the tasks that are not done, and returns the one that submits them, if there are any.
 pub fn write(
-    frozen: &Frozen,
+    frozen: &PlanFile,
     resources: &Resources,
     options: &Options,
     folder: &Path,
@@ -102,7 +106,7 @@ pub fn write(
             " \"${indices[SLURM_ARRAY_TASK_ID]}\""
         };
         let command = quoted(&[vec![program.clone()], words].concat())? + index;
-        for (number, indices) in indices.chunks(LARGEST_ARRAY).enumerate() {
+        for (number, indices) in indices.chunks(MAX_ARRAY).enumerate() {
             let (name, list) = (
                 format!("{kind}-{number}"),
                 Vec::from_iter(indices.iter().map(usize::to_string)).join(" "),

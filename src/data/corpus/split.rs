@@ -11,7 +11,7 @@ use crate::util::digest::Digest;
 
 /// The number of folds, and each image's. A person stays in one fold, and the folds are about equally large.
 pub fn folds(entries: &[Entry]) -> Result<(usize, Vec<usize>), String> {
-    const MOST: usize = 10;
+    const MAX_FOLDS: usize = 10;
     let numbers = clusters(entries.iter().map(|entry| &entry.facts));
     let mut groups = vec![Group::new(); numbers.iter().max().map_or(0, |last| last + 1)];
     numbers
@@ -33,7 +33,7 @@ pub fn folds(entries: &[Entry]) -> Result<(usize, Vec<usize>), String> {
             Digest::of(first.path.as_bytes()),
         )
     });
-    let (mut sizes, mut folds) = (vec![0; groups.len().min(MOST)], vec![0; entries.len()]);
+    let (mut sizes, mut folds) = (vec![0; groups.len().min(MAX_FOLDS)], vec![0; entries.len()]);
     for group in groups {
         let smallest = (0..sizes.len())
             .min_by_key(|&fold| sizes[fold])

@@ -6,7 +6,7 @@
 use crate::data::picture::Picture;
 
 /// The most pixels along a picture's longer side that are compared.
-const MOST_DETAIL: usize = 192;
+const MAX_DETAIL: usize = 192;
 /// Pictures are compared at this share of the smaller one's size, below which filters and codecs differ.
 const SHARE_OF_SIZE: f64 = 0.35;
 const PATCH: usize = 2;
@@ -20,8 +20,8 @@ impl Detail {
         let (grey, longer) = (picture.into_grey(), |picture: &Picture| {
             picture.width.max(picture.height)
         });
-        let shrink = |side: usize| (side * MOST_DETAIL).div_ceil(longer(&grey));
-        Self(if longer(&grey) > MOST_DETAIL {
+        let shrink = |side: usize| (side * MAX_DETAIL).div_ceil(longer(&grey));
+        Self(if longer(&grey) > MAX_DETAIL {
             grey.resized(shrink(grey.width), shrink(grey.height))
         } else {
             grey

@@ -7,7 +7,7 @@ use super::signature::Signature;
 use crate::util::random;
 
 /// Copies nearly always come closer than this, and few other pairs do.
-const LEAST_COSINE: f32 = 0.95;
+const MIN_COSINE: f32 = 0.95;
 const TABLES: u32 = 24;
 /// A key has this many bits more than it takes to number the pictures, so buckets stay small as a suite grows.
 const SPARE_BITS: u32 = 3;
@@ -66,7 +66,7 @@ pub fn candidates(signatures: &[Signature]) -> Vec<Candidate> {
                         } else {
                             one.cosine(other)
                         };
-                        (first != second && cosine >= LEAST_COSINE).then_some(Candidate {
+                        (first != second && cosine >= MIN_COSINE).then_some(Candidate {
                             pictures: [first, second],
                             mirrored,
                         })

@@ -19,7 +19,7 @@ use crate::record::protocol::{Cell, Condition, Exposure, Sources};
 /// Intervals are at 95% unless they say otherwise.
 pub const ALPHA: f64 = 0.05;
 /// With fewer people than this, a corpus or a group can fail but not pass.
-pub const LEAST_PEOPLE: usize = 10;
+pub const MIN_PEOPLE: usize = 10;
 
 /// One cell's scores, averaged over seeds.
 #[derive(Clone, Serialize, Deserialize)]

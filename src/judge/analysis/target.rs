@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::interval::{Estimate, Interval, Share};
-use super::{ALPHA, LEAST_PEOPLE};
+use super::{ALPHA, MIN_PEOPLE};
 use crate::record::clusters::clusters;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Answer, Answers, Evidence, Run};
 use crate::record::protocol::Sources;
 
 /// An attribute with more values than this is a measurement or a name, and makes no groups.
-pub const MOST_GROUPS: usize = 50;
+pub const MAX_GROUPS: usize = 50;
 const NOT_GIVEN: &str = "(not given)";
 
 pub struct Target {
@@ -53,7 +53,7 @@ impl Subset {
     }
 
     pub fn is_too_few(&self) -> bool {
-        self.people < LEAST_PEOPLE
+        self.people < MIN_PEOPLE
     }
 }
 
@@ -130,7 +130,7 @@ impl Target {
         let mut members = BTreeMap::<_, Vec<_>>::new();
         for (image, value) in values.enumerate() {
             members.entry(value).or_default().push(image);
-            if members.len() > MOST_GROUPS {
+            if members.len() > MAX_GROUPS {
                 return Vec::new();
             }
         }
@@ -148,7 +148,7 @@ impl Target {
                     images,
                     clusters,
                     people,
-                    is_hidden: self.is_sealed && people < LEAST_PEOPLE,
+                    is_hidden: self.is_sealed && people < MIN_PEOPLE,
                 },
             )
         };
@@ -165,7 +165,7 @@ impl Target {
             .map(|(_, subset)| subset)
             .filter(|subset| !subset.is_hidden);
         if let Some(smallest) = shown.min_by_key(|subset| subset.people) {
-            smallest.is_hidden = (1..LEAST_PEOPLE).contains(&hidden.len());
+            smallest.is_hidden = (1..MIN_PEOPLE).contains(&hidden.len());
         }
         subsets
     }

@@ -14,7 +14,7 @@ use crate::record::evidence::Files;
 use crate::util::digest::Digest;
 
 pub const FILE_NAME: &str = "attestation.dsse.json";
-const MOST_SIGNATURES: usize = 100;
+const MAX_SIGNATURES: usize = 100;
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 const PREDICATE_TYPE: &str = "urn:fer-audit:audit:v1";
@@ -169,8 +169,8 @@ impl Envelope {
         let payload = decode(&self.payload)
             .filter(|_| self.payload_type == PAYLOAD_TYPE)
             .ok_or("its payload is not an in-toto statement in base64")?;
-        if self.signatures.len() > MOST_SIGNATURES {
-            return Err(format!("it has over {MOST_SIGNATURES} signatures"));
+        if self.signatures.len() > MAX_SIGNATURES {
+            return Err(format!("it has over {MAX_SIGNATURES} signatures"));
         }
         let signatures = self
             .signatures

@@ -6,10 +6,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::judge::analysis::interval::{Estimate, Interval};
-use crate::judge::analysis::{ALPHA, LEAST_PEOPLE};
+use crate::judge::analysis::{ALPHA, MIN_PEOPLE};
 use crate::record::protocol::Exposure;
 
-const LEAST_CORPORA: usize = 2;
+const MIN_CORPORA: usize = 2;
 /// The search for enough people goes up by tenths, to about a thousand times as many.
 const GROWTH: (f64, i32) = (1.1, 72);
 
@@ -139,7 +139,7 @@ impl Judgement {
             .any(|finding| finding.result == Verdict::Fail)
         {
             Verdict::Fail
-        } else if deciding_corpora >= LEAST_CORPORA
+        } else if deciding_corpora >= MIN_CORPORA
             && unseen
                 .clone()
                 .all(|finding| finding.result == Verdict::Pass)
@@ -216,7 +216,7 @@ impl Test {
                 let growth = |step: i32| GROWTH.0.powi(step);
                 let is_open = |&step: &i32| {
                     let is_enough =
-                        !is_few || self.people as f64 * growth(step) >= LEAST_PEOPLE as f64;
+                        !is_few || self.people as f64 * growth(step) >= MIN_PEOPLE as f64;
                     !(is_enough && clears(estimate.grown(ALPHA, growth(step))).0
                         || clears(estimate.grown(strict, growth(step))).1)
                 };

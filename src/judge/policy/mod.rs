@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::findings::{Criterion, Doubt, Finding, Judgement, Test, Verdict};
 use crate::judge::analysis::interval::Estimate;
-use crate::judge::analysis::{LEAST_PEOPLE, Results, Subset};
+use crate::judge::analysis::{MIN_PEOPLE, Results, Subset};
 use crate::record::evidence::{Header, Origin};
 use crate::record::protocol::Exposure;
 use crate::util::error::{Error, Result};
@@ -112,7 +112,7 @@ impl Policy {
             |criterion, threshold, estimate: Option<Box<dyn Estimate>>, doubt: Option<Doubt>| {
                 let few = target
                     .people
-                    .is_some_and(|people| people < LEAST_PEOPLE)
+                    .is_some_and(|people| people < MIN_PEOPLE)
                     .then_some(Doubt::FewPeople);
                 let doubts = [doubt]
                     .into_iter()

@@ -8,7 +8,7 @@ use argmin::solver::neldermead::NelderMead;
 use serde::Serialize;
 
 /// With fewer targets than this, their variances cannot be told from noise.
-const LEAST_TARGETS: usize = 3;
+const MIN_TARGETS: usize = 3;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct SizeEffect {
@@ -110,7 +110,7 @@ pub fn fit(targets: &[Vec<[f64; 2]>]) -> Option<SizeEffect> {
             .iter()
             .any(|cell| (cell[0] - cells[0][0]).abs() > 0.01)
     };
-    if targets.len() < LEAST_TARGETS || cells <= 2 * targets.len() || !targets.iter().any(varies) {
+    if targets.len() < MIN_TARGETS || cells <= 2 * targets.len() || !targets.iter().any(varies) {
         return None;
     }
     let sums = |cells: &Vec<[f64; 2]>| {

@@ -12,7 +12,7 @@ use crate::util::text;
 
 pub const RESULT_COLUMNS: [&str; 4] = ["condition", "sources", "target", "accuracy"];
 pub const CORPUS_COLUMNS: [&str; 3] = ["corpus", "setting", "train"];
-const MOST_CORPORA: usize = 1000;
+const MAX_CORPORA: usize = 1000;
 
 fn word<T: DeserializeOwned>(table: &Table, row: &Row, column: usize) -> Result<T> {
     serde_json::from_value(
@@ -30,10 +30,10 @@ pub fn studies(results: &Table, corpora: &Table) -> Result<BTreeMap<String, Stud
     let (name, setting, train, mut facts) = (name?, setting?, train?, Vec::<CorpusFacts>::new());
     for row in &corpora.rows {
         let (name, count) = (row.cell(name).to_lowercase(), row.cell(train));
-        if facts.len() == MOST_CORPORA || facts.iter().any(|corpus| corpus.name == name) {
+        if facts.len() == MAX_CORPORA || facts.iter().any(|corpus| corpus.name == name) {
             return Err(corpora.fault(
                 row,
-                format!("`{name}` is listed twice, or is past the limit of {MOST_CORPORA} corpora"),
+                format!("`{name}` is listed twice, or is past the limit of {MAX_CORPORA} corpora"),
             ));
         }
         let train = count.parse().map_err(|_| {

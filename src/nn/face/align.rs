@@ -7,14 +7,14 @@ use crate::data::picture::Picture;
 const EYE_SPAN: f32 = 0.38;
 const EYE_LINE: f32 = 0.38;
 /// In profile the eyes nearly meet. The crop's side is kept to at least this share of the box's longer one.
-const LEAST_SHARE_OF_BOX: f32 = 0.8;
+const MIN_SHARE_OF_BOX: f32 = 0.8;
 
 /// The aligned face. What lies outside the picture repeats its edge.
 pub fn align(picture: &Picture, face: &Detection, side: usize) -> Picture {
     let ([left, right], frame) = (face.eyes, face.frame);
     let (across, down) = (right[0] - left[0], right[1] - left[1]);
     let longer = (frame[2] - frame[0]).max(frame[3] - frame[1]);
-    let extent = (across.hypot(down) / EYE_SPAN).max(LEAST_SHARE_OF_BOX * longer);
+    let extent = (across.hypot(down) / EYE_SPAN).max(MIN_SHARE_OF_BOX * longer);
     // Eyes that nearly meet say nothing of the tilt either.
     let (sine, cosine) = if across > 0.1 * longer {
         (down / across.hypot(down), across / across.hypot(down))

@@ -7,7 +7,7 @@ use crate::data::picture::Picture;
 use crate::engine::{Device, Grid, Machine};
 use crate::util::error::Result;
 
-const SMALLEST_FACE: f64 = 20.0;
+const MIN_FACE: f64 = 20.0;
 const PYRAMID_STEP: f64 = 0.709;
 /// The side of what each network looks at.
 const SIDES: [usize; 3] = [12, 24, 48];
@@ -65,7 +65,7 @@ impl Detector {
     /// Every face, most probable first.
     pub fn detect(&mut self, picture: &Picture) -> Result<Vec<Detection>> {
         self.sums.load(picture);
-        let (mut proposals, mut scale) = (Vec::new(), SIDES[0] as f64 / SMALLEST_FACE);
+        let (mut proposals, mut scale) = (Vec::new(), SIDES[0] as f64 / MIN_FACE);
         while picture.width.min(picture.height) as f64 * scale >= SIDES[0] as f64 {
             proposals.extend(Overlap::Union.suppress(self.scan(picture, scale)?, 0.5));
             scale *= PYRAMID_STEP;

@@ -36,7 +36,7 @@ impl Backbone {
         }
     }
 
-    /// The convolutional network for faces of `side` pixels, which must be at least [`Self::smallest_side`].
+    /// The convolutional network for faces of `side` pixels, which must be at least [`Self::min_size`].
     pub fn architecture(self, side: usize) -> Architecture {
         match self {
             Self::Small => resnet::small(side),
@@ -49,16 +49,16 @@ impl Backbone {
         }
     }
 
-    pub fn smallest_side(self) -> usize {
+    pub fn min_size(self) -> usize {
         if self == Self::InceptionResnetV1 {
-            inception::SMALLEST_SIDE
+            inception::MIN_SIZE
         } else {
             16
         }
     }
 
     /// The size that the paper, or else the backbone's makers, used.
-    pub fn usual_side(self) -> usize {
+    pub fn default_size(self) -> usize {
         match self {
             Self::Small => 48,
             Self::InceptionResnetV1 => 160,

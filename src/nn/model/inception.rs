@@ -4,7 +4,7 @@ use super::graph::{Architecture, ResidualSpec, Scaling, UnitSpec, Value};
 use crate::engine::Window;
 
 /// Under this, the last reduction has no pixel left.
-pub const SMALLEST_SIDE: usize = 75;
+pub const MIN_SIZE: usize = 75;
 const EPSILON: f32 = 1e-3;
 const POINT: Window = Window::POINT;
 const SAME: Window = Window::same(3, 1);

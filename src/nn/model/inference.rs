@@ -13,7 +13,7 @@ use crate::engine::{
 use crate::util::error::Result;
 
 /// A layer is taken a few images at a time only if those still give its filters this many pixels to work on.
-const LEAST_PIXELS: usize = 768;
+const MIN_PIXELS: usize = 768;
 
 #[derive(Clone, Copy)]
 enum Filter {
@@ -129,7 +129,7 @@ impl Folded {
         // The early, wide layers end where nothing but one value is still needed.
         let is_waist = |index: usize| readers[..index].iter().all(|&reader| reader <= index);
         let waist = (0..layers.len())
-            .rfind(|&index| is_waist(index) && few * layers[index].output.pixels() >= LEAST_PIXELS)
+            .rfind(|&index| is_waist(index) && few * layers[index].output.pixels() >= MIN_PIXELS)
             .unwrap_or(0);
 
         let mut run = Run {

@@ -7,8 +7,8 @@ use super::sampler::Sampler;
 use crate::nn::model::{Backbone, Rule};
 
 pub const RANDOM_WEIGHTS: &str = "random";
-pub const LARGEST_SIDE: usize = 1024;
-pub const LARGEST_BATCH: usize = 4096;
+pub const MAX_SIZE: usize = 1024;
+pub const MAX_BATCH: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -73,7 +73,7 @@ impl Default for Recipe {
 
 impl Recipe {
     pub fn side(&self) -> usize {
-        self.size.unwrap_or(self.backbone.usual_side())
+        self.size.unwrap_or(self.backbone.default_size())
     }
 
     pub fn batch(&self, sources: usize) -> usize {
@@ -88,7 +88,7 @@ impl Recipe {
     pub fn strengths(&self) -> Vec<f64> {
         self.strengths
             .clone()
-            .unwrap_or_else(|| self.objective.usual_strengths().to_vec())
+            .unwrap_or_else(|| self.objective.default_strengths().to_vec())
     }
 
     pub fn head_dropout(&self) -> f64 {
@@ -96,7 +96,7 @@ impl Recipe {
     }
 
     pub fn sampler(&self) -> Sampler {
-        self.sampler.unwrap_or(self.objective.usual_sampler())
+        self.sampler.unwrap_or(self.objective.default_sampler())
     }
 
     /// With every default that applies filled in, as it is hashed and reported.
@@ -117,8 +117,8 @@ impl Recipe {
     }
 
     pub fn check(&self) -> Result<(), String> {
-        let sides = self.backbone.smallest_side()..=LARGEST_SIDE;
-        let (strengths, usual) = (self.strengths(), self.objective.usual_strengths());
+        let sides = self.backbone.min_size()..=MAX_SIZE;
+        let (strengths, usual) = (self.strengths(), self.objective.default_strengths());
         let shapes_features = matches!(
             self.objective,
             Objective::EntropyRegularisation | Objective::Coral | Objective::Dann
@@ -153,7 +153,7 @@ impl Recipe {
             (self.halve_every > 0, "`halve_every` must be at least 1".into()),
             ((0.0..1.0).contains(&self.momentum), "`momentum` must be at least 0 and under 1".into()),
             ((0.0..=1.0).contains(&self.weight_decay), "`weight_decay` must be from 0 to 1".into()),
-            ((2..=LARGEST_BATCH).contains(&self.batch(1)), format!("`batch_size` must be from 2 to {LARGEST_BATCH}")),
+            ((2..=MAX_BATCH).contains(&self.batch(1)), format!("`batch_size` must be from 2 to {MAX_BATCH}")),
         ];
         rules
             .into_iter()

@@ -11,8 +11,8 @@ use super::{Tensors, unzip};
 
 pub const LEGACY_MAGIC: &[u8] = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.";
 /// Views may share a storage, but all tensors together may be no more than this many times the file.
-const MOST_GROWTH: usize = 4;
-const MOST_AXES: usize = 8;
+const MAX_GROWTH: usize = 4;
+const MAX_AXES: usize = 8;
 const LONGEST_NAME: usize = 1000;
 
 /// Elements at `offset + sum(index * stride)` of some storage.
@@ -38,7 +38,7 @@ pub fn zipped(bytes: &[u8]) -> Result<Tensors> {
         .file_names()
         .find_map(|name| Some(name.ok()?.strip_suffix("/data.pkl")?.to_owned()))
         .ok_or("a zip file that holds no PyTorch weights")?;
-    let mut room = (bytes.len() * MOST_GROWTH) as u64;
+    let mut room = (bytes.len() * MAX_GROWTH) as u64;
     let mut member = |name: String| {
         unzip(&mut archive, &format!("{root}/{name}"), room)
             .inspect(|bytes| room -= bytes.len() as u64)
@@ -122,7 +122,7 @@ impl Pickle<'_> {
 
     fn sizes(&self, id: Id) -> Result<Vec<usize>> {
         Some(self.sequence(id)?)
-            .filter(|items| items.len() <= MOST_AXES)
+            .filter(|items| items.len() <= MAX_AXES)
             .ok_or_else(malformed)?
             .iter()
             .map(|&id| self.size(id))
@@ -255,7 +255,7 @@ impl Pickle<'_> {
             .filter(|[key, _]| holds_weights(*key))
             .find_map(|[_, value]| pairs(*value))
             .unwrap_or(top);
-        let (mut tensors, mut room) = (Tensors::new(), file_len * MOST_GROWTH);
+        let (mut tensors, mut room) = (Tensors::new(), file_len * MAX_GROWTH);
         for &[name, value] in named {
             let Some(view) = self.view(value)? else {
                 continue;

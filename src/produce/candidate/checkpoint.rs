@@ -16,7 +16,7 @@ use crate::record::protocol::Sources;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
-use crate::util::keys::Keys;
+use crate::util::toml_table::TomlTable;
 
 const FORMAT: u32 = 1;
 /// The one key of the file's metadata. Its value is JSON.
@@ -91,7 +91,7 @@ impl Checkpoint {
         safetensors::serialize(tensors, Some(metadata)).expect("every tensor is whole")
     }
 
-    pub(super) fn load(keys: Keys, hub: &Hub) -> Result<Self> {
+    pub(super) fn load(keys: TomlTable, hub: &Hub) -> Result<Self> {
         let (path, folder) = (keys.path.to_owned(), keys.folder());
         let file = WeightsFile::open(&keys.rest::<Settings>()?.weights, &folder, hub)?;
         let (tensors, fault) = (file.tensors().in_file(&file.path)?, |cause: &str| {

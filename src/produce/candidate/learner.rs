@@ -9,9 +9,9 @@ use crate::nn::training::recipe::RANDOM_WEIGHTS;
 use crate::nn::weights::{Hub, Published, WeightsFile};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::keys::Keys;
+use crate::util::toml_table::TomlTable;
 
-pub(super) fn recipe(keys: Keys) -> Result<Recipe> {
+pub(super) fn recipe(keys: TomlTable) -> Result<Recipe> {
     let path = keys.path;
     let recipe: Recipe = keys.rest()?;
     recipe.check().in_file(path).map(|()| recipe)
@@ -30,7 +30,7 @@ pub struct Learner {
 }
 
 impl Learner {
-    pub(super) fn load(keys: Keys, hub: &Hub) -> Result<Self> {
+    pub(super) fn load(keys: TomlTable, hub: &Hub) -> Result<Self> {
         let (path, folder) = (keys.path, keys.folder());
         let recipe = recipe(keys)?;
         let Some(source) = recipe.weights.as_deref() else {

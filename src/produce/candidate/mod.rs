@@ -14,11 +14,11 @@ use crate::nn::training::Recipe;
 use crate::nn::weights::Hub;
 use crate::produce::outside::{Command, Outside, Source, hub, onnx, recorded};
 use crate::produce::service::{Vendor, facepp, google, openai, rekognition};
-use crate::record::evidence::{Engine, Identity};
-use crate::record::protocol::{Design, Experiment, MOST_SEEDS, Member, Sources};
+use crate::record::evidence::{DeviceKind, Identity};
+use crate::record::protocol::{Design, Experiment, MAX_SEEDS, Member, Sources};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-use crate::util::keys::Keys;
+use crate::util::toml_table::TomlTable;
 
 const PAPERS_SEEDS: u32 = 5;
 
@@ -66,7 +66,7 @@ pub struct CandidateFile {
 
 impl CandidateFile {
     pub fn load(path: &Path) -> Result<Self> {
-        Keys::read(path, |mut keys| {
+        TomlTable::read(path, |mut keys| {
             let file = Self::take(&mut keys)?;
             (file.kind == Kind::Recipe)
                 .then(|| learner::recipe(keys))
@@ -77,14 +77,14 @@ impl CandidateFile {
 
     /// The recipe in a file, without its weights.
     pub fn recipe(path: &Path) -> Result<Recipe> {
-        Keys::read(path, |mut keys| {
+        TomlTable::read(path, |mut keys| {
             Self::take(&mut keys)?
                 .must_be_a_recipe()
                 .and_then(|()| learner::recipe(keys))
         })
     }
 
-    fn take(keys: &mut Keys) -> Result<Self> {
+    fn take(keys: &mut TomlTable) -> Result<Self> {
         let file = Self {
             path: keys.path.to_owned(),
             ..keys.part(&["name", "kind", "learns", "seeds", "trained_on"])?
@@ -103,8 +103,8 @@ impl CandidateFile {
                 "`seeds` is only for a candidate that learns".into(),
             ),
             (
-                !(1..=MOST_SEEDS).contains(&file.seeds()),
-                format!("`seeds` is a count, from 1 to {MOST_SEEDS}"),
+                !(1..=MAX_SEEDS).contains(&file.seeds()),
+                format!("`seeds` is a count, from 1 to {MAX_SEEDS}"),
             ),
         ];
         faults
@@ -168,9 +168,9 @@ impl CandidateFile {
 
 impl Candidate {
     pub fn load(path: &Path, hub: &Hub) -> Result<Self> {
-        Keys::read(path, |mut keys| {
+        TomlTable::read(path, |mut keys| {
             let file = CandidateFile::take(&mut keys)?;
-            let outside = |keys, source: &dyn Fn(Keys) -> Result<Source>| {
+            let outside = |keys, source: &dyn Fn(TomlTable) -> Result<Source>| {
                 Ok::<_, Error>(Model::Outside(Outside::load(keys, source)?.into()))
             };
             let model = match file.kind {
@@ -236,7 +236,7 @@ impl Candidate {
         self.outside().is_none_or(Outside::needs_faces)
     }
 
-    pub fn identity(&self, engines: &BTreeSet<Engine>) -> Identity {
+    pub fn identity(&self, device_kinds: &BTreeSet<DeviceKind>) -> Identity {
         let settings = match &self.model {
             Model::Learner(learner) => serde_json::json!(learner.settings),
             Model::Checkpoint(checkpoint) => checkpoint.settings(),
@@ -248,7 +248,7 @@ impl Candidate {
             kind.as_str().unwrap_or_default(),
             &settings,
             self.file.seeds(),
-            engines,
+            device_kinds,
         )
     }
 

@@ -58,7 +58,7 @@ const INSTALLED: [&str; 14] = [
 ];
 /// Files that may be a copy of a corpus or of its labels, when they lie in a workspace.
 const TABLES_AND_ARCHIVES: &str = "csv tsv xlsx xls jsonl parquet mat zip tar gz tgz bz2 xz 7z rar";
-const MOST_ENTRIES: usize = 1_000_000;
+const MAX_ENTRIES: usize = 1_000_000;
 
 /// What no program may read. All are real paths.
 pub struct Secrets {
@@ -262,9 +262,9 @@ impl<'a> Grants<'a> {
         }
         let found = entries(folder);
         self.entries += found.len();
-        if self.entries > MOST_ENTRIES {
+        if self.entries > MAX_ENTRIES {
             return Err(format!(
-                "over {MOST_ENTRIES} files lie beside it; move it to a folder of its own"
+                "over {MAX_ENTRIES} files lie beside it; move it to a folder of its own"
             ));
         }
         let holds = |names: &[&str]| {

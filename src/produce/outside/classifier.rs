@@ -11,7 +11,7 @@ use crate::util::error::{Error, Result};
 use crate::util::lanes;
 
 /// Each lane may hold a copy of the model.
-const MOST_LANES: usize = 8;
+const MAX_LANES: usize = 8;
 
 pub type Outcome<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// Gives the outputs for one scaled picture.
@@ -175,7 +175,7 @@ impl Classifier {
                 ),
             )
         };
-        let (pending, count) = (exam.pending(), rayon::current_num_threads().min(MOST_LANES));
+        let (pending, count) = (exam.pending(), rayon::current_num_threads().min(MAX_LANES));
         let shares: Vec<_> = pending
             .chunks(pending.len().div_ceil(count).max(1))
             .collect();

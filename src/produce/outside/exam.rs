@@ -11,7 +11,7 @@ use crate::util::digest::Digest;
 use crate::util::error::Result;
 use crate::util::progress::Progress;
 
-const USUAL_SIDE: usize = 224;
+const DEFAULT_SIZE: usize = 224;
 
 pub struct Question {
     pub id: String,
@@ -31,14 +31,14 @@ pub fn opaque_id(salt: Digest, image: Digest) -> String {
 }
 
 /// A suite's images, as one candidate sees them.
-pub struct Gallery<'a> {
+pub struct TrainingSet<'a> {
     pub workspace: &'a Workspace,
     pub preparer: &'a Preparer<'a>,
     pub detections: &'a [Option<Vec<Found>>],
     pub view: View,
 }
 
-impl Gallery<'_> {
+impl TrainingSet<'_> {
     pub fn questions<Side>(
         &self,
         part: &Part<Side>,
@@ -93,13 +93,13 @@ impl Gallery<'_> {
             &picture,
             entry,
             found,
-            aligned_size.unwrap_or(USUAL_SIDE),
+            aligned_size.unwrap_or(DEFAULT_SIZE),
         ))
     }
 }
 
 pub struct Exam<'a> {
-    pub gallery: &'a Gallery<'a>,
+    pub gallery: &'a TrainingSet<'a>,
     /// In the order of their ids.
     pub questions: &'a [Question],
     pub journal: &'a Journal,

@@ -15,7 +15,7 @@ use crate::nn::model::transformer::Transformer;
 use crate::nn::model::{Architecture, Input, Network, Scaling, State, resnet_in_colour};
 use crate::nn::weights::{Hub, Published, Tensors};
 use crate::util::error::{Error, InFile, Result};
-use crate::util::keys::Keys;
+use crate::util::toml_table::TomlTable;
 
 /// From this size on, ConvNeXt's preprocessor, which ResNets use, cuts nothing off.
 const UNCUT_SIDE: usize = 384;
@@ -80,7 +80,7 @@ impl Runtime for Model {
     }
 }
 
-pub fn load(keys: Keys, hub: &Hub) -> Result<Classifier> {
+pub fn load(keys: TomlTable, hub: &Hub) -> Result<Classifier> {
     let (path, folder) = (keys.path, keys.folder());
     let Settings { model, classes } = keys.rest()?;
     let published = Published::open(&model, &folder, hub)?;

@@ -17,15 +17,15 @@ use serde_json::{Value, json};
 
 pub use self::classifier::Classifier;
 pub use self::command::Command;
-pub use self::exam::{Exam, Gallery, Question};
+pub use self::exam::{Exam, Question, TrainingSet};
 pub use self::journal::{Event, Journal, State};
 use crate::data::suite::Suite;
 use crate::produce::service::Vendor;
-use crate::record::evidence::{AllLow, Engine, Provenance, Rules};
+use crate::record::evidence::{AllLow, DeviceKind, Provenance, Rules};
 use crate::record::labels::Labels;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-use crate::util::keys::Keys;
+use crate::util::toml_table::TomlTable;
 
 /// Raised whenever a candidate would be shown other pixels, or its reply read differently.
 const VERSION: u32 = 1;
@@ -71,7 +71,7 @@ struct Common {
 }
 
 impl Outside {
-    pub fn load(mut keys: Keys, source: &dyn Fn(Keys) -> Result<Source>) -> Result<Self> {
+    pub fn load(mut keys: TomlTable, source: &dyn Fn(TomlTable) -> Result<Source>) -> Result<Self> {
         let Common {
             input,
             aligned_size,
@@ -197,13 +197,13 @@ impl Outside {
         settings
     }
 
-    pub fn engine(&self) -> Engine {
+    pub fn device_kind(&self) -> DeviceKind {
         let [device, precision] = if let Source::Classifier(_) = self.source {
             ["cpu", "f32"]
         } else {
             ["unknown"; 2]
         };
-        Engine {
+        DeviceKind {
             device: device.into(),
             precision: precision.into(),
         }

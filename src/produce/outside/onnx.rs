@@ -16,7 +16,7 @@ use crate::nn::weights;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
-use crate::util::keys::Keys;
+use crate::util::toml_table::TomlTable;
 
 /// Nothing that the file does not record has a default: a wrong guess would load, and give wrong answers.
 #[derive(Deserialize)]
@@ -75,7 +75,7 @@ impl Runtime for Onnx {
     }
 }
 
-pub fn load(keys: Keys) -> Result<Classifier> {
+pub fn load(keys: TomlTable) -> Result<Classifier> {
     let (path, folder) = (keys.path, keys.folder());
     let Settings {
         model,

@@ -12,8 +12,8 @@ use crate::data::workspace::Workspace;
 use crate::record::evidence::{Origin, Provenance, Reply};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::keys::Keys;
 use crate::util::table::{self, Row, Table};
+use crate::util::toml_table::TomlTable;
 use crate::util::{files, text};
 
 /// The columns that are not scores.
@@ -46,7 +46,7 @@ struct Recording<Said> {
 }
 
 impl Recorded {
-    pub fn load(keys: Keys) -> Result<Self> {
+    pub fn load(keys: TomlTable) -> Result<Self> {
         let (file, folder) = (keys.path, keys.folder());
         let (path, is_azure) = match keys.rest()? {
             Settings {

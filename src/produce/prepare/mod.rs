@@ -25,7 +25,7 @@ use crate::util::text;
 /// Raised whenever detection, alignment or resizing changes.
 const VERSION: u32 = 1;
 /// A detection counts as the face in a corpus's own box if they overlap by this much.
-const LEAST_OVERLAP: f32 = 0.2;
+const MIN_OVERLAP: f32 = 0.2;
 
 /// What the detector made of one image.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -239,7 +239,7 @@ fn choose(faces: Vec<Detection>, entry: &Entry) -> Option<Detection> {
     let merit = |face: &Detection| given.map_or(face.area(), |given| face.overlap(given));
     faces
         .into_iter()
-        .filter(|face| given.is_none() || merit(face) >= LEAST_OVERLAP)
+        .filter(|face| given.is_none() || merit(face) >= MIN_OVERLAP)
         .max_by(|one, other| merit(one).total_cmp(&merit(other)))
 }
 

@@ -10,7 +10,7 @@ const COLUMNS: &str =
     "corpus,path,faces,prob,x1,y1,x2,y2,left_eye_x,left_eye_y,right_eye_x,right_eye_y";
 const SIDE: usize = 96;
 const ACROSS: usize = 12;
-const MOST_FACES: usize = 96;
+const MAX_FACES: usize = 96;
 
 /// A row for each image of these corpora.
 pub fn table<'a>(corpora: impl Iterator<Item = (&'a Corpus, &'a [Found])>) -> Vec<u8> {
@@ -51,7 +51,7 @@ pub fn contact_sheet(
     let chosen: Vec<_> = (0..corpus.entries().len())
         .filter(|&index| found(index).is_some_and(|found| found.chosen.is_none()) == misses)
         .collect();
-    let count = chosen.len().min(MOST_FACES);
+    let count = chosen.len().min(MAX_FACES);
     let (width, height) = (ACROSS * SIDE, count.div_ceil(ACROSS) * SIDE);
     let mut pixels = vec![u8::MAX; width * height];
     for place in 0..count {

@@ -128,18 +128,18 @@ impl Cost {
                 learner.settings.epochs as usize - done
             };
             let validation: usize = job
-                .assignment
+                .fit
                 .validation
                 .iter()
                 .map(|part| part.indices().len())
                 .sum();
             let tests: usize = job
-                .assignment
+                .fit
                 .targets
                 .iter()
                 .map(|part| part.indices().len())
                 .sum();
-            seconds += (epochs * job.assignment.training_images()) as f64 * self.training
+            seconds += (epochs * job.fit.training_images()) as f64 * self.training
                 + (epochs * validation + tests) as f64 * self.evaluation;
         }
         Ok(seconds)

@@ -39,15 +39,11 @@ pub fn shards(runner: &Runner, learner: &Learner, jobs: &[&Job]) -> Vec<Shard> {
         BTreeMap::new(),
     );
     for job in jobs {
-        for corpus in job.assignment.corpora() {
+        for corpus in job.fit.corpora() {
             *wanted
-                .entry((corpus, learner.trunk_seed(job.assignment.seed)))
-                .or_default() |= recipe.flip
-                && job
-                    .assignment
-                    .train
-                    .iter()
-                    .any(|part| part.corpus == corpus);
+                .entry((corpus, learner.trunk_seed(job.fit.seed)))
+                .or_default() |=
+                recipe.flip && job.fit.train.iter().any(|part| part.corpus == corpus);
         }
     }
     let mut shards = Vec::new();
@@ -111,7 +107,7 @@ pub fn compute(
         records.push(record);
     }
     if !missing.is_empty() {
-        make(runner, learner, jobs[0].assignment.seed, &missing, advance)?;
+        make(runner, learner, jobs[0].fit.seed, &missing, advance)?;
     }
 
     let width = learner.architecture.features();

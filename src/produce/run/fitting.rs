@@ -11,8 +11,8 @@ use crate::engine::Device;
 use crate::nn::model::{Architecture, State};
 use crate::nn::training::recipe::Layers;
 use crate::produce::candidate::Learner;
-use crate::produce::train::{self, Event, Examples, Fit, Inputs};
-use crate::record::evidence::{Engine, History};
+use crate::produce::train::{self, Event, Examples, Inputs, TrainingLoop};
+use crate::record::evidence::{DeviceKind, History};
 use crate::record::protocol::Sources;
 use crate::util::error::Result;
 use crate::util::events;
@@ -25,15 +25,15 @@ impl Runner<'_> {
         Some((
             learner,
             workload
-                .assignments
+                .fits
                 .iter()
-                .map(|assignment| Job::new(self, name, learner, assignment))
+                .map(|fit| Job::new(self, name, learner, fit))
                 .collect(),
         ))
     }
 
     /// Says how much there is to do, and does it. Work that is stored, or that two recipes share, counts once.
-    pub(super) fn fit(&self, workloads: &[&Workload]) -> Result<()> {
+    pub(super) fn fit_recipes(&self, workloads: &[&Workload]) -> Result<()> {
         let recipes: Vec<_> = workloads
             .iter()
             .filter_map(|workload| self.jobs(workload))
@@ -93,19 +93,20 @@ impl Runner<'_> {
         sources: &Sources,
         seed: u32,
     ) -> Result<State> {
-        let (assignment, store) = (
-            self.assignment(sources, seed, Vec::new()),
-            &self.workspace.store,
-        );
-        let mut job = Job::new(self, name, learner, &assignment);
-        if let Some(engine) = self.last_engine(name, learner, sources, seed)? {
+        let (fit, store) = (self.fit(sources, seed, Vec::new()), &self.workspace.store);
+        let mut job = Job::new(self, name, learner, &fit);
+        if let Some(device_kind) = self.last_device_kind(name, learner, sources, seed)? {
             let numerics = learner.settings.objective.numerics();
-            let key = jobs::key(learner.digest(), numerics, &assignment, &engine);
+            let key = jobs::key(learner.digest(), numerics, &fit, &device_kind);
             if store.get::<History>(Kind::Fits, key)?.is_some() {
-                job = Job { key, engine, ..job };
+                job = Job {
+                    key,
+                    device_kind,
+                    ..job
+                };
             }
         }
-        events::note(format_args!("the fit is of {}", job.engine.device));
+        events::note(format_args!("the fit is of {}", job.device_kind.device));
         if store.get::<History>(Kind::Fits, job.key)?.is_none() {
             self.check_devices(learner, &[&job])?;
             let cost = Cost::measure(self, learner, 1)?;
@@ -125,22 +126,22 @@ impl Runner<'_> {
     }
 
     /// The kind of device on which an audit last ran this fit, if any did.
-    fn last_engine(
+    fn last_device_kind(
         &self,
         name: &str,
         learner: &Learner,
         sources: &Sources,
         seed: u32,
-    ) -> Result<Option<Engine>> {
+    ) -> Result<Option<DeviceKind>> {
         let targets = self
             .workspace
             .sides
             .iter()
             .map(|sides| &sides.test)
             .collect();
-        let assignment = self.assignment(sources, seed, targets);
+        let fit = self.fit(sources, seed, targets);
         let store = &self.workspace.store;
-        let mut receipts = Job::new(self, name, learner, &assignment).task.results;
+        let mut receipts = Job::new(self, name, learner, &fit).task.results;
         receipts.sort_by_cached_key(|&key| {
             store
                 .path(Kind::Receipts, key)
@@ -150,7 +151,7 @@ impl Runner<'_> {
         });
         let latest = *receipts.last().expect("a suite has a corpus");
         Ok(store
-            .get::<Engine>(Kind::Receipts, latest)?
+            .get::<DeviceKind>(Kind::Receipts, latest)?
             .map(|record| record.about))
     }
 
@@ -159,7 +160,7 @@ impl Runner<'_> {
         let mut left = Vec::new();
         for job in jobs {
             if job.is_scored(&self.workspace.store)? {
-                self.confirm(&job.task, &job.engine)?;
+                self.confirm(&job.task, &job.device_kind)?;
             } else {
                 left.push(job);
             }
@@ -178,10 +179,7 @@ impl Runner<'_> {
                 self, learner, jobs, advance,
             )?));
         }
-        let corpora: BTreeSet<_> = jobs
-            .iter()
-            .flat_map(|job| job.assignment.corpora())
-            .collect();
+        let corpora: BTreeSet<_> = jobs.iter().flat_map(|job| job.fit.corpora()).collect();
         let faces = corpora
             .into_iter()
             .map(|corpus| Ok((corpus, self.faces(corpus, learner.settings.side())?)));
@@ -221,7 +219,7 @@ impl Runner<'_> {
                         cost,
                         progress,
                     )?;
-                    self.confirm(&job.task, &job.engine)
+                    self.confirm(&job.task, &job.device_kind)
                 })
             })?;
         }
@@ -242,7 +240,7 @@ impl Runner<'_> {
             recipe.train == Layers::Head,
             Architecture::head_only(learner.architecture.features()),
         );
-        let (assignment, name) = (job.assignment, &job.task.name);
+        let (fit, name) = (job.fit, &job.task.name);
         let epoch_line = |history: &History, epoch: usize| {
             let (loss, accuracy) = (
                 history.losses[epoch - 1],
@@ -256,7 +254,7 @@ impl Runner<'_> {
         let listener = |event: Event| match event {
             Event::Trained(images) => progress.advance(images as f64 * cost.training),
             Event::Evaluated(images) => progress.advance(images as f64 * cost.evaluation),
-            Event::Epoch(history) if assignment.training_images() as f64 * cost.training > 5.0 => {
+            Event::Epoch(history) if fit.training_images() as f64 * cost.training > 5.0 => {
                 events::note(format_args!(
                     "{name}: {}",
                     epoch_line(history, history.losses.len())
@@ -264,28 +262,28 @@ impl Runner<'_> {
             }
             Event::Epoch(_) => {}
         };
-        let fit = Fit {
+        let training = TrainingLoop {
             recipe,
             architecture: if frozen { &head } else { &learner.architecture },
             device,
             store,
             key: job.key,
-            seed: assignment.seed,
-            batch: recipe.batch(assignment.train.len()),
+            seed: fit.seed,
+            batch: recipe.batch(fit.train.len()),
             title: format!("{}: {name}", learner.path.display()),
             listener: &listener,
         };
         let initial = || match frozen {
             true => State::zeros(&head),
             false => learner
-                .trunk(fit.seed)
-                .with_new_head(&learner.architecture, fit.seed),
+                .trunk(training.seed)
+                .with_new_head(&learner.architecture, training.seed),
         };
-        let train = Examples::new(assignment.train.iter().copied(), corpora, inputs);
-        let validation = Examples::new(assignment.validation.iter().copied(), corpora, inputs);
-        let (mut network, history) = fit.run(initial, &train, &validation)?;
-        for (&target, key) in assignment.targets.iter().zip(assignment.keys(job.key)) {
-            let answers = fit.answers(
+        let train = Examples::new(fit.train.iter().copied(), corpora, inputs);
+        let validation = Examples::new(fit.validation.iter().copied(), corpora, inputs);
+        let (mut network, history) = training.run(initial, &train, &validation)?;
+        for (&target, key) in fit.targets.iter().zip(fit.keys(job.key)) {
+            let answers = training.answers(
                 &mut network,
                 &Examples::new([target], corpora, inputs),
                 None,
@@ -311,7 +309,7 @@ impl Runner<'_> {
 /// Jobs that share their inputs, longest first. Frozen random trunks differ by seed, and so do their features.
 fn groups<'j>(learner: &Learner, mut jobs: Vec<&'j Job<'j>>) -> Vec<Vec<&'j Job<'j>>> {
     let trunk = |job: &Job| {
-        (learner.settings.train == Layers::Head).then(|| learner.trunk_seed(job.assignment.seed))
+        (learner.settings.train == Layers::Head).then(|| learner.trunk_seed(job.fit.seed))
     };
     jobs.sort_by_key(|job| (trunk(job), std::cmp::Reverse(job.task.passes)));
     jobs.chunk_by(|one, other| trunk(one) == trunk(other))

@@ -27,21 +27,19 @@ impl Runner<'_> {
 
     pub(super) fn score(&self, checkpoint: &Checkpoint, workload: &Workload) -> Result<()> {
         let (workspace, transformer) = (self.workspace, checkpoint.transformer.as_ref());
-        let engine = self.engine(transformer);
+        let device_kind = self.device_kind(transformer);
         let mut network = None;
-        for (assignment, task) in workload.assignments.iter().zip(workload.tasks()) {
+        for (fit, task) in workload.fits.iter().zip(workload.tasks()) {
             let progress = Progress::new(
                 "scoring".into(),
-                assignment
-                    .targets
+                fit.targets
                     .iter()
                     .map(|part| part.indices().len() as f64)
                     .sum(),
             );
-            let keys =
-                assignment.keys(jobs::key(checkpoint.weights, NUMERICS, assignment, &engine));
+            let keys = fit.keys(jobs::key(checkpoint.weights, NUMERICS, fit, &device_kind));
             task.run(&workspace.store, || {
-                for (&test, key) in assignment.targets.iter().zip(keys) {
+                for (&test, key) in fit.targets.iter().zip(keys) {
                     workspace.store.get_or_make(Kind::Answers, key, || {
                         let network = match &mut network {
                             Some(network) => network,
@@ -78,7 +76,7 @@ impl Runner<'_> {
                         ))
                     })?;
                 }
-                self.confirm(&task, &engine)
+                self.confirm(&task, &device_kind)
             })?;
         }
         Ok(())

@@ -2,18 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assignment, Runner};
+use super::{Fit, Runner};
 use crate::cache::store::{Kind, Store};
 use crate::cache::tasks::Task;
 use crate::produce::candidate::Learner;
-use crate::record::evidence::{Answer, Engine, History};
+use crate::record::evidence::{Answer, DeviceKind, History};
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 
 pub struct Job<'a> {
-    pub assignment: &'a Assignment<'a>,
+    pub fit: &'a Fit<'a>,
     pub task: Task,
-    pub engine: Engine,
+    pub device_kind: DeviceKind,
     pub key: Digest,
 }
 
@@ -28,44 +28,32 @@ pub struct Scored {
 pub fn key(
     model: Digest,
     numerics: u32,
-    assignment: &Assignment,
-    Engine { device, precision }: &Engine,
+    fit: &Fit,
+    DeviceKind { device, precision }: &DeviceKind,
 ) -> Digest {
-    Digest::of_value(&(
-        model,
-        &assignment.data,
-        assignment.seed,
-        device,
-        precision,
-        numerics,
-    ))
+    Digest::of_value(&(model, &fit.data, fit.seed, device, precision, numerics))
 }
 
 impl<'a> Job<'a> {
-    pub fn new(
-        runner: &Runner,
-        name: &str,
-        learner: &Learner,
-        assignment: &'a Assignment<'a>,
-    ) -> Self {
-        let engine = runner.engine(learner.transformer.as_ref());
-        let task = assignment.task(name, learner.digest(), learner.settings.epochs);
+    pub fn new(runner: &Runner, name: &str, learner: &Learner, fit: &'a Fit<'a>) -> Self {
+        let device_kind = runner.device_kind(learner.transformer.as_ref());
+        let task = fit.task(name, learner.digest(), learner.settings.epochs);
         let key = key(
             learner.digest(),
             learner.settings.objective.numerics(),
-            assignment,
-            &engine,
+            fit,
+            &device_kind,
         );
         Self {
-            assignment,
+            fit,
             task,
             key,
-            engine,
+            device_kind,
         }
     }
 
     pub fn is_scored(&self, store: &Store) -> Result<bool> {
-        for key in self.assignment.keys(self.key) {
+        for key in self.fit.keys(self.key) {
             if store
                 .get::<serde::de::IgnoredAny>(Kind::Answers, key)?
                 .is_none()

@@ -1,8 +1,8 @@
 //! Carries out plans: does what the store lacks, and collects the answers.
 
-mod assignment;
 mod cost;
 mod features;
+mod fit;
 mod fitting;
 mod fixed;
 mod jobs;
@@ -12,10 +12,10 @@ mod trust;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Mutex;
 
-pub use self::assignment::Assignment;
-use self::assignment::Runs;
+pub use self::fit::Fit;
+use self::fit::Runs;
 use self::jobs::Scored;
-pub use self::outside::Asking;
+pub use self::outside::ReplyOptions;
 use crate::cache::store::Kind;
 use crate::cache::tasks::Task;
 use crate::data::workspace::Workspace;
@@ -23,7 +23,7 @@ use crate::engine::{Device, NUMERICS};
 use crate::nn::model::transformer::Transformer;
 use crate::produce::candidate::{Candidate, Model};
 use crate::produce::prepare::{Faces, Found, Preparer};
-use crate::record::evidence::{Answers, Engine, FitRecord, Provenance, Run};
+use crate::record::evidence::{Answers, DeviceKind, FitRecord, Provenance, Run};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
@@ -41,7 +41,7 @@ pub struct Runner<'a> {
 /// What one candidate is to do.
 pub struct Workload<'a> {
     pub candidate: &'a Candidate,
-    pub assignments: Vec<Assignment<'a>>,
+    pub fits: Vec<Fit<'a>>,
 }
 
 /// What one candidate answered. One with labels of its own gives replies, and judging makes answers of them.
@@ -51,13 +51,13 @@ pub struct Outcome {
     pub replies: Vec<(Run, Vec<u8>)>,
     pub fits: Vec<FitRecord>,
     /// For each target, the kinds of device that answered on it.
-    pub engines: BTreeMap<String, BTreeSet<Engine>>,
+    pub device_kinds: BTreeMap<String, BTreeSet<DeviceKind>>,
     pub provenance: Option<Provenance>,
 }
 
 impl Outcome {
-    pub fn all_engines(&self) -> BTreeSet<Engine> {
-        self.engines.values().flatten().cloned().collect()
+    pub fn all_device_kinds(&self) -> BTreeSet<DeviceKind> {
+        self.device_kinds.values().flatten().cloned().collect()
     }
 }
 
@@ -79,9 +79,9 @@ impl Workload<'_> {
                 .learner()
                 .map_or(1, |learner| learner.settings.epochs),
         );
-        self.assignments
+        self.fits
             .iter()
-            .map(|assignment| assignment.task(&self.candidate.file.name, model, epochs))
+            .map(|fit| fit.task(&self.candidate.file.name, model, epochs))
             .collect()
     }
 }
@@ -119,21 +119,21 @@ impl<'a> Runner<'a> {
 
     /// Does whatever is not done. Recipes go last and together, so that one estimate covers them all, and so that
     /// a fault in someone else's model shows before hours of training.
-    pub fn perform(&self, workloads: &[&Workload], asking: &Asking) -> Result<()> {
+    pub fn perform(&self, workloads: &[&Workload], reply_options: &ReplyOptions) -> Result<()> {
         for workload in workloads {
             match &workload.candidate.model {
                 Model::Learner(_) => {}
                 Model::Checkpoint(checkpoint) => self.score(checkpoint, workload)?,
-                Model::Outside(outside) => self.ask(outside, workload, asking)?,
+                Model::Outside(outside) => self.ask(outside, workload, reply_options)?,
             }
         }
-        self.fit(workloads)
+        self.fit_recipes(workloads)
     }
 
     /// Reads finished work, whichever process and device did it.
-    pub fn collect(&self, workload: &Workload, asking: &Asking) -> Result<Outcome> {
+    pub fn collect(&self, workload: &Workload, reply_options: &ReplyOptions) -> Result<Outcome> {
         if let Some(outside) = workload.candidate.outside() {
-            return self.replies(outside, workload, asking);
+            return self.replies(outside, workload, reply_options);
         }
         let (store, mut outcome, mut runs) = (
             &self.workspace.store,
@@ -146,7 +146,7 @@ impl<'a> Runner<'a> {
             .learner()
             .map_or(NUMERICS, |learner| learner.settings.objective.numerics());
         let mut missing = None;
-        for (assignment, task) in workload.assignments.iter().zip(workload.tasks()) {
+        for (fit, task) in workload.fits.iter().zip(workload.tasks()) {
             let unfinished = || {
                 Error::Incomplete(format!(
                     "the answers of {} are missing or damaged",
@@ -154,34 +154,28 @@ impl<'a> Runner<'a> {
                 ))
             };
             for (number, &receipt) in task.results.iter().enumerate() {
-                let engine = store
-                    .get::<Engine>(Kind::Receipts, receipt)?
+                let device_kind = store
+                    .get::<DeviceKind>(Kind::Receipts, receipt)?
                     .ok_or_else(unfinished)?
                     .about;
-                let key = assignment.keys(jobs::key(model, numerics, assignment, &engine))[number];
+                let key = fit.keys(jobs::key(model, numerics, fit, &device_kind))[number];
                 let Some(record) = store.get(Kind::Answers, key)? else {
                     // The others are still looked at, so that one more launch makes good all of them.
                     store.discard(Kind::Receipts, receipt);
                     missing.get_or_insert_with(unfinished);
                     continue;
                 };
-                let (Scored { history, answers }, &Assignment { seed, fold, .. }) =
-                    (record.about, assignment);
-                runs.add(
-                    self.workspace,
-                    assignment,
-                    assignment.targets[number],
-                    answers,
-                );
-                let target = self.workspace.corpora[assignment.targets[number].corpus].name();
+                let (Scored { history, answers }, &Fit { seed, fold, .. }) = (record.about, fit);
+                runs.add(self.workspace, fit, fit.targets[number], answers);
+                let target = self.workspace.corpora[fit.targets[number].corpus].name();
                 outcome
-                    .engines
+                    .device_kinds
                     .entry(target.to_owned())
                     .or_default()
-                    .insert(engine);
-                if number == 0 && !assignment.names.is_empty() {
+                    .insert(device_kind);
+                if number == 0 && !fit.names.is_empty() {
                     outcome.fits.push(FitRecord {
-                        sources: assignment.names.clone(),
+                        sources: fit.names.clone(),
                         seed,
                         fold,
                         history,
@@ -199,14 +193,14 @@ impl<'a> Runner<'a> {
     }
 
     /// Notes that a task is done, and on what.
-    fn confirm(&self, task: &Task, engine: &Engine) -> Result<()> {
+    fn confirm(&self, task: &Task, device_kind: &DeviceKind) -> Result<()> {
         let store = &self.workspace.store;
         for &key in &task.results {
             if store
-                .get::<Engine>(Kind::Receipts, key)?
-                .is_none_or(|record| record.about != *engine)
+                .get::<DeviceKind>(Kind::Receipts, key)?
+                .is_none_or(|record| record.about != *device_kind)
             {
-                store.put(Kind::Receipts, key, engine, &[])?;
+                store.put(Kind::Receipts, key, device_kind, &[])?;
             }
         }
         Ok(())
@@ -221,9 +215,9 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn engine(&self, transformer: Option<&Transformer>) -> Engine {
+    fn device_kind(&self, transformer: Option<&Transformer>) -> DeviceKind {
         let device = &self.devices_for(transformer)[0];
-        Engine {
+        DeviceKind {
             device: device.kind().into(),
             precision: device.precision().into(),
         }

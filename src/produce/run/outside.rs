@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::assignment::Runs;
-use super::{Assignment, Outcome, Runner, Workload};
+use super::fit::Runs;
+use super::{Fit, Outcome, Runner, Workload};
 use crate::cache::store::Kind;
 use crate::cache::tasks::Task;
 use crate::produce::confine::Secrets;
-use crate::produce::outside::{Event, Exam, Gallery, Journal, Outside, Question, Source};
+use crate::produce::outside::{Event, Exam, Journal, Outside, Question, Source, TrainingSet};
 use crate::record::evidence::{Provenance, Replies, Reply};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
@@ -17,7 +17,7 @@ use crate::util::progress::Progress;
 use crate::util::{random, text};
 
 #[derive(Default)]
-pub struct Asking {
+pub struct ReplyOptions {
     /// Judge the replies of the last signed audit, and ask nothing.
     pub rejudge: bool,
     /// Set aside every earlier reply.
@@ -27,8 +27,8 @@ pub struct Asking {
 }
 
 impl Runner<'_> {
-    fn gallery<'g>(&'g self, outside: &'g Outside) -> Gallery<'g> {
-        Gallery {
+    fn gallery<'g>(&'g self, outside: &'g Outside) -> TrainingSet<'g> {
+        TrainingSet {
             workspace: self.workspace,
             preparer: &self.preparer,
             detections: &self.detections,
@@ -41,13 +41,17 @@ impl Runner<'_> {
     }
 
     /// Starts an audit. Replies that cannot be tied to a model's content serve only the audit that they were for.
-    pub fn begin(&self, workload: &Workload, asking: &Asking) -> Result<()> {
-        let Some(outside) = workload.candidate.outside().filter(|_| !asking.rejudge) else {
+    pub fn begin(&self, workload: &Workload, reply_options: &ReplyOptions) -> Result<()> {
+        let Some(outside) = workload
+            .candidate
+            .outside()
+            .filter(|_| !reply_options.rejudge)
+        else {
             return Ok(());
         };
         for task in workload.tasks() {
             let journal = self.journal(&task)?;
-            if asking.afresh || (journal.state().is_signed && !outside.is_hashed()) {
+            if reply_options.afresh || (journal.state().is_signed && !outside.is_hashed()) {
                 task.results
                     .iter()
                     .for_each(|&key| self.workspace.store.discard(Kind::Receipts, key));
@@ -58,8 +62,8 @@ impl Runner<'_> {
     }
 
     /// Notes that an audit of these replies has been signed.
-    pub fn close(&self, workload: &Workload, asking: &Asking) -> Result<()> {
-        if asking.rejudge || workload.candidate.outside().is_none_or(Outside::is_hashed) {
+    pub fn close(&self, workload: &Workload, reply_options: &ReplyOptions) -> Result<()> {
+        if reply_options.rejudge || workload.candidate.outside().is_none_or(Outside::is_hashed) {
             return Ok(());
         }
         workload
@@ -69,9 +73,9 @@ impl Runner<'_> {
     }
 
     /// Each distinct test image once, in an order and under ids that tell nothing.
-    fn questions(&self, gallery: &Gallery, assignment: &Assignment) -> Result<Vec<Question>> {
+    fn questions(&self, gallery: &TrainingSet, fit: &Fit) -> Result<Vec<Question>> {
         let (salt, mut seen) = (random::secret()?, HashSet::new());
-        let images = assignment
+        let images = fit
             .targets
             .iter()
             .flat_map(|part| gallery.questions(part, salt));
@@ -83,27 +87,32 @@ impl Runner<'_> {
     }
 
     /// What asking would take, in words. Nothing is asked, and no reply is set aside.
-    pub fn rehearse(&self, workload: &Workload, asking: &Asking) -> Result<Vec<String>> {
+    pub fn dry_run(
+        &self,
+        workload: &Workload,
+        reply_options: &ReplyOptions,
+    ) -> Result<Vec<String>> {
         let Some(outside) = workload.candidate.outside() else {
             return Ok(Vec::new());
         };
         let (gallery, mut lines, mut left) = (self.gallery(outside), Vec::new(), 0);
         if let Source::Recorded(_) = outside.source {
-            self.replies(outside, workload, asking)?;
+            self.replies(outside, workload, reply_options)?;
             return Ok(vec!["its file accounts for every test image".into()]);
         }
-        for (assignment, task) in workload.assignments.iter().zip(workload.tasks()) {
-            let (journal, mut questions) =
-                (self.journal(&task)?, self.questions(&gallery, assignment)?);
+        for (fit, task) in workload.fits.iter().zip(workload.tasks()) {
+            let (journal, mut questions) = (self.journal(&task)?, self.questions(&gallery, fit)?);
             let state = journal.state();
-            if asking.rejudge || !(asking.afresh || (state.is_signed && !outside.is_hashed())) {
+            if reply_options.rejudge
+                || !(reply_options.afresh || (state.is_signed && !outside.is_hashed()))
+            {
                 questions.retain(|question| {
-                    !asking.rejudge && !state.replies.contains_key(&question.key)
+                    !reply_options.rejudge && !state.replies.contains_key(&question.key)
                 });
             }
             left += questions.len();
             if let Source::Vendor(vendor) = &outside.source {
-                lines.extend(vendor.rehearse(&gallery, &questions)?);
+                lines.extend(vendor.dry_run(&gallery, &questions)?);
             }
         }
         lines.insert(0, format!("{} to ask about", text::count(left, "image")));
@@ -114,21 +123,18 @@ impl Runner<'_> {
         &self,
         outside: &Outside,
         workload: &Workload,
-        asking: &Asking,
+        reply_options: &ReplyOptions,
     ) -> Result<()> {
         let (gallery, store) = (self.gallery(outside), &self.workspace.store);
         let mut stage = None;
-        for (assignment, task) in workload
-            .assignments
+        for (fit, task) in workload
+            .fits
             .iter()
             .zip(workload.tasks())
-            .filter(|_| !asking.rejudge)
+            .filter(|_| !reply_options.rejudge)
         {
             let mut sit = || {
-                let (journal, questions) = (
-                    &self.journal(&task)?,
-                    &self.questions(&gallery, assignment)?,
-                );
+                let (journal, questions) = (&self.journal(&task)?, &self.questions(&gallery, fit)?);
                 let progress =
                     &Progress::new(format!("asking {}", task.name), questions.len() as f64);
                 let exam = Exam {
@@ -151,17 +157,17 @@ impl Runner<'_> {
                     Source::Command(command) => {
                         let stage = match &mut stage {
                             Some(stage) => stage,
-                            empty => empty.insert(
-                                command
-                                    .stage(Secrets::of(&self.workspace.suite, &asking.hidden))?,
-                            ),
+                            empty => empty.insert(command.stage(Secrets::of(
+                                &self.workspace.suite,
+                                &reply_options.hidden,
+                            ))?),
                         };
-                        let Assignment {
+                        let Fit {
                             train,
                             validation,
                             seed,
                             ..
-                        } = assignment;
+                        } = fit;
                         let lesson = (!train.is_empty())
                             .then(|| stage.lesson(&gallery, train, validation, *seed));
                         command.sit(&exam, stage, lesson.transpose()?.as_ref())?;
@@ -175,7 +181,7 @@ impl Runner<'_> {
                 journal.add(Event::Finished)
             };
             task.run(store, || {
-                sit().and_then(|()| self.confirm(&task, &outside.engine()))
+                sit().and_then(|()| self.confirm(&task, &outside.device_kind()))
             })?;
         }
         Ok(())
@@ -185,21 +191,21 @@ impl Runner<'_> {
         &self,
         outside: &Outside,
         workload: &Workload,
-        asking: &Asking,
+        reply_options: &ReplyOptions,
     ) -> Result<Outcome> {
         let (gallery, mut runs) = (
             self.gallery(outside),
             Runs::new(|replies: Vec<Reply>| Replies::write(&replies)),
         );
         let mut provenance = Provenance::default();
-        for (assignment, task) in workload.assignments.iter().zip(workload.tasks()) {
+        for (fit, task) in workload.fits.iter().zip(workload.tasks()) {
             if let Source::Recorded(recorded) = &outside.source {
                 let mut replies;
                 (replies, provenance) = recorded.read(self.workspace, outside)?;
-                for target in &assignment.targets {
+                for target in &fit.targets {
                     runs.add(
                         self.workspace,
-                        assignment,
+                        fit,
                         target,
                         std::mem::take(&mut replies[target.corpus]),
                     );
@@ -207,11 +213,11 @@ impl Runner<'_> {
                 continue;
             }
             let mut journal = self.journal(&task)?;
-            if asking.rejudge && !journal.state().is_finished {
+            if reply_options.rejudge && !journal.state().is_finished {
                 journal = journal.retired()?;
             }
             let state = journal.state();
-            let unfinished = || match asking.rejudge {
+            let unfinished = || match reply_options.rejudge {
                 true => Error::in_file(
                     &outside.path,
                     "no finished audit has asked it about these images; drop --rejudge",
@@ -221,7 +227,7 @@ impl Runner<'_> {
                     task.name
                 )),
             };
-            for target in &assignment.targets {
+            for target in &fit.targets {
                 let reply = |question: Question| {
                     state
                         .replies
@@ -239,7 +245,7 @@ impl Runner<'_> {
                         .for_each(|&key| self.workspace.store.discard(Kind::Receipts, key));
                     return Err(unfinished());
                 };
-                runs.add(self.workspace, assignment, target, replies);
+                runs.add(self.workspace, fit, target, replies);
             }
             outside.account(&state, &mut provenance);
         }
@@ -248,12 +254,12 @@ impl Runner<'_> {
             .corpora
             .iter()
             .map(|corpus| corpus.name().to_owned());
-        let engines = names
-            .map(|name| (name, [outside.engine()].into()))
+        let device_kinds = names
+            .map(|name| (name, [outside.device_kind()].into()))
             .collect();
         Ok(Outcome {
             replies: Vec::from_iter(runs.finish()),
-            engines,
+            device_kinds,
             provenance: Some(provenance),
             ..Outcome::default()
         })

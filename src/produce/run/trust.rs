@@ -26,7 +26,7 @@ impl Runner<'_> {
         }
         let mut most_sources = BTreeMap::<usize, usize>::new();
         for job in jobs {
-            let sources = job.assignment.train.len();
+            let sources = job.fit.train.len();
             let most = most_sources.entry(recipe.batch(sources)).or_default();
             *most = sources.max(*most);
         }

@@ -22,11 +22,11 @@ use ureq::http::{HeaderMap, Uri};
 use self::client::Client;
 use self::credentials::{Credentials, Named};
 use self::limits::{Limits, Misfits};
-use crate::produce::outside::{Event, Exam, Gallery, Question, Source};
+use crate::produce::outside::{Event, Exam, Question, Source, TrainingSet};
 use crate::record::evidence::{Reply, Rules};
 use crate::util::error::{Error, InFile, Result};
-use crate::util::keys::Keys;
 use crate::util::text;
+use crate::util::toml_table::TomlTable;
 
 /// The cause of a refusal that is about the image's format or size.
 pub const IMAGE_REJECTED: &str = "image rejected";
@@ -165,7 +165,7 @@ pub struct Vendor {
 
 impl Vendor {
     pub fn load<Own: Service + Serialize + DeserializeOwned + 'static>(
-        mut keys: Keys,
+        mut keys: TomlTable,
     ) -> Result<Source> {
         let (path, folder) = (keys.path.to_owned(), keys.folder());
         let settings: Settings = keys.part(&Vec::from_iter(KEYS.split(' ')))?;
@@ -266,7 +266,7 @@ impl Vendor {
     /// Each image that the service's documents rule out, with the reason.
     fn misfits<'q>(
         &self,
-        gallery: &Gallery,
+        gallery: &TrainingSet,
         questions: impl ParallelIterator<Item = &'q Question>,
     ) -> Result<Vec<String>> {
         let check = |question| {
@@ -281,7 +281,7 @@ impl Vendor {
         Ok(misfits)
     }
 
-    pub fn rehearse(&self, gallery: &Gallery, pending: &[Question]) -> Result<Vec<String>> {
+    pub fn dry_run(&self, gallery: &TrainingSet, pending: &[Question]) -> Result<Vec<String>> {
         let (probes, misfits) = (
             2 * self.settings.probes.min(pending.len()),
             self.misfits(gallery, pending.par_iter())?,

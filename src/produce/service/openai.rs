@@ -22,7 +22,7 @@ const NO_MONEY: [&str; 4] = [
 #[serde(deny_unknown_fields)]
 pub struct Chat {
     model: String,
-    #[serde(default = "usual_prompt")]
+    #[serde(default = "default_prompt")]
     prompt: String,
     detail: Option<String>,
     /// Added to each request, or put in place of our own.
@@ -31,7 +31,7 @@ pub struct Chat {
     omit: Option<Vec<String>>,
 }
 
-fn usual_prompt() -> String {
+fn default_prompt() -> String {
     PROMPT.into()
 }
 

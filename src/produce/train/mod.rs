@@ -31,7 +31,7 @@ pub enum Event<'a> {
     Epoch(&'a History),
 }
 
-pub struct Fit<'a> {
+pub struct TrainingLoop<'a> {
     pub recipe: &'a Recipe,
     pub architecture: &'a Architecture,
     pub device: &'a Device,
@@ -52,7 +52,7 @@ struct Unfinished<'a> {
     history: History,
 }
 
-impl<'a> Fit<'a> {
+impl<'a> TrainingLoop<'a> {
     /// The network of the epoch with the best validation accuracy: stored, resumed, or trained from `initial`.
     pub fn run(
         &self,

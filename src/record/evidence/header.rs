@@ -53,10 +53,10 @@ impl Identity {
         kind: &str,
         settings: &impl Serialize,
         seeds: u32,
-        engines: &BTreeSet<Engine>,
+        device_kinds: &BTreeSet<DeviceKind>,
     ) -> Self {
-        let joined = |field: fn(&Engine) -> &str| {
-            Vec::from_iter(engines.iter().map(field).collect::<BTreeSet<_>>()).join(" and ")
+        let joined = |field: fn(&DeviceKind) -> &str| {
+            Vec::from_iter(device_kinds.iter().map(field).collect::<BTreeSet<_>>()).join(" and ")
         };
         Self {
             name: name.to_owned(),
@@ -64,15 +64,15 @@ impl Identity {
             digest: Digest::of_value(settings),
             settings: serde_json::to_value(settings).expect("settings are plain data"),
             seeds,
-            device: joined(|engine| &engine.device),
-            precision: joined(|engine| &engine.precision),
+            device: joined(|device_kind| &device_kind.device),
+            precision: joined(|device_kind| &device_kind.precision),
         }
     }
 }
 
 /// A kind of device, and the precision that it computes in.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Engine {
+pub struct DeviceKind {
     pub device: String,
     pub precision: String,
 }

@@ -11,13 +11,13 @@ use rayon::prelude::*;
 
 pub use self::answers::{Answer, Answers, Run};
 pub use self::header::{
-    CorpusRecord, CrossValidation, Engine, FitRecord, Header, History, Identity, Leak, Origin,
+    CorpusRecord, CrossValidation, DeviceKind, FitRecord, Header, History, Identity, Leak, Origin,
     Provenance,
 };
 pub use self::replies::{AllLow, Replies, Reply, Rules};
 use crate::record::manifest::Manifest;
-use crate::record::protocol::MOST_SEEDS;
-use crate::record::suite::MOST_CORPORA;
+use crate::record::protocol::MAX_SEEDS;
+use crate::record::suite::MAX_CORPORA;
 use crate::util::digest::Digest;
 use crate::util::files;
 
@@ -140,16 +140,16 @@ impl Evidence {
     pub fn from_files(files: &Files) -> Result<Self, String> {
         let header: Header = files::versioned_json(file(files, HEADER)?, FORMAT)
             .map_err(|cause| format!("{HEADER}: {cause}"))?;
-        let has_seeds = |model: &Identity| (1..=MOST_SEEDS).contains(&model.seeds);
+        let has_seeds = |model: &Identity| (1..=MAX_SEEDS).contains(&model.seeds);
         if !header
             .baseline
             .iter()
             .chain([&header.candidate])
             .all(has_seeds)
-            || header.corpora.len() > MOST_CORPORA
+            || header.corpora.len() > MAX_CORPORA
         {
             return Err(format!(
-                "{HEADER}: an audit has from 1 to {MOST_SEEDS} seeds, and up to {MOST_CORPORA} corpora"
+                "{HEADER}: an audit has from 1 to {MAX_SEEDS} seeds, and up to {MAX_CORPORA} corpora"
             ));
         }
         let salts = files

@@ -96,7 +96,7 @@ impl Objective {
         }
     }
 
-    pub fn usual_sampler(self) -> Sampler {
+    pub fn default_sampler(self) -> Sampler {
         match self {
             Self::Erm | Self::EntropyRegularisation => Sampler::Pooled,
             Self::Coral | Self::Dann | Self::GroupDro | Self::Mixup => Sampler::ByDomain,
@@ -104,7 +104,7 @@ impl Objective {
     }
 
     /// The defaults of `strengths`: the paper's for entropy regularisation, and DomainBed's for the others.
-    pub fn usual_strengths(self) -> &'static [f64] {
+    pub fn default_strengths(self) -> &'static [f64] {
         match self {
             Self::Erm => &[],
             Self::EntropyRegularisation => &[0.1, 0.001, 0.05],

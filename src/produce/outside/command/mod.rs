@@ -18,7 +18,7 @@ use crate::produce::confine::Secrets;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::events;
-use crate::util::keys::Keys;
+use crate::util::toml_table::TomlTable;
 use crate::util::{files, text};
 
 const LONGEST_WAIT: f64 = 1e8;
@@ -69,7 +69,7 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn load(keys: Keys, learns: bool) -> Result<Self> {
+    pub fn load(keys: TomlTable, learns: bool) -> Result<Self> {
         let path = keys.path.to_owned();
         let (folder, settings): (_, Settings) = (
             files::parent(&path).canonicalize().in_file(&path)?,
@@ -157,24 +157,24 @@ impl Command {
             }
             let Ending {
                 fault: Some(fault),
-                last_words,
+                stderr_tail,
                 has_started,
             } = session::run(self, exam, stage, lesson)?
             else {
                 return Ok(());
             };
-            let said = if last_words.is_empty() {
+            let said = if stderr_tail.is_empty() {
                 String::new()
             } else {
-                format!("; its last words were:\n{last_words}\n")
+                format!("; its last words were:\n{stderr_tail}\n")
             };
             if !has_started {
-                return Err(Error::in_file(&self.path, last_words));
+                return Err(Error::in_file(&self.path, stderr_tail));
             }
             if restarts == self.settings.restarts {
                 let denied = ["denied", "not permitted", "EACCES", "EPERM"]
                     .iter()
-                    .any(|word| last_words.contains(word));
+                    .any(|word| stderr_tail.contains(word));
                 let hint = match denied && self.is_confined() {
                     true => {
                         "(it is confined: name what else it reads under `read`; a network needs `upload = true` on every corpus)"

@@ -37,7 +37,7 @@ pub struct Ending {
     /// Why images are left, if any are.
     pub fault: Option<String>,
     /// The end of its standard error.
-    pub last_words: String,
+    pub stderr_tail: String,
     pub has_started: bool,
 }
 
@@ -139,7 +139,7 @@ pub(super) fn run(
         .collect();
     Ok(Ending {
         fault,
-        last_words: text::redacted(&tail, &secrets),
+        stderr_tail: text::redacted(&tail, &secrets),
         has_started: code != Some(confine::NOT_STARTED.into()),
     })
 }

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::Command;
 use crate::data::workspace::{Part, Train, Validation};
 use crate::produce::confine::{Grants, Group, Launch, Rights, Secrets};
-use crate::produce::outside::exam::{Gallery, Question};
+use crate::produce::outside::exam::{Question, TrainingSet};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::random;
@@ -43,7 +43,7 @@ pub struct Start {
     pub folder: TempDir,
 }
 
-pub fn write_image(gallery: &Gallery, question: &Question, folder: &Path) -> Result<PathBuf> {
+pub fn write_image(gallery: &TrainingSet, question: &Question, folder: &Path) -> Result<PathBuf> {
     let path = folder.join(format!("{}.png", question.id));
     fs::write(&path, gallery.picture(question)?.png())
         .map_err(|cause| Error::writing(&path, cause))?;
@@ -141,7 +141,7 @@ impl Stage {
     /// Each part's images are written once, for all the fits that learn from it.
     pub fn lesson(
         &self,
-        gallery: &Gallery,
+        gallery: &TrainingSet,
         train: &[&Part<Train>],
         validation: &[&Part<Validation>],
         seed: u32,
@@ -158,7 +158,7 @@ impl Stage {
 
     fn table<Side>(
         &self,
-        gallery: &Gallery,
+        gallery: &TrainingSet,
         parts: &[&Part<Side>],
         path: &Path,
         folders: &mut Vec<PathBuf>,

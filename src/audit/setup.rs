@@ -26,13 +26,13 @@ use crate::util::error::{Error, Result};
 /// The user's words for an audit.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Order {
+pub struct Scope {
     pub suite: PathBuf,
     pub candidate: PathBuf,
     pub conditions: Vec<Experiment>,
 }
 
-pub struct Brief {
+pub struct Setup {
     pub suite: Suite,
     pub policy: Policy,
     pub candidate: Arc<Candidate>,
@@ -43,14 +43,14 @@ pub struct Brief {
 
 /// A brief at work on its data.
 pub struct Session<'a> {
-    pub brief: &'a Brief,
+    pub setup: &'a Setup,
     pub runner: Runner<'a>,
     pub own: Workload<'a>,
     pub baselines: Option<Baselines<'a>>,
 }
 
-impl Brief {
-    pub fn load(order: &Order, hub: &Hub) -> Result<Self> {
+impl Setup {
+    pub fn load(order: &Scope, hub: &Hub) -> Result<Self> {
         let suite = Suite::load(&order.suite)?;
         let (policy, candidate) = (
             Policy::load(suite.policy.as_deref())?,
@@ -84,7 +84,7 @@ impl Brief {
             .transpose()?;
         // A baseline that no corpus can have needs no detector.
         let baseline = baseline.filter(|_| members.iter().any(|member| !member.target_only));
-        let brief = Self {
+        let setup = Self {
             suite,
             policy,
             candidate,
@@ -92,11 +92,11 @@ impl Brief {
             design,
             plan,
         };
-        brief
+        setup
             .aligns()
-            .then(|| Preparer::check(&brief.suite))
+            .then(|| Preparer::check(&setup.suite))
             .transpose()?;
-        Ok(brief)
+        Ok(setup)
     }
 
     fn aligns(&self) -> bool {
@@ -138,7 +138,7 @@ impl Brief {
     fn with<'a>(&'a self, runner: Runner<'a>) -> Result<Session<'a>> {
         let own = Workload {
             candidate: &self.candidate,
-            assignments: runner.assignments(&self.plan),
+            fits: runner.fits(&self.plan),
         };
         let baselines = self
             .baseline
@@ -146,7 +146,7 @@ impl Brief {
             .map(|recipe| Baselines::load(&runner, recipe))
             .transpose()?;
         Ok(Session {
-            brief: self,
+            setup: self,
             runner,
             own,
             baselines,
@@ -188,14 +188,14 @@ impl Session<'_> {
 
     /// All that is fixed before anything runs, by the name that a message gives it.
     pub fn terms(&self) -> BTreeMap<String, Digest> {
-        let Brief {
+        let Setup {
             policy,
             candidate,
             baseline,
             design,
             plan,
             suite,
-        } = self.brief;
+        } = self.setup;
         let baseline = baseline
             .as_ref()
             .map(|recipe| (recipe.digest(), recipe.file.seeds()));

@@ -9,16 +9,16 @@ use toml::de::{DeTable, Deserializer};
 use crate::util::error::{Error, Result};
 use crate::util::files;
 
-pub struct Keys<'a> {
+pub struct TomlTable<'a> {
     pub path: &'a Path,
     text: &'a str,
     table: Spanned<DeTable<'a>>,
 }
 
-impl Keys<'_> {
-    pub fn read<T>(path: &Path, take: impl FnOnce(Keys) -> Result<T>) -> Result<T> {
+impl TomlTable<'_> {
+    pub fn read<T>(path: &Path, take: impl FnOnce(TomlTable) -> Result<T>) -> Result<T> {
         let text = &files::read_text(path, files::SETTINGS_LIMIT)?;
-        take(Keys {
+        take(TomlTable {
             path,
             text,
             table: DeTable::parse(text).map_err(|cause| fault(path, text, &cause))?,
@@ -38,7 +38,7 @@ impl Keys<'_> {
         {
             part.insert(key, value);
         }
-        Keys {
+        TomlTable {
             table: Spanned::new(0..0, part),
             ..*self
         }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::Runner;
 use crate::cache::tasks::Task;
-use crate::data::workspace::{Part, Sides, Test, Train, Validation, Workspace};
+use crate::data::workspace::{Part, Parts, Test, Train, Validation, Workspace};
 use crate::record::evidence::Run;
 use crate::record::protocol::{Plan, Sources};
 use crate::util::digest::Digest;
 
 /// One fit, or all of a predictor's work, which has no sources.
 #[derive(Clone)]
-pub struct Assignment<'a> {
+pub struct Fit<'a> {
     pub names: Sources,
     pub seed: u32,
     pub fold: Option<usize>,
@@ -26,7 +26,7 @@ pub struct Assignment<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn assignments(&self, plan: &Plan) -> Vec<Assignment<'a>> {
+    pub fn fits(&self, plan: &Plan) -> Vec<Fit<'a>> {
         let (workspace, mut all) = (self.workspace, Vec::new());
         let sides = |name: &str| &workspace.sides[workspace.place(name)];
         for (names, mut targets) in plan.source_sets() {
@@ -36,12 +36,12 @@ impl<'a> Runner<'a> {
                 .filter(|&name| !sides(name).folds.is_empty() && targets.remove(name.as_str()));
             for seed in 0..plan.seeds {
                 let others: Vec<_> = targets.iter().map(|name| &sides(name).test).collect();
-                all.extend((!others.is_empty()).then(|| self.assignment(names, seed, others)));
+                all.extend((!others.is_empty()).then(|| self.fit(names, seed, others)));
                 for (fold, sides) in own
                     .iter()
                     .flat_map(|name| sides(name).folds.iter().enumerate())
                 {
-                    all.push(Assignment {
+                    all.push(Fit {
                         fold: Some(fold),
                         ..self.on(names, &[sides], seed, vec![&sides.test])
                     });
@@ -51,12 +51,7 @@ impl<'a> Runner<'a> {
         all
     }
 
-    pub(super) fn assignment(
-        &self,
-        names: &Sources,
-        seed: u32,
-        targets: Vec<&'a Part<Test>>,
-    ) -> Assignment<'a> {
+    pub(super) fn fit(&self, names: &Sources, seed: u32, targets: Vec<&'a Part<Test>>) -> Fit<'a> {
         let sources: Vec<_> = names
             .iter()
             .map(|name| &self.workspace.sides[self.workspace.place(name)])
@@ -67,10 +62,10 @@ impl<'a> Runner<'a> {
     fn on(
         &self,
         names: &Sources,
-        sources: &[&'a Sides],
+        sources: &[&'a Parts],
         seed: u32,
         targets: Vec<&'a Part<Test>>,
-    ) -> Assignment<'a> {
+    ) -> Fit<'a> {
         let method = |corpus: usize| self.preparer.method(&self.workspace.corpora[corpus]);
         let data = sources.iter().map(|sides| {
             [
@@ -79,7 +74,7 @@ impl<'a> Runner<'a> {
                 method(sides.train.corpus),
             ]
         });
-        Assignment {
+        Fit {
             names: names.clone(),
             seed,
             fold: None,
@@ -95,7 +90,7 @@ impl<'a> Runner<'a> {
     }
 }
 
-impl Assignment<'_> {
+impl Fit<'_> {
     pub fn training_images(&self) -> usize {
         self.train.iter().map(|part| part.indices().len()).sum()
     }
@@ -163,7 +158,7 @@ impl<Value, Packed> Runs<Value, Packed> {
     pub fn add(
         &mut self,
         workspace: &Workspace,
-        assignment: &Assignment,
+        fit: &Fit,
         target: &Part<Test>,
         values: Vec<Value>,
     ) {
@@ -174,11 +169,11 @@ impl<Value, Packed> Runs<Value, Packed> {
         );
         let name = workspace.corpora[target.corpus].name().to_owned();
         let run = Run {
-            sources: assignment.names.clone(),
-            seed: assignment.seed,
+            sources: fit.names.clone(),
+            seed: fit.seed,
             target: name,
         };
-        if assignment.fold.is_some() {
+        if fit.fold.is_some() {
             self.folded
                 .entry(run)
                 .or_default()
