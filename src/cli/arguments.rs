@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use super::values::ExperimentValue;
 use super::{auditing, cluster, judging, measure};
 use crate::engine::DeviceChoice;
 use crate::produce::confine;
@@ -159,7 +160,14 @@ pub struct Conditions {
         value_delimiter = ',',
         default_value = "round-robin,settings,leave-one-out"
     )]
-    pub conditions: Vec<Experiment>,
+    conditions: Vec<ExperimentValue>,
+}
+
+impl Conditions {
+    /// The groups of conditions that were asked for.
+    pub fn experiments(&self) -> Vec<Experiment> {
+        self.conditions.iter().map(|&value| value.into()).collect()
+    }
 }
 
 #[derive(Args)]

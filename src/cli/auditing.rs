@@ -54,7 +54,7 @@ impl Certify {
         let frozen = self.plan.as_deref().map(PlanFile::load).transpose()?;
         let (candidate, conditions) = (
             self.candidate.clone().unwrap_or_default(),
-            self.scope.conditions.clone(),
+            self.scope.experiments(),
         );
         let order = frozen.as_ref().map_or(
             Scope {

@@ -45,7 +45,7 @@ impl Plan {
                 .iter()
                 .map(Member::from)
                 .collect(),
-            &self.scope.conditions,
+            &self.scope.experiments(),
         );
         let file = CandidateFile::load(&self.candidate)?;
         let plan = file

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::arguments::On;
 use super::terminal;
+use super::values::{BackboneValue, WorkValue};
 use crate::engine::{Device, DeviceChoice};
 use crate::nn::bench::{self, Work};
 use crate::nn::doctor;
@@ -20,9 +21,9 @@ use crate::util::text;
 
 #[derive(clap::Args)]
 pub struct Bench {
-    work: Work,
+    work: WorkValue,
     #[arg(long, default_value = "resnet50")]
-    backbone: Backbone,
+    backbone: BackboneValue,
     #[arg(long, value_name = "N", default_value_t = 16)]
     batch: usize,
     /// The faces' side [default: the backbone's usual one]
@@ -45,6 +46,8 @@ pub fn bench(arguments: &Bench) -> Result<()> {
         size,
         ..
     } = arguments;
+    let work = Work::from(work);
+    let backbone = Backbone::from(backbone);
     // A recipe's batch is never one image, and a benchmark's may be.
     let recipe = Recipe {
         backbone,

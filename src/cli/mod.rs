@@ -7,6 +7,7 @@ mod data;
 mod judging;
 mod measure;
 mod terminal;
+mod values;
 
 use std::process::ExitCode;
 
