@@ -11,15 +11,18 @@ use crate::util::files;
 
 const CONFIG_LIMIT: u64 = 16 << 20;
 
+/// The three files of a model, on this machine.
 pub struct Published {
+    /// `model.safetensors`, or else `pytorch_model.bin`.
     pub weights: WeightsFile,
     config: PathBuf,
+    /// The path of `preprocessor_config.json`.
     pub preprocessor: PathBuf,
 }
 
-/// No default is taken for a missing mean: libraries disagree on it.
+/// How a preprocessor scales pixels. A missing mean gets no default, since libraries disagree on it.
 #[derive(Deserialize)]
-struct Normalising {
+struct Normalisation {
     do_rescale: Option<bool>,
     rescale_factor: Option<f64>,
     do_normalize: Option<bool>,
@@ -27,65 +30,63 @@ struct Normalising {
     image_std: Option<[f64; 3]>,
 }
 
-fn json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     serde_json::from_str(&files::read_text(path, CONFIG_LIMIT)?).in_file(path)
 }
 
 impl Published {
     /// Opens `hf:OWNER/NAME`, or a folder that starts at `folder`.
     pub fn open(source: &str, folder: &Path, hub: &Hub) -> Result<Self> {
-        let find = |file: &str| {
+        let find = |file: &str| -> Result<PathBuf> {
             let path = match source.strip_prefix("hf:") {
                 Some(model) => hub.fetch(model, file)?,
                 None => folder.join(source).join(file),
             };
-            files::open(&path, u64::MAX).in_file(&path).map(|_| path)
+            files::open(&path, u64::MAX).in_file(&path)?;
+            Ok(path)
         };
-        let (config, preprocessor) = (find("config.json")?, find("preprocessor_config.json")?);
-        let weights = find("model.safetensors").or_else(|error| match error {
-            _ if error.is_bad_input() => find("pytorch_model.bin").map_err(|_| error),
-            other => Err(other),
-        });
+        let config = find("config.json")?;
+        let preprocessor = find("preprocessor_config.json")?;
+        let weights = match find("model.safetensors") {
+            // Older models have only PyTorch's file. If that is missing too, the first error is the more useful.
+            Err(error) if error.is_bad_input() => find("pytorch_model.bin").map_err(|_| error)?,
+            found => found?,
+        };
         Ok(Self {
-            weights: WeightsFile::read(weights?)?,
+            weights: WeightsFile::read(weights)?,
             config,
             preprocessor,
         })
     }
 
+    /// Reads `config.json`.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
-        json(&self.config)
+        read_json(&self.config)
     }
 
+    /// Reads `preprocessor_config.json`.
     pub fn preprocessing<T: DeserializeOwned>(&self) -> Result<T> {
-        json(&self.preprocessor)
+        read_json(&self.preprocessor)
     }
 
     /// The mean and the deviation of each channel, for pixels from 0 to 255.
     pub fn scaling(&self) -> Result<[[f32; 3]; 2]> {
-        let Normalising {
-            do_rescale,
-            rescale_factor,
-            do_normalize,
-            image_mean,
-            image_std,
-        } = self.preprocessing()?;
-        let factor = if do_rescale == Some(false) {
+        let given: Normalisation = self.preprocessing()?;
+        let factor = if given.do_rescale == Some(false) {
             1.0
         } else {
-            rescale_factor.unwrap_or(1.0 / 255.0)
+            given.rescale_factor.unwrap_or(1.0 / 255.0)
         };
-        let both = if do_normalize == Some(false) {
-            Some(([0.0; 3], [1.0; 3]))
-        } else {
-            image_mean.zip(image_std)
-        };
-        let both = both.ok_or_else(|| {
-            Error::in_file(
+        let in_pixels = |values: [f64; 3]| values.map(|value| (value / factor) as f32);
+        if given.do_normalize == Some(false) {
+            return Ok([in_pixels([0.0; 3]), in_pixels([1.0; 3])]);
+        }
+        let Some((mean, deviation)) = given.image_mean.zip(given.image_std) else {
+            return Err(Error::in_file(
                 &self.preprocessor,
                 "it gives no `image_mean` and `image_std`",
-            )
-        })?;
-        Ok([both.0, both.1].map(|values| values.map(|value| (value / factor) as f32)))
+            ));
+        };
+        Ok([in_pixels(mean), in_pixels(deviation)])
     }
 }
