@@ -3,72 +3,94 @@
 use super::boxes::Detection;
 use crate::data::picture::Picture;
 
-/// The distance between the eyes, and their distance from the top, as shares of the aligned face's side.
+/// The distance between the eyes, and their distance from the top, as shares of the aligned face's size.
 const EYE_SPAN: f32 = 0.38;
 const EYE_LINE: f32 = 0.38;
-/// In profile the eyes nearly meet. The crop's side is kept to at least this share of the box's longer one.
+/// In profile the eyes nearly meet. The crop's size is kept to at least this share of the box's longer one.
 const MIN_SHARE_OF_BOX: f32 = 0.8;
 
-/// The aligned face. What lies outside the picture repeats its edge.
-pub fn align(picture: &Picture, face: &Detection, side: usize) -> Picture {
-    let ([left, right], frame) = (face.eyes, face.frame);
-    let (across, down) = (right[0] - left[0], right[1] - left[1]);
-    let longer = (frame[2] - frame[0]).max(frame[3] - frame[1]);
-    let extent = (across.hypot(down) / EYE_SPAN).max(MIN_SHARE_OF_BOX * longer);
-    // Eyes that nearly meet say nothing of the tilt either.
-    let (sine, cosine) = if across > 0.1 * longer {
-        (down / across.hypot(down), across / across.hypot(down))
-    } else {
-        (0.0, 1.0)
-    };
+/// Eyes that are closer than this share of the box's longer edge say nothing of the tilt.
+const MIN_SPAN_FOR_TILT: f32 = 0.1;
+
+/// The aligned face, `size` pixels square. What lies outside the picture repeats its edge.
+pub fn align(picture: &Picture, face: &Detection, size: usize) -> Picture {
+    let [left_eye, right_eye] = face.eyes;
+    let [left, top, right, bottom] = face.frame;
+    let across = right_eye[0] - left_eye[0];
+    let down = right_eye[1] - left_eye[1];
+    let eye_distance = across.hypot(down);
+    let box_size = (right - left).max(bottom - top);
+    let crop_size = (eye_distance / EYE_SPAN).max(MIN_SHARE_OF_BOX * box_size);
+    let has_tilt = across > MIN_SPAN_FOR_TILT * box_size;
+    let sine = if has_tilt { down / eye_distance } else { 0.0 };
+    let cosine = if has_tilt { across / eye_distance } else { 1.0 };
 
     // Shrink by averaging first, since sampling alone would alias.
-    let shrunk =
-        |length: usize| ((length as f32 * side as f32 / extent).ceil() as usize).clamp(1, length);
-    let source = picture.resized(shrunk(picture.width), shrunk(picture.height));
-    let zoom = [
-        source.width as f32 / picture.width as f32,
-        source.height as f32 / picture.height as f32,
-    ];
-    let channels = picture.channels;
-    let pixel = |place: usize| {
-        let (index, channel) = (place / channels, place % channels);
-        let x = (((index % side) as f32 + 0.5) / side as f32 - 0.5) * extent;
-        let y = (((index / side) as f32 + 0.5) / side as f32 - EYE_LINE) * extent;
-        let turned = [cosine * x - sine * y, sine * x + cosine * y];
-        // A landmark is given in pixel indices, so a pixel's centre is half a pixel further on.
-        sample(
-            &source,
-            channel,
-            [0, 1].map(|axis| {
-                (left[axis].midpoint(right[axis]) + 0.5 + turned[axis]) * zoom[axis] - 0.5
-            }),
-        )
+    let shrunk = |length: usize| {
+        ((length as f32 * size as f32 / crop_size).ceil() as usize).clamp(1, length)
     };
+    let source = picture.resized(shrunk(picture.width), shrunk(picture.height));
+    let zoom_x = source.width as f32 / picture.width as f32;
+    let zoom_y = source.height as f32 / picture.height as f32;
+
+    // A landmark is given in pixel indices, so a pixel's centre is half a pixel further on.
+    let centre_x = left_eye[0].midpoint(right_eye[0]) + 0.5;
+    let centre_y = left_eye[1].midpoint(right_eye[1]) + 0.5;
+    let channels = picture.channels;
+    let mut pixels = Vec::with_capacity(size * size * channels);
+    for row in 0..size {
+        for column in 0..size {
+            // From the point between the eyes, along the face's own axes.
+            let x = ((column as f32 + 0.5) / size as f32 - 0.5) * crop_size;
+            let y = ((row as f32 + 0.5) / size as f32 - EYE_LINE) * crop_size;
+            let turned_x = cosine * x - sine * y;
+            let turned_y = sine * x + cosine * y;
+            let source_x = (centre_x + turned_x) * zoom_x - 0.5;
+            let source_y = (centre_y + turned_y) * zoom_y - 0.5;
+            for channel in 0..channels {
+                pixels.push(sample(&source, channel, source_x, source_y));
+            }
+        }
+    }
     Picture {
-        width: side,
-        height: side,
+        width: size,
+        height: size,
         channels,
-        pixels: (0..side * side * channels).map(pixel).collect(),
+        pixels,
     }
 }
 
-fn sample(picture: &Picture, channel: usize, [x, y]: [f32; 2]) -> u8 {
-    let neighbours = |at: f32, len: usize| {
+/// The two pixels on one axis between which a point lies.
+struct Neighbours {
+    before: usize,
+    after: usize,
+    /// How far the point is from the first to the second.
+    share: f32,
+}
+
+impl Neighbours {
+    fn of(at: f32, len: usize) -> Self {
         let at = at.clamp(0.0, (len - 1) as f32);
-        (
-            at as usize,
-            (at as usize + 1).min(len - 1),
-            at - (at as usize) as f32,
-        )
+        let before = at as usize;
+        Self {
+            before,
+            after: (before + 1).min(len - 1),
+            share: at - before as f32,
+        }
+    }
+
+    fn interpolate(&self, value: impl Fn(usize) -> f32) -> f32 {
+        value(self.before) * (1.0 - self.share) + value(self.after) * self.share
+    }
+}
+
+/// Bilinear interpolation, rounded to the nearest byte.
+fn sample(picture: &Picture, channel: usize, x: f32, y: f32) -> u8 {
+    let columns = Neighbours::of(x, picture.width);
+    let rows = Neighbours::of(y, picture.height);
+    let pixel = |x: usize, y: usize| {
+        f32::from(picture.pixels[(y * picture.width + x) * picture.channels + channel])
     };
-    let ((left, right, across), (top, bottom, down)) =
-        (neighbours(x, picture.width), neighbours(y, picture.height));
-    let row = |y: usize| {
-        f32::from(picture.pixels[(y * picture.width + left) * picture.channels + channel])
-            * (1.0 - across)
-            + f32::from(picture.pixels[(y * picture.width + right) * picture.channels + channel])
-                * across
-    };
-    (row(top) * (1.0 - down) + row(bottom) * down + 0.5) as u8
+    let value = rows.interpolate(|y| columns.interpolate(|x| pixel(x, y)));
+    (value + 0.5) as u8
 }

@@ -5,8 +5,9 @@ mod area;
 mod boxes;
 mod cascade;
 mod nets;
+mod weights;
 
 pub use align::align;
 pub use boxes::Detection;
 pub use cascade::Detector;
-pub use nets::DetectorWeights;
+pub use weights::DetectorWeights;
