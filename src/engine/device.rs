@@ -17,17 +17,22 @@ const SMALL_ON_A_GPU: usize = 1_500_000_000;
 #[cfg(feature = "cuda")]
 const MAX_FITS_ON_A_GPU: usize = 4;
 
+/// Something that kernels can run on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Device {
+    /// All the CPU's threads.
     Cpu,
+    /// One NVIDIA GPU.
     #[cfg(feature = "cuda")]
     Cuda(&'static cuda::Gpu),
 }
 
+/// What `--device` asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DeviceChoice {
     /// The GPUs if any can be used, else the CPU.
     Auto,
+    /// The CPU, even beside a GPU.
     Cpu,
     /// These GPUs, or all if the list is empty.
     Cuda(Vec<usize>),
@@ -42,25 +47,33 @@ pub struct HeldFaces<'a> {
     _faces: std::marker::PhantomData<&'a [u8]>,
 }
 
-impl FromStr for DeviceChoice {
-    type Err = String;
+/// Text that is no [`DeviceChoice`].
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("use auto, cpu, cuda, or cuda:N,M with each GPU once")]
+pub struct InvalidDevice;
 
-    fn from_str(text: &str) -> std::result::Result<Self, String> {
-        let numbers = text.strip_prefix("cuda:").and_then(|list| {
-            list.split(',')
-                .map(|number| number.parse().ok())
-                .collect::<Option<Vec<_>>>()
-        });
-        match (text, numbers) {
-            ("auto", _) => Ok(Self::Auto),
-            ("cpu", _) => Ok(Self::Cpu),
-            ("cuda", _) => Ok(Self::Cuda(Vec::new())),
-            (_, Some(numbers))
-                if (1..numbers.len()).all(|index| !numbers[..index].contains(&numbers[index])) =>
-            {
-                Ok(Self::Cuda(numbers))
-            }
-            _ => Err("use auto, cpu, cuda, or cuda:N,M with each GPU once".into()),
+/// The numbers of `cuda:N,M`, if none is repeated.
+fn gpu_numbers(text: &str) -> Option<Vec<usize>> {
+    let mut numbers = Vec::new();
+    for number in text.strip_prefix("cuda:")?.split(',') {
+        let number = number.parse().ok()?;
+        if numbers.contains(&number) {
+            return None;
+        }
+        numbers.push(number);
+    }
+    Some(numbers)
+}
+
+impl FromStr for DeviceChoice {
+    type Err = InvalidDevice;
+
+    fn from_str(text: &str) -> std::result::Result<Self, InvalidDevice> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(Vec::new())),
+            _ => gpu_numbers(text).map(Self::Cuda).ok_or(InvalidDevice),
         }
     }
 }
@@ -81,6 +94,7 @@ impl DeviceChoice {
         })
     }
 
+    /// The CPU, which is all that this build has.
     #[cfg(not(feature = "cuda"))]
     pub fn devices(&self) -> Result<Vec<Device>> {
         if let Self::Cuda(_) = self {
@@ -100,6 +114,7 @@ fn gpu_bytes_of_a_fit(activations: usize) -> usize {
 }
 
 impl Device {
+    /// A new back end on this device, with no buffers.
     pub fn open(&self) -> Result<Box<dyn Backend>> {
         match self {
             Self::Cpu => Ok(Box::<Cpu>::default()),
@@ -126,6 +141,7 @@ impl Device {
         }
     }
 
+    /// The type that activations have here.
     pub fn precision(&self) -> &'static str {
         if *self == Self::Cpu { "f32" } else { "bf16" }
     }

@@ -3,24 +3,28 @@
 use super::{Backend, Program};
 use crate::util::error::Result;
 
+/// What a buffer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     /// An activation or its gradient, in the back end's working precision.
     Value,
     /// Always f32: parameters, statistics, features.
     Float,
+    /// A pixel of a face, or the number of a pool's tap.
     Byte,
 }
 
 /// A run of elements in one buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
+    /// The buffer's number in its [`Machine`].
     pub buffer: usize,
     pub start: usize,
     pub len: usize,
 }
 
 impl Span {
+    /// The `len` elements from `start` on, counted from this span's start.
     pub fn part(self, start: usize, len: usize) -> Self {
         assert!(start + len <= self.len, "a part must lie inside its span");
         Self {
@@ -30,14 +34,17 @@ impl Span {
         }
     }
 
+    /// The elements in `place`, counted from this span's start.
     pub fn at(self, place: &std::ops::Range<usize>) -> Self {
         self.part(place.start, place.len())
     }
 
+    /// The first `len` elements.
     pub fn first(self, len: usize) -> Self {
         self.part(0, len)
     }
 
+    /// Where the span lies in its buffer.
     pub fn range(&self) -> std::ops::Range<usize> {
         self.start..self.start + self.len
     }
@@ -45,6 +52,7 @@ impl Span {
 
 struct Buffer {
     element: Element,
+    /// The most elements that any program needs of it.
     wanted: usize,
     allocated: usize,
     /// Scratch that no step of the program being compiled needs at this point.
@@ -61,6 +69,7 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// A machine with no buffers yet.
     pub fn new(backend: Box<dyn Backend>) -> Self {
         Self {
             backend,
@@ -94,14 +103,14 @@ impl Machine {
 
     /// Scratch with arbitrary contents, until it is given to [`Self::release`].
     pub fn borrow(&mut self, element: Element, len: usize) -> Span {
-        let closest = (0..self.buffers.len())
-            .filter(|&index| self.buffers[index].free && self.buffers[index].element == element)
-            .min_by_key(|&index| {
-                (
-                    self.buffers[index].wanted < len,
-                    self.buffers[index].wanted.abs_diff(len),
-                )
-            });
+        let is_usable =
+            |&index: &usize| self.buffers[index].free && self.buffers[index].element == element;
+        // A buffer that need not grow is best, and then the one nearest in size.
+        let cost = |&index: &usize| {
+            let wanted = self.buffers[index].wanted;
+            (wanted < len, wanted.abs_diff(len))
+        };
+        let closest = (0..self.buffers.len()).filter(is_usable).min_by_key(cost);
         let buffer = closest.unwrap_or_else(|| {
             self.buffers.push(Buffer {
                 element,
@@ -112,7 +121,8 @@ impl Machine {
             self.buffers.len() - 1
         });
         let slot = &mut self.buffers[buffer];
-        (slot.wanted, slot.free) = (slot.wanted.max(len), false);
+        slot.wanted = slot.wanted.max(len);
+        slot.free = false;
         Span {
             buffer,
             start: 0,
@@ -120,6 +130,7 @@ impl Machine {
         }
     }
 
+    /// Lets later steps borrow this scratch.
     pub fn release(&mut self, span: Span) {
         let was_free = std::mem::replace(&mut self.buffers[span.buffer].free, true);
         assert!(!was_free, "scratch must be released once");
@@ -137,6 +148,7 @@ impl Machine {
         Ok(())
     }
 
+    /// Allocates what is still wanted, and runs the program.
     pub fn run(&mut self, program: &Program) -> Result<()> {
         self.settle()?;
         self.backend.run(program)

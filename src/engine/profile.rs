@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use super::{Backend, Conv, Element, Face, Kernel, Preferences, Program, Purpose, Span};
 use crate::util::error::Result;
 
+/// How long one step of a program took.
 pub struct Timing {
     pub layer: String,
     pub kernel: &'static str,
     pub time: Duration,
 }
 
+/// Runs programs on `inner`, waits after each step, and sends its time to `timings`.
 pub struct Profiled {
     pub inner: Box<dyn Backend>,
     pub timings: Sender<Timing>,

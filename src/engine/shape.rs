@@ -11,24 +11,27 @@ pub struct Grid {
 }
 
 impl Grid {
-    pub fn square(side: usize, channels: usize) -> Self {
+    /// A grid of `size` by `size` pixels.
+    pub fn square(size: usize, channels: usize) -> Self {
         Self {
-            height: side,
-            width: side,
+            height: size,
+            width: size,
             channels,
         }
     }
 
+    /// The pixels of one image.
     pub fn pixels(&self) -> usize {
         self.height * self.width
     }
 
+    /// The values of one image, over all its channels.
     pub fn values(&self) -> usize {
         self.pixels() * self.channels
     }
 }
 
-/// Pairs are (height, width).
+/// What a convolution or a pool slides over its input. Pairs are (height, width).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     pub size: [usize; 2],
@@ -39,6 +42,7 @@ pub struct Window {
 }
 
 impl Window {
+    /// One pixel, at stride 1.
     pub const POINT: Self = Self::valid(1, 1);
 
     /// A square window without padding.
@@ -59,6 +63,7 @@ impl Window {
         }
     }
 
+    /// The number of pixels under the window. Each is called a tap.
     pub fn taps(&self) -> usize {
         self.size[0] * self.size[1]
     }
@@ -97,10 +102,12 @@ pub struct Conv {
     pub batch: usize,
     pub input: Grid,
     pub window: Window,
+    /// The output's channels.
     pub filters: usize,
 }
 
 impl Conv {
+    /// The grid of one image's output.
     pub fn output(&self) -> Grid {
         self.window.over(self.input, self.filters)
     }
@@ -110,14 +117,17 @@ impl Conv {
         self.window.taps() * self.input.channels
     }
 
+    /// The number of weights.
     pub fn weights_len(&self) -> usize {
         self.depth() * self.filters
     }
 
+    /// The values of the whole batch's input.
     pub fn input_len(&self) -> usize {
         self.batch * self.input.values()
     }
 
+    /// The values of the whole batch's output.
     pub fn output_len(&self) -> usize {
         self.batch * self.output().values()
     }

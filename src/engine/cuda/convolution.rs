@@ -14,8 +14,14 @@ use crate::engine::{Conv, Grid};
 
 type Result<T> = std::result::Result<T, Failure>;
 
+const BF16: DataType = DataType::CUDNN_DATA_BFLOAT16;
 const NHWC: sys::cudnnTensorFormat_t = sys::cudnnTensorFormat_t::CUDNN_TENSOR_NHWC;
 const TENSOR_CORES: sys::cudnnMathType_t = sys::cudnnMathType_t::CUDNN_TENSOR_OP_MATH;
+
+/// The most algorithms that cuDNN is asked to rank.
+const MAX_RANKED: usize = 16;
+/// No window has gaps.
+const DILATION: i32 = 1;
 
 /// An entry of cuDNN's ranking. The algorithm was ranked with this math type, and must be run with it.
 #[derive(Clone, Copy)]
@@ -24,6 +30,7 @@ struct Choice<Algorithm> {
     math: sys::cudnnMathType_t,
 }
 
+/// cuDNN's descriptors of one convolution, and the algorithm of each pass that has run.
 struct Plan {
     input: sys::cudnnTensorDescriptor_t,
     output: sys::cudnnTensorDescriptor_t,
@@ -34,7 +41,60 @@ struct Plan {
     to_filter: Option<Choice<sys::cudnnConvolutionBwdFilterAlgo_t>>,
 }
 
+/// A tensor's extents in the order that cuDNN takes them, whatever its layout is.
+fn dimensions(count: usize, grid: Grid) -> [i32; 4] {
+    [count, grid.channels, grid.height, grid.width].map(|extent| extent as i32)
+}
+
 impl Plan {
+    fn new(conv: Conv) -> Result<Self> {
+        let create_tensor =
+            || result::create_tensor_descriptor().in_call("cudnnCreateTensorDescriptor");
+        let plan = Self {
+            input: create_tensor()?,
+            output: create_tensor()?,
+            filter: result::create_filter_descriptor().in_call("cudnnCreateFilterDescriptor")?,
+            conv: result::create_convolution_descriptor()
+                .in_call("cudnnCreateConvolutionDescriptor")?,
+            forward: None,
+            to_input: None,
+            to_filter: None,
+        };
+        let window = conv.window;
+        let taps = Grid {
+            height: window.size[0],
+            width: window.size[1],
+            channels: conv.input.channels,
+        };
+        let input = dimensions(conv.batch, conv.input);
+        let output = dimensions(conv.batch, conv.output());
+        let filter = dimensions(conv.filters, taps);
+        let [pad_down, pad_across] = window.pad;
+        let stride = window.stride as i32;
+        // SAFETY: the descriptors were just made.
+        unsafe {
+            result::set_tensor4d_descriptor(plan.input, NHWC, BF16, input)
+                .in_call("cudnnSetTensor4dDescriptor")?;
+            result::set_tensor4d_descriptor(plan.output, NHWC, BF16, output)
+                .in_call("cudnnSetTensor4dDescriptor")?;
+            result::set_filter4d_descriptor(plan.filter, BF16, NHWC, filter)
+                .in_call("cudnnSetFilter4dDescriptor")?;
+            result::set_convolution2d_descriptor(
+                plan.conv,
+                pad_down as i32,
+                pad_across as i32,
+                stride,
+                stride,
+                DILATION,
+                DILATION,
+                sys::cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION,
+                DataType::CUDNN_DATA_FLOAT,
+            )
+            .in_call("cudnnSetConvolution2dDescriptor")?;
+        }
+        Ok(plan)
+    }
+
     fn set_math(&mut self, math: sys::cudnnMathType_t) -> Result<()> {
         // SAFETY: the descriptor is live.
         unsafe { result::set_convolution_math_type(self.conv, math) }
@@ -42,14 +102,18 @@ impl Plan {
     }
 }
 
+/// A cuDNN handle, with a plan for each convolution that it has run.
 pub struct Cudnn {
     handle: sys::cudnnHandle_t,
     workspace: Address,
     plans: HashMap<Conv, Plan>,
 }
 
-/// Runs one of cuDNN's three convolutions, which differ only in their names and their operands' order.
+/// Defines a method that runs one of cuDNN's three convolutions, which differ only in their names and their operands' order.
 /// The algorithm is the first that the heuristics rank which is deterministic and fits the workspace.
+///
+/// It takes the method's name, cuDNN's functions that rank and that run, the field of [`Plan`] that keeps the choice,
+/// the type of a ranked entry, and the fields of [`Plan`] that describe the two operands and the result.
 macro_rules! convolution {
     ($name:ident, $rank:ident, $run:ident, $choice:ident, $ranked:ty, [$first:ident, $second:ident, $result:ident]) => {
         /// # Safety
@@ -60,14 +124,15 @@ macro_rules! convolution {
             [first, second, result]: [Address; 3],
             accumulate: bool,
         ) -> Result<()> {
-            let (handle, workspace) = (self.handle, self.workspace as *mut c_void);
+            let handle = self.handle;
+            let workspace = self.workspace as *mut c_void;
             let plan = self.plan(conv)?;
             if plan.$choice.is_none() {
                 plan.set_math(TENSOR_CORES)?;
                 // SAFETY: zero is a valid value of every field.
-                let (mut ranked, mut count): ([$ranked; 16], _) =
-                    (unsafe { std::mem::zeroed() }, 0);
-                // SAFETY: the descriptors are live, and there is room for 16 results.
+                let mut ranked: [$ranked; MAX_RANKED] = unsafe { std::mem::zeroed() };
+                let mut count = 0;
+                // SAFETY: the descriptors are live, and there is room for that many results.
                 unsafe {
                     sys::$rank(
                         handle,
@@ -75,7 +140,7 @@ macro_rules! convolution {
                         plan.$second,
                         plan.conv,
                         plan.$result,
-                        16,
+                        MAX_RANKED as i32,
                         &raw mut count,
                         ranked.as_mut_ptr(),
                     )
@@ -100,12 +165,13 @@ macro_rules! convolution {
                 ));
             };
             plan.set_math(math)?;
-            let (one, beta) = (1.0_f32, f32::from(accumulate));
+            let alpha = 1.0_f32;
+            let beta = f32::from(accumulate);
             // SAFETY: the descriptors are live, and the caller vouches for the addresses.
             let status = unsafe {
                 sys::$run(
                     handle,
-                    (&raw const one).cast(),
+                    (&raw const alpha).cast(),
                     plan.$first,
                     first as *const c_void,
                     plan.$second,
@@ -125,6 +191,7 @@ macro_rules! convolution {
 }
 
 impl Cudnn {
+    /// Works on `stream`, with [`WORKSPACE_BYTES`] at `workspace`.
     pub fn new(stream: &CudaStream, workspace: Address) -> Result<Self> {
         let cudnn = Self {
             handle: result::create_handle().in_call("cudnnCreate")?,
@@ -163,69 +230,10 @@ impl Cudnn {
     );
 
     fn plan(&mut self, conv: Conv) -> Result<&mut Plan> {
-        let place = match self.plans.entry(conv) {
-            Entry::Occupied(plan) => return Ok(plan.into_mut()),
-            Entry::Vacant(place) => place,
-        };
-        let plan = Plan {
-            input: result::create_tensor_descriptor().in_call("cudnnCreateTensorDescriptor")?,
-            output: result::create_tensor_descriptor().in_call("cudnnCreateTensorDescriptor")?,
-            filter: result::create_filter_descriptor().in_call("cudnnCreateFilterDescriptor")?,
-            conv: result::create_convolution_descriptor()
-                .in_call("cudnnCreateConvolutionDescriptor")?,
-            forward: None,
-            to_input: None,
-            to_filter: None,
-        };
-        let (window, half) = (conv.window, DataType::CUDNN_DATA_BFLOAT16);
-        let dimensions = |count: usize, grid: Grid| {
-            [count, grid.channels, grid.height, grid.width].map(|extent| extent as i32)
-        };
-        let filter = Grid {
-            height: window.size[0],
-            width: window.size[1],
-            channels: conv.input.channels,
-        };
-        let ([pad_down, pad_across], stride) =
-            (window.pad.map(|pad| pad as i32), window.stride as i32);
-        // SAFETY: the descriptors were just made.
-        unsafe {
-            result::set_tensor4d_descriptor(
-                plan.input,
-                NHWC,
-                half,
-                dimensions(conv.batch, conv.input),
-            )
-            .in_call("cudnnSetTensor4dDescriptor")?;
-            result::set_tensor4d_descriptor(
-                plan.output,
-                NHWC,
-                half,
-                dimensions(conv.batch, conv.output()),
-            )
-            .in_call("cudnnSetTensor4dDescriptor")?;
-            result::set_filter4d_descriptor(
-                plan.filter,
-                half,
-                NHWC,
-                dimensions(conv.filters, filter),
-            )
-            .in_call("cudnnSetFilter4dDescriptor")?;
-            let mode = sys::cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION;
-            result::set_convolution2d_descriptor(
-                plan.conv,
-                pad_down,
-                pad_across,
-                stride,
-                stride,
-                1,
-                1,
-                mode,
-                DataType::CUDNN_DATA_FLOAT,
-            )
-            .in_call("cudnnSetConvolution2dDescriptor")?;
+        match self.plans.entry(conv) {
+            Entry::Occupied(plan) => Ok(plan.into_mut()),
+            Entry::Vacant(place) => Ok(place.insert(Plan::new(conv)?)),
         }
-        Ok(place.insert(plan))
     }
 }
 
@@ -234,12 +242,10 @@ impl Drop for Cudnn {
         // SAFETY: each handle is live and destroyed once. A failure only leaks it.
         unsafe {
             for plan in self.plans.values() {
-                let _ = [plan.input, plan.output]
-                    .map(|tensor| result::destroy_tensor_descriptor(tensor));
-                let _ = (
-                    result::destroy_filter_descriptor(plan.filter),
-                    result::destroy_convolution_descriptor(plan.conv),
-                );
+                let _ = result::destroy_tensor_descriptor(plan.input);
+                let _ = result::destroy_tensor_descriptor(plan.output);
+                let _ = result::destroy_filter_descriptor(plan.filter);
+                let _ = result::destroy_convolution_descriptor(plan.conv);
             }
             let _ = result::destroy_handle(self.handle);
         }

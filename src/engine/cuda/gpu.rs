@@ -27,11 +27,15 @@ pub enum Unavailable {
     #[error(
         "NVIDIA's driver does not work: {0}; check `nvidia-smi`, and the path that `fer-audit doctor` prints"
     )]
+    /// There is a driver, but a call to it failed.
     BrokenDriver(Failure),
 }
 
+/// One GPU, shared by every back end that runs on it.
 pub struct Gpu {
+    /// Its place in the driver's order, as in `--device cuda:N`.
     pub number: usize,
+    /// The model's name.
     pub name: String,
     /// The model and the versions of all that computes for it, which together decide the rounding.
     pub kind: String,
@@ -105,10 +109,12 @@ impl Gpu {
         })
     }
 
+    /// Whether it has the arithmetic that our kernels need.
     pub fn has_bf16(&self) -> bool {
         self.capability >= MIN_CAPABILITY
     }
 
+    /// The memory that is free at this moment. This sets the GPU up.
     pub fn free_bytes(&self) -> Result<usize, Failure> {
         let (free, _total) = self
             .loaded()?

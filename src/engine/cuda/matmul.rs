@@ -20,9 +20,12 @@ type Result<T> = std::result::Result<T, Failure>;
 /// The types of a product's operands and result. Sums are always f32.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Precision {
+    /// bf16 operands and result.
     #[default]
     Half,
+    /// bf16 operands, and an f32 result.
     HalfToFloat,
+    /// f32 operands and result.
     Float,
 }
 
@@ -32,6 +35,7 @@ pub struct Product {
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
+    /// Whether A, and whether B, is stored transposed.
     pub transposed: [bool; 2],
     pub precision: Precision,
     pub has_bias: bool,
@@ -133,6 +137,39 @@ impl Product {
     }
 }
 
+/// The addresses of a [`Product`]'s matrices.
+#[derive(Clone, Copy)]
+pub struct Operands {
+    a: Address,
+    b: Address,
+    /// C, or 0 for none.
+    pub addend: Address,
+    /// In bf16, or 0 for none.
+    pub bias: Address,
+    output: Address,
+}
+
+impl Operands {
+    /// For `output = A B`.
+    pub fn new(a: Address, b: Address, output: Address) -> Self {
+        Self {
+            a,
+            b,
+            addend: 0,
+            bias: 0,
+            output,
+        }
+    }
+
+    /// Adds to what the output holds, if `accumulate`.
+    pub fn accumulating(mut self, accumulate: bool) -> Self {
+        if accumulate {
+            self.addend = self.output;
+        }
+        self
+    }
+}
+
 /// Defines a function that sets an attribute of one kind of cuBLASLt's objects.
 macro_rules! setter {
     ($name:ident, $binding:ident, $call:literal, $object:ty, $attribute:ty) => {
@@ -170,12 +207,22 @@ setter!(
     Preference
 );
 
+/// The alignments that cuBLASLt may assume of A, B, C and D.
+const ALIGNMENTS: [Preference; 4] = [
+    Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+    Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+    Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+    Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
+];
+
+/// cuBLASLt's description of one product, and the algorithm that its heuristics chose.
 struct Plan {
     description: sys::cublasLtMatmulDesc_t,
     layouts: [sys::cublasLtMatrixLayout_t; 3],
     algorithm: sys::cublasLtMatmulAlgo_t,
 }
 
+/// A cuBLASLt handle, with a plan for each product that it has run.
 pub struct Blas {
     handle: sys::cublasLtHandle_t,
     stream: sys::cudaStream_t,
@@ -185,6 +232,7 @@ pub struct Blas {
 }
 
 impl Blas {
+    /// Works on `stream`, with [`WORKSPACE_BYTES`] at `workspace`.
     pub fn new(stream: &CudaStream, workspace: Address) -> Result<Self> {
         Ok(Self {
             handle: result::create_handle().in_call("cublasLtCreate")?,
@@ -194,13 +242,18 @@ impl Blas {
         })
     }
 
+    /// Puts the product on the stream.
+    ///
     /// # Safety
-    /// The addresses must hold matrices of the product's shape. `addend` and the bf16 `bias` may be 0.
-    pub unsafe fn multiply(
-        &mut self,
-        product: Product,
-        [a, b, addend, bias, output]: [Address; 5],
-    ) -> Result<()> {
+    /// The addresses must hold matrices of the product's shape.
+    pub unsafe fn multiply(&mut self, product: Product, operands: Operands) -> Result<()> {
+        let Operands {
+            a,
+            b,
+            addend,
+            bias,
+            output,
+        } = operands;
         let alignment = product.alignment(&[a, b, addend, output]);
         let Plan {
             description,
@@ -293,26 +346,9 @@ impl Plan {
                 Preference::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                 reduction,
             )?;
-            prefer(
-                preference,
-                Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
-                alignment,
-            )?;
-            prefer(
-                preference,
-                Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                alignment,
-            )?;
-            prefer(
-                preference,
-                Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
-                alignment,
-            )?;
-            prefer(
-                preference,
-                Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
-                alignment,
-            )?;
+            for attribute in ALIGNMENTS {
+                prefer(preference, attribute, alignment)?;
+            }
             let found = result::get_matmul_algo_heuristic(
                 handle,
                 description,

@@ -6,6 +6,7 @@
 pub mod choice;
 pub mod compile;
 mod convolution;
+mod dispatch;
 mod faces;
 mod failure;
 mod gpu;
@@ -13,6 +14,7 @@ mod graphs;
 mod launch;
 pub mod libraries;
 mod matmul;
+mod norm;
 mod products;
 mod staging;
 
@@ -40,6 +42,9 @@ const WORKSPACE_BYTES: usize = 512 << 20;
 /// For what one of our kernels hands to the next: partial sums, a bias or a weight gradient in bf16.
 const SPARE_BYTES: usize = 32 << 20;
 
+/// Even an empty buffer needs an address.
+const MIN_BUFFER_BYTES: usize = 16;
+
 /// An address on the device, where 0 is none.
 type Address = u64;
 
@@ -48,6 +53,7 @@ struct Buffer {
     element: Element,
 }
 
+/// A back end on one GPU, with a stream and buffers of its own.
 pub struct Cuda {
     gpu: &'static Gpu,
     /// By each program's id.
@@ -73,6 +79,7 @@ pub struct Cuda {
 unsafe impl Send for Cuda {}
 
 impl Cuda {
+    /// Sets the GPU up if it is not yet, and makes a back end on it.
     pub fn open(gpu: &'static Gpu) -> Result<Self> {
         let loaded = gpu.loaded()?;
         let _lock = gpu.lock();
@@ -115,6 +122,7 @@ impl Cuda {
             + self.byte_range(span).start as Address
     }
 
+    /// The address of the spare bytes, which are checked to be at least this many.
     fn spare(&self, bytes: usize) -> Address {
         assert!(bytes <= SPARE_BYTES, "no layer is this large");
         self.scratch.device_ptr(&self.stream).0 + WORKSPACE_BYTES as Address
@@ -131,6 +139,7 @@ impl Cuda {
     }
 }
 
+/// The bytes of one element on the device.
 fn width(element: Element) -> usize {
     match element {
         Element::Byte => 1,
@@ -153,7 +162,7 @@ impl Backend for Cuda {
         }
         let memory = self
             .stream
-            .alloc_zeros((len * width(element)).max(16))
+            .alloc_zeros((len * width(element)).max(MIN_BUFFER_BYTES))
             .in_call("cuMemAllocAsync")?;
         self.buffers.insert(buffer, Buffer { memory, element });
         Ok(())

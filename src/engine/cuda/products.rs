@@ -1,9 +1,11 @@
 //! The kernels that are products. Those of floats, and 1 x 1 windows, go to cuBLASLt. Other windows go to cuDNN.
 
+use half::bf16;
+
 use super::Cuda;
 use super::failure::Failure;
 use super::launch::{Threads, arguments, groups};
-use super::matmul::{Precision, Product};
+use super::matmul::{Operands, Precision, Product};
 use crate::engine::{Activation, Conv, Convolve, InputGradient, Matmul, WeightGradient, Window};
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -11,6 +13,15 @@ type Result<T> = std::result::Result<T, Failure>;
 /// The pixels of a convolution that is a plain product.
 fn plain_pixels(conv: &Conv) -> Option<usize> {
     (conv.window == Window::POINT).then(|| conv.batch * conv.input.pixels())
+}
+
+/// cuBLASLt has no PReLU, and cannot repeat one image's addend over a batch.
+fn can_fuse_epilogue(kernel: &Convolve) -> bool {
+    let is_leaky = matches!(kernel.activation, Activation::Leaky(_));
+    let repeats = kernel
+        .addend
+        .is_some_and(|addend| addend.len != kernel.output.len);
+    !is_leaky && !repeats
 }
 
 impl Cuda {
@@ -26,109 +37,94 @@ impl Cuda {
             shared: [kernel.right_stride() == 0, kernel.left_stride() == 0],
             ..Product::default()
         };
-        let [right, left, output] =
-            [kernel.right.span, kernel.left.span, kernel.output].map(|span| self.address(span));
-        let addend = if kernel.accumulate { output } else { 0 };
+        let right = self.address(kernel.right.span);
+        let left = self.address(kernel.left.span);
+        let output = self.address(kernel.output);
+        let operands = Operands::new(right, left, output).accumulating(kernel.accumulate);
         // SAFETY: the kernel's spans hold its matrices.
-        unsafe {
-            self.blas
-                .multiply(product, [right, left, addend, 0, output])
-        }
+        unsafe { self.blas.multiply(product, operands) }
     }
 
     pub(super) fn convolve(&mut self, kernel: &Convolve) -> Result<()> {
-        let &Convolve {
-            conv,
-            bias,
-            addend,
-            activation,
-            ..
-        } = kernel;
-        let [input, filter, output] =
-            [kernel.input, kernel.filter, kernel.output].map(|span| self.address(span));
-        let (relu, slopes) = (
-            activation == Activation::Relu,
-            if let Activation::Leaky(slopes) = activation {
-                Some(slopes)
-            } else {
-                None
-            },
-        );
-        if let Some(columns) = plain_pixels(&conv) {
-            let product = Product {
-                rows: conv.filters,
-                columns,
-                depth: conv.depth(),
-                transposed: [true, false],
-                ..Product::default()
-            };
-            if slopes.is_none() && addend.is_none_or(|addend| addend.len == kernel.output.len) {
-                // cuBLASLt wants the bias in the output's type.
-                let narrowed = bias.map_or(0, |bias| self.spare(2 * bias.len));
-                if let Some(bias) = bias {
-                    self.call(
-                        "narrow_all",
-                        Threads::Flat(bias.len),
-                        arguments![bias, narrowed, bias.len],
-                    )?;
-                }
-                let addresses = [
-                    filter,
-                    input,
-                    addend.map_or(0, |span| self.address(span)),
-                    narrowed,
-                    output,
-                ];
-                // SAFETY: the kernel's spans have its convolution's shapes.
-                return unsafe {
-                    self.blas.multiply(
-                        Product {
-                            has_bias: bias.is_some(),
-                            relu,
-                            ..product
-                        },
-                        addresses,
-                    )
-                };
-            }
-            // SAFETY: as above.
-            unsafe { self.blas.multiply(product, [filter, input, 0, 0, output]) }?;
-        } else {
-            // SAFETY: as above.
+        let conv = kernel.conv;
+        let input = self.address(kernel.input);
+        let filter = self.address(kernel.filter);
+        let output = self.address(kernel.output);
+        let Some(columns) = plain_pixels(&conv) else {
+            // SAFETY: the kernel's spans have its convolution's shapes.
             unsafe { self.cudnn.forward(conv, [input, filter, output], false) }?;
+            return self.epilogue(kernel);
+        };
+        let mut product = Product {
+            rows: conv.filters,
+            columns,
+            depth: conv.depth(),
+            transposed: [true, false],
+            ..Product::default()
+        };
+        let mut operands = Operands::new(filter, input, output);
+        if !can_fuse_epilogue(kernel) {
+            // SAFETY: as above.
+            unsafe { self.blas.multiply(product, operands) }?;
+            return self.epilogue(kernel);
         }
-        if bias.is_none() && addend.is_none() && activation == Activation::Identity {
+        if let Some(bias) = kernel.bias {
+            // cuBLASLt wants the bias in the output's type.
+            let narrowed = self.spare(bias.len * size_of::<bf16>());
+            let arguments = arguments![bias, narrowed, bias.len];
+            self.call("narrow_all", Threads::Flat(bias.len), arguments)?;
+            product.has_bias = true;
+            operands.bias = narrowed;
+        }
+        if let Some(addend) = kernel.addend {
+            operands.addend = self.address(addend);
+        }
+        product.relu = kernel.activation == Activation::Relu;
+        // SAFETY: as above.
+        unsafe { self.blas.multiply(product, operands) }
+    }
+
+    /// Applies a convolution's bias, addend and activation to its output, if it has any of them.
+    fn epilogue(&mut self, kernel: &Convolve) -> Result<()> {
+        if kernel.bias.is_none()
+            && kernel.addend.is_none()
+            && kernel.activation == Activation::Identity
+        {
             return Ok(());
         }
-        let (count, period) = (
-            groups(kernel.output.len),
-            addend.map_or(1, |addend| groups(addend.len)),
-        );
-        self.call(
-            "finish",
-            Threads::Flat(count),
-            arguments![
-                output,
-                bias,
-                addend,
-                slopes,
-                count,
-                groups(conv.filters),
-                period,
-                relu
-            ],
-        )
+        let slopes = match kernel.activation {
+            Activation::Leaky(slopes) => Some(slopes),
+            Activation::Identity | Activation::Relu => None,
+        };
+        let relu = kernel.activation == Activation::Relu;
+        let count = groups(kernel.output.len);
+        let width = groups(kernel.conv.filters);
+        // An addend of one image repeats after this many groups.
+        let period = kernel.addend.map_or(1, |addend| groups(addend.len));
+        let arguments = arguments![
+            kernel.output,
+            kernel.bias,
+            kernel.addend,
+            slopes,
+            count,
+            width,
+            period,
+            relu
+        ];
+        self.call("finish", Threads::Flat(count), arguments)
     }
 
     pub(super) fn input_gradient(&mut self, kernel: &InputGradient) -> Result<()> {
-        let [filter, gradient, output] =
-            [kernel.filter, kernel.gradient, kernel.output].map(|span| self.address(span));
         let conv = kernel.conv;
+        let filter = self.address(kernel.filter);
+        let gradient = self.address(kernel.gradient);
+        let output = self.address(kernel.output);
         let Some(columns) = plain_pixels(&conv) else {
+            let addresses = [filter, gradient, output];
             // SAFETY: the kernel's spans have its convolution's shapes.
             return unsafe {
                 self.cudnn
-                    .input_gradient(conv, [filter, gradient, output], kernel.accumulate)
+                    .input_gradient(conv, addresses, kernel.accumulate)
             };
         };
         let product = Product {
@@ -137,25 +133,16 @@ impl Cuda {
             depth: conv.filters,
             ..Product::default()
         };
+        let operands = Operands::new(filter, gradient, output).accumulating(kernel.accumulate);
         // SAFETY: as above.
-        unsafe {
-            self.blas.multiply(
-                product,
-                [
-                    filter,
-                    gradient,
-                    if kernel.accumulate { output } else { 0 },
-                    0,
-                    output,
-                ],
-            )
-        }
+        unsafe { self.blas.multiply(product, operands) }
     }
 
     pub(super) fn weight_gradient(&mut self, kernel: &WeightGradient) -> Result<()> {
-        let [input, gradient, output] =
-            [kernel.input, kernel.gradient, kernel.output].map(|span| self.address(span));
         let conv = kernel.conv;
+        let input = self.address(kernel.input);
+        let gradient = self.address(kernel.gradient);
+        let output = self.address(kernel.output);
         if let Some(depth) = plain_pixels(&conv) {
             let product = Product {
                 rows: conv.filters,
@@ -165,19 +152,20 @@ impl Cuda {
                 precision: Precision::HalfToFloat,
                 ..Product::default()
             };
+            let operands = Operands::new(gradient, input, output);
             // SAFETY: the kernel's spans have its convolution's shapes.
-            return unsafe { self.blas.multiply(product, [gradient, input, 0, 0, output]) };
+            return unsafe { self.blas.multiply(product, operands) };
         }
-        let packed = self.spare(2 * conv.weights_len());
+        // cuDNN writes a packed filter in bf16, which is then laid out as the weights are.
+        let packed = self.spare(conv.weights_len() * size_of::<bf16>());
+        let addresses = [input, gradient, packed];
         // SAFETY: as above, and the spare bytes were checked to hold a filter.
-        unsafe {
-            self.cudnn
-                .filter_gradient(conv, [input, gradient, packed], false)
-        }?;
-        self.call(
-            "unpack",
-            Threads::Tiles([conv.filters, conv.depth()]),
-            arguments![packed, output, conv.depth(), conv.filters],
-        )
+        unsafe { self.cudnn.filter_gradient(conv, addresses, false) }?;
+        let threads = Threads::Tiles {
+            rows: conv.filters,
+            columns: conv.depth(),
+        };
+        let arguments = arguments![packed, output, conv.depth(), conv.filters];
+        self.call("unpack", threads, arguments)
     }
 }

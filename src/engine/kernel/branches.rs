@@ -1,0 +1,29 @@
+//! The kernels of branching blocks: joining channels, a residual's gate and bias, and dropout.
+
+use crate::engine::Span;
+
+/// Copies `count` channels of each of `rows` pixels, from channel `from` of the input to channel `to` of the output.
+#[derive(Clone, Debug)]
+pub struct CopyChannels {
+    pub rows: usize,
+    pub from: usize,
+    pub to: usize,
+    pub count: usize,
+    pub input: Span,
+    pub output: Span,
+}
+
+/// Zeroes the gradient in place where `gate`, a ReLU's output, is not positive. Then sums each channel into floats.
+#[derive(Clone, Debug)]
+pub struct BiasGradient {
+    pub gradient: Span,
+    pub gate: Option<Span>,
+    pub output: Span,
+}
+
+/// Multiplies floats in place, element by element.
+#[derive(Clone, Debug)]
+pub struct Multiply {
+    pub factors: Span,
+    pub output: Span,
+}
