@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::cache::store::Store;
+use crate::data::corpus::Corpus;
 use crate::data::corpus::lock::Mode;
 use crate::data::private;
 use crate::data::suite::{Role, Suite};
@@ -17,128 +18,146 @@ use crate::record::protocol::Plan;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
+/// The within-corpus results of the suite's baseline recipe, on each corpus that can be trained on.
 pub struct Baselines<'a> {
-    /// Each corpus's binding, the folder that holds its `baselines/`, and what is stored there.
-    all: Vec<(Binding, PathBuf, Option<Baseline>)>,
-    /// What it takes to make those that are not stored.
+    corpora: Vec<CorpusBaseline>,
+    /// The fits that make those that are not stored.
     pub missing: Workload<'a>,
 }
 
+/// All the baselines of a suite, as evidence holds them.
+pub struct Completed {
+    /// The recipe, and the devices that it ran on.
+    pub identity: Identity,
+    pub answers: Answers,
+}
+
+/// The baseline of one corpus, which may be yet to be made.
+struct CorpusBaseline {
+    binding: Binding,
+    /// The folder that holds its `baselines/`.
+    folder: PathBuf,
+    stored: Option<Baseline>,
+}
+
 impl<'a> Baselines<'a> {
+    /// Reads the baselines that are stored, and plans the fits of the others.
     pub fn load(runner: &Runner<'a>, recipe: &'a Candidate) -> Result<Self> {
-        let (
-            Workspace {
-                suite,
-                corpora,
-                sides,
-                ..
-            },
-            mut all,
-        ) = (runner.workspace, Vec::new());
-        for (corpus, sides) in corpora
-            .iter()
-            .zip(sides)
-            .filter(|(corpus, _)| corpus.spec.split != Role::Test)
-        {
-            let learned = |sides: &Parts| [sides.train.digest, sides.validation.digest];
-            let parts = learned(sides)
-                .into_iter()
-                .chain([runner.preparer.method(corpus)]);
-            let binding = Binding {
-                corpus: corpus.name().to_owned(),
-                manifest: corpus.digest,
-                training: Digest::of_value(
-                    &parts
-                        .chain(sides.folds.iter().flat_map(learned))
-                        .collect::<Vec<_>>(),
-                ),
-                recipe: recipe.digest(),
-                seeds: recipe.file.seeds(),
-            };
-            let folder = if corpus.spec.sealed {
-                private::folder(&suite.folder())?
-            } else {
-                suite.folder()
-            };
-            let stored = Baseline::load(&folder, &binding, sides.test.indices().len())?;
-            all.push((binding, folder, stored));
+        let workspace = runner.workspace;
+        let mut corpora = Vec::new();
+        for (corpus, splits) in workspace.corpora.iter().zip(&workspace.sides) {
+            if corpus.spec.split != Role::Test {
+                corpora.push(CorpusBaseline::load(runner, recipe, corpus, splits)?);
+            }
         }
-        let names = all
+        let not_stored = corpora
             .iter()
-            .filter(|(.., stored)| stored.is_none())
-            .map(|(binding, ..)| binding.corpus.as_str());
-        let fits = runner.fits(&Plan::within(names, recipe.file.seeds()));
+            .filter(|baseline| baseline.stored.is_none())
+            .map(|baseline| baseline.binding.corpus.as_str());
+        let missing = Workload {
+            candidate: recipe,
+            fits: runner.fits(&Plan::within(not_stored, recipe.file.seeds())),
+        };
+        Ok(Self { corpora, missing })
+    }
+
+    /// Stores the baselines whose fits were missing and are now done, and returns them with the others.
+    pub fn complete(&self, runner: &Runner) -> Result<Completed> {
+        let recipe = self.missing.candidate;
+        let outcome = runner.collect(&self.missing, &ReplyOptions::default())?;
+        let mut device_kinds = outcome.all_device_kinds();
+        let mut answers = outcome.answers;
+        for baseline in &self.corpora {
+            let binding = &baseline.binding;
+            if let Some(stored) = &baseline.stored {
+                // It may come from another device.
+                device_kinds.insert(DeviceKind {
+                    device: stored.identity.device.clone(),
+                    precision: stored.identity.precision.clone(),
+                });
+                for (seed, of_seed) in (0..).zip(&stored.answers) {
+                    answers.insert(baseline.run(seed), of_seed.clone());
+                }
+            } else {
+                let by_seed = (0..binding.seeds).map(|seed| answers[&baseline.run(seed)].clone());
+                let made = Baseline {
+                    binding: binding.clone(),
+                    identity: recipe.identity(&outcome.device_kinds[&binding.corpus]),
+                    answers: by_seed.collect(),
+                };
+                made.save(&baseline.folder)?;
+            }
+        }
+        Ok(Completed {
+            identity: recipe.identity(&device_kinds),
+            answers,
+        })
+    }
+}
+
+impl CorpusBaseline {
+    fn load(runner: &Runner, recipe: &Candidate, corpus: &Corpus, splits: &Parts) -> Result<Self> {
+        let binding = Binding {
+            corpus: corpus.name().to_owned(),
+            manifest: corpus.digest,
+            training: training_digest(splits, runner.preparer.method(corpus)),
+            recipe: recipe.digest(),
+            seeds: recipe.file.seeds(),
+        };
+        let workspace = runner.workspace.suite.folder();
+        let folder = if corpus.spec.sealed {
+            private::folder(&workspace)?
+        } else {
+            workspace
+        };
+        let stored = Baseline::load(&folder, &binding, splits.test.indices().len())?;
         Ok(Self {
-            all,
-            missing: Workload {
-                candidate: recipe,
-                fits,
-            },
+            binding,
+            folder,
+            stored,
         })
     }
 
-    /// Stores those whose fits were missing and are now done. Returns who made the baselines, and all their answers.
-    pub fn complete(&self, runner: &Runner) -> Result<(Identity, Answers)> {
-        let (outcome, recipe) = (
-            runner.collect(&self.missing, &ReplyOptions::default())?,
-            self.missing.candidate,
-        );
-        let mut device_kinds = outcome.all_device_kinds();
-        let mut answers = outcome.answers;
-        for (binding, folder, stored) in &self.all {
-            let run = |seed| Run {
-                sources: vec![binding.corpus.clone()],
-                seed,
-                target: binding.corpus.clone(),
-            };
-            if let Some(Baseline {
-                identity,
-                answers: seeds,
-                ..
-            }) = stored
-            {
-                // It may come from another device.
-                device_kinds.insert(DeviceKind {
-                    device: identity.device.clone(),
-                    precision: identity.precision.clone(),
-                });
-                answers.extend((0..).map(run).zip(seeds.iter().cloned()));
-            } else {
-                let seeds = (0..binding.seeds)
-                    .map(|seed| answers[&run(seed)].clone())
-                    .collect();
-                Baseline {
-                    binding: binding.clone(),
-                    identity: recipe.identity(&outcome.device_kinds[&binding.corpus]),
-                    answers: seeds,
-                }
-                .save(folder)?;
-            }
+    /// The run that trains on this corpus with `seed`, and is scored on it.
+    fn run(&self, seed: u32) -> Run {
+        Run {
+            sources: vec![self.binding.corpus.clone()],
+            seed,
+            target: self.binding.corpus.clone(),
         }
-        Ok((recipe.identity(&device_kinds), answers))
     }
+}
+
+/// Covers the images that a baseline learns from, in every fold, and the `method` by which faces are prepared.
+fn training_digest(splits: &Parts, method: Digest) -> Digest {
+    let mut digests = vec![splits.train.digest, splits.validation.digest, method];
+    for fold in &splits.folds {
+        digests.extend([fold.train.digest, fold.validation.digest]);
+    }
+    Digest::of_value(&digests)
 }
 
 /// Makes whichever baselines are missing, and returns the paths of all.
 pub fn build(suite: Suite, devices: &[Device]) -> Result<Vec<PathBuf>> {
-    let no_recipe = || {
-        Error::in_file(
+    let Some(recipe_path) = &suite.baseline else {
+        return Err(Error::in_file(
             &suite.path,
             "it names no `baseline`; set that to a recipe's file",
-        )
+        ));
     };
-    let recipe =
-        Candidate::load_recipe(suite.baseline.as_ref().ok_or_else(no_recipe)?, &Hub::Online)?;
+    let recipe = Candidate::load_recipe(recipe_path, &Hub::Online)?;
     let store = Store::open(&suite.folder())?.claimed_for(recipe.digest())?;
     let workspace = Workspace::open(suite, store, Mode::Use)?;
     let runner = Runner::new(&workspace, devices, true)?.detecting()?;
+
     let baselines = Baselines::load(&runner, &recipe)?;
     runner.perform(&[&baselines.missing], &ReplyOptions::default())?;
     baselines.complete(&runner)?;
     workspace.store.release();
-    Ok(baselines
-        .all
+
+    let paths = baselines
+        .corpora
         .iter()
-        .map(|(binding, folder, _)| binding.path(folder))
-        .collect())
+        .map(|baseline| baseline.binding.path(&baseline.folder));
+    Ok(paths.collect())
 }

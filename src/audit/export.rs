@@ -26,13 +26,7 @@ pub fn export(
 ) -> Result<()> {
     sources.sort();
     sources.dedup();
-    let is_source = |name: &&String| {
-        suite
-            .corpora
-            .iter()
-            .any(|corpus| corpus.name == **name && corpus.split != Role::Test)
-    };
-    if let Some(unknown) = sources.iter().find(|name| !is_source(name)) {
+    if let Some(unknown) = sources.iter().find(|name| !can_train_on(&suite, name)) {
         return Err(Error::in_file(
             &suite.path,
             format!("it has no corpus `{unknown}` that can be trained on; correct --sources"),
@@ -45,19 +39,22 @@ pub fn export(
         ));
     }
     let recipe = Candidate::load_recipe(candidate, &Hub::Online)?;
-    let store = Store::open(&suite.folder())?.claimed_for(Digest::of_value(&(
-        recipe.digest(),
-        &sources,
-        seed,
-    )))?;
-    let (learner, workspace) = (
-        recipe.learner().expect("it is a recipe"),
-        Workspace::open(suite, store, Mode::Use)?,
-    );
+    let learner = recipe.learner().expect("it is a recipe");
+
+    let fit = Digest::of_value(&(recipe.digest(), &sources, seed));
+    let store = Store::open(&suite.folder())?.claimed_for(fit)?;
+    let workspace = Workspace::open(suite, store, Mode::Use)?;
     let state = Runner::new(&workspace, devices, true)?
         .detecting()?
         .fitted(&recipe.file.name, learner, &sources, seed)?;
     files::publish(out, &Checkpoint::export(learner, sources, &state))?;
     workspace.store.release();
     Ok(())
+}
+
+fn can_train_on(suite: &Suite, name: &str) -> bool {
+    suite
+        .corpora
+        .iter()
+        .any(|corpus| corpus.name == name && corpus.split != Role::Test)
 }

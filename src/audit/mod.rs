@@ -1,4 +1,7 @@
 //! Joins the two halves: producing evidence, and judging and signing it.
+//!
+//! An audit begins with [`Options`]. Its files are read into a `Setup`, which is put to work on the data as a
+//! `Session`. `gather` collects the session's results as evidence, and `signing` judges, signs and publishes that.
 
 mod baselines;
 mod certify;
@@ -6,18 +9,23 @@ pub mod cluster;
 pub mod demo;
 mod export;
 mod folder;
+mod gather;
+mod options;
 mod pins;
+pub mod report;
+mod session;
 mod setup;
 mod signing;
+pub mod supervisor;
 mod verify;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::baselines::build as build_baselines;
-pub use self::certify::{Request, certify, dry_run};
+pub use self::certify::{certify, certify_on, certify_plan, dry_run};
 pub use self::export::export;
+pub use self::options::Options;
 pub use self::pins::Pins;
-pub use self::setup::{Scope, Session, Setup};
 pub use self::signing::{Certified, Signer, co_sign};
 pub use self::verify::{Verified, verify};
 use crate::judge::policy::Verdict;
@@ -25,17 +33,24 @@ use crate::judge::report::Report;
 use crate::record::evidence::Evidence;
 use crate::util::digest::Digest;
 
+/// The name of the report in an audit's folder.
 const REPORT: &str = "report.json";
+/// The name of the policy in an audit's folder.
 const POLICY: &str = "policy.json";
 
 /// What the signed statement says of an audit, beside the digests of its files.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Summary {
+    /// The verdict.
     pub verdict: Verdict,
+    /// The candidate's name.
     pub candidate: String,
+    /// The digest of the candidate's settings.
     pub candidate_digest: Digest,
+    /// The name and version of the program that made the audit.
     pub tool: String,
+    /// When it was signed.
     pub issued: String,
 }
 

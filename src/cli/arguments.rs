@@ -1,14 +1,17 @@
-//! The command line.
+//! The commands, and the arguments that several of them share.
+//!
+//! Here and in the commands' own files, the doc comment of a command or an argument is its help text.
 
+use std::io::Write;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::values::ExperimentValue;
-use super::{auditing, cluster, judging, measure};
+use super::{auditing, cluster, judging, launch, measure, verifying};
 use crate::engine::DeviceChoice;
-use crate::produce::confine;
 use crate::record::protocol::Experiment;
+use crate::record::suite::SUITE_FILE;
 
 const EXIT_CODES: &str = "Exit codes: 0 pass or success, 1 fail, 2 bad input, 3 inconclusive, 4 incomplete (run again), 5 not authentic";
 
@@ -24,13 +27,14 @@ pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
     /// The suite file; its folder is the workspace
-    #[arg(long, global = true, value_name = "FILE", default_value = crate::record::suite::SUITE_FILE)]
+    #[arg(long, global = true, value_name = "FILE", default_value = SUITE_FILE)]
     pub suite: PathBuf,
     /// Threads to use [default: RAYON_NUM_THREADS, or every core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     pub threads: Option<u16>,
 }
 
+/// Every command, in the order of the help.
 #[derive(Subcommand)]
 pub enum Command {
     /// Draw four small corpora of faces, and audit a recipe on them
@@ -40,9 +44,9 @@ pub enum Command {
         #[arg(default_value = "fer-audit-demo")]
         dir: PathBuf,
         #[command(flatten)]
-        signing: Signing,
+        signing: KeyArg,
         #[command(flatten)]
-        on: On,
+        on: DeviceArg,
     },
     /// Recognise the corpora in some folders, and write a commented suite
     #[command(after_help = example("init downloads/jaffe downloads/fer2013"))]
@@ -74,7 +78,7 @@ pub enum Command {
     #[command(after_help = example("baseline --device cpu"))]
     Baseline {
         #[command(flatten)]
-        on: On,
+        on: DeviceArg,
     },
     /// Run the protocol on a candidate and sign the report; run it again to resume
     #[command(after_help = example("certify --candidate acme.toml --out audits/acme"))]
@@ -90,10 +94,10 @@ pub enum Command {
     Export(auditing::Export),
     /// Check an audit's signature and digests, and recompute its verdict
     #[command(after_help = example("verify audits/acme --key auditor.pub.pem --policy default --require-pass"))]
-    Verify(judging::Verify),
+    Verify(verifying::Verify),
     /// Verify an audit, and add your own signature to it
     #[command(after_help = example("co-sign audits/acme --signer auditor.pub.pem"))]
-    CoSign(judging::CoSign),
+    CoSign(verifying::CoSign),
     /// Compare two audits image by image, and exit 1 on a regression
     #[command(after_help = example("diff snapshot audits/model --tolerance 0.01 --junit diff.xml"))]
     Diff(judging::Diff),
@@ -111,7 +115,7 @@ pub enum Command {
     Work(cluster::Work),
     /// Hand a plan's tasks to a scheduler
     #[command(subcommand, after_help = example("launch slurm plan.json"))]
-    Launch(cluster::Launch),
+    Launch(launch::Launch),
     /// Show what is done, running, failed and left
     #[command(after_help = example("status plan.json"))]
     Status(cluster::Status),
@@ -139,7 +143,7 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         candidate: Option<PathBuf>,
         #[command(flatten)]
-        on: On,
+        on: DeviceArg,
     },
     /// Measure the engine, in images a second
     #[command(after_help = example("bench train --backbone resnet18 --batch 64 --size 64"))]
@@ -147,12 +151,11 @@ pub enum Command {
     /// Print a script of completions for a shell
     #[command(after_help = example("completions bash > ~/.local/share/bash-completion/completions/fer-audit"))]
     Completions { shell: clap_complete::Shell },
-    #[command(name = confine::COMMAND, hide = true)]
-    Supervise { orders: PathBuf, tool: u32 },
 }
 
+/// `--conditions`.
 #[derive(Args)]
-pub struct Conditions {
+pub struct ConditionsArg {
     /// The conditions to run, separated by commas
     #[arg(
         long,
@@ -163,23 +166,33 @@ pub struct Conditions {
     conditions: Vec<ExperimentValue>,
 }
 
-impl Conditions {
+impl ConditionsArg {
     /// The groups of conditions that were asked for.
     pub fn experiments(&self) -> Vec<Experiment> {
         self.conditions.iter().map(|&value| value.into()).collect()
     }
 }
 
+/// `--key`, of a command that signs.
 #[derive(Args)]
-pub struct Signing {
+pub struct KeyArg {
     /// The private key to sign with [default: your own, made on first use]
     #[arg(long, value_name = "PEM")]
     pub key: Option<PathBuf>,
 }
 
+/// `--device`.
 #[derive(Args)]
-pub struct On {
+pub struct DeviceArg {
     /// auto, cpu, cuda, or cuda:N,M,...
     #[arg(long, default_value = "auto")]
     pub device: DeviceChoice,
+}
+
+/// Prints the script that completes these commands in `shell`.
+pub fn print_completions(shell: clap_complete::Shell) {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "fer-audit", &mut script);
+    // A closed pipe is no fault of ours.
+    let _ = std::io::stdout().write_all(&script);
 }

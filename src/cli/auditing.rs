@@ -1,32 +1,32 @@
-//! The commands that run a candidate.
+//! The commands that run a candidate: `certify`, `demo`, `baseline` and `export`.
 
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::arguments::{Conditions, On, Signing};
-use super::terminal;
+use super::arguments::{ConditionsArg, DeviceArg, KeyArg};
+use super::{SUCCESS, terminal};
 use crate::audit::cluster::PlanFile;
-use crate::audit::demo;
-use crate::audit::{self, Certified, Request, Scope};
+use crate::audit::{self, Certified, Options, demo};
 use crate::data::suite::Suite;
-use crate::engine::Device;
-use crate::record::protocol::Experiment;
+use crate::engine::DeviceChoice;
+use crate::record::suite::SUITE_FILE;
 use crate::util::error::Result;
 use crate::util::text;
 
+/// The arguments of `certify`.
 #[derive(Args)]
 pub struct Certify {
     /// The candidate's file
     #[arg(long, value_name = "FILE", required_unless_present = "plan")]
     candidate: Option<PathBuf>,
     #[command(flatten)]
-    scope: Conditions,
+    conditions: ConditionsArg,
     /// Judge and sign the finished tasks of a plan, and run nothing
     #[arg(long, value_name = "FILE", conflicts_with_all = ["candidate", "conditions", "device", "dry_run", "rejudge", "afresh"])]
     plan: Option<PathBuf>,
     #[command(flatten)]
-    signing: Signing,
+    signing: KeyArg,
     /// Who answers for the audit, as the report names them
     #[arg(long, value_name = "NAME")]
     signed_by: Option<String>,
@@ -46,97 +46,100 @@ pub struct Certify {
     #[arg(long, conflicts_with = "rejudge")]
     afresh: bool,
     #[command(flatten)]
-    on: On,
+    on: DeviceArg,
 }
 
 impl Certify {
+    /// Returns the verdict's exit code.
     pub fn run(&self, suite: &Path) -> Result<u8> {
-        let frozen = self.plan.as_deref().map(PlanFile::load).transpose()?;
-        let (candidate, conditions) = (
-            self.candidate.clone().unwrap_or_default(),
-            self.scope.experiments(),
-        );
-        let order = frozen.as_ref().map_or(
-            Scope {
-                suite: suite.to_owned(),
-                candidate,
-                conditions,
-            },
-            |frozen| frozen.order.clone(),
-        );
-        let devices = if frozen.is_some() || self.dry_run {
-            vec![Device::Cpu]
-        } else {
-            self.on.device.devices()?
+        if self.dry_run {
+            for line in audit::dry_run(&self.options(suite))? {
+                terminal::print(line);
+            }
+            return Ok(SUCCESS);
+        }
+        let certified = match &self.plan {
+            Some(path) => {
+                let plan_file = PlanFile::load(path)?;
+                audit::certify_plan(&self.with_output(plan_file.options()), &plan_file)?
+            }
+            None => audit::certify(&self.options(suite))?,
         };
-        let request = Request {
-            frozen: frozen.as_ref(),
-            devices: &devices,
-            key: self.signing.key.as_deref(),
-            out: self.out.as_deref(),
-            template: self.template.as_deref(),
-            signed_by: self.signed_by.as_deref(),
+        print_result(&certified);
+        Ok(certified.verdict.exit_code())
+    }
+
+    /// The options of an audit with no `--plan`.
+    fn options(&self, suite: &Path) -> Options {
+        let candidate = self
+            .candidate
+            .as_ref()
+            .expect("clap requires it without a plan");
+        self.with_output(Options {
+            conditions: self.conditions.experiments(),
+            device: self.on.device.clone(),
             rejudge: self.rejudge,
             afresh: self.afresh,
-        };
-        if self.dry_run {
-            audit::dry_run(&order, &request)?
-                .iter()
-                .for_each(terminal::print);
-            return Ok(0);
+            ..Options::new(suite, candidate)
+        })
+    }
+
+    /// Adds how the audit is signed and written, which no plan fixes.
+    fn with_output(&self, options: Options) -> Options {
+        Options {
+            key: self.signing.key.clone(),
+            out: self.out.clone(),
+            template: self.template.clone(),
+            signed_by: self.signed_by.clone(),
+            ..options
         }
-        certify(&order, &request)
     }
 }
 
-pub fn demo(folder: &Path, signing: &Signing, on: &On) -> Result<()> {
-    let devices = &on.device.devices()?;
+/// Writes the demo's workspace into `folder`, and audits its recipe. Any verdict is a success.
+pub fn demo(folder: &Path, signing: &KeyArg, device: &DeviceChoice) -> Result<()> {
+    // A wrong device is refused before anything is written.
+    let devices = device.devices()?;
     demo::write(folder)?;
-    let [suite, candidate] =
-        [crate::record::suite::SUITE_FILE, demo::RECIPE_FILE].map(|name| folder.join(name));
-    let order = Scope {
-        suite,
-        candidate,
-        conditions: Experiment::ALL.into(),
-    };
-    certify(
-        &order,
-        &Request {
-            devices,
-            key: signing.key.as_deref(),
-            ..Request::default()
-        },
-    )
-    .map(drop)
+    let mut options = Options::new(folder.join(SUITE_FILE), folder.join(demo::RECIPE_FILE));
+    options.key = signing.key.clone();
+    print_result(&audit::certify_on(&options, &devices)?);
+    Ok(())
 }
 
-fn certify(order: &Scope, request: &Request) -> Result<u8> {
-    let Certified {
-        verdict,
-        conditions,
-        folder,
-        private,
-    } = audit::certify(order, request)?;
-    for row in conditions {
-        let (condition, cells) = (row.condition.to_string(), text::count(row.cells, "cell"));
+fn print_result(certified: &Certified) {
+    for row in &certified.conditions {
         terminal::print(format_args!(
-            "{condition:<15} {:>5}% over {cells}",
-            text::percent(row.accuracy)
+            "{:<15} {:>5}% over {}",
+            row.condition.to_string(),
+            text::percent(row.accuracy),
+            text::count(row.cells, "cell")
         ));
     }
+    let report = certified.folder.join("report.html");
     terminal::print(format_args!(
-        "verdict: {verdict}\nreport: {}",
-        folder.join("report.html").display()
+        "verdict: {}\nreport: {}",
+        certified.verdict,
+        report.display()
     ));
-    private.iter().for_each(|folder| {
+    if let Some(folder) = &certified.private {
         terminal::print(format_args!(
             "private part, not to be published: {}",
             folder.display()
-        ))
-    });
-    Ok(verdict.exit_code())
+        ));
+    }
 }
 
+/// Makes the suite's missing baselines, and prints the paths of all.
+pub fn baseline(suite: &Path, device: &DeviceChoice) -> Result<()> {
+    let suite = Suite::load(suite)?;
+    for path in audit::build_baselines(suite, &device.devices()?)? {
+        terminal::print(path.display());
+    }
+    Ok(())
+}
+
+/// The arguments of `export`.
 #[derive(Args)]
 pub struct Export {
     /// The recipe's file
@@ -150,12 +153,14 @@ pub struct Export {
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     #[command(flatten)]
-    on: On,
+    on: DeviceArg,
 }
 
 impl Export {
+    /// Writes the fit to `--out`.
     pub fn run(&self, suite: &Path) -> Result<()> {
-        let (suite, devices) = (Suite::load(suite)?, self.on.device.devices()?);
+        let suite = Suite::load(suite)?;
+        let devices = self.on.device.devices()?;
         audit::export(
             suite,
             &self.candidate,

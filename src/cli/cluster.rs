@@ -1,31 +1,31 @@
-//! The commands that run an audit in pieces.
+//! The commands that run an audit in pieces: `plan`, `work` and `status`.
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Subcommand};
+use clap::Args;
 use serde_json::json;
 
-use super::arguments::{Conditions, On, example};
+use super::arguments::{ConditionsArg, DeviceArg};
 use super::terminal;
-use crate::audit::Scope;
-use crate::audit::cluster::slurm::Resources;
-use crate::audit::cluster::{self, PlanFile, kubernetes, slurm};
+use crate::audit::Options;
+use crate::audit::cluster::{self, PlanFile};
 use crate::cache::claims;
 use crate::cache::store::Store;
 use crate::cache::tasks::TaskStatus;
 use crate::data::suite::Suite;
 use crate::produce::candidate::CandidateFile;
-use crate::record::protocol::Member;
-use crate::util::error::{Error, Result};
+use crate::record::protocol::{self, Member};
+use crate::util::error::Result;
 use crate::util::text;
 
+/// The arguments of `plan`.
 #[derive(Args)]
 pub struct Plan {
     /// The candidate's file
     #[arg(long, value_name = "FILE")]
     candidate: PathBuf,
     #[command(flatten)]
-    scope: Conditions,
+    conditions: ConditionsArg,
     /// Print every cell as JSON
     #[arg(long)]
     json: bool,
@@ -38,58 +38,61 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Prints the plan, or with `--out`, freezes it. Only freezing reads images or fetches weights.
     pub fn run(&self, suite: &Path) -> Result<()> {
-        let (members, conditions): (Vec<_>, _) = (
-            Suite::load(suite)?
-                .corpora
-                .iter()
-                .map(Member::from)
-                .collect(),
-            &self.scope.experiments(),
-        );
+        let members: Vec<_> = Suite::load(suite)?
+            .corpora
+            .iter()
+            .map(Member::from)
+            .collect();
         let file = CandidateFile::load(&self.candidate)?;
-        let plan = file
-            .design(&members, conditions)?
-            .plan(&members, file.seeds());
+        let design = file.design(&members, &self.conditions.experiments())?;
+        let plan = design.plan(&members, file.seeds());
         if let Some(out) = &self.out {
-            let order = Scope {
-                suite: suite.to_owned(),
-                candidate: self.candidate.clone(),
-                conditions: conditions.clone(),
-            };
-            let PlanFile { digest, tasks, .. } = cluster::freeze(&order, self.afresh, out)?;
-            let (count, passes) = (
-                text::count(tasks.len(), "task"),
-                tasks.iter().map(|task| task.passes).sum::<u64>(),
-            );
-            terminal::print(format_args!(
-                "{plan}\nwrote {}: plan {}, {count}, {passes} training passes",
-                out.display(),
-                digest.short()
-            ));
+            self.freeze(suite, &plan, out)?;
         } else if self.json {
-            let (sets, fits) = (plan.source_sets().len(), plan.fits());
-            terminal::print_json(
-                &json!({"source_sets": sets, "fits": fits, "seeds": plan.seeds, "cells": plan.cells}),
-            );
+            terminal::print_json(&json!({
+                "source_sets": plan.source_sets().len(),
+                "fits": plan.fits(),
+                "seeds": plan.seeds,
+                "cells": plan.cells,
+            }));
         } else {
-            terminal::print(&plan);
-            for (sources, targets) in plan
-                .source_sets()
-                .into_iter()
-                .filter(|(sources, _)| !sources.is_empty())
-            {
-                terminal::print(format_args!(
-                    "  {} -> {}",
-                    sources.join("+"),
-                    Vec::from_iter(targets).join(", ")
-                ));
-            }
+            print_plan(&plan);
         }
+        Ok(())
+    }
+
+    fn freeze(&self, suite: &Path, plan: &protocol::Plan, out: &Path) -> Result<()> {
+        let options = Options {
+            conditions: self.conditions.experiments(),
+            afresh: self.afresh,
+            ..Options::new(suite, &self.candidate)
+        };
+        let plan_file = cluster::freeze(&options, out)?;
+        let tasks = text::count(plan_file.tasks.len(), "task");
+        let passes: u64 = plan_file.tasks.iter().map(|task| task.passes).sum();
+        terminal::print(format_args!(
+            "{plan}\nwrote {}: plan {}, {tasks}, {passes} training passes",
+            out.display(),
+            plan_file.digest.short()
+        ));
         Ok(())
     }
 }
 
+/// Prints the plan's size, and each source set with its targets.
+fn print_plan(plan: &protocol::Plan) {
+    terminal::print(plan);
+    for (sources, targets) in plan.source_sets() {
+        if !sources.is_empty() {
+            let targets = Vec::from_iter(targets).join(", ");
+            terminal::print(format_args!("  {} -> {targets}", sources.join("+")));
+        }
+    }
+}
+
+/// The arguments of `work`.
 #[derive(Args)]
 pub struct Work {
     /// A file that `plan --out` wrote
@@ -101,114 +104,17 @@ pub struct Work {
     #[arg(long, conflicts_with = "index")]
     prepare: bool,
     #[command(flatten)]
-    on: On,
+    on: DeviceArg,
 }
 
 impl Work {
+    /// Runs the task, or with `--prepare`, which leaves no index, prepares for all.
     pub fn run(&self) -> Result<()> {
         cluster::work(&PlanFile::load(&self.plan)?, self.index, &self.on.device)
     }
 }
 
-#[derive(Args)]
-pub struct Launched {
-    /// A file that `plan --out` wrote
-    plan: PathBuf,
-    #[command(flatten)]
-    resources: Resources,
-}
-
-#[derive(Subcommand)]
-pub enum Launch {
-    /// Write job arrays for the tasks that are not done, beside the plan, and submit them
-    #[command(after_help = example("launch slurm plan.json --sbatch=--partition=gpu --long-time 8:00:00"))]
-    Slurm {
-        #[command(flatten)]
-        launched: Launched,
-        #[command(flatten)]
-        options: slurm::Options,
-        /// Only write the scripts
-        #[arg(long)]
-        no_submit: bool,
-    },
-    /// Write an Indexed Job, and one that prepares for it, beside the plan
-    #[command(after_help = example("launch kubernetes plan.json --image fer-audit:0.2 --claim faces"))]
-    Kubernetes {
-        #[command(flatten)]
-        launched: Launched,
-        #[command(flatten)]
-        options: kubernetes::Options,
-    },
-}
-
-impl Launch {
-    pub fn run(&self) -> Result<()> {
-        let (Self::Slurm {
-            launched: Launched { plan, resources },
-            ..
-        }
-        | Self::Kubernetes {
-            launched: Launched { plan, resources },
-            ..
-        }) = self;
-        let frozen = PlanFile::load(plan)?;
-        let quoted = |path: &Path| {
-            shlex::try_quote(&path.to_string_lossy())
-                .unwrap_or_default()
-                .into_owned()
-        };
-        match self {
-            Self::Slurm {
-                options, no_submit, ..
-            } => {
-                match slurm::write(
-                    &frozen,
-                    resources,
-                    options,
-                    &plan.with_added_extension("slurm"),
-                )? {
-                    None => terminal::print("every task is done"),
-                    Some(script) if *no_submit => terminal::print(format_args!(
-                        "to submit them, run:\n  bash {}",
-                        quoted(&script)
-                    )),
-                    Some(script) => {
-                        if !std::process::Command::new("bash")
-                            .arg(&script)
-                            .status()
-                            .is_ok_and(|status| status.success())
-                        {
-                            return Err(Error::in_file(
-                                &script,
-                                "sbatch is missing or refused a job; its own message is above",
-                            ));
-                        }
-                    }
-                }
-            }
-            Self::Kubernetes { options, .. } => {
-                terminal::print("run these in turn:");
-                for (name, path) in kubernetes::write(
-                    &frozen,
-                    resources,
-                    options,
-                    &plan.with_added_extension("kubernetes"),
-                )? {
-                    terminal::print(format_args!("  kubectl apply -f {}", quoted(&path)));
-                    terminal::print(format_args!(
-                        "  kubectl wait --for=condition=complete --timeout=-1s job/{name}"
-                    ));
-                }
-            }
-        }
-        terminal::print(format_args!(
-            "when all are done, run:\n  fer-audit certify --plan {}",
-            quoted(plan)
-        ));
-        Ok(())
-    }
-}
-
+/// The arguments of `status`.
 #[derive(Args)]
 pub struct Status {
     /// A file that `plan --out` wrote [default: every unfinished audit of the workspace]
@@ -218,57 +124,81 @@ pub struct Status {
 }
 
 impl Status {
+    /// Prints how far the named plan has got, or else each unfinished audit of the workspace.
     pub fn run(&self, suite: &Path) -> Result<()> {
         let named = self.plan.as_deref().map(PlanFile::load).transpose()?;
-        let store = Store::open(&match &named {
-            Some(frozen) => frozen.workspace(),
+        let workspace = match &named {
+            Some(plan_file) => plan_file.workspace(),
             None => Suite::load(suite)?.folder(),
-        })?;
-        let unfinished = || {
-            claims::plans(&store.root)
-                .iter()
-                .map(|path| PlanFile::load(path))
-                .collect::<Result<Vec<_>>>()
         };
-        let (plans, mut all) = (
-            named.map_or_else(unfinished, |frozen| Ok(vec![frozen]))?,
-            Vec::new(),
-        );
-        for frozen in &plans {
-            let standings = frozen.standings(&store)?;
-            let of = |word: &str| {
-                Vec::from_iter(
-                    (0..standings.len()).filter(|&index| standings[index].word() == word),
-                )
-            };
-            let [done, running, failed, left] = ["done", "running", "failed", "left"].map(of);
-            all.push(json!({"candidate": frozen.name, "plan": frozen.digest, "done": done, "running": running, "failed": failed, "left": left}));
+        let store = Store::open(&workspace)?;
+        let plan_files = match named {
+            Some(plan_file) => vec![plan_file],
+            None => unfinished_plans(&store)?,
+        };
+
+        let mut rows = Vec::new();
+        for plan_file in &plan_files {
+            let statuses = plan_file.statuses(&store)?;
             if self.json {
-                continue;
-            }
-            let [done, running, failed, left] =
-                [done, running, failed, left].map(|indices| indices.len());
-            let (name, plan) = (&frozen.name, frozen.digest.short());
-            terminal::print(format_args!(
-                "{name}, plan {plan}: {done} done, {running} running, {failed} failed, {left} left"
-            ));
-            for (index, (task, status)) in frozen.tasks.iter().zip(&standings).enumerate() {
-                match status {
-                    TaskStatus::Running => {
-                        terminal::print(format_args!("  {index} is running: {}", task.name))
-                    }
-                    TaskStatus::Failed(cause) => {
-                        terminal::print(format_args!("  {index} failed: {}: {cause}", task.name))
-                    }
-                    TaskStatus::Done | TaskStatus::Left => {}
-                }
+                rows.push(status_as_json(plan_file, &statuses));
+            } else {
+                print_status(plan_file, &statuses);
             }
         }
         if self.json {
-            terminal::print_json(&all);
-        } else if all.is_empty() {
+            terminal::print_json(&rows);
+        } else if plan_files.is_empty() {
             terminal::print("no audit is unfinished");
         }
         Ok(())
+    }
+}
+
+fn unfinished_plans(store: &Store) -> Result<Vec<PlanFile>> {
+    claims::plans(&store.root)
+        .iter()
+        .map(|path| PlanFile::load(path))
+        .collect()
+}
+
+/// The indices of the tasks whose status goes by `word`.
+fn indices(statuses: &[TaskStatus], word: &str) -> Vec<usize> {
+    (0..statuses.len())
+        .filter(|&index| statuses[index].word() == word)
+        .collect()
+}
+
+fn status_as_json(plan_file: &PlanFile, statuses: &[TaskStatus]) -> serde_json::Value {
+    json!({
+        "candidate": plan_file.name,
+        "plan": plan_file.digest,
+        "done": indices(statuses, "done"),
+        "running": indices(statuses, "running"),
+        "failed": indices(statuses, "failed"),
+        "left": indices(statuses, "left"),
+    })
+}
+
+/// Prints the counts, and a line for each task that is running or has failed.
+fn print_status(plan_file: &PlanFile, statuses: &[TaskStatus]) {
+    terminal::print(format_args!(
+        "{}, plan {}: {} done, {} running, {} failed, {} left",
+        plan_file.name,
+        plan_file.digest.short(),
+        indices(statuses, "done").len(),
+        indices(statuses, "running").len(),
+        indices(statuses, "failed").len(),
+        indices(statuses, "left").len()
+    ));
+    for (index, status) in statuses.iter().enumerate() {
+        let name = &plan_file.tasks[index].name;
+        match status {
+            TaskStatus::Running => terminal::print(format_args!("  {index} is running: {name}")),
+            TaskStatus::Failed(cause) => {
+                terminal::print(format_args!("  {index} failed: {name}: {cause}"))
+            }
+            TaskStatus::Done | TaskStatus::Left => {}
+        }
     }
 }

@@ -1,21 +1,23 @@
-//! The commands that deal with corpora.
+//! The commands that deal with corpora and the cache: `init`, `lock`, `prepare`, `blind` and `clean`.
 
 use std::path::{Path, PathBuf};
 
 use super::terminal;
 use crate::cache::claims;
 use crate::cache::store::{self, Store};
-use crate::data::corpus;
 use crate::data::corpus::lock::{self, Mode};
+use crate::data::corpus::{self, Corpus};
 use crate::data::suite::Suite;
 use crate::judge::study::published;
 use crate::produce::candidate::CandidateFile;
 use crate::produce::outside;
-use crate::produce::prepare::{Preparer, review};
+use crate::produce::prepare::{Found, Preparer, review};
 use crate::record::manifest::Split;
+use crate::record::suite::SUITE_FILE;
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
 
+/// Writes a suite file for the corpora that it recognises in `folders`.
 pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
     if suite.exists() {
         return Err(Error::in_file(
@@ -23,10 +25,8 @@ pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
             "it is already there, and is never replaced; name a new file with --suite",
         ));
     }
-    files::publish(
-        suite,
-        corpus::init::draft(folders, files::parent(suite))?.as_bytes(),
-    )?;
+    let draft = corpus::init::draft(folders, files::parent(suite))?;
+    files::publish(suite, draft.as_bytes())?;
     terminal::print(format_args!(
         "wrote {}; check it, then run `fer-audit lock`",
         suite.display()
@@ -34,27 +34,20 @@ pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
+/// Writes the paper's suite, with its recipes and results beside it. If any of them is there, none is written.
 pub fn init_paper(suite: &Path) -> Result<()> {
-    let place = |name| {
-        if name == crate::record::suite::SUITE_FILE {
-            suite.to_owned()
-        } else {
-            files::folder_of(suite).join(name)
+    for (name, _) in published::FILES {
+        let path = paper_file(suite, name);
+        if path.exists() {
+            return Err(Error::in_file(
+                &path,
+                "it is already there, and is never replaced; use an empty folder",
+            ));
         }
-    };
-    if let Some(taken) = published::FILES
-        .map(|(name, _)| place(name))
-        .iter()
-        .find(|path| path.exists())
-    {
-        return Err(Error::in_file(
-            taken,
-            "it is already there, and is never replaced; use an empty folder",
-        ));
     }
-    published::FILES
-        .into_iter()
-        .try_for_each(|(name, text)| files::publish(&place(name), text.as_bytes()))?;
+    for (name, contents) in published::FILES {
+        files::publish(&paper_file(suite, name), contents.as_bytes())?;
+    }
     terminal::print(format_args!(
         "wrote {} and the paper's recipes and results; it says where each corpus goes",
         suite.display()
@@ -62,130 +55,139 @@ pub fn init_paper(suite: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn blind(suite: &Path, out: &Path) -> Result<()> {
-    let suite = Suite::load(suite)?;
-    suite.check_upload("a blind export")?;
-    let images = text::count(
-        outside::blind::export(&suite, &lock::open(&suite, Mode::Use)?, out)?,
-        "image",
-    );
-    terminal::print(format_args!(
-        "wrote {images}, and answers.csv to fill in, to {}",
-        out.display()
-    ));
-    Ok(())
+/// Where one of the paper's files goes. Its suite takes the name that the user chose.
+fn paper_file(suite: &Path, name: &str) -> PathBuf {
+    if name == SUITE_FILE {
+        suite.to_owned()
+    } else {
+        files::folder_of(suite).join(name)
+    }
 }
 
-pub fn clean(suite: &Path, abandon: bool, dry_run: bool) -> Result<()> {
-    let cache = files::secret_folder(&Suite::load(suite)?.folder().join(store::FOLDER))?;
-    let (usage, verb) = (
-        claims::clean(&cache, abandon, dry_run)?,
-        if dry_run { "can be freed" } else { "freed" },
-    );
-    let line = |name: &str, bytes, unneeded| {
-        terminal::print(format_args!(
-            "{name:<12} {:>11}, {} {verb}",
-            text::size(bytes),
-            text::size(unneeded)
-        ))
-    };
-    usage
-        .iter()
-        .for_each(|(kind, usage)| line(kind, usage.bytes, usage.unneeded));
-    line(
-        "in all",
-        usage.values().map(|usage| usage.bytes).sum(),
-        usage.values().map(|usage| usage.unneeded).sum(),
-    );
-    Ok(())
-}
-
+/// Brings the manifests up to date, or with `check`, only compares the files with them. Prints each corpus's splits.
 pub fn lock(suite: &Path, check: bool) -> Result<()> {
-    for corpus in lock::open(
-        &Suite::load(suite)?,
-        if check { Mode::Check } else { Mode::Update },
-    )? {
-        let count = |split| {
-            format!(
-                "{} {split}",
-                corpus
-                    .entries()
-                    .iter()
-                    .filter(|entry| entry.split == split)
-                    .count()
-            )
-        };
-        let sides = [Split::Train, Split::Validation, Split::Test]
-            .map(count)
-            .join(", ");
-        let left_out = corpus.manifest.ledger.found - corpus.entries().len();
+    let mode = if check { Mode::Check } else { Mode::Update };
+    for corpus in lock::open(&Suite::load(suite)?, mode)? {
+        let entries = corpus.entries();
+        let mut counts = Vec::new();
+        for split in [Split::Train, Split::Validation, Split::Test] {
+            let images = entries.iter().filter(|entry| entry.split == split).count();
+            counts.push(format!("{images} {split}"));
+        }
+        let left_out = corpus.manifest.ledger.found - entries.len();
         terminal::print(format_args!(
-            "{}: {sides}, {left_out} left out; manifest {}",
+            "{}: {}, {left_out} left out; manifest {}",
             corpus.name(),
+            counts.join(", "),
             corpus.digest.short()
         ));
     }
     Ok(())
 }
 
+/// Finds the faces of every corpus, and prints how many were missed. `csv` and `sheets` ask for more to review.
 pub fn prepare(suite: &Path, csv: Option<&Path>, sheets: bool) -> Result<()> {
     let suite = Suite::load(suite)?;
     // Faces are cached by size. The baseline's is known now, and a candidate's is made when it is audited.
-    let side = suite
-        .baseline
-        .as_deref()
-        .map(CandidateFile::recipe)
-        .transpose()?
-        .map(|recipe| recipe.side());
+    let size = match &suite.baseline {
+        Some(path) => Some(CandidateFile::recipe(path)?.side()),
+        None => None,
+    };
     let store = Store::open(&suite.folder())?;
-    let (preparer, corpora) = (
-        Preparer::new(&suite, &store)?,
-        lock::open(&suite, Mode::Use)?,
-    );
-    let mut found = Vec::new();
+    let preparer = Preparer::new(&suite, &store)?;
+    let corpora = lock::open(&suite, Mode::Use)?;
+
+    let mut detected = Vec::new();
     for corpus in &corpora {
         let detections = preparer.detections(corpus)?;
-        side.map(|side| preparer.faces(corpus, detections.as_deref(), side))
-            .transpose()?;
-        let (misses, images) = (
-            Preparer::misses(corpus, detections.as_deref()),
-            text::count(corpus.entries().len(), "image"),
-        );
-        let by_class: String = misses
-            .iter()
-            .map(|(class, count)| format!(", {count} of {class}"))
-            .collect();
-        match detections {
-            Some(_) => terminal::print(format_args!(
-                "{}: {images}, {} with no face found{by_class}",
-                corpus.name(),
-                misses.values().sum::<usize>()
-            )),
-            None => terminal::print(format_args!("{}: {images}, already cropped", corpus.name())),
+        if let Some(size) = size {
+            preparer.faces(corpus, detections.as_deref(), size)?;
         }
-        for (kind, misses) in [("faces", false), ("misses", true)]
-            .into_iter()
-            .filter(|_| sheets)
-        {
-            if let Some(sheet) = review::contact_sheet(corpus, detections.as_deref(), misses)? {
-                let path = suite
-                    .folder()
-                    .join(store::FOLDER)
-                    .join(format!("sheets/{}-{kind}.png", corpus.name()));
-                files::publish(&path, &sheet.png())?;
-                terminal::print(format_args!("  {}", path.display()));
-            }
+        print_misses(corpus, detections.as_deref());
+        if sheets {
+            write_contact_sheets(&suite, corpus, detections.as_deref())?;
         }
-        found.extend(detections.map(|detections| (corpus, detections)));
+        if let Some(detections) = detections {
+            detected.push((corpus, detections));
+        }
     }
-    csv.map_or(Ok(()), |path| {
-        files::publish(
-            path,
-            &review::table(
-                found
-                    .iter()
-                    .map(|(corpus, detections)| (*corpus, &detections[..])),
-            ),
-        )
-    })
+    if let Some(path) = csv {
+        let rows = detected
+            .iter()
+            .map(|(corpus, detections)| (*corpus, &detections[..]));
+        files::publish(path, &review::table(rows))?;
+    }
+    Ok(())
+}
+
+/// Prints in how many images of each class no face was found. A cropped corpus has no detections.
+fn print_misses(corpus: &Corpus, detections: Option<&[Found]>) {
+    let name = corpus.name();
+    let images = text::count(corpus.entries().len(), "image");
+    if detections.is_none() {
+        terminal::print(format_args!("{name}: {images}, already cropped"));
+        return;
+    }
+    let misses = Preparer::misses(corpus, detections);
+    let total: usize = misses.values().sum();
+    let mut line = format!("{name}: {images}, {total} with no face found");
+    for (class, count) in &misses {
+        line += &format!(", {count} of {class}");
+    }
+    terminal::print(line);
+}
+
+/// Draws one sheet of a corpus's prepared faces and one of its misses, inside the cache.
+fn write_contact_sheets(
+    suite: &Suite,
+    corpus: &Corpus,
+    detections: Option<&[Found]>,
+) -> Result<()> {
+    let cache = suite.folder().join(store::FOLDER);
+    for kind in ["faces", "misses"] {
+        if let Some(sheet) = review::contact_sheet(corpus, detections, kind == "misses")? {
+            let path = cache.join(format!("sheets/{}-{kind}.png", corpus.name()));
+            files::publish(&path, &sheet.png())?;
+            terminal::print(format_args!("  {}", path.display()));
+        }
+    }
+    Ok(())
+}
+
+/// Exports the test images under opaque ids, if every corpus may be uploaded.
+pub fn blind(suite: &Path, out: &Path) -> Result<()> {
+    let suite = Suite::load(suite)?;
+    suite.check_upload("a blind export")?;
+    let corpora = lock::open(&suite, Mode::Use)?;
+    let images = outside::blind::export(&suite, &corpora, out)?;
+    terminal::print(format_args!(
+        "wrote {}, and answers.csv to fill in, to {}",
+        text::count(images, "image"),
+        out.display()
+    ));
+    Ok(())
+}
+
+/// Frees what no unfinished audit needs, and prints the size of each folder of the cache.
+pub fn clean(suite: &Path, abandon: bool, dry_run: bool) -> Result<()> {
+    let workspace = Suite::load(suite)?.folder();
+    let cache = files::secret_folder(&workspace.join(store::FOLDER))?;
+    let verb = if dry_run { "can be freed" } else { "freed" };
+    let mut bytes = 0;
+    let mut unneeded = 0;
+    for (folder, usage) in claims::clean(&cache, abandon, dry_run)? {
+        print_usage(&folder, usage.bytes, usage.unneeded, verb);
+        bytes += usage.bytes;
+        unneeded += usage.unneeded;
+    }
+    print_usage("in all", bytes, unneeded, verb);
+    Ok(())
+}
+
+fn print_usage(name: &str, bytes: u64, unneeded: u64, verb: &str) {
+    terminal::print(format_args!(
+        "{name:<12} {:>11}, {} {verb}",
+        text::size(bytes),
+        text::size(unneeded)
+    ));
 }

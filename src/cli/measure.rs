@@ -1,25 +1,31 @@
-//! The commands that measure and check the engine.
+//! The commands that measure and check the engine: `bench` and `doctor`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use clap::Args;
 use serde_json::json;
 
-use super::arguments::On;
-use super::terminal;
+use super::arguments::DeviceArg;
 use super::values::{BackboneValue, WorkValue};
+use super::{FAILURE, SUCCESS, terminal};
+use crate::engine::profile::Timing;
 use crate::engine::{Device, DeviceChoice};
-use crate::nn::bench::{self, Work};
-use crate::nn::doctor;
-use crate::nn::model::Backbone;
 use crate::nn::training::Recipe;
 use crate::nn::weights::Hub;
-use crate::produce::candidate::Candidate;
+use crate::nn::{bench, doctor};
+use crate::produce::candidate::{Candidate, Learner};
 use crate::util::error::{Error, Result};
 use crate::util::text;
 
-#[derive(clap::Args)]
+/// A benchmark gives the median of this many rounds.
+const ROUNDS: usize = 5;
+/// Each round lasts at least this long.
+const ROUND: Duration = Duration::from_millis(400);
+
+/// The arguments of `bench`.
+#[derive(Args)]
 pub struct Bench {
     work: WorkValue,
     #[arg(long, default_value = "resnet50")]
@@ -35,120 +41,157 @@ pub struct Bench {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    on: On,
+    on: DeviceArg,
 }
 
-pub fn bench(arguments: &Bench) -> Result<()> {
-    let &Bench {
-        work,
-        backbone,
-        batch,
-        size,
-        ..
-    } = arguments;
-    let work = Work::from(work);
-    let backbone = Backbone::from(backbone);
-    // A recipe's batch is never one image, and a benchmark's may be.
-    let recipe = Recipe {
-        backbone,
-        size,
-        batch_size: Some(if batch == 1 { 2 } else { batch }),
-        ..Recipe::default()
-    };
-    recipe.check().map_err(|cause| {
-        Error::Input(
-            cause
-                .replace("`size`", "--size")
-                .replace("`batch_size`", "--batch"),
-        )
-    })?;
-    let (architecture, device) = (
-        &backbone.architecture(recipe.side()),
-        &arguments.on.device.devices()?[0],
-    );
-    let bench = bench::Bench {
-        architecture,
-        device,
-        work,
-        batch,
-        rounds: 5,
-        round: Duration::from_millis(400),
-    };
-    let rate = bench.images_per_second()?;
-
-    let (mut by_layer, mut by_kernel) = (BTreeMap::<_, f64>::new(), BTreeMap::<_, f64>::new());
-    for timing in if arguments.layers {
-        bench.profile()?
-    } else {
-        Vec::new()
-    } {
-        *by_kernel.entry(timing.kernel).or_default() += 1e3 * timing.time.as_secs_f64();
-        *by_layer.entry((timing.layer, timing.kernel)).or_default() +=
-            1e3 * timing.time.as_secs_f64();
-    }
-    if arguments.json {
-        let mut result = json!({"images_per_s": rate, "backbone": backbone, "batch": batch, "size": recipe.side(), "device": device.kind(), "precision": device.precision()});
-        if arguments.layers {
-            result["layers"] = by_layer
-                .iter()
-                .map(
-                    |((layer, kernel), time)| json!({"layer": layer, "kernel": kernel, "ms": time}),
-                )
-                .collect();
+impl Bench {
+    /// Measures the first of the chosen devices.
+    pub fn run(&self) -> Result<()> {
+        let recipe = self.recipe()?;
+        let architecture = recipe.backbone.architecture(recipe.side());
+        let device = self.on.device.devices()?[0];
+        let bench = bench::Bench {
+            architecture: &architecture,
+            device: &device,
+            work: self.work.into(),
+            batch: self.batch,
+            rounds: ROUNDS,
+            round: ROUND,
+        };
+        let rate = bench.images_per_second()?;
+        let mut times = KernelTimes::default();
+        if self.layers {
+            for timing in bench.profile()? {
+                times.add(timing);
+            }
         }
-        terminal::print(result);
-        return Ok(());
+
+        if self.json {
+            let mut result = json!({
+                "images_per_s": rate,
+                "backbone": recipe.backbone,
+                "batch": self.batch,
+                "size": recipe.side(),
+                "device": device.kind(),
+                "precision": device.precision(),
+            });
+            if self.layers {
+                result["layers"] = times.as_json();
+            }
+            terminal::print(result);
+        } else {
+            times.print();
+            terminal::print(format_args!(
+                "{rate:.1} images a second on {device}, in {}",
+                device.precision()
+            ));
+        }
+        Ok(())
     }
-    by_layer.iter().for_each(|((layer, kernel), time)| {
-        terminal::print(format_args!("{layer:<28} {kernel:<18} {time:9.3} ms"))
-    });
-    by_kernel.iter().for_each(|(kernel, time)| {
-        terminal::print(format_args!(
-            "{:<28} {kernel:<18} {time:9.3} ms",
-            "all layers"
-        ))
-    });
-    terminal::print(format_args!(
-        "{rate:.1} images a second on {device}, in {}",
-        device.precision()
-    ));
-    Ok(())
+
+    /// The arguments as a recipe, so that they are held to a recipe's limits.
+    fn recipe(&self) -> Result<Recipe> {
+        let recipe = Recipe {
+            backbone: self.backbone.into(),
+            size: self.size,
+            // A recipe's batch is never one image, and a benchmark's may be.
+            batch_size: Some(if self.batch == 1 { 2 } else { self.batch }),
+            ..Recipe::default()
+        };
+        if let Err(cause) = recipe.check() {
+            let cause = cause
+                .replace("`size`", "--size")
+                .replace("`batch_size`", "--batch");
+            return Err(Error::Input(cause));
+        }
+        Ok(recipe)
+    }
 }
 
-/// Goes on after a failure, so that one run tells everything.
-pub fn doctor(choice: &DeviceChoice, candidate: Option<&Path>) -> Result<u8> {
-    let candidate = candidate
-        .map(|path| Candidate::load_recipe(path, &Hub::Online))
-        .transpose()?;
+/// The milliseconds that one step spends in each kernel.
+#[derive(Default)]
+struct KernelTimes {
+    by_layer_and_kernel: BTreeMap<(String, &'static str), f64>,
+    by_kernel: BTreeMap<&'static str, f64>,
+}
+
+impl KernelTimes {
+    fn add(&mut self, timing: Timing) {
+        let milliseconds = 1e3 * timing.time.as_secs_f64();
+        *self.by_kernel.entry(timing.kernel).or_default() += milliseconds;
+        *self
+            .by_layer_and_kernel
+            .entry((timing.layer, timing.kernel))
+            .or_default() += milliseconds;
+    }
+
+    fn as_json(&self) -> serde_json::Value {
+        self.by_layer_and_kernel
+            .iter()
+            .map(|((layer, kernel), time)| json!({"layer": layer, "kernel": kernel, "ms": time}))
+            .collect()
+    }
+
+    fn print(&self) {
+        for ((layer, kernel), &time) in &self.by_layer_and_kernel {
+            print_time(layer, kernel, time);
+        }
+        for (kernel, &time) in &self.by_kernel {
+            print_time("all layers", kernel, time);
+        }
+    }
+}
+
+fn print_time(layer: &str, kernel: &str, milliseconds: f64) {
+    terminal::print(format_args!(
+        "{layer:<28} {kernel:<18} {milliseconds:9.3} ms"
+    ));
+}
+
+/// Checks each chosen device, and returns the exit code. It goes on after a failure, so that one run tells everything.
+pub fn doctor(choice: &DeviceChoice, recipe: Option<&Path>) -> Result<u8> {
+    let candidate = match recipe {
+        Some(path) => Some(Candidate::load_recipe(path, &Hub::Online)?),
+        None => None,
+    };
     let learner = candidate.as_ref().and_then(Candidate::learner);
     for line in doctor::surroundings() {
         terminal::print(line);
     }
     let mut failures = 0;
     for device in choice.devices()? {
-        if device != Device::Cpu {
-            terminal::print(format_args!("{}:", device.name()));
-        }
-        terminal::print(format_args!(
-            "{device}, in {}, against {}:",
-            device.precision(),
-            doctor::reference_name(device)
-        ));
-        let mut show = |check: doctor::Check| {
-            failures += usize::from(!check.passed());
-            terminal::print(format_args!("  {check}"));
-        };
-        match learner {
-            Some(learner) => {
-                doctor::examine_recipe(device, &learner.architecture, &learner.settings, &mut show)
-            }
-            None => doctor::examine(device, &mut show),
-        }
+        failures += check_device(device, learner);
     }
     if failures > 0 {
         terminal::print(format_args!("{} failed", text::count(failures, "check")));
-        return Ok(1);
+        return Ok(FAILURE);
     }
     terminal::print("all checks passed");
-    Ok(0)
+    Ok(SUCCESS)
+}
+
+/// Prints each check of one device, on the learner's layers or the built-in networks. Returns how many failed.
+fn check_device(device: Device, learner: Option<&Learner>) -> usize {
+    if device != Device::Cpu {
+        terminal::print(format_args!("{}:", device.name()));
+    }
+    terminal::print(format_args!(
+        "{device}, in {}, against {}:",
+        device.precision(),
+        doctor::reference_name(device)
+    ));
+    let mut failures = 0;
+    let mut show = |check: doctor::Check| {
+        if !check.passed() {
+            failures += 1;
+        }
+        terminal::print(format_args!("  {check}"));
+    };
+    match learner {
+        Some(learner) => {
+            doctor::examine_recipe(device, &learner.architecture, &learner.settings, &mut show)
+        }
+        None => doctor::examine(device, &mut show),
+    }
+    failures
 }

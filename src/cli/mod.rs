@@ -1,59 +1,64 @@
-//! Wires the command line to the library.
+//! The command line: it reads the arguments, calls the library, and does all the printing.
 
 mod arguments;
 mod auditing;
 mod cluster;
 mod data;
 mod judging;
+mod launch;
 mod measure;
+mod supervisor;
 mod terminal;
 mod values;
+mod verifying;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 
 use self::arguments::{Arguments, Command};
-use crate::audit;
-use crate::data::suite::Suite;
-use crate::judge::attest::keys;
-use crate::produce::confine;
+pub use self::supervisor::supervise_if_asked;
 use crate::util::error::{Error, Result};
+use crate::util::events;
 
+/// The exit code of a command that did its work and has no verdict to give.
+const SUCCESS: u8 = 0;
+/// The exit code of a check or a comparison that failed.
+const FAILURE: u8 = 1;
+
+/// The whole of the `fer-audit` program.
 pub fn main() -> ExitCode {
-    crate::util::events::set_listener(terminal::show);
-    let arguments = Arguments::parse();
-    let threads = if let Command::Supervise { .. } = arguments.command {
-        Some(1)
-    } else {
-        arguments.threads
-    };
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(threads.map_or(0, usize::from))
-        .build();
-    let pool = pool.map_err(|cause| Error::Incomplete(format!("cannot start threads: {cause}")));
-    ExitCode::from(
-        pool.and_then(|pool| pool.install(|| run(&arguments)))
-            .unwrap_or_else(|error| {
-                terminal::note(format_args!("error: {error}"));
-                error.exit_code()
-            }),
-    )
+    supervise_if_asked();
+    events::set_listener(terminal::show);
+    match run_on_threads(&Arguments::parse()) {
+        Ok(code) => ExitCode::from(code),
+        Err(error) => {
+            terminal::note(format_args!("error: {error}"));
+            ExitCode::from(error.exit_code())
+        }
+    }
 }
 
-fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
-    match command {
-        Command::Demo { dir, signing, on } => auditing::demo(dir, signing, on)?,
+fn run_on_threads(arguments: &Arguments) -> Result<u8> {
+    // With 0, rayon chooses.
+    let threads = arguments.threads.map_or(0, usize::from);
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .build()
+        .map_err(|cause| Error::Incomplete(format!("cannot start threads: {cause}")))?;
+    pool.install(|| run(arguments))
+}
+
+/// Runs the command, and returns its exit code.
+fn run(arguments: &Arguments) -> Result<u8> {
+    let suite = &arguments.suite;
+    match &arguments.command {
+        Command::Demo { dir, signing, on } => auditing::demo(dir, signing, &on.device)?,
         Command::Init { paper: true, .. } => data::init_paper(suite)?,
         Command::Init { dirs, .. } => data::init(suite, dirs)?,
         Command::Lock { check } => data::lock(suite, *check)?,
         Command::Prepare { csv, sheets } => data::prepare(suite, csv.as_deref(), *sheets)?,
-        Command::Baseline { on } => {
-            let paths = audit::build_baselines(Suite::load(suite)?, &on.device.devices()?)?;
-            paths
-                .iter()
-                .for_each(|path| terminal::print(path.display()));
-        }
+        Command::Baseline { on } => auditing::baseline(suite, &on.device)?,
         Command::Certify(certify) => return certify.run(suite),
         Command::Blind { out } => data::blind(suite, out)?,
         Command::Export(export) => export.run(suite)?,
@@ -67,25 +72,12 @@ fn run(Arguments { command, suite, .. }: &Arguments) -> Result<u8> {
         Command::Launch(launch) => launch.run()?,
         Command::Status(status) => status.run(suite)?,
         Command::Clean { dry_run, abandon } => data::clean(suite, *abandon, *dry_run)?,
-        Command::Keygen { out } => {
-            let private = keys::generate(out.as_deref())?;
-            terminal::print(format_args!(
-                "private key: {}\npublic key: {}",
-                private.display(),
-                keys::public_path(&private).display()
-            ));
-        }
+        Command::Keygen { out } => verifying::keygen(out.as_deref())?,
         Command::Doctor { candidate, on } => {
             return measure::doctor(&on.device, candidate.as_deref());
         }
-        Command::Bench(bench) => measure::bench(bench)?,
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(*shell, &mut Arguments::command(), "fer-audit", &mut script);
-            // A closed pipe is no fault of ours.
-            let _ = std::io::Write::write_all(&mut std::io::stdout(), &script);
-        }
-        Command::Supervise { orders, tool } => return Ok(confine::supervise(orders, *tool)),
+        Command::Bench(bench) => bench.run()?,
+        Command::Completions { shell } => arguments::print_completions(*shell),
     }
-    Ok(0)
+    Ok(SUCCESS)
 }

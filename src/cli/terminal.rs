@@ -10,10 +10,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::util::events::Event;
 use crate::util::text;
 
+/// The steps in which a bar fills.
 const BAR_TICKS: f64 = 1000.0;
 /// A log has a line of progress this often, where a terminal has a bar.
 const BETWEEN_LINES: Duration = Duration::from_secs(15);
 
+/// What is on the screen of the progress of a long task.
 struct Shown {
     bar: Option<ProgressBar>,
     last_line: Option<Instant>,
@@ -58,7 +60,7 @@ fn progress(task: &str, share: f64, elapsed: Duration) {
     let since_last_line = shown.last_line.map_or(elapsed, |last| last.elapsed());
     if since_last_line.min(elapsed) >= BETWEEN_LINES {
         shown.last_line = Some(Instant::now());
-        let _ = writeln!(std::io::stderr(), "{line}");
+        write_to_stderr(&line);
     }
 }
 
@@ -70,20 +72,20 @@ fn new_bar() -> ProgressBar {
 /// A line of progress, a warning or an error. It stays, above any bar.
 pub fn note(message: impl Display) {
     let line = text::harmless(&message.to_string());
-    let write = || drop(writeln!(std::io::stderr(), "{line}"));
     match &shown().bar {
-        Some(bar) => bar.suspend(write),
-        None => write(),
+        Some(bar) => bar.suspend(|| write_to_stderr(&line)),
+        None => write_to_stderr(&line),
     }
+}
+
+fn write_to_stderr(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
 }
 
 /// A line of a command's result.
 pub fn print(message: impl Display) {
-    let _ = writeln!(
-        std::io::stdout(),
-        "{}",
-        text::harmless(&message.to_string())
-    );
+    let line = text::harmless(&message.to_string());
+    let _ = writeln!(std::io::stdout(), "{line}");
 }
 
 /// A command's result as JSON, in which no character can drive a terminal.

@@ -1,6 +1,8 @@
-//! The command line's spelling of the library's enums, so that only `cli/` knows of clap.
+//! How the values of arguments are read.
 //!
-//! The variants' comments are the help text.
+//! The enums mirror the library's, so that only `cli/` knows of clap. Their variants' comments are the help text.
+
+use std::ops::RangeInclusive;
 
 use clap::ValueEnum;
 
@@ -72,5 +74,17 @@ impl From<WorkValue> for Work {
             WorkValue::Train => Self::Train,
             WorkValue::Infer => Self::Infer,
         }
+    }
+}
+
+/// The parser of a number that must lie in `range`.
+pub fn number(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| match text.parse() {
+        Ok(number) if range.contains(&number) => Ok(number),
+        _ => Err(format!(
+            "use a number from {} to {}",
+            range.start(),
+            range.end()
+        )),
     }
 }

@@ -2,47 +2,75 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::PlanFile;
-use super::slurm::Resources;
-use crate::util::error::{Error, InFile, Result};
+use super::job::{Invocation, Resources, Step};
+use super::plan::{PlanFile, absolute};
+use crate::util::error::{Error, Result};
 use crate::util::files;
 
+/// The exit code after which trying again cannot help.
 const BAD_INPUT: u8 = 2;
 const RETRIES: u8 = 3;
 
-#[derive(clap::Args)]
-pub struct Options {
-    /// The container image, built from the Containerfile
-    #[arg(long)]
-    image: String,
-    /// The PersistentVolumeClaim that holds the workspace and the corpora
-    #[arg(long, value_name = "NAME")]
-    claim: String,
-    /// Where that volume is mounted here, and so in the pods [default: the plan's folder]
-    #[arg(long, value_name = "DIR")]
-    mount: Option<PathBuf>,
-    /// The most tasks at once
-    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..))]
-    parallelism: u16,
+/// What only Kubernetes is told.
+pub struct Settings {
+    /// The container image.
+    pub image: String,
+    /// The PersistentVolumeClaim that holds the workspace and the corpora.
+    pub claim: String,
+    /// Where that volume is mounted, both here and in the pods. By default, at the plan's folder.
+    pub mount: Option<PathBuf>,
+    /// The most tasks at once.
+    pub parallelism: u16,
 }
 
-/// Returns each Job's name and file, in the order to run them.
+/// A Job that has been written to a file.
+pub struct JobFile {
+    /// The Job's name in the cluster.
+    pub name: String,
+    pub path: PathBuf,
+}
+
+/// Writes the Jobs into `folder`, and returns them in the order to run them.
 pub fn write(
-    frozen: &PlanFile,
+    plan_file: &PlanFile,
     resources: &Resources,
-    options: &Options,
+    settings: &Settings,
     folder: &Path,
-) -> Result<Vec<(String, PathBuf)>> {
-    let absolute = |path: &Path| std::path::absolute(path).in_file(path);
-    let mount = absolute(
-        options
-            .mount
-            .as_deref()
-            .unwrap_or(files::parent(&frozen.path)),
-    )?;
-    for path in [&frozen.path, &frozen.order.suite, &frozen.order.candidate] {
+) -> Result<Vec<JobFile>> {
+    let mount = mount_point(plan_file, settings)?;
+    let mut written = Vec::new();
+    for step in [Step::Prepare, Step::Tasks] {
+        let (kind, completions) = match step {
+            Step::Prepare => ("prepare", 1),
+            Step::Tasks => ("tasks", plan_file.tasks.len()),
+        };
+        let invocation = Invocation::new(plan_file, resources, step)?;
+        let container = json!({
+            "name": "work",
+            "image": settings.image,
+            "command": ["fer-audit"],
+            "args": arguments(&invocation, step),
+            "resources": {"limits": limits(resources, invocation.needs_gpu)},
+            "volumeMounts": [{"name": "workspace", "mountPath": mount.to_string_lossy()}],
+            "securityContext": {"allowPrivilegeEscalation": false},
+        });
+        let name = format!("fer-audit-{}-{kind}", plan_file.digest.short());
+        let path = folder.join(format!("{kind}.json"));
+        let job = indexed_job(&name, completions, &container, settings);
+        files::publish(&path, &files::pretty_json(&job))?;
+        written.push(JobFile { name, path });
+    }
+    Ok(written)
+}
+
+/// The volume's absolute path. The plan, the suite and the candidate must all lie below it.
+fn mount_point(plan_file: &PlanFile, settings: &Settings) -> Result<PathBuf> {
+    let default = files::parent(&plan_file.path);
+    let mount = absolute(settings.mount.as_deref().unwrap_or(default))?;
+    let options = plan_file.options();
+    for path in [&plan_file.path, &options.suite, &options.candidate] {
         if !absolute(path)?.starts_with(&mount) {
             return Err(Error::in_file(
                 path,
@@ -53,57 +81,68 @@ pub fn write(
             ));
         }
     }
-    // Only its owner can enter the cache.
-    #[cfg(unix)]
-    let user = json!({"runAsUser": rustix::process::getuid().as_raw(), "runAsGroup": rustix::process::getgid().as_raw()});
-    #[cfg(not(unix))]
-    let user = json!({});
-    let job = |(kind, completions): (&str, usize)| {
-        let (name, is_preparing) = (
-            format!("fer-audit-{}-{kind}", frozen.digest.short()),
-            kind == "prepare",
-        );
-        let (words, has_gpu) = resources.work(frozen, is_preparing)?;
-        // Kubernetes expands `$(NAME)` in arguments, and `$$` is a plain `$`.
-        let words = words.iter().map(|word| word.replace('$', "$$"));
-        let arguments: Vec<_> = words
-            .chain((!is_preparing).then(|| "$(JOB_COMPLETION_INDEX)".into()))
-            .collect();
-        let mut limits =
-            json!({"cpu": resources.cpus.to_string(), "memory": format!("{}Gi", resources.memory)});
-        if has_gpu {
-            limits["nvidia.com/gpu"] = json!("1");
-        }
-        let container = json!({
-            "name": "work", "image": options.image, "command": ["fer-audit"], "args": arguments,
-            "resources": {"limits": limits},
-            "volumeMounts": [{"name": "workspace", "mountPath": mount.to_string_lossy()}],
-            "securityContext": {"allowPrivilegeEscalation": false},
-        });
-        let pod = json!({
-            "restartPolicy": "Never", "automountServiceAccountToken": false, "securityContext": user,
-            "containers": [container],
-            "volumes": [{"name": "workspace", "persistentVolumeClaim": {"claimName": options.claim}}],
-        });
-        // A pre-empted pod costs no retry, and bad input gets none.
-        let rules = json!([
-            {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
-            {"action": "FailIndex", "onExitCodes": {"containerName": "work", "operator": "In", "values": [BAD_INPUT]}},
-        ]);
-        let spec = json!({
-            "completionMode": "Indexed", "completions": completions,
-            "parallelism": completions.min(options.parallelism.into()),
-            "backoffLimitPerIndex": RETRIES, "podFailurePolicy": {"rules": rules},
-            "template": {"spec": pod},
-        });
-        let (job, path) = (
-            json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}),
-            folder.join(format!("{kind}.json")),
-        );
-        files::publish(&path, &files::pretty_json(&job)).map(|()| (name, path))
-    };
-    [("prepare", 1), ("tasks", frozen.tasks.len())]
-        .into_iter()
-        .map(job)
-        .collect()
+    Ok(mount)
+}
+
+fn arguments(invocation: &Invocation, step: Step) -> Vec<String> {
+    // Kubernetes expands `$(NAME)` in arguments, and `$$` is a plain `$`.
+    let escaped = invocation
+        .arguments
+        .iter()
+        .map(|word| word.replace('$', "$$"));
+    let mut arguments: Vec<_> = escaped.collect();
+    if step == Step::Tasks {
+        arguments.push("$(JOB_COMPLETION_INDEX)".into());
+    }
+    arguments
+}
+
+fn limits(resources: &Resources, needs_gpu: bool) -> Value {
+    let mut limits = json!({
+        "cpu": resources.cpus.to_string(),
+        "memory": format!("{}Gi", resources.memory_gib),
+    });
+    if needs_gpu {
+        limits["nvidia.com/gpu"] = json!("1");
+    }
+    limits
+}
+
+/// A Job that runs `container` once for each index below `completions`.
+fn indexed_job(name: &str, completions: usize, container: &Value, settings: &Settings) -> Value {
+    let pod = json!({
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": false,
+        "securityContext": current_user(),
+        "containers": [container],
+        "volumes": [{"name": "workspace", "persistentVolumeClaim": {"claimName": settings.claim}}],
+    });
+    // A pre-empted pod costs no retry, and bad input gets none.
+    let failure_rules = json!([
+        {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
+        {"action": "FailIndex", "onExitCodes": {"containerName": "work", "operator": "In", "values": [BAD_INPUT]}},
+    ]);
+    let spec = json!({
+        "completionMode": "Indexed",
+        "completions": completions,
+        "parallelism": completions.min(settings.parallelism.into()),
+        "backoffLimitPerIndex": RETRIES,
+        "podFailurePolicy": {"rules": failure_rules},
+        "template": {"spec": pod},
+    });
+    json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec})
+}
+
+/// The pods run as this user, since only its owner can enter the cache.
+#[cfg(unix)]
+fn current_user() -> Value {
+    json!({
+        "runAsUser": rustix::process::getuid().as_raw(),
+        "runAsGroup": rustix::process::getgid().as_raw(),
+    })
+}
+
+#[cfg(not(unix))]
+fn current_user() -> Value {
+    json!({})
 }

@@ -5,105 +5,131 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::audit::{Scope, Session};
+use crate::audit::Options;
+use crate::audit::session::Session;
+use crate::audit::setup::Setup;
 use crate::cache::claims;
 use crate::cache::store::{self, Store};
 use crate::cache::tasks::{Task, TaskStatus};
+use crate::data::corpus::lock::Mode;
 use crate::nn::training::recipe::Layers;
+use crate::nn::weights::Hub;
+use crate::produce::run::{ReplyOptions, Workload};
+use crate::record::protocol::Experiment;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};
 
 const FORMAT: u32 = 1;
-const LIMIT: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
+/// A message lists at most this many tasks.
+const MAX_LISTED: usize = 20;
 
+/// What `plan --out` writes, and every worker reads.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PlanFile {
     format: u32,
-    /// Of the terms and the tasks.
+    /// The digest of the terms and the tasks.
     pub digest: Digest,
+    /// The candidate's name.
     pub name: String,
-    /// In the file, a path below its folder starts there, so that a workspace can be mounted elsewhere.
-    pub order: Scope,
+    #[serde(rename = "order")]
+    options: StoredOptions,
     /// Whether preparing computes a frozen trunk's features, and so wants a GPU.
     pub prepares_features: bool,
     terms: BTreeMap<String, Digest>,
     /// Longest first.
     pub tasks: Vec<Task>,
+    /// The file that it was read from.
     #[serde(skip)]
     pub path: PathBuf,
 }
 
-/// Where a plan keeps its copies of the hub's files.
-pub(super) fn mirror(order: &Scope) -> PathBuf {
-    files::folder_of(&order.suite)
-        .join(store::FOLDER)
-        .join("hub")
+/// The options that a plan fixes. In the file, a path below the plan's folder is relative to it, so that a workspace
+/// can be mounted elsewhere.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StoredOptions {
+    suite: PathBuf,
+    candidate: PathBuf,
+    conditions: Vec<Experiment>,
 }
 
-pub(super) fn check_free(path: &Path) -> Result<()> {
-    match path.exists().then(|| PlanFile::load(path)) {
-        Some(Err(_)) => Err(Error::in_file(
-            path,
-            "it is not a plan, and is never replaced; choose another file with --out",
-        )),
-        _ => Ok(()),
+impl StoredOptions {
+    fn paths_mut(&mut self) -> [&mut PathBuf; 2] {
+        [&mut self.suite, &mut self.candidate]
     }
 }
 
+/// Locks the data, brings the weights into the workspace, and writes the tasks to `out`.
+pub fn freeze(options: &Options, out: &Path) -> Result<PlanFile> {
+    if out.exists() && PlanFile::load(out).is_err() {
+        return Err(Error::in_file(
+            out,
+            "it is not a plan, and is never replaced; choose another file with --out",
+        ));
+    }
+    // The cache must be made private before anything is copied into it.
+    let _cache = Store::open(&files::folder_of(&options.suite))?;
+    let setup = Setup::load(options, &Hub::Mirrored(mirror(&options.suite)))?;
+    let workspace = setup.workspace(Mode::Use)?;
+    // Finding the faces is for the first job, and no task's name depends on it.
+    let session = Session::for_listing(&setup, &workspace)?;
+    let reply_options = ReplyOptions {
+        afresh: options.afresh,
+        ..ReplyOptions::default()
+    };
+    session.runner.begin(&session.own, &reply_options)?;
+
+    let plan_file = PlanFile::new(options, &session)?;
+    plan_file.register(&workspace.store)?;
+    plan_file.save(out)?;
+    Ok(plan_file)
+}
+
 impl PlanFile {
-    pub fn new(order: &Scope, session: &Session) -> Result<Self> {
-        let [suite, candidate] =
-            [&order.suite, &order.candidate].map(|path| std::path::absolute(path).in_file(path));
-        let (terms, tasks, workloads) = (session.terms(), session.tasks(), session.workloads());
-        let mut learners = workloads
-            .iter()
-            .filter(|workload| !workload.fits.is_empty())
-            .filter_map(|workload| workload.candidate.learner());
+    /// The tasks and terms of a session as they are now.
+    pub(in crate::audit) fn new(options: &Options, session: &Session) -> Result<Self> {
+        let terms = session.terms();
+        let tasks = session.tasks();
         Ok(Self {
             format: FORMAT,
             digest: Digest::of_value(&(&terms, &tasks)),
             name: session.setup.candidate.file.name.clone(),
-            order: Scope {
-                suite: suite?,
-                candidate: candidate?,
-                conditions: order.conditions.clone(),
+            options: StoredOptions {
+                suite: absolute(&options.suite)?,
+                candidate: absolute(&options.candidate)?,
+                conditions: options.conditions.clone(),
             },
-            prepares_features: learners.any(|learner| {
-                learner.settings.train == Layers::Head && learner.transformer.is_none()
-            }),
+            prepares_features: session.workloads().into_iter().any(prepares_features),
             terms,
             tasks,
             path: PathBuf::new(),
         })
     }
 
+    /// Reads a plan, and refuses one that has been edited.
     pub fn load(path: &Path) -> Result<Self> {
-        let mut frozen: Self =
-            files::versioned_json(&files::read(path, LIMIT).in_file(path)?, FORMAT)
-                .in_file(path)?;
-        if frozen.digest != Digest::of_value(&(&frozen.terms, &frozen.tasks)) {
+        let bytes = files::read(path, MAX_BYTES).in_file(path)?;
+        let mut plan_file: Self = files::versioned_json(&bytes, FORMAT).in_file(path)?;
+        if plan_file.digest != Digest::of_value(&(&plan_file.terms, &plan_file.tasks)) {
             return Err(Error::in_file(
                 path,
                 "it was changed after it was frozen; delete it, and make the plan again",
             ));
         }
-        for named in [&mut frozen.order.suite, &mut frozen.order.candidate] {
+        for named in plan_file.options.paths_mut() {
             *named = files::folder_of(path).join(&*named);
         }
-        Ok(Self {
-            path: path.to_owned(),
-            ..frozen
-        })
+        plan_file.path = path.to_owned();
+        Ok(plan_file)
     }
 
-    pub(super) fn save(&self, path: &Path) -> Result<()> {
-        let (mut stored, folder) = (
-            self.clone(),
-            files::folder_of(&std::path::absolute(path).in_file(path)?),
-        );
-        for named in [&mut stored.order.suite, &mut stored.order.candidate] {
+    fn save(&self, path: &Path) -> Result<()> {
+        let folder = files::folder_of(&absolute(path)?);
+        let mut stored = self.clone();
+        for named in stored.options.paths_mut() {
             *named = named.strip_prefix(&folder).unwrap_or(named).to_owned();
         }
         let mut bytes = serde_json::to_vec_pretty(&stored).in_file(path)?;
@@ -112,32 +138,37 @@ impl PlanFile {
     }
 
     /// Lets `status` find it while its audit is unfinished. A workspace's path need not be text, so none is kept.
-    pub fn register(&self, store: &Store) -> Result<()> {
-        let order = Scope {
-            suite: PathBuf::new(),
-            candidate: PathBuf::new(),
-            ..self.order.clone()
+    pub(in crate::audit) fn register(&self, store: &Store) -> Result<()> {
+        let Some(claim) = &store.claim else {
+            return Ok(());
         };
-        store.claim.iter().try_for_each(|claim| {
-            Self {
-                order: order.clone(),
-                ..self.clone()
-            }
-            .save(&claim.folder.join(claims::PLAN))
-        })
+        let mut without_paths = self.clone();
+        for named in without_paths.options.paths_mut() {
+            named.clear();
+        }
+        without_paths.save(&claim.folder.join(claims::PLAN))
     }
 
+    /// The options that it fixes, with the defaults for all others.
+    pub fn options(&self) -> Options {
+        let mut options = Options::new(&self.options.suite, &self.options.candidate);
+        options.conditions = self.options.conditions.clone();
+        options
+    }
+
+    /// The folder of its suite.
     pub fn workspace(&self) -> PathBuf {
-        files::folder_of(&self.order.suite)
+        files::folder_of(&self.options.suite)
     }
 
-    pub fn mirror(&self) -> PathBuf {
-        mirror(&self.order)
+    /// The folder of its copies of the hub's files.
+    pub(in crate::audit) fn mirror(&self) -> PathBuf {
+        mirror(&self.options.suite)
     }
 
-    pub fn task(&self, index: usize) -> Result<&Task> {
-        let last = self.tasks.len().saturating_sub(1);
+    pub(super) fn task(&self, index: usize) -> Result<&Task> {
         self.tasks.get(index).ok_or_else(|| {
+            let last = self.tasks.len().saturating_sub(1);
             Error::in_file(
                 &self.path,
                 format!("its tasks are 0 to {last}, so it has no {index}"),
@@ -145,51 +176,69 @@ impl PlanFile {
         })
     }
 
-    pub fn standings(&self, store: &Store) -> Result<Vec<TaskStatus>> {
+    /// How far each task has got.
+    pub fn statuses(&self, store: &Store) -> Result<Vec<TaskStatus>> {
         self.tasks.iter().map(|task| task.status(store)).collect()
     }
 
     /// The indices of the tasks that are not done.
-    pub fn left(&self, store: &Store) -> Result<Vec<usize>> {
-        let standings = self.standings(store)?;
-        Ok((0..standings.len())
-            .filter(|&index| standings[index] != TaskStatus::Done)
-            .collect())
+    pub(super) fn unfinished(&self, store: &Store) -> Result<Vec<usize>> {
+        let statuses = self.statuses(store)?;
+        let indices = (0..statuses.len()).filter(|&index| statuses[index] != TaskStatus::Done);
+        Ok(indices.collect())
     }
 
-    pub fn check_terms(&self, session: &Session) -> Result<()> {
+    /// Refuses a session whose data, candidate, baseline, policy or cells are not those that were frozen.
+    pub(in crate::audit) fn check_terms(&self, session: &Session) -> Result<()> {
         let terms = session.terms();
-        match terms
-            .keys()
-            .chain(self.terms.keys())
-            .find(|&name| terms.get(name) != self.terms.get(name))
-        {
-            Some(name) => Err(Error::in_file(
-                &self.path,
-                format!("{name} has changed since it was frozen; restore that, or plan again"),
-            )),
-            None => Ok(()),
+        for name in terms.keys().chain(self.terms.keys()) {
+            if terms.get(name) != self.terms.get(name) {
+                return Err(Error::in_file(
+                    &self.path,
+                    format!("{name} has changed since it was frozen; restore that, or plan again"),
+                ));
+            }
         }
+        Ok(())
     }
 
-    /// A baseline that has been stored meanwhile needs no task.
-    pub fn check_done(&self, session: &Session) -> Result<()> {
-        let (needed, mut left) = (session.tasks(), self.left(&session.runner.workspace.store)?);
-        left.retain(|&index| {
+    /// Refuses to go on while a task is not done. A baseline that has been stored meanwhile needs no task.
+    pub(in crate::audit) fn check_done(&self, session: &Session) -> Result<()> {
+        let needed = session.tasks();
+        let mut unfinished = self.unfinished(&session.runner.workspace.store)?;
+        unfinished.retain(|&index| {
             needed
                 .iter()
                 .any(|task| task.results == self.tasks[index].results)
         });
-        if left.is_empty() {
+        if unfinished.is_empty() {
             return Ok(());
         }
-        let (count, indices, path) = (
-            text::count(left.len(), "task"),
-            text::some(&left, 20),
-            self.path.display(),
-        );
         Err(Error::Incomplete(format!(
-            "{path}: {count} not done ({indices}); run `fer-audit work` for each first"
+            "{}: {} not done ({}); run `fer-audit work` for each first",
+            self.path.display(),
+            text::count(unfinished.len(), "task"),
+            text::some(&unfinished, MAX_LISTED)
         )))
     }
+}
+
+/// Where the plans of a suite keep their copies of the hub's files, for workers that have no network.
+fn mirror(suite: &Path) -> PathBuf {
+    files::folder_of(suite).join(store::FOLDER).join("hub")
+}
+
+/// Whether a workload fits heads on a frozen convolutional trunk. A transformer's features are computed on the CPU.
+fn prepares_features(workload: &Workload) -> bool {
+    let Some(learner) = workload.candidate.learner() else {
+        return false;
+    };
+    !workload.fits.is_empty()
+        && learner.settings.train == Layers::Head
+        && learner.transformer.is_none()
+}
+
+/// A path that means the same from any working folder.
+pub(super) fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path).in_file(path)
 }

@@ -3,148 +3,152 @@
 use std::path::{Path, PathBuf};
 
 use super::PlanFile;
+use super::job::{Invocation, Resources, Step};
 use crate::cache::store::Store;
-use crate::util::error::{Error, InFile, Result};
+use crate::util::error::{InFile, Result};
 use crate::util::files;
 
-const TASK: &str = include_str!("task.sh");
+/// The script of every job, in which `WORK` stands for its command.
+const JOB_SCRIPT: &str = include_str!("task.sh");
+const SUBMIT_HEAD: &str = "#!/usr/bin/env bash\n# Written by `fer-audit launch slurm`.\nset -euo pipefail\ncd \"$(dirname \"$0\")\"\n";
 /// A task is long if it has more than this share of the longest one's passes.
-const LONG: f64 = 0.1;
+const LONG_SHARE: f64 = 0.1;
 /// Slurm's usual `MaxArraySize` allows no more.
 const MAX_ARRAY: usize = 1000;
 
-#[derive(clap::Args)]
-pub struct Options {
-    /// The time limit of preparing and of a long task; at the limit, a task is requeued and resumes
-    #[arg(long, value_name = "TIME", default_value = "12:00:00")]
-    long_time: String,
-    /// The time limit of a task with at most a tenth of the longest one's work
-    #[arg(long, value_name = "TIME", default_value = "2:00:00")]
-    short_time: String,
-    /// One more option for sbatch, such as --sbatch=--partition=gpu; may be repeated
-    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
-    sbatch: Vec<String>,
+/// What only Slurm is told.
+pub struct Settings {
+    /// The time limit of preparing and of a long task, in Slurm's notation.
+    pub long_time: String,
+    /// The time limit of a short task.
+    pub short_time: String,
+    /// More options for `sbatch`.
+    pub sbatch: Vec<String>,
 }
 
-/// What each task asks of a scheduler.
-#[derive(clap::Args)]
-pub struct Resources {
-    /// Run on CPUs, and ask for no GPU
-    #[arg(long)]
-    pub no_gpu: bool,
-    /// Cores for each task
-    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..=4096))]
-    pub cpus: u16,
-    /// Memory for each task, in GiB
-    #[arg(long, value_name = "GIB", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..))]
-    pub memory: u16,
-}
-
-impl Resources {
-    /// The words after the program's name, and whether they need a GPU. A task's index follows them.
-    pub(super) fn work(
-        &self,
-        frozen: &PlanFile,
-        is_preparing: bool,
-    ) -> Result<(Vec<String>, bool)> {
-        let plan = std::path::absolute(&frozen.path).in_file(&frozen.path)?;
-        let plan = plan
-            .to_str()
-            .ok_or_else(|| Error::in_file(&plan, "its path is not UTF-8; move it"))?;
-        let has_gpu = !self.no_gpu && (frozen.prepares_features || !is_preparing);
-        let (device, threads) = (if has_gpu { "cuda" } else { "cpu" }, self.cpus.to_string());
-        let words = [
-            "work",
-            plan,
-            "--device",
-            device,
-            "--threads",
-            &threads,
-            if is_preparing { "--prepare" } else { "--index" },
-        ];
-        Ok((words.map(String::from).into(), has_gpu))
-    }
+/// One call of `sbatch`.
+struct JobArray<'a> {
+    /// Such as `long-0`. Its script and its logs are named after it.
+    name: String,
+    step: Step,
+    /// The task of each of its jobs.
+    indices: &'a [usize],
+    time_limit: &'a str,
 }
 
 /// Writes the scripts for the tasks that are not done, and returns the one that submits them, if there are any.
 pub fn write(
-    frozen: &PlanFile,
+    plan_file: &PlanFile,
     resources: &Resources,
-    options: &Options,
+    settings: &Settings,
     folder: &Path,
 ) -> Result<Option<PathBuf>> {
-    let left = frozen.left(&Store::open(&frozen.workspace())?)?;
-    let longest = frozen.tasks.first().map_or(0, |task| task.passes) as f64;
-    // A predictor's one task trains on nothing, and may still take long.
-    let is_long = |&index: &usize| {
-        frozen.tasks[index].passes == 0 || frozen.tasks[index].passes as f64 > LONG * longest
-    };
-    let (long, short): (Vec<_>, Vec<_>) = left.iter().copied().partition(is_long);
-    if left.is_empty() {
+    let unfinished = plan_file.unfinished(&Store::open(&plan_file.workspace())?)?;
+    if unfinished.is_empty() {
         return Ok(None);
     }
-    let program = std::env::current_exe()
-        .in_file(Path::new("fer-audit"))?
-        .to_string_lossy()
-        .into_owned();
-    let quoted =
-        |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).in_file(&frozen.path);
-    let mut submit =
-        "#!/usr/bin/env bash\n# Written by `fer-audit launch slurm`.\nset -euo pipefail\ncd \"$(dirname \"$0\")\"\n"
-            .to_owned();
-    let kinds = [
-        ("prepare", &[0][..], &options.long_time),
-        ("long", &long, &options.long_time),
-        ("short", &short, &options.short_time),
-    ];
-    for (kind, indices, time) in kinds {
-        let is_preparing = kind == "prepare";
-        let (words, has_gpu) = resources.work(frozen, is_preparing)?;
-        let index = if is_preparing {
-            ""
-        } else {
-            " \"${indices[SLURM_ARRAY_TASK_ID]}\""
-        };
-        let command = quoted(&[vec![program.clone()], words].concat())? + index;
-        for (number, indices) in indices.chunks(MAX_ARRAY).enumerate() {
-            let (name, list) = (
-                format!("{kind}-{number}"),
-                Vec::from_iter(indices.iter().map(usize::to_string)).join(" "),
-            );
-            let start = if is_preparing {
-                String::new()
-            } else {
-                format!("indices=({list})\n")
-            };
-            files::publish(
-                &folder.join(format!("{name}.sh")),
-                TASK.replace("WORK", &(start + &command)).as_bytes(),
-            )?;
-            let (last, cpus, memory) = (indices.len() - 1, resources.cpus, resources.memory);
-            let own = format!(
-                "--job-name=fer-audit-{name} --output={name}.%a.log --array=0-{last} --cpus-per-task={cpus} --mem={memory}G"
-            );
-            let own = own
-                .split(' ')
-                .chain(has_gpu.then_some("--gres=gpu:1"))
-                .map(String::from)
-                .chain([format!("--time={time}")]);
-            let all = quoted(
-                &own.chain(options.sbatch.iter().cloned())
-                    .collect::<Vec<_>>(),
-            )?;
-            submit += &match is_preparing {
-                true => {
-                    format!(
-                        "prepare=$(sbatch --parsable {all} {name}.sh)\necho \"Submitted batch job $prepare\"\n"
-                    )
-                }
-                false => format!(
-                    "sbatch --dependency=\"afterok:${{prepare%%;*}}\" --kill-on-invalid-dep=yes {all} {name}.sh\n"
-                ),
-            };
-        }
+    let (long, short): (Vec<_>, Vec<_>) = unfinished
+        .into_iter()
+        .partition(|&index| is_long(plan_file, index));
+    let mut arrays = JobArray::split("prepare", Step::Prepare, &[0], &settings.long_time);
+    arrays.extend(JobArray::split(
+        "long",
+        Step::Tasks,
+        &long,
+        &settings.long_time,
+    ));
+    arrays.extend(JobArray::split(
+        "short",
+        Step::Tasks,
+        &short,
+        &settings.short_time,
+    ));
+
+    let program = std::env::current_exe().in_file(Path::new("fer-audit"))?;
+    let mut submit = SUBMIT_HEAD.to_owned();
+    for array in &arrays {
+        let invocation = Invocation::new(plan_file, resources, array.step)?;
+        let mut words = vec![program.to_string_lossy().into_owned()];
+        words.extend(invocation.arguments);
+        let script = array.script(&quote(plan_file, &words)?);
+        files::publish(
+            &folder.join(format!("{}.sh", array.name)),
+            script.as_bytes(),
+        )?;
+
+        let mut options = array.sbatch_options(resources, invocation.needs_gpu);
+        options.extend_from_slice(&settings.sbatch);
+        submit += &array.submission(&quote(plan_file, &options)?);
     }
     let path = folder.join("submit.sh");
-    files::publish(&path, submit.as_bytes()).map(|()| Some(path))
+    files::publish(&path, submit.as_bytes())?;
+    Ok(Some(path))
+}
+
+fn is_long(plan_file: &PlanFile, index: usize) -> bool {
+    let longest = plan_file.tasks[0].passes;
+    let passes = plan_file.tasks[index].passes;
+    // A predictor's one task trains on nothing, and may still take long.
+    passes == 0 || passes as f64 > LONG_SHARE * longest as f64
+}
+
+/// Joins words so that a shell reads them as they are.
+fn quote(plan_file: &PlanFile, words: &[String]) -> Result<String> {
+    shlex::try_join(words.iter().map(String::as_str)).in_file(&plan_file.path)
+}
+
+impl<'a> JobArray<'a> {
+    /// As many arrays as these tasks need.
+    fn split(kind: &str, step: Step, indices: &'a [usize], time_limit: &'a str) -> Vec<Self> {
+        let chunks = indices.chunks(MAX_ARRAY).enumerate();
+        chunks
+            .map(|(number, indices)| Self {
+                name: format!("{kind}-{number}"),
+                step,
+                indices,
+                time_limit,
+            })
+            .collect()
+    }
+
+    /// The script that each of its jobs runs. `command` is quoted already.
+    fn script(&self, command: &str) -> String {
+        let work = match self.step {
+            Step::Prepare => command.to_owned(),
+            Step::Tasks => {
+                let indices: Vec<_> = self.indices.iter().map(usize::to_string).collect();
+                let indices = indices.join(" ");
+                format!("indices=({indices})\n{command} \"${{indices[SLURM_ARRAY_TASK_ID]}}\"")
+            }
+        };
+        JOB_SCRIPT.replace("WORK", &work)
+    }
+
+    fn sbatch_options(&self, resources: &Resources, needs_gpu: bool) -> Vec<String> {
+        let mut options = vec![
+            format!("--job-name=fer-audit-{}", self.name),
+            format!("--output={}.%a.log", self.name),
+            format!("--array=0-{}", self.indices.len() - 1),
+            format!("--cpus-per-task={}", resources.cpus),
+            format!("--mem={}G", resources.memory_gib),
+        ];
+        if needs_gpu {
+            options.push("--gres=gpu:1".into());
+        }
+        options.push(format!("--time={}", self.time_limit));
+        options
+    }
+
+    /// Its lines of `submit.sh`, in which the tasks wait for the job that prepares. `options` are quoted already.
+    fn submission(&self, options: &str) -> String {
+        let name = &self.name;
+        match self.step {
+            Step::Prepare => format!(
+                "prepare=$(sbatch --parsable {options} {name}.sh)\necho \"Submitted batch job $prepare\"\n"
+            ),
+            Step::Tasks => format!(
+                "sbatch --dependency=\"afterok:${{prepare%%;*}}\" --kill-on-invalid-dep=yes {options} {name}.sh\n"
+            ),
+        }
+    }
 }

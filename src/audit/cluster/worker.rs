@@ -1,0 +1,71 @@
+//! Runs one task of a plan, on any machine that shares the workspace.
+
+use super::PlanFile;
+use crate::audit::session::Session;
+use crate::audit::setup::Setup;
+use crate::cache::store::Store;
+use crate::cache::tasks::{Task, TaskStatus};
+use crate::data::corpus::lock::Mode;
+use crate::engine::DeviceChoice;
+use crate::nn::weights::Hub;
+use crate::produce::run::{ReplyOptions, Workload};
+use crate::util::error::Result;
+use crate::util::events;
+
+/// Runs the task at `index`, or with no index, prepares what all tasks share. A task's failure is noted for `status`.
+pub fn work(plan_file: &PlanFile, index: Option<usize>, device: &DeviceChoice) -> Result<()> {
+    let task = index.map(|index| plan_file.task(index)).transpose()?;
+    let store = Store::open(&plan_file.workspace())?;
+    let Some(task) = task else {
+        return in_session(plan_file, device, prepare);
+    };
+    if matches!(task.status(&store), Ok(TaskStatus::Done)) {
+        events::note(format_args!("{} is already done", task.name));
+        return Ok(());
+    }
+    let reply_options = plan_file.options().reply_options();
+    let result = in_session(plan_file, device, |session| {
+        run(session, task, &reply_options)
+    });
+    if let Err(error) = &result {
+        task.note_failure(&store, error);
+    }
+    result
+}
+
+/// Opens the plan's audit with no network, checks that nothing has changed since it was frozen, and does `work`.
+fn in_session(
+    plan_file: &PlanFile,
+    device: &DeviceChoice,
+    work: impl FnOnce(&Session) -> Result<()>,
+) -> Result<()> {
+    let devices = device.devices()?;
+    let setup = Setup::load(&plan_file.options(), &Hub::Offline(plan_file.mirror()))?;
+    let workspace = setup.workspace(Mode::Trust)?;
+    let session = Session::new(&setup, &workspace, &devices)?;
+    plan_file.check_terms(&session)?;
+    work(&session)
+}
+
+fn prepare(session: &Session) -> Result<()> {
+    for workload in session.workloads() {
+        session.runner.prepare(workload)?;
+    }
+    Ok(())
+}
+
+fn run(session: &Session, task: &Task, reply_options: &ReplyOptions) -> Result<()> {
+    for workload in session.workloads() {
+        let tasks = workload.tasks();
+        if let Some(place) = tasks.iter().position(|own| own.results == task.results) {
+            let one_fit = Workload {
+                candidate: workload.candidate,
+                fits: vec![workload.fits[place].clone()],
+            };
+            return session.runner.perform(&[&one_fit], reply_options);
+        }
+    }
+    // Only a baseline's task can be gone, and only because that baseline is now stored.
+    events::note(format_args!("{} is no longer needed", task.name));
+    Ok(())
+}

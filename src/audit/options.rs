@@ -1,0 +1,65 @@
+//! What the user asks of an audit.
+
+use std::path::PathBuf;
+
+use crate::engine::DeviceChoice;
+use crate::judge::attest::keys;
+use crate::produce::run::ReplyOptions;
+use crate::record::protocol::Experiment;
+
+/// What to audit, and how. Begin with [`Options::new`], and set the fields that should differ.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The suite file. Its folder is the workspace.
+    pub suite: PathBuf,
+    /// The candidate's file.
+    pub candidate: PathBuf,
+    /// The groups of conditions that a candidate that learns is put through. By default, all of them.
+    pub conditions: Vec<Experiment>,
+    /// Where to train and run networks. By default, on the GPUs if there are any.
+    pub device: DeviceChoice,
+    /// The private key to sign with. By default, the user's own, which is made on first use.
+    pub key: Option<PathBuf>,
+    /// The audit's folder. By default, `audits/NAME` in the workspace.
+    pub out: Option<PathBuf>,
+    /// A report template in place of the built-in one.
+    pub template: Option<PathBuf>,
+    /// Who answers for the audit, as the report names them.
+    pub signed_by: Option<String>,
+    /// Judge a service's or a command's last replies again, with no new call. It excludes `afresh`.
+    pub rejudge: bool,
+    /// Set aside a service's or a command's earlier replies, even those of an unfinished audit.
+    pub afresh: bool,
+}
+
+impl Options {
+    /// The options of `fer-audit certify --suite SUITE --candidate CANDIDATE`.
+    pub fn new(suite: impl Into<PathBuf>, candidate: impl Into<PathBuf>) -> Self {
+        Self {
+            suite: suite.into(),
+            candidate: candidate.into(),
+            conditions: Experiment::ALL.into(),
+            device: DeviceChoice::Auto,
+            key: None,
+            out: None,
+            template: None,
+            signed_by: None,
+            rejudge: false,
+            afresh: false,
+        }
+    }
+
+    /// The part that is handed down to whatever asks the candidate. A command must not read a key or the audit.
+    pub(super) fn reply_options(&self) -> ReplyOptions {
+        let mut hidden = Vec::new();
+        hidden.extend(self.key.clone());
+        hidden.extend(self.out.clone());
+        hidden.extend(keys::default_path().ok());
+        ReplyOptions {
+            rejudge: self.rejudge,
+            afresh: self.afresh,
+            hidden,
+        }
+    }
+}

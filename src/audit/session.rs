@@ -1,0 +1,106 @@
+//! An audit at work on its data: the fits that it needs, as tasks, and the terms that they depend on.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::baselines::Baselines;
+use super::setup::Setup;
+use crate::cache::tasks::Task;
+use crate::data::workspace::Workspace;
+use crate::engine::Device;
+use crate::produce::run::{Runner, Workload};
+use crate::util::digest::Digest;
+use crate::util::error::Result;
+
+/// A setup, joined to its corpora, its cache and its devices.
+pub struct Session<'a> {
+    pub setup: &'a Setup,
+    pub runner: Runner<'a>,
+    /// The candidate's own fits.
+    pub own: Workload<'a>,
+    pub baselines: Option<Baselines<'a>>,
+}
+
+impl<'a> Session<'a> {
+    /// Finds the faces, and so is ready to run tasks.
+    pub fn new(setup: &'a Setup, workspace: &'a Workspace, devices: &'a [Device]) -> Result<Self> {
+        let runner = Runner::new(workspace, devices, setup.needs_faces())?.detecting()?;
+        Self::with_runner(setup, runner)
+    }
+
+    /// A session that has not looked for faces, and so can only list its tasks.
+    pub fn for_listing(setup: &'a Setup, workspace: &'a Workspace) -> Result<Self> {
+        let runner = Runner::new(workspace, &[Device::Cpu], setup.needs_faces())?;
+        Self::with_runner(setup, runner)
+    }
+
+    fn with_runner(setup: &'a Setup, runner: Runner<'a>) -> Result<Self> {
+        let own = Workload {
+            candidate: &setup.candidate,
+            fits: runner.fits(&setup.plan),
+        };
+        let baselines = match &setup.baseline {
+            Some(recipe) => Some(Baselines::load(&runner, recipe)?),
+            None => None,
+        };
+        Ok(Self {
+            setup,
+            runner,
+            own,
+            baselines,
+        })
+    }
+
+    /// The fits of the baselines that are not stored, and then the candidate's.
+    pub fn workloads(&self) -> Vec<&Workload<'_>> {
+        match &self.baselines {
+            Some(baselines) => vec![&baselines.missing, &self.own],
+            None => vec![&self.own],
+        }
+    }
+
+    /// Every task, longest first. A baseline's fit that is also the candidate's is listed once.
+    pub fn tasks(&self) -> Vec<Task> {
+        let mut tasks = self.own.tasks();
+        if let Some(baselines) = &self.baselines {
+            for mut task in baselines.missing.tasks() {
+                if !tasks.iter().any(|listed| covers(listed, &task)) {
+                    task.name = format!("the baseline {}", task.name);
+                    tasks.push(task);
+                }
+            }
+        }
+        tasks.sort_by_key(|task| Reverse(task.passes));
+        tasks
+    }
+
+    /// The digests of all that is fixed before anything runs, each by the name that a message gives it.
+    pub fn terms(&self) -> BTreeMap<String, Digest> {
+        let setup = self.setup;
+        let mut terms = BTreeMap::new();
+        for corpus in &self.runner.workspace.corpora {
+            let method = self.runner.preparer.method(corpus);
+            let digest =
+                Digest::of_value(&(corpus.digest, method, corpus.spec.split, setup.suite.splits));
+            terms.insert(format!("the corpus `{}`", corpus.name()), digest);
+        }
+        let baseline = setup
+            .baseline
+            .as_ref()
+            .map(|recipe| (recipe.digest(), recipe.file.seeds()));
+        let cells = Digest::of_value(&(&setup.design, &setup.plan));
+        terms.insert("the candidate".into(), setup.candidate.digest());
+        terms.insert("the baseline".into(), Digest::of_value(&baseline));
+        terms.insert("the policy".into(), Digest::of_value(&setup.policy));
+        terms.insert("the set of cells".into(), cells);
+        terms
+    }
+}
+
+/// Whether `task` gives every result that `other` does.
+fn covers(task: &Task, other: &Task) -> bool {
+    other
+        .results
+        .iter()
+        .all(|result| task.results.contains(result))
+}
