@@ -2,7 +2,7 @@
 
 use fer_audit::data::picture::Picture;
 use fer_audit::data::resample::Filter;
-use fer_audit::nn::model::Input;
+use fer_audit::nn::model::{Input, Trunk};
 use fer_audit::nn::weights::Hub;
 use fer_audit::produce::candidate::Candidate;
 
@@ -30,14 +30,10 @@ fn frozen_transformers_agree_with_the_transformers_library() {
                 Candidate::load(&sandbox.path("it.toml"), &Hub::Online).unwrap(),
                 faces(&sandbox, 0, 3, side),
             );
-            let found = candidate
-                .learner()
-                .unwrap()
-                .transformer
-                .as_ref()
-                .unwrap()
-                .features(&Input::Pixels(faces))
-                .unwrap();
+            let Trunk::Transformer { transformer, .. } = &candidate.learner().unwrap().trunk else {
+                panic!("{backbone} is a transformer");
+            };
+            let found = transformer.features(&Input::Pixels(faces)).unwrap();
             let wanted: Vec<f32> =
                 serde_json::from_value(python(&sandbox, "published.py", &["features", model]))
                     .unwrap();

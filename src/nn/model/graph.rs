@@ -9,6 +9,7 @@ use crate::record::emotion::CLASSES;
 pub type Value = usize;
 
 /// A trunk, whose last layer is averaged into features, and a linear classifier over them.
+#[derive(Clone)]
 pub struct Architecture {
     pub(super) side: usize,
     pub(super) scaling: Scaling,
@@ -30,12 +31,14 @@ pub struct Scaling {
     pub deviation: [f32; 3],
 }
 
+#[derive(Clone)]
 pub(super) struct Layer {
     pub name: String,
     pub output: Grid,
     pub operation: Operation,
 }
 
+#[derive(Clone)]
 pub(super) enum Operation {
     Unit(Unit),
     Residual(Residual),
@@ -49,6 +52,7 @@ pub(super) enum Operation {
 }
 
 /// Convolution, batch norm, shortcut and ReLU.
+#[derive(Clone)]
 pub(super) struct Unit {
     /// `None` for the stem, which reads the faces.
     pub input: Option<Value>,
@@ -62,6 +66,7 @@ pub(super) struct Unit {
 }
 
 /// `relu(shortcut + scale * (conv(input) + bias))`, with a 1 x 1 window.
+#[derive(Clone)]
 pub(super) struct Residual {
     pub input: Value,
     pub shortcut: Value,
@@ -91,6 +96,7 @@ pub(super) struct UnitSpec {
     pub relu: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct NamedTensor {
     pub name: String,
     /// As PyTorch has it.

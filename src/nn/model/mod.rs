@@ -15,6 +15,7 @@ mod state;
 mod stem;
 mod training;
 pub mod transformer;
+mod trunk;
 
 pub use backbone::Backbone;
 pub use graph::{Architecture, Scaling};
@@ -23,4 +24,5 @@ pub use learning::{Midway, Optimiser, Rule};
 pub use network::{Network, Snapshot};
 pub use resnet::in_colour as resnet_in_colour;
 pub use scoring::Output;
-pub use state::State;
+pub use state::{State, WeightsError};
+pub use trunk::Trunk;

@@ -1,16 +1,16 @@
 //! A fit as a safetensors file that PyTorch loads, and the candidate that audits such a file.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::Learner;
 use crate::nn::model::transformer::{Config, Transformer};
-use crate::nn::model::{Architecture, Backbone, Scaling, State};
+use crate::nn::model::{Backbone, Scaling, State, Trunk};
 use crate::nn::training::Recipe;
 use crate::nn::training::recipe::Layers;
-use crate::nn::weights::{Hub, WeightsFile};
+use crate::nn::weights::{Hub, Tensors, WeightsFile};
 use crate::record::emotion::Emotion;
 use crate::record::protocol::Sources;
 use crate::util::digest::Digest;
@@ -18,14 +18,18 @@ use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
 use crate::util::toml_table::TomlTable;
 
+/// The version of [`Metadata`].
 const FORMAT: u32 = 1;
 /// The one key of the file's metadata. Its value is JSON.
 const METADATA_KEY: &str = "fer-audit";
+const NO_METADATA: &str = "it does not say how to use its weights; make it with `fer-audit export`";
+const ALTERED: &str =
+    "its scaling or its order of classes is not what `fer-audit export` writes for it";
 
 /// What it takes to use the weights. Channel `c` of the input is `(grey - mean[c]) / deviation[c]`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Card {
+struct Metadata {
     format: u32,
     backbone: Backbone,
     size: usize,
@@ -39,129 +43,127 @@ struct Card {
     config: Option<Config>,
 }
 
+impl Metadata {
+    /// Reads it, and checks that its backbone takes faces of its size.
+    fn read(file: &WeightsFile) -> Result<Self> {
+        let Some(json) = file.metadata(METADATA_KEY) else {
+            return Err(Error::in_file(&file.path, NO_METADATA));
+        };
+        let metadata: Self = files::versioned_json(json.as_bytes(), FORMAT).in_file(&file.path)?;
+        let recipe = Recipe {
+            backbone: metadata.backbone,
+            size: Some(metadata.size),
+            train: Layers::Head,
+            ..Recipe::default()
+        };
+        recipe.check().in_file(&file.path)?;
+        Ok(metadata)
+    }
+
+    fn scaling(&self) -> Scaling {
+        Scaling {
+            mean: self.mean,
+            deviation: self.deviation,
+        }
+    }
+
+    /// The trunk that it describes. `tensors` are those of the file at `path`.
+    fn trunk(&self, tensors: &Tensors, path: &Path) -> Result<Trunk> {
+        if self.backbone.transformer().is_none() {
+            return Ok(Trunk::Convolutional(self.backbone.architecture(self.size)));
+        }
+        let Some(config) = self.config.clone() else {
+            return Err(Error::in_file(path, ALTERED));
+        };
+        let transformer =
+            Transformer::new(config, tensors.clone(), self.size, self.scaling()).in_file(path)?;
+        Ok(transformer.into())
+    }
+}
+
+/// The keys of a candidate's file that are a checkpoint's own.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
     weights: String,
 }
 
+/// A network that is already trained, read from a file that `fer-audit export` wrote.
 pub struct Checkpoint {
+    /// The candidate's file.
     pub path: PathBuf,
-    /// With a transformer, only the classifier on its features.
-    pub architecture: Architecture,
-    pub transformer: Option<Transformer>,
+    /// The network that the metadata describes.
+    pub trunk: Trunk,
+    /// The numbers of the trunk's architecture, classifier included.
     pub state: State,
-    /// The digest of its file.
+    /// The digest of the file of weights.
     pub weights: Digest,
-    card: Card,
+    metadata: Metadata,
 }
 
 impl Checkpoint {
     /// The file of a fit, whose `state` has both trunk and classifier.
     pub fn export(learner: &Learner, sources: Sources, state: &State) -> Vec<u8> {
-        let Learner {
-            architecture,
-            transformer,
-            settings,
-            ..
-        } = learner;
-        let Scaling { mean, deviation } = transformer
-            .as_ref()
-            .map_or(architecture.scaling(), |trunk| trunk.scaling);
-        let (backbone, size, classes) = (settings.backbone, settings.side(), Emotion::ALL.into());
-        let config = transformer.as_ref().map(|trunk| trunk.config.clone());
-        let card = Card {
+        let Scaling { mean, deviation } = learner.trunk.scaling();
+        let metadata = Metadata {
             format: FORMAT,
-            backbone,
-            size,
+            backbone: learner.settings.backbone,
+            size: learner.settings.size(),
             mean,
             deviation,
-            classes,
+            classes: Emotion::ALL.into(),
             sources,
-            config,
+            config: learner.trunk.config().cloned(),
         };
-        let metadata = HashMap::from([(
-            METADATA_KEY.to_owned(),
-            serde_json::to_string(&card).expect("a card is plain data"),
-        )]);
-        let mut tensors = state
-            .export(architecture)
-            .expect("a state fits its own architecture");
-        tensors.extend(transformer.iter().flat_map(|trunk| trunk.tensors.clone()));
-        safetensors::serialize(tensors, Some(metadata)).expect("every tensor is whole")
+        let json = serde_json::to_string(&metadata).expect("metadata is plain data");
+        let header = HashMap::from([(METADATA_KEY.to_owned(), json)]);
+        safetensors::serialize(learner.trunk.export(state), Some(header))
+            .expect("every tensor is whole")
     }
 
+    /// Reads the file of weights that a candidate's file names.
     pub(super) fn load(keys: TomlTable, hub: &Hub) -> Result<Self> {
-        let (path, folder) = (keys.path.to_owned(), keys.folder());
-        let file = WeightsFile::open(&keys.rest::<Settings>()?.weights, &folder, hub)?;
-        let (tensors, fault) = (file.tensors().in_file(&file.path)?, |cause: &str| {
-            Error::in_file(&file.path, cause)
-        });
-        let card = file.metadata(METADATA_KEY).ok_or_else(|| {
-            fault("it does not say how to use its weights; make it with `fer-audit export`")
-        })?;
-        let card: Card = files::versioned_json(card.as_bytes(), FORMAT).in_file(&file.path)?;
-        Recipe {
-            backbone: card.backbone,
-            size: Some(card.size),
-            train: Layers::Head,
-            ..Recipe::default()
+        let path = keys.path.to_owned();
+        let folder = keys.folder();
+        let settings: Settings = keys.rest()?;
+        let file = WeightsFile::open(&settings.weights, &folder, hub)?;
+        let tensors = file.tensors().in_file(&file.path)?;
+        let metadata = Metadata::read(&file)?;
+        let trunk = metadata.trunk(&tensors, &file.path)?;
+        let state = trunk.import(&tensors).in_file(&file.path)?;
+        // A convolutional trunk has its own scaling. A transformer takes the one that the file gives.
+        let is_rescaled = trunk.is_convolutional() && metadata.scaling() != trunk.scaling();
+        if metadata.classes != Emotion::ALL || is_rescaled {
+            return Err(Error::in_file(&file.path, ALTERED));
         }
-        .check()
-        .in_file(&file.path)?;
-        let scaling = Scaling {
-            mean: card.mean,
-            deviation: card.deviation,
-        };
-        let altered = || {
-            fault(
-                "its scaling or its order of classes is not what `fer-audit export` writes for it",
-            )
-        };
-        let (architecture, transformer, trunk) = if card.backbone.transformer().is_some() {
-            let transformer = Transformer::new(
-                card.config.clone().ok_or_else(altered)?,
-                tensors.clone(),
-                card.size,
-                scaling,
-            )
-            .in_file(&file.path)?;
-            let head = Architecture::head_only(transformer.width());
-            let zeros = State::zeros(&head);
-            (head, Some(transformer), zeros)
-        } else {
-            let architecture = card.backbone.architecture(card.size);
-            let trunk = State::import(&architecture, &tensors).in_file(&file.path)?;
-            (architecture, None, trunk)
-        };
-        if card.classes != Emotion::ALL
-            || (transformer.is_none() && scaling != architecture.scaling())
-        {
-            return Err(altered());
-        }
-        let state = trunk
-            .with_head_from(&architecture, &tensors)
+        let state = state
+            .with_head_from(trunk.architecture(), &tensors)
             .in_file(&file.path)?;
         Ok(Self {
             path,
-            architecture,
-            transformer,
+            trunk,
             state,
             weights: file.digest,
-            card,
+            metadata,
         })
     }
 
-    pub fn side(&self) -> usize {
-        self.card.size
+    /// The width and height of the faces that it reads, in pixels.
+    pub fn size(&self) -> usize {
+        self.metadata.size
     }
 
+    /// The corpora on which its file says that it was trained.
     pub(super) fn sources(&self) -> &Sources {
-        &self.card.sources
+        &self.metadata.sources
     }
 
+    /// What identifies it in an audit.
     pub(super) fn settings(&self) -> serde_json::Value {
-        let weights = format!("sha256:{}", self.weights);
-        serde_json::json!({"backbone": self.card.backbone, "size": self.card.size, "weights": weights})
+        serde_json::json!({
+            "backbone": self.metadata.backbone,
+            "size": self.metadata.size,
+            "weights": format!("sha256:{}", self.weights),
+        })
     }
 }

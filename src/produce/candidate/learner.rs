@@ -1,28 +1,35 @@
 //! A recipe, which the tool trains itself.
 
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 
 use crate::nn::model::transformer::{Config, Transformer};
-use crate::nn::model::{Architecture, Scaling, State};
+use crate::nn::model::{Architecture, Scaling, State, Trunk};
 use crate::nn::training::Recipe;
-use crate::nn::training::recipe::RANDOM_WEIGHTS;
+use crate::nn::training::recipe::{Layers, RANDOM_WEIGHTS};
 use crate::nn::weights::{Hub, Published, WeightsFile};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::toml_table::TomlTable;
 
+/// Reads and checks the recipe in a candidate's file, without opening its weights.
 pub(super) fn recipe(keys: TomlTable) -> Result<Recipe> {
     let path = keys.path;
     let recipe: Recipe = keys.rest()?;
-    recipe.check().in_file(path).map(|()| recipe)
+    recipe.check().in_file(path)?;
+    Ok(recipe)
 }
 
 /// A recipe with its weights: given sources and a seed, it makes a predictor.
 pub struct Learner {
+    /// The candidate's file.
     pub path: PathBuf,
-    /// With a transformer, only the classifier on its features.
+    /// The network that the recipe's `backbone` names.
+    pub trunk: Trunk,
+    /// The same as [`Trunk::architecture`].
     pub architecture: Architecture,
-    pub transformer: Option<Transformer>,
+    /// The same as [`Trunk::config`].
+    pub transformer: Option<Config>,
     /// The recipe with its defaults filled in, and its weights named by their digest.
     pub settings: Recipe,
     /// `None` for random weights.
@@ -30,8 +37,10 @@ pub struct Learner {
 }
 
 impl Learner {
+    /// Reads a recipe and its weights.
     pub(super) fn load(keys: TomlTable, hub: &Hub) -> Result<Self> {
-        let (path, folder) = (keys.path, keys.folder());
+        let path = keys.path;
+        let folder = keys.folder();
         let recipe = recipe(keys)?;
         let Some(source) = recipe.weights.as_deref() else {
             return Err(Error::in_file(
@@ -39,73 +48,73 @@ impl Learner {
                 "`weights` is missing; give a file, \"hf:OWNER/NAME\" or \"random\"",
             ));
         };
-        let of_weights = |error| match error {
-            Error::Input(_) | Error::File { .. } => {
-                Error::in_file(path, format!("`weights`: {error}"))
-            }
-            other => other,
-        };
-        let misfit = |weights: &WeightsFile, cause: String| {
-            Error::in_file(
-                &weights.path,
-                format!(
-                    "it does not fit the `backbone` of {}: {cause}",
-                    path.display()
-                ),
-            )
-        };
-        let learner = |architecture, transformer, pretrained, digest: Option<Digest>| {
-            let weights =
-                Some(digest.map_or(RANDOM_WEIGHTS.into(), |digest| format!("sha256:{digest}")));
-            let settings = Recipe {
-                weights,
-                ..recipe.resolved()
-            };
-            Ok(Self {
-                path: path.to_owned(),
-                architecture,
-                transformer,
-                settings,
-                pretrained,
-            })
-        };
+        let cannot_open = |error| blame_weights_key(path, error);
         if let Some(model_type) = recipe.backbone.transformer() {
-            let published = Published::open(source, &folder, hub).map_err(of_weights)?;
-            let (config, [mean, deviation]): (Config, _) =
-                (published.config()?, published.scaling()?);
-            let weights = &published.weights;
-            if config.model_type != model_type {
-                return Err(misfit(
-                    weights,
-                    format!("its `model_type` is `{}`", config.model_type),
-                ));
-            }
-            let digest = Digest::of_value(&(weights.digest, &config, mean, deviation));
-            let tensors = weights.tensors().in_file(&weights.path)?;
-            let transformer =
-                Transformer::new(config, tensors, recipe.side(), Scaling { mean, deviation })
-                    .map_err(|cause| misfit(weights, cause.to_string()))?;
-            let head = Architecture::head_only(transformer.width());
-            let zeros = State::zeros(&head);
-            return learner(head, Some(transformer), Some(zeros), Some(digest));
+            let published = Published::open(source, &folder, hub).map_err(cannot_open)?;
+            return Self::with_transformer(path, &recipe, model_type, &published);
         }
-        let architecture = recipe.backbone.architecture(recipe.side());
+
+        let trunk = Trunk::Convolutional(recipe.backbone.architecture(recipe.size()));
         if source == RANDOM_WEIGHTS {
-            return learner(architecture, None, None, None);
+            return Ok(Self::new(path, &recipe, trunk));
         }
-        let weights = WeightsFile::open(source, &folder, hub).map_err(of_weights)?;
-        let state = State::import(&architecture, &weights.tensors().in_file(&weights.path)?);
-        learner(
-            architecture,
-            None,
-            Some(state.map_err(|cause| misfit(&weights, cause))?),
-            Some(weights.digest),
-        )
+        let file = WeightsFile::open(source, &folder, hub).map_err(cannot_open)?;
+        let tensors = file.tensors().in_file(&file.path)?;
+        let state = trunk
+            .import(&tensors)
+            .map_err(|cause| wrong_backbone(path, &file, cause))?;
+        Ok(Self::new(path, &recipe, trunk).with_weights(state, file.digest))
+    }
+
+    fn with_transformer(
+        path: &Path,
+        recipe: &Recipe,
+        model_type: &str,
+        published: &Published,
+    ) -> Result<Self> {
+        let config: Config = published.config()?;
+        let [mean, deviation] = published.scaling()?;
+        let file = &published.weights;
+        if config.model_type != model_type {
+            let cause = format!("its `model_type` is `{}`", config.model_type);
+            return Err(wrong_backbone(path, file, cause));
+        }
+        let digest = Digest::of_value(&(file.digest, &config, mean, deviation));
+        let tensors = file.tensors().in_file(&file.path)?;
+        let transformer =
+            Transformer::new(config, tensors, recipe.size(), Scaling { mean, deviation })
+                .map_err(|cause| wrong_backbone(path, file, cause))?;
+        let trunk = Trunk::from(transformer);
+        let state = State::zeros(trunk.architecture());
+        Ok(Self::new(path, recipe, trunk).with_weights(state, digest))
+    }
+
+    /// A learner that starts from random weights.
+    fn new(path: &Path, recipe: &Recipe, trunk: Trunk) -> Self {
+        Self {
+            path: path.to_owned(),
+            architecture: trunk.architecture().clone(),
+            transformer: trunk.config().cloned(),
+            trunk,
+            settings: recipe.resolved(),
+            pretrained: None,
+        }
+    }
+
+    fn with_weights(mut self, state: State, digest: Digest) -> Self {
+        self.settings.weights = Some(format!("sha256:{digest}"));
+        self.pretrained = Some(state);
+        self
     }
 
     /// Covers everything that a fit depends on, besides its data, seed and device.
     pub fn digest(&self) -> Digest {
         Digest::of_value(&self.settings)
+    }
+
+    /// Whether only the classifier is trained, over features that are computed once.
+    pub fn is_frozen(&self) -> bool {
+        self.settings.train == Layers::Head
     }
 
     /// The seed that the trunk depends on, which is always 0 for pretrained weights.
@@ -114,9 +123,25 @@ impl Learner {
     }
 
     /// The network before training, with a classifier of zeros.
-    pub fn trunk(&self, seed: u32) -> State {
-        self.pretrained
-            .clone()
-            .unwrap_or_else(|| State::random(&self.architecture, seed))
+    pub fn initial_state(&self, seed: u32) -> State {
+        match &self.pretrained {
+            Some(state) => state.clone(),
+            None => State::random(self.trunk.architecture(), seed),
+        }
     }
+}
+
+/// Points bad input at the recipe's `weights` key. Other failures, such as an outage, stay as they are.
+fn blame_weights_key(recipe: &Path, error: Error) -> Error {
+    if error.is_bad_input() {
+        Error::in_file(recipe, format!("`weights`: {error}"))
+    } else {
+        error
+    }
+}
+
+fn wrong_backbone(recipe: &Path, file: &WeightsFile, cause: impl Display) -> Error {
+    let recipe = recipe.display();
+    let cause = format!("it does not fit the `backbone` of {recipe}: {cause}");
+    Error::in_file(&file.path, cause)
 }

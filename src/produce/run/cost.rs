@@ -3,145 +3,147 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::jobs::Job;
-use super::{Runner, features};
+use super::fitter::Fitter;
+use super::{Fit, INFERENCE_BATCH};
 use crate::cache::store::Kind;
 use crate::engine::Device;
 use crate::nn::bench::{Bench, Work};
-use crate::nn::model::{Architecture, Input};
-use crate::nn::training::recipe::Layers;
-use crate::produce::candidate::Learner;
+use crate::nn::model::{Architecture, Input, Trunk};
 use crate::record::evidence::History;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 use crate::util::lanes;
 
 /// A trial's batch is cut down to about this many activations on a CPU, so that it takes a moment.
-const TRIAL_VALUES: usize = 40_000_000;
+const MAX_TRIAL_ACTIVATIONS: usize = 40_000_000;
+/// Batch norm cannot train on fewer images.
+const MIN_TRIAL_BATCH: usize = 2;
+/// A trial repeats its step for at least this long.
+const TRIAL_TIME: Duration = Duration::from_millis(30);
 
-/// Seconds of the whole run for one image, with `lanes` fits going side by side.
+/// The seconds that one image adds to the whole run.
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
+    /// How many fits go at a time, over all devices.
     pub lanes: usize,
+    /// To train on it once.
     pub training: f64,
+    /// To classify it once.
     pub evaluation: f64,
+    /// To compute its features, if the trunk is frozen.
     pub feature: f64,
 }
 
 impl Cost {
-    pub fn measure(runner: &Runner, learner: &Learner, jobs: usize) -> Result<Self> {
-        let (trunk, head) = (
-            &learner.architecture,
-            Architecture::head_only(learner.architecture.features()),
-        );
-        let seconds = |architecture: &Architecture,
-                       device: &Device,
-                       work,
-                       batch: usize,
-                       lanes: usize|
-         -> Result<f64> {
-            let batch = if *device == Device::Cpu {
-                batch
-                    .min(TRIAL_VALUES / architecture.activations().max(1))
-                    .max(2)
-            } else {
-                batch
-            };
-            let bench = Bench {
-                architecture,
-                device,
-                work,
-                batch,
-                rounds: 1,
-                round: Duration::from_millis(30),
-            };
-            Ok(
-                lanes::map(&vec![(); lanes], lanes, |_, ()| bench.images_per_second())?
-                    .into_iter()
-                    .sum::<f64>()
-                    .recip(),
-            )
-        };
-        let (device, batch) = (&runner.devices[0], learner.settings.batch(1));
-        let (fitted, device, feature) = match (learner.settings.train, &learner.transformer) {
-            (_, Some(transformer)) => {
-                let (start, faces) = (Instant::now(), 2 * rayon::current_num_threads());
-                transformer.features(&Input::Pixels(vec![0; faces * transformer.side.pow(2)]))?;
-                (
-                    &head,
-                    &Device::Cpu,
-                    start.elapsed().as_secs_f64() / faces as f64,
-                )
-            }
-            (Layers::Head, None) => {
-                let on_one = seconds(trunk, device, Work::Infer, features::BATCH, 1)?;
-                (&head, &Device::Cpu, on_one / runner.devices.len() as f64)
-            }
-            (Layers::All, None) => (trunk, device, 0.0),
-        };
-        let used = if *device == Device::Cpu {
-            &[Device::Cpu]
-        } else {
-            &runner.devices[..runner.devices.len().min(jobs)]
-        };
-        let devices = used.len();
-        let mut each = jobs.div_ceil(devices);
-        for device in used {
-            each = each.min(device.lanes(fitted.activations() * learner.settings.largest_batch())?);
+    /// Times a few steps, with as many going at once as there will be for so many fits.
+    pub fn measure(fitter: &Fitter, fits: usize) -> Result<Self> {
+        let learner = fitter.learner;
+        let head = Architecture::head_only(learner.trunk.architecture().features());
+        let mut trained = learner.trunk.architecture();
+        let mut feature = 0.0;
+        if learner.is_frozen() {
+            trained = &head;
+            feature = feature_seconds(fitter)?;
         }
-        let [training, evaluation] =
-            [Work::Train, Work::Infer].map(|work| seconds(fitted, device, work, batch, each));
+
+        let devices = fitter.training_devices(fits);
+        let activations = trained.activations() * learner.settings.largest_batch();
+        let mut lanes_per_device = fits.div_ceil(devices.len());
+        for device in devices {
+            lanes_per_device = lanes_per_device.min(device.lanes(activations)?);
+        }
+        let batch = learner.settings.batch(1);
+        let seconds = |work| seconds_per_image(trained, &devices[0], work, batch, lanes_per_device);
         Ok(Self {
-            lanes: each * devices,
-            training: training? / devices as f64,
-            evaluation: evaluation? / devices as f64,
+            lanes: lanes_per_device * devices.len(),
+            training: seconds(Work::Train)? / devices.len() as f64,
+            evaluation: seconds(Work::Infer)? / devices.len() as f64,
             feature,
         })
     }
 
-    /// The seconds that these jobs still need, leaving out the keys in `counted`, to which theirs are added.
+    /// The seconds that these fits still need.
+    ///
+    /// Work whose key is in `counted` is left out, and the keys of the rest are added to it.
     pub fn estimate(
         &self,
-        runner: &Runner,
-        learner: &Learner,
-        jobs: &[&Job],
+        fitter: &Fitter,
+        fits: &[&Fit],
         counted: &mut HashSet<Digest>,
     ) -> Result<f64> {
-        let (store, mut seconds) = (&runner.workspace.store, 0.0);
-        if learner.settings.train == Layers::Head {
-            let missing = features::shards(runner, learner, jobs)
-                .into_iter()
-                .filter(|shard| {
-                    !store.seems_to_have(Kind::Features, shard.key) && counted.insert(shard.key)
-                });
-            seconds += missing
-                .map(|shard| shard.images.len() as f64 * self.feature)
-                .sum::<f64>();
+        let store = &fitter.runner.workspace.store;
+        let mut seconds = 0.0;
+        if fitter.learner.is_frozen() {
+            for shard in fitter.shards(fits) {
+                if !store.seems_to_have(Kind::Features, shard.key) && counted.insert(shard.key) {
+                    seconds += shard.images.len() as f64 * self.feature;
+                }
+            }
         }
-        for job in jobs.iter().filter(|job| counted.insert(job.key)) {
-            let done = store
-                .get::<History>(Kind::Checkpoints, job.key)?
-                .map_or(0, |record| record.about.losses.len());
-            let epochs = if store.seems_to_have(Kind::Fits, job.key) {
-                0
-            } else {
-                learner.settings.epochs as usize - done
-            };
-            let validation: usize = job
-                .fit
-                .validation
-                .iter()
-                .map(|part| part.indices().len())
-                .sum();
-            let tests: usize = job
-                .fit
-                .targets
-                .iter()
-                .map(|part| part.indices().len())
-                .sum();
-            seconds += (epochs * job.fit.training_images()) as f64 * self.training
-                + (epochs * validation + tests) as f64 * self.evaluation;
+        for fit in fits {
+            let key = fitter.key(fit);
+            if !counted.insert(key) {
+                continue;
+            }
+            let epochs = epochs_left(fitter, key)?;
+            let trained = epochs * fit.training_images();
+            let evaluated = epochs * fit.validation_images() + fit.test_images();
+            seconds += trained as f64 * self.training + evaluated as f64 * self.evaluation;
         }
         Ok(seconds)
     }
+}
+
+/// The epochs that the fit with this key has still to train.
+fn epochs_left(fitter: &Fitter, key: Digest) -> Result<usize> {
+    let store = &fitter.runner.workspace.store;
+    let checkpoint = store.get::<History>(Kind::Checkpoints, key)?;
+    if store.seems_to_have(Kind::Fits, key) {
+        return Ok(0);
+    }
+    let done = checkpoint.map_or(0, |record| record.about.losses.len());
+    Ok(fitter.learner.settings.epochs as usize - done)
+}
+
+/// The seconds that a frozen trunk takes for one image, with all its devices at work.
+fn feature_seconds(fitter: &Fitter) -> Result<f64> {
+    match &fitter.learner.trunk {
+        Trunk::Convolutional(architecture) => {
+            let devices = fitter.trunk_devices();
+            let on_one =
+                seconds_per_image(architecture, &devices[0], Work::Infer, INFERENCE_BATCH, 1)?;
+            Ok(on_one / devices.len() as f64)
+        }
+        Trunk::Transformer { transformer, .. } => {
+            let faces = 2 * rayon::current_num_threads();
+            let pixels = vec![0; faces * fitter.learner.settings.size().pow(2)];
+            let start = Instant::now();
+            transformer.features(&Input::Pixels(pixels))?;
+            Ok(start.elapsed().as_secs_f64() / faces as f64)
+        }
+    }
+}
+
+/// Times `lanes` copies of a network, which share one device.
+fn seconds_per_image(
+    architecture: &Architecture,
+    device: &Device,
+    work: Work,
+    mut batch: usize,
+    lanes: usize,
+) -> Result<f64> {
+    if *device == Device::Cpu {
+        let max_batch = MAX_TRIAL_ACTIVATIONS / architecture.activations().max(1);
+        batch = batch.min(max_batch).max(MIN_TRIAL_BATCH);
+    }
+    let bench = Bench {
+        architecture,
+        device,
+        work,
+        batch,
+        rounds: 1,
+        round: TRIAL_TIME,
+    };
+    let rates = lanes::map(&vec![(); lanes], lanes, |_, ()| bench.images_per_second())?;
+    Ok(rates.into_iter().sum::<f64>().recip())
 }

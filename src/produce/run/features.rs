@@ -4,14 +4,13 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
-use super::Runner;
-use super::jobs::Job;
+use super::fitter::Fitter;
+use super::{Fit, INFERENCE_BATCH};
 use crate::cache::store::Kind;
 use crate::data::corpus::SHARD;
 use crate::data::suite::Role;
-use crate::engine::{Device, NUMERICS};
-use crate::nn::model::{Input, Network, Output};
-use crate::produce::candidate::Learner;
+use crate::engine::NUMERICS;
+use crate::nn::model::{Input, Network};
 use crate::produce::prepare::Faces;
 use crate::produce::train::Features;
 use crate::record::manifest::Split;
@@ -19,184 +18,176 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::lanes;
 
-pub const BATCH: usize = 64;
-
-/// One record of features.
+/// One record of features in the cache: those of up to [`SHARD`] consecutive images of a corpus, or of their mirrors.
 pub struct Shard {
     corpus: usize,
+    /// Its place among the corpus's shards.
     number: usize,
     mirrored: bool,
+    /// Its key in the cache.
     pub key: Digest,
-    /// The entries to compute: only training images are ever mirrored.
+    /// The images to compute, by their places in the shard. Only training images are ever mirrored.
     pub images: Vec<usize>,
 }
 
-/// The records that these jobs read.
-pub fn shards(runner: &Runner, learner: &Learner, jobs: &[&Job]) -> Vec<Shard> {
-    let (recipe, device, mut wanted) = (
-        &learner.settings,
-        &runner.devices_for(learner.transformer.as_ref())[0],
-        BTreeMap::new(),
-    );
-    for job in jobs {
-        for corpus in job.fit.corpora() {
-            *wanted
-                .entry((corpus, learner.trunk_seed(job.fit.seed)))
-                .or_default() |=
-                recipe.flip && job.fit.train.iter().any(|part| part.corpus == corpus);
+impl Fitter<'_> {
+    /// The records that these fits read.
+    pub fn shards(&self, fits: &[&Fit]) -> Vec<Shard> {
+        let mut needs_mirrors = BTreeMap::<_, bool>::new();
+        for fit in fits {
+            let seed = self.learner.trunk_seed(fit.seed);
+            for corpus in fit.corpora() {
+                let is_source = fit.train.iter().any(|part| part.corpus == corpus);
+                let needed = needs_mirrors.entry((corpus, seed)).or_default();
+                *needed |= self.learner.settings.flip && is_source;
+            }
         }
+        let mut shards = Vec::new();
+        for ((corpus, seed), with_mirrors) in needs_mirrors {
+            let images = self.runner.workspace.corpora[corpus].entries().len();
+            for number in 0..images.div_ceil(SHARD) {
+                shards.push(self.shard(corpus, number, seed, false));
+                if with_mirrors {
+                    shards.push(self.shard(corpus, number, seed, true));
+                }
+            }
+        }
+        shards
     }
-    let mut shards = Vec::new();
-    for ((corpus, seed), flips) in wanted {
-        let (held, flips): (_, bool) = (&runner.workspace.corpora[corpus], flips);
-        let trunk = (
+
+    fn shard(&self, place: usize, number: usize, trunk_seed: u32, mirrored: bool) -> Shard {
+        let corpus = &self.runner.workspace.corpora[place];
+        let mut chunks = corpus.entries().chunks(SHARD);
+        let entries = chunks.nth(number).expect("the corpus has this shard");
+        // In cross-validation, every image is a training image of some fold.
+        let is_trained_on = |index: usize| {
+            entries[index].split == Split::Train || corpus.spec.split == Role::CrossValidate
+        };
+        let images: Vec<_> = (0..entries.len())
+            .filter(|&index| !mirrored || is_trained_on(index))
+            .collect();
+
+        let recipe = &self.learner.settings;
+        let device = &self.trunk_devices()[0];
+        let trunk_key = (
             recipe.backbone,
             &recipe.weights,
-            recipe.side(),
-            seed,
+            recipe.size(),
+            trunk_seed,
             device.kind(),
             device.precision(),
             NUMERICS,
         );
-        for (number, entries) in held.entries().chunks(SHARD).enumerate() {
-            for mirrored in [false, true]
-                .into_iter()
-                .filter(|&mirrored| flips || !mirrored)
-            {
-                let trains = |index: usize| {
-                    entries[index].split == Split::Train || held.spec.split == Role::CrossValidate
-                };
-                let images: Vec<_> = (0..entries.len())
-                    .filter(|&index| !mirrored || trains(index))
-                    .collect();
-                let key = Digest::of_value(&(
-                    trunk,
-                    runner.preparer.shard_key(held, entries),
-                    mirrored,
-                    &images,
-                ));
-                shards.push(Shard {
-                    corpus,
-                    number,
-                    mirrored,
-                    key,
-                    images,
-                });
+        let faces_key = self.runner.preparer.shard_key(corpus, entries);
+        Shard {
+            corpus: place,
+            number,
+            mirrored,
+            key: Digest::of_value(&(trunk_key, faces_key, mirrored, &images)),
+            images,
+        }
+    }
+
+    /// Each corpus's features, for fits that share a trunk. `advance` is told the size of each batch that is computed.
+    pub fn features(
+        &self,
+        fits: &[&Fit],
+        advance: &(dyn Fn(usize) + Sync),
+    ) -> Result<HashMap<usize, Features>> {
+        let store = &self.runner.workspace.store;
+        let shards = self.shards(fits);
+        let mut records = Vec::new();
+        let mut missing = Vec::new();
+        for shard in &shards {
+            let record = store.get(Kind::Features, shard.key)?;
+            if record.is_none() {
+                missing.push(shard);
+            }
+            records.push(record);
+        }
+        if !missing.is_empty() {
+            self.make_shards(&missing, fits[0].seed, advance)?;
+        }
+
+        let width = self.learner.trunk.architecture().features();
+        let mut by_corpus = HashMap::new();
+        for (shard, record) in shards.iter().zip(records) {
+            let record = match record {
+                Some(record) => record,
+                None => store.need(Kind::Features, shard.key)?,
+            };
+            let features = by_corpus
+                .entry(shard.corpus)
+                .or_insert_with(|| Features::new(width));
+            features.insert(shard.number, shard.mirrored, record);
+        }
+        Ok(by_corpus)
+    }
+
+    /// Computes and stores some records. Each device takes the next one when it is free.
+    fn make_shards(
+        &self,
+        shards: &[&Shard],
+        seed: u32,
+        advance: &(dyn Fn(usize) + Sync),
+    ) -> Result<()> {
+        self.check_frozen_trunk()?;
+        let mut faces = HashMap::new();
+        for shard in shards {
+            if let Entry::Vacant(entry) = faces.entry(shard.corpus) {
+                entry.insert(
+                    self.runner
+                        .faces(shard.corpus, self.learner.settings.size())?,
+                );
             }
         }
-    }
-    shards
-}
-
-/// The features for jobs that share a trunk. `advance` hears of each batch's size.
-pub fn compute(
-    runner: &Runner,
-    learner: &Learner,
-    jobs: &[&Job],
-    advance: &(dyn Fn(usize) + Sync),
-) -> Result<HashMap<usize, Features>> {
-    let store = &runner.workspace.store;
-    let shards = shards(runner, learner, jobs);
-    let mut records = Vec::new();
-    let mut missing = Vec::new();
-    for shard in &shards {
-        let record = store.get(Kind::Features, shard.key)?;
-        if record.is_none() {
-            missing.push(shard);
-        }
-        records.push(record);
-    }
-    if !missing.is_empty() {
-        make(runner, learner, jobs[0].fit.seed, &missing, advance)?;
+        let devices = self.trunk_devices();
+        let architecture = self.learner.trunk.architecture();
+        let state = self.learner.initial_state(seed);
+        let networks = lanes::map(devices, devices.len(), |_, device| {
+            let network = Network::new(architecture, device.open()?, &state, INFERENCE_BATCH)?;
+            Ok(Mutex::new(network))
+        })?;
+        let store = &self.runner.workspace.store;
+        lanes::map(shards, devices.len(), |lane, shard| {
+            let mut network = networks[lane].lock().expect("no holder panics");
+            let rows = self.rows(shard, &mut network, &faces[&shard.corpus], advance)?;
+            store.put(
+                Kind::Features,
+                shard.key,
+                &(),
+                &[bytemuck::cast_slice(&rows)],
+            )
+        })?;
+        Ok(())
     }
 
-    let width = learner.architecture.features();
-    let mut all = HashMap::new();
-    for (shard, record) in shards.iter().zip(records) {
-        let record = record.map_or_else(|| store.need(Kind::Features, shard.key), Ok)?;
-        let features = all.entry(shard.corpus).or_insert(Features {
-            shards: Vec::new(),
-            width,
+    /// A row of features for each image up to the last that is wanted. The rows of the others are zero.
+    fn rows(
+        &self,
+        shard: &Shard,
+        network: &mut Network,
+        faces: &Faces,
+        advance: &dyn Fn(usize),
+    ) -> Result<Vec<f32>> {
+        let face = |index: &usize| (faces.get(shard.number * SHARD + index), shard.mirrored);
+        let batches = shard.images.chunks(INFERENCE_BATCH).map(|batch| {
+            advance(batch.len());
+            Input::Faces(batch.iter().map(face).collect())
         });
-        features
-            .shards
-            .resize_with(shard.number + 1, Default::default);
-        features.shards[shard.number][usize::from(shard.mirrored)] = Some(record);
-    }
-    Ok(all)
-}
-
-/// Computes and stores some records. Each device takes the next one when it is free.
-fn make(
-    runner: &Runner,
-    learner: &Learner,
-    seed: u32,
-    shards: &[&Shard],
-    advance: &(dyn Fn(usize) + Sync),
-) -> Result<()> {
-    let devices = runner.devices_for(learner.transformer.as_ref());
-    runner.check_inference(devices, &learner.architecture, learner.digest())?;
-    let mut faces = HashMap::new();
-    for shard in shards {
-        if let Entry::Vacant(place) = faces.entry(shard.corpus) {
-            place.insert(runner.faces(shard.corpus, learner.settings.side())?);
+        let computed = self.learner.trunk.features(network, batches)?;
+        if !computed.iter().all(|value| value.is_finite()) {
+            return Err(Error::in_file(
+                &self.learner.path,
+                "its `weights` give features that are NaN or infinite; check that they are for this backbone",
+            ));
         }
+        let width = self.learner.trunk.architecture().features();
+        let row_count = shard.images.last().map_or(0, |last| last + 1);
+        let mut rows = vec![0.0; row_count * width];
+        for (index, row) in shard.images.iter().zip(computed.chunks(width)) {
+            rows[index * width..][..width].copy_from_slice(row);
+        }
+        Ok(rows)
     }
-    let trunk = learner.trunk(seed);
-    let open = |_, device: &Device| {
-        Ok(Mutex::new(Network::new(
-            &learner.architecture,
-            device.open()?,
-            &trunk,
-            BATCH,
-        )?))
-    };
-    let networks = lanes::map(devices, devices.len(), open)?;
-    lanes::map(shards, devices.len(), |lane, shard| {
-        let mut network = networks[lane].lock().expect("no holder panics");
-        let rows = rows_of(shard, learner, &mut network, &faces[&shard.corpus], advance)?;
-        runner.workspace.store.put(
-            Kind::Features,
-            shard.key,
-            &(),
-            &[bytemuck::cast_slice(&rows)],
-        )
-    })?;
-    Ok(())
-}
-
-/// A row of features for each entry up to the last that is wanted. Those that are not wanted are zero.
-fn rows_of(
-    shard: &Shard,
-    learner: &Learner,
-    network: &mut Network,
-    faces: &Faces,
-    advance: &dyn Fn(usize),
-) -> Result<Vec<f32>> {
-    let batches = shard.images.chunks(BATCH).map(|batch| {
-        advance(batch.len());
-        Input::Faces(
-            batch
-                .iter()
-                .map(|index| (faces.get(shard.number * SHARD + index), shard.mirrored))
-                .collect(),
-        )
-    });
-    let computed = match &learner.transformer {
-        Some(transformer) => batches
-            .map(|input| transformer.features(&input))
-            .collect::<std::result::Result<Vec<_>, _>>()?
-            .concat(),
-        None => network.outputs(Output::Features, batches.map(Ok))?,
-    };
-    if !computed.iter().all(|value| value.is_finite()) {
-        let cause = "its `weights` give features that are NaN or infinite; check that they are for this backbone";
-        return Err(Error::in_file(&learner.path, cause));
-    }
-    let width = learner.architecture.features();
-    let mut rows = vec![0.0; shard.images.last().map_or(0, |last| last + 1) * width];
-    for (index, row) in shard.images.iter().zip(computed.chunks(width)) {
-        rows[index * width..][..width].copy_from_slice(row);
-    }
-    Ok(rows)
 }

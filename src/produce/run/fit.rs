@@ -1,152 +1,229 @@
-//! The images that each fit of a plan learns from and is scored on, whoever does the learning.
+//! The fits of a plan: the images that each learns from and is scored on, and the keys of its results.
 
 use std::collections::BTreeMap;
 
 use super::Runner;
 use crate::cache::tasks::Task;
 use crate::data::workspace::{Part, Parts, Test, Train, Validation, Workspace};
-use crate::record::evidence::Run;
+use crate::produce::candidate::{Candidate, Model};
+use crate::record::evidence::{DeviceKind, Run};
 use crate::record::protocol::{Plan, Sources};
 use crate::util::digest::Digest;
 
-/// One fit, or all of a predictor's work, which has no sources.
+/// One training on some sources with one seed, and its scoring on some targets, whoever does the learning.
+///
+/// All of a predictor's work is one fit with no sources.
 #[derive(Clone)]
 pub struct Fit<'a> {
-    pub names: Sources,
+    /// The names of the corpora that it learns from.
+    pub sources: Sources,
+    /// Decides the first weights, the order of the images and every other random draw.
     pub seed: u32,
+    /// Which fold it is, if it cross-validates one corpus.
     pub fold: Option<usize>,
-    /// In the order of `names`.
+    /// Each source's training images, in the order of `sources`.
     pub train: Vec<&'a Part<Train>>,
+    /// Each source's validation images, in the same order.
     pub validation: Vec<&'a Part<Validation>>,
+    /// Each target's test images.
     pub targets: Vec<&'a Part<Test>>,
-    /// Covers each source's images, and how their faces are prepared.
-    pub data: Vec<[Digest; 3]>,
-    /// The same for each target.
-    tests: Vec<[Digest; 2]>,
+    /// For each source, the digests of its training images, its validation images and how its faces are prepared.
+    /// Cache keys hash these arrays as they are.
+    source_digests: Vec<[Digest; 3]>,
+    /// For each target, the digests of its test images and of how its faces are prepared.
+    target_digests: Vec<[Digest; 2]>,
+}
+
+/// A candidate, with the fits that it is to do.
+pub struct Workload<'a> {
+    /// Who does them.
+    pub candidate: &'a Candidate,
+    /// All of a plan's, or some of them.
+    pub fits: Vec<Fit<'a>>,
+}
+
+impl Workload<'_> {
+    /// Covers all that bears on the answers, besides the images, the seed and the device.
+    pub(super) fn model(&self) -> Digest {
+        match &self.candidate.model {
+            Model::Learner(learner) => learner.digest(),
+            Model::Checkpoint(checkpoint) => checkpoint.weights,
+            Model::Outside(outside) => outside.digest(),
+        }
+    }
+
+    /// The task of each fit, in order.
+    pub fn tasks(&self) -> Vec<Task> {
+        let name = &self.candidate.file.name;
+        let model = self.model();
+        let learner = self.candidate.learner();
+        let epochs = learner.map_or(1, |learner| learner.settings.epochs);
+        let fits = self.fits.iter();
+        fits.map(|fit| fit.task(name, model, epochs)).collect()
+    }
 }
 
 impl<'a> Runner<'a> {
+    /// Every fit that a plan needs. Equal sets of sources share theirs.
     pub fn fits(&self, plan: &Plan) -> Vec<Fit<'a>> {
-        let (workspace, mut all) = (self.workspace, Vec::new());
-        let sides = |name: &str| &workspace.sides[workspace.place(name)];
-        for (names, mut targets) in plan.source_sets() {
+        let mut fits = Vec::new();
+        for (sources, mut targets) in plan.source_sets() {
             // A cross-validated corpus is scored on itself by one fit for each fold.
-            let own = names
-                .first()
-                .filter(|&name| !sides(name).folds.is_empty() && targets.remove(name.as_str()));
+            let mut folds: &[Parts] = &[];
+            if let Some(name) = sources.first()
+                && !self.splits(name).folds.is_empty()
+                && targets.remove(name.as_str())
+            {
+                folds = &self.splits(name).folds;
+            }
             for seed in 0..plan.seeds {
-                let others: Vec<_> = targets.iter().map(|name| &sides(name).test).collect();
-                all.extend((!others.is_empty()).then(|| self.fit(names, seed, others)));
-                for (fold, sides) in own
-                    .iter()
-                    .flat_map(|name| sides(name).folds.iter().enumerate())
-                {
-                    all.push(Fit {
-                        fold: Some(fold),
-                        ..self.on(names, &[sides], seed, vec![&sides.test])
-                    });
+                if !targets.is_empty() {
+                    let tests = targets.iter().map(|name| &self.splits(name).test);
+                    fits.push(self.fit(sources, seed, tests.collect()));
+                }
+                for (fold, splits) in folds.iter().enumerate() {
+                    let mut fit = self.fit_on(sources, &[splits], seed, vec![&splits.test]);
+                    fit.fold = Some(fold);
+                    fits.push(fit);
                 }
             }
         }
-        all
+        fits
     }
 
-    pub(super) fn fit(&self, names: &Sources, seed: u32, targets: Vec<&'a Part<Test>>) -> Fit<'a> {
-        let sources: Vec<_> = names
-            .iter()
-            .map(|name| &self.workspace.sides[self.workspace.place(name)])
-            .collect();
-        self.on(names, &sources, seed, targets)
-    }
-
-    fn on(
+    /// The fit that learns from the ordinary splits of these sources.
+    pub(super) fn fit(
         &self,
-        names: &Sources,
-        sources: &[&'a Parts],
+        sources: &Sources,
         seed: u32,
         targets: Vec<&'a Part<Test>>,
     ) -> Fit<'a> {
-        let method = |corpus: usize| self.preparer.method(&self.workspace.corpora[corpus]);
-        let data = sources.iter().map(|sides| {
-            [
-                sides.train.digest,
-                sides.validation.digest,
-                method(sides.train.corpus),
-            ]
-        });
+        let splits: Vec<_> = sources.iter().map(|name| self.splits(name)).collect();
+        self.fit_on(sources, &splits, seed, targets)
+    }
+
+    fn splits(&self, corpus: &str) -> &'a Parts {
+        &self.workspace.sides[self.workspace.place(corpus)]
+    }
+
+    fn fit_on(
+        &self,
+        sources: &Sources,
+        splits: &[&'a Parts],
+        seed: u32,
+        targets: Vec<&'a Part<Test>>,
+    ) -> Fit<'a> {
+        let preparation = |corpus: usize| self.preparer.method(&self.workspace.corpora[corpus]);
+        let source_digests = splits
+            .iter()
+            .map(
+                |Parts {
+                     train, validation, ..
+                 }| [train.digest, validation.digest, preparation(train.corpus)],
+            )
+            .collect();
+        let target_digests = targets
+            .iter()
+            .map(|test| [test.digest, preparation(test.corpus)])
+            .collect();
         Fit {
-            names: names.clone(),
+            sources: sources.clone(),
             seed,
             fold: None,
-            train: sources.iter().map(|sides| &sides.train).collect(),
-            validation: sources.iter().map(|sides| &sides.validation).collect(),
-            data: data.collect(),
-            tests: targets
-                .iter()
-                .map(|part| [part.digest, method(part.corpus)])
-                .collect(),
+            train: splits.iter().map(|splits| &splits.train).collect(),
+            validation: splits.iter().map(|splits| &splits.validation).collect(),
             targets,
+            source_digests,
+            target_digests,
         }
     }
 }
 
 impl Fit<'_> {
+    /// How many images it trains on.
     pub fn training_images(&self) -> usize {
-        self.train.iter().map(|part| part.indices().len()).sum()
+        count_images(&self.train)
     }
 
-    /// Every corpus that it reads.
+    /// How many images choose its epoch.
+    pub fn validation_images(&self) -> usize {
+        count_images(&self.validation)
+    }
+
+    /// How many images it is scored on.
+    pub fn test_images(&self) -> usize {
+        count_images(&self.targets)
+    }
+
+    /// The place in the suite of every corpus that it reads. One may come twice.
     pub fn corpora(&self) -> impl Iterator<Item = usize> {
-        self.train
-            .iter()
-            .map(|part| part.corpus)
-            .chain(self.targets.iter().map(|part| part.corpus))
+        let sources = self.train.iter().map(|part| part.corpus);
+        let targets = self.targets.iter().map(|part| part.corpus);
+        sources.chain(targets)
     }
 
-    /// For each target, the key of what the model with this key answered on it.
-    pub fn keys(&self, model: Digest) -> Vec<Digest> {
-        self.tests
+    /// The cache key of its trained network. `model` is the digest of a recipe, or of a checkpoint's file.
+    pub fn network_key(&self, model: Digest, numerics: u32, device_kind: &DeviceKind) -> Digest {
+        let DeviceKind { device, precision } = device_kind;
+        Digest::of_value(&(
+            model,
+            &self.source_digests,
+            self.seed,
+            device,
+            precision,
+            numerics,
+        ))
+    }
+
+    /// For each target, the cache key of what the network or the task with this key answered on it.
+    pub fn answer_keys(&self, key: Digest) -> Vec<Digest> {
+        self.target_digests
             .iter()
-            .map(|&[images, method]| Digest::of_value(&[model, images, method]))
+            .map(|&[images, preparation]| Digest::of_value(&[key, images, preparation]))
             .collect()
     }
 
+    /// How messages name it.
     pub fn title(&self, candidate: &str) -> String {
-        if self.names.is_empty() {
+        if self.sources.is_empty() {
             return candidate.to_owned();
         }
-        let fold = self
-            .fold
-            .map(|fold| format!(", fold {fold}"))
-            .unwrap_or_default();
-        format!(
-            "{candidate} trained on {}, seed {}{fold}",
-            self.names.join("+"),
-            self.seed
-        )
+        let sources = self.sources.join("+");
+        let title = format!("{candidate} trained on {sources}, seed {}", self.seed);
+        match self.fold {
+            Some(fold) => format!("{title}, fold {fold}"),
+            None => title,
+        }
     }
 
+    /// The fit as a piece of a stored plan. Its keys leave out the device, so any worker can do it.
+    ///
     /// `model` covers all that bears on the answers, besides the images and the seed.
     pub fn task(&self, candidate: &str, model: Digest, epochs: u32) -> Task {
-        let id = Digest::of_value(&(model, &self.data, self.seed));
-        let passes = self.training_images() as u64 * u64::from(epochs);
+        let id = Digest::of_value(&(model, &self.source_digests, self.seed));
         Task {
             name: self.title(candidate),
             id,
-            results: self.keys(id),
-            passes,
+            results: self.answer_keys(id),
+            passes: self.training_images() as u64 * u64::from(epochs),
         }
     }
+}
+
+fn count_images<Split>(parts: &[&Part<Split>]) -> usize {
+    parts.iter().map(|part| part.indices().len()).sum()
 }
 
 /// Puts each run's values in the order of its target's test images, from one fit or from all its folds.
 pub struct Runs<Value, Packed> {
     pack: fn(Vec<Value>) -> Packed,
     whole: BTreeMap<Run, Packed>,
+    /// The values of runs that come a fold at a time, each with its image's index in the corpus.
     folded: BTreeMap<Run, Vec<(usize, Value)>>,
 }
 
 impl<Value, Packed> Runs<Value, Packed> {
+    /// `pack` turns a whole run's values into what is kept of it.
     pub fn new(pack: fn(Vec<Value>) -> Packed) -> Self {
         Self {
             pack,
@@ -155,6 +232,7 @@ impl<Value, Packed> Runs<Value, Packed> {
         }
     }
 
+    /// Adds a fit's values on one target, one for each test image.
     pub fn add(
         &mut self,
         workspace: &Workspace,
@@ -162,34 +240,27 @@ impl<Value, Packed> Runs<Value, Packed> {
         target: &Part<Test>,
         values: Vec<Value>,
     ) {
-        assert_eq!(
-            values.len(),
-            target.indices().len(),
-            "each test image has one value"
-        );
-        let name = workspace.corpora[target.corpus].name().to_owned();
+        let indices = target.indices();
+        assert_eq!(values.len(), indices.len(), "each test image has one value");
         let run = Run {
-            sources: fit.names.clone(),
+            sources: fit.sources.clone(),
             seed: fit.seed,
-            target: name,
+            target: workspace.corpora[target.corpus].name().to_owned(),
         };
         if fit.fold.is_some() {
-            self.folded
-                .entry(run)
-                .or_default()
-                .extend(target.indices().iter().copied().zip(values));
+            let indexed = indices.iter().copied().zip(values);
+            self.folded.entry(run).or_default().extend(indexed);
         } else {
             self.whole.insert(run, (self.pack)(values));
         }
     }
 
+    /// Joins the folds, and returns every run.
     pub fn finish(mut self) -> BTreeMap<Run, Packed> {
-        for (run, mut values) in self.folded {
-            values.sort_by_key(|(index, _)| *index);
-            self.whole.insert(
-                run,
-                (self.pack)(values.into_iter().map(|(_, value)| value).collect()),
-            );
+        for (run, mut indexed) in self.folded {
+            indexed.sort_by_key(|(index, _)| *index);
+            let values = indexed.into_iter().map(|(_, value)| value).collect();
+            self.whole.insert(run, (self.pack)(values));
         }
         self.whole
     }

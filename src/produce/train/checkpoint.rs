@@ -7,42 +7,46 @@ use bytemuck::cast_slice;
 use crate::nn::model::{Architecture, State};
 use crate::util::error::{Error, Result};
 
-const INTERVAL: Duration = Duration::from_secs(60);
+/// The least time between two checkpoints of a fit.
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
 /// Sets another interval, in seconds.
 const INTERVAL_VARIABLE: &str = "FER_AUDIT_CHECKPOINT_SECONDS";
 
-/// Says when a checkpoint is due. Storing one can take longer than a short epoch does.
+/// Says when a checkpoint is due. Not every epoch gets one, since storing it can take longer than a short epoch.
 pub struct Clock {
     interval: Duration,
     last: Instant,
 }
 
 impl Clock {
+    /// Starts the first interval.
     pub fn start() -> Result<Self> {
-        let interval = match std::env::var_os(INTERVAL_VARIABLE) {
-            Some(text) => {
-                let seconds = text.to_str().and_then(|text| text.parse().ok());
-                let refusal = || {
-                    Error::Input(format!(
-                        "{INTERVAL_VARIABLE} must be a whole number of seconds"
-                    ))
-                };
-                Duration::from_secs(seconds.ok_or_else(refusal)?)
-            }
-            None => INTERVAL,
-        };
         Ok(Self {
-            interval,
+            interval: interval()?,
             last: Instant::now(),
         })
     }
 
+    /// Whether the interval has passed.
     pub fn is_due(&self) -> bool {
         self.last.elapsed() >= self.interval
     }
 
+    /// Starts another interval.
     pub fn restart(&mut self) {
         self.last = Instant::now();
+    }
+}
+
+fn interval() -> Result<Duration> {
+    let Some(text) = std::env::var_os(INTERVAL_VARIABLE) else {
+        return Ok(DEFAULT_INTERVAL);
+    };
+    match text.to_str().and_then(|text| text.parse().ok()) {
+        Some(seconds) => Ok(Duration::from_secs(seconds)),
+        None => Err(Error::Input(format!(
+            "{INTERVAL_VARIABLE} must be a whole number of seconds"
+        ))),
     }
 }
 

@@ -1,8 +1,9 @@
-//! The images of one side of some corpora, as batches for a network.
+//! The images of one split of some corpora, as batches for a network.
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
 
+use super::Standardiser;
 use crate::cache::store::Record;
 use crate::data::corpus::{Corpus, SHARD};
 use crate::data::workspace::{Part, Train};
@@ -10,24 +11,42 @@ use crate::nn::model::Input;
 use crate::nn::training::sampler::Example;
 use crate::produce::prepare::Faces;
 
-/// A corpus's features, in the order of its entries. Each shard holds its images' rows, then their mirrors'.
+/// A corpus's features, in the order of its entries.
 pub struct Features {
-    pub shards: Vec<[Option<Record<()>>; 2]>,
-    pub width: usize,
+    /// For each shard, the rows of its images and then those of their mirrors.
+    shards: Vec<[Option<Record<()>>; 2]>,
+    /// The features of one image.
+    width: usize,
 }
 
 impl Features {
+    /// Starts with no shards.
+    pub fn new(width: usize) -> Self {
+        Self {
+            shards: Vec::new(),
+            width,
+        }
+    }
+
+    /// Adds the rows of one shard's images, or of their mirrors. Shards must come in order.
+    pub fn insert(&mut self, shard: usize, mirrored: bool, rows: Record<()>) {
+        self.shards.resize_with(shard + 1, Default::default);
+        self.shards[shard][usize::from(mirrored)] = Some(rows);
+    }
+
     fn get(&self, index: usize, mirrored: bool) -> &[f32] {
-        let shard = self.shards[index / SHARD][usize::from(mirrored)]
+        let rows = self.shards[index / SHARD][usize::from(mirrored)]
             .as_ref()
             .expect("mirrors are computed for recipes that flip");
-        &shard.data()[index % SHARD * self.width..][..self.width]
+        &rows.data()[index % SHARD * self.width..][..self.width]
     }
 }
 
 /// What fits read, by each corpus's place in the suite.
 pub enum Inputs {
+    /// For a network with a trunk.
     Faces(HashMap<usize, Faces>),
+    /// For a classifier alone.
     Features(HashMap<usize, Features>),
 }
 
@@ -41,96 +60,90 @@ impl Inputs {
     }
 }
 
-/// Puts features on one scale, so that one learning rate suits any backbone.
-pub struct Standardiser {
-    pub mean: Vec<f32>,
-    pub gain: Vec<f32>,
+/// One image of a batch.
+#[derive(Clone, Copy)]
+pub struct Pick {
+    /// Its place in [`Examples::list`].
+    pub place: usize,
+    /// Whether it is flipped from left to right.
+    pub mirrored: bool,
 }
 
-pub struct Examples<'a, Side> {
+/// The images of one split of some corpora. `Split` keeps test images out of training.
+pub struct Examples<'a, Split> {
+    /// One corpus after another.
     pub list: Vec<Example>,
     inputs: &'a Inputs,
-    side: PhantomData<Side>,
+    split: PhantomData<Split>,
 }
 
-impl<'a, Side> Examples<'a, Side> {
+impl<'a, Split> Examples<'a, Split> {
+    /// Each of `parts` is one domain. `inputs` must cover their corpora.
     pub fn new<'p>(
-        parts: impl IntoIterator<Item = &'p Part<Side>>,
+        parts: impl IntoIterator<Item = &'p Part<Split>>,
         corpora: &[Corpus],
         inputs: &'a Inputs,
     ) -> Self
     where
-        Side: 'p,
+        Split: 'p,
     {
-        let places = parts.into_iter().enumerate().flat_map(|(domain, part)| {
-            part.indices()
-                .iter()
-                .map(move |&index| (part.corpus, index, domain))
-        });
-        let list = places
-            .map(|(corpus, index, domain)| Example {
-                corpus,
+        let mut list = Vec::new();
+        for (domain, part) in parts.into_iter().enumerate() {
+            let entries = corpora[part.corpus].entries();
+            list.extend(part.indices().iter().map(|&index| Example {
+                corpus: part.corpus,
                 index,
                 domain,
-                label: corpora[corpus].entries()[index].label,
-            })
-            .collect();
+                label: entries[index].label,
+            }));
+        }
         Self {
             list,
             inputs,
-            side: PhantomData,
+            split: PhantomData,
         }
     }
 
-    /// Every example in order and unmirrored, `size` at a time, with the number of images in each batch.
+    /// Every example in order and unmirrored, `batch` at a time. `advance` is told the size of each batch.
     pub fn batches(
         &self,
-        size: usize,
+        batch: usize,
         standardiser: Option<&Standardiser>,
-    ) -> impl Iterator<Item = (Input<'a>, usize)> {
-        (0..self.list.len()).step_by(size).map(move |first| {
-            let places = first..self.list.len().min(first + size);
-            let images = places.len();
-            (
-                self.batch(places.map(|place| (place, false)), standardiser),
-                images,
-            )
+        advance: impl Fn(usize),
+    ) -> impl Iterator<Item = Input<'a>> {
+        (0..self.list.len()).step_by(batch).map(move |first| {
+            let places = first..self.list.len().min(first + batch);
+            advance(places.len());
+            let picks = places.map(|place| Pick {
+                place,
+                mirrored: false,
+            });
+            self.batch(picks, standardiser)
         })
     }
 
-    /// A batch of examples, each by its place in the list and whether to mirror it.
+    /// These images, as a network reads them.
     pub fn batch(
         &self,
-        picks: impl ExactSizeIterator<Item = (usize, bool)>,
+        picks: impl ExactSizeIterator<Item = Pick>,
         standardiser: Option<&Standardiser>,
     ) -> Input<'a> {
-        let picks = picks.map(|(place, mirrored)| (self.list[place], mirrored));
         match self.inputs {
-            Inputs::Faces(faces) => Input::Faces(
-                picks
-                    .map(|(example, mirrored)| {
-                        (faces[&example.corpus].get(example.index), mirrored)
-                    })
-                    .collect(),
-            ),
+            Inputs::Faces(faces) => {
+                let face = |pick: Pick| {
+                    let example = self.list[pick.place];
+                    (faces[&example.corpus].get(example.index), pick.mirrored)
+                };
+                Input::Faces(picks.map(face).collect())
+            }
             Inputs::Features(features) => {
-                let mut rows = Vec::with_capacity(
-                    picks.len()
-                        * features
-                            .values()
-                            .next()
-                            .map_or(0, |features| features.width),
-                );
-                for row in picks.map(|(example, mirrored)| {
-                    features[&example.corpus].get(example.index, mirrored)
-                }) {
+                let width = width(features).unwrap_or(0);
+                let mut rows = Vec::with_capacity(picks.len() * width);
+                for pick in picks {
+                    let example = self.list[pick.place];
+                    let row = features[&example.corpus].get(example.index, pick.mirrored);
                     match standardiser {
-                        Some(Standardiser { mean, gain }) => rows.extend(
-                            row.iter()
-                                .zip(mean)
-                                .zip(gain)
-                                .map(|((value, mean), gain)| (value - mean) * gain),
-                        ),
+                        Some(standardiser) => rows.extend(standardiser.apply(row)),
                         None => rows.extend_from_slice(row),
                     }
                 }
@@ -141,56 +154,26 @@ impl<'a, Side> Examples<'a, Side> {
 }
 
 impl Examples<'_, Train> {
-    /// From the training images alone. `None` unless the inputs are features.
+    /// A standardiser from the training images alone. `None` unless the inputs are features.
     pub fn standardiser(&self) -> Option<Standardiser> {
         let Inputs::Features(features) = self.inputs else {
             return None;
         };
-        let mut moments = vec![(0.0, 0.0); features.values().next()?.width];
-        for example in &self.list {
-            for (moment, &value) in moments
-                .iter_mut()
-                .zip(features[&example.corpus].get(example.index, false))
-            {
-                *moment = (
-                    moment.0 + f64::from(value),
-                    moment.1 + f64::from(value).powi(2),
-                );
-            }
-        }
-        let count = self.list.len() as f64;
-        let variances = moments
-            .iter()
-            .map(|(sum, square)| (square / count - (sum / count).powi(2)).max(0.0));
-        // A feature that hardly varies in the sources may vary in a target, where a large gain would let it decide.
-        let floor = 0.01 * variances.clone().sum::<f64>() / moments.len() as f64 + 1e-12;
-        let gain = variances
-            .map(|variance| (variance + floor).sqrt().recip() as f32)
-            .collect();
-        Some(Standardiser {
-            mean: moments
-                .iter()
-                .map(|(sum, _)| (sum / count) as f32)
-                .collect(),
-            gain,
-        })
+        let row = |example: &Example| features[&example.corpus].get(example.index, false);
+        Some(Standardiser::of(
+            self.list.iter().map(row),
+            width(features)?,
+        ))
+    }
+
+    /// The number of images in each source.
+    pub fn source_sizes(&self) -> Vec<usize> {
+        let sources = self.list.chunk_by(|one, other| one.domain == other.domain);
+        sources.map(<[_]>::len).collect()
     }
 }
 
-impl Standardiser {
-    /// Turns a classifier of standardised features into the same classifier of raw ones.
-    pub fn fold_into(&self, head: &mut [f32]) {
-        let (weights, biases) = head.split_at_mut(head.len() - crate::record::emotion::CLASSES);
-        for (weights, bias) in weights.chunks_mut(self.gain.len()).zip(biases) {
-            weights
-                .iter_mut()
-                .zip(&self.gain)
-                .for_each(|(weight, gain)| *weight *= gain);
-            *bias -= weights
-                .iter()
-                .zip(&self.mean)
-                .map(|(&weight, &mean)| f64::from(weight) * f64::from(mean))
-                .sum::<f64>() as f32;
-        }
-    }
+/// The features of one image, which are as many in every corpus.
+fn width(features: &HashMap<usize, Features>) -> Option<usize> {
+    features.values().next().map(|features| features.width)
 }

@@ -1,0 +1,81 @@
+//! Scores a checkpoint, which is already trained, once on each corpus.
+
+use std::collections::HashMap;
+
+use super::outcome::Scored;
+use super::{INFERENCE_BATCH, Runner, Workload};
+use crate::cache::store::Kind;
+use crate::data::workspace::{Part, Test};
+use crate::engine::NUMERICS;
+use crate::nn::model::Network;
+use crate::produce::candidate::Checkpoint;
+use crate::produce::train::{self, Examples, Inputs};
+use crate::record::evidence::History;
+use crate::util::error::{Error, Result};
+use crate::util::progress::Progress;
+
+impl Runner<'_> {
+    /// Stores the checkpoint's answers on each target for which the cache has none.
+    pub(super) fn score(&self, checkpoint: &Checkpoint, workload: &Workload) -> Result<()> {
+        let store = &self.workspace.store;
+        let device_kind = self.device_kind(&checkpoint.trunk);
+        // No device is opened until some answers turn out to be missing.
+        let mut network = None;
+        for (fit, task) in workload.fits.iter().zip(workload.tasks()) {
+            let progress = Progress::new("scoring".into(), fit.test_images() as f64);
+            let network_key = fit.network_key(checkpoint.weights, NUMERICS, &device_kind);
+            task.run(store, || {
+                for (&target, key) in fit.targets.iter().zip(fit.answer_keys(network_key)) {
+                    store.get_or_make(Kind::Answers, key, || {
+                        let network = match &mut network {
+                            Some(network) => network,
+                            empty => empty.insert(self.open_network(checkpoint)?),
+                        };
+                        let scored = self.score_target(checkpoint, network, target, &progress)?;
+                        Ok((scored, Vec::<u8>::new()))
+                    })?;
+                }
+                self.confirm(&task, &device_kind)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Puts the checkpoint on the first device, once that has passed its check.
+    fn open_network<'c>(&self, checkpoint: &'c Checkpoint) -> Result<Network<'c>> {
+        let architecture = checkpoint.trunk.architecture();
+        let device = checkpoint.trunk.devices(self.devices)[0];
+        self.check_inference(&[device], architecture, checkpoint.weights)?;
+        Network::new(
+            architecture,
+            device.open()?,
+            &checkpoint.state,
+            INFERENCE_BATCH,
+        )
+    }
+
+    fn score_target(
+        &self,
+        checkpoint: &Checkpoint,
+        network: &mut Network,
+        target: &Part<Test>,
+        progress: &Progress,
+    ) -> Result<Scored> {
+        let faces = self.faces(target.corpus, checkpoint.size())?;
+        let inputs = Inputs::Faces(HashMap::from([(target.corpus, faces)]));
+        let examples = Examples::new([target], &self.workspace.corpora, &inputs);
+        let batches = examples
+            .batches(INFERENCE_BATCH, None, |images| {
+                progress.advance(images as f64)
+            })
+            .map(|faces| checkpoint.trunk.network_input(faces));
+        let Some(answers) = train::predict(network, batches)? else {
+            let cause = "its `weights` give scores that are NaN or infinite";
+            return Err(Error::in_file(&checkpoint.path, cause));
+        };
+        Ok(Scored {
+            history: History::default(),
+            answers,
+        })
+    }
+}

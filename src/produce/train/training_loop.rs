@@ -1,0 +1,310 @@
+//! The epochs of one fit, from its first weights or its checkpoint to the network that is kept.
+
+use bytemuck::cast_slice;
+use rand::RngExt;
+
+use super::checkpoint::{Clock, state_bytes, take_state};
+use super::examples::Pick;
+use super::{Examples, Standardiser, predict};
+use crate::cache::store::{Kind, Store};
+use crate::data::workspace::{Train, Validation};
+use crate::engine::Device;
+use crate::nn::model::{Architecture, Network, Snapshot, State};
+use crate::nn::training::objective::Batch;
+use crate::nn::training::{Recipe, Trainer};
+use crate::record::evidence::{Answer, History};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, Result};
+use crate::util::random::{self, Stream};
+
+/// The loss is read only after so many steps, since each reading makes a GPU's queue run dry.
+const STEPS_PER_LOSS_READING: usize = 128;
+
+/// What a training loop reports as it goes.
+pub enum Event<'a> {
+    /// It has trained on this many more images.
+    Trained(usize),
+    /// It has classified this many more images.
+    Evaluated(usize),
+    /// An epoch has ended. It is the last in this history.
+    Epoch(&'a History),
+}
+
+/// Trains one network on one device, with checkpoints in the cache.
+pub struct TrainingLoop<'a> {
+    /// How to train.
+    pub recipe: &'a Recipe,
+    /// What to train. Under a frozen trunk, it is only the classifier.
+    pub architecture: &'a Architecture,
+    /// Where to train.
+    pub device: &'a Device,
+    /// Holds the checkpoint, and then the trained network.
+    pub store: &'a Store,
+    /// The key of both.
+    pub key: Digest,
+    /// Decides every random draw.
+    pub seed: u32,
+    /// The images in a full batch.
+    pub batch: usize,
+    /// How errors name this fit.
+    pub title: String,
+    /// Is told of progress.
+    pub listener: &'a dyn Fn(Event),
+}
+
+/// The result of training.
+pub struct Trained<'a> {
+    /// With the weights of the epoch whose validation accuracy was best.
+    pub network: Network<'a>,
+    /// How each epoch went.
+    pub history: History,
+}
+
+/// A fit between two epochs.
+struct Unfinished<'a> {
+    trainer: Trainer<'a>,
+    /// The weights of the epoch with the best validation accuracy so far.
+    best: Snapshot,
+    history: History,
+}
+
+impl Unfinished<'_> {
+    /// Records an epoch, and keeps its weights if it did better than every earlier one.
+    fn end_epoch(&mut self, loss: f64, accuracy: f64) -> Result<()> {
+        let history = &mut self.history;
+        if history
+            .validation_accuracies
+            .iter()
+            .all(|&earlier| accuracy > earlier)
+        {
+            self.trainer.network.save_in(self.best)?;
+            history.chosen_epoch = history.losses.len() + 1;
+        }
+        history.losses.push(loss);
+        history.validation_accuracies.push(accuracy);
+        Ok(())
+    }
+}
+
+impl<'a> TrainingLoop<'a> {
+    /// The trained network: from the cache, resumed from a checkpoint, or trained from `initial`.
+    pub fn run(
+        &self,
+        initial: impl FnOnce() -> State,
+        train: &Examples<Train>,
+        validation: &Examples<Validation>,
+    ) -> Result<Trained<'a>> {
+        if let Some(record) = self.store.get::<History>(Kind::Fits, self.key)? {
+            let state = take_state(self.architecture, &mut record.data());
+            return Ok(Trained {
+                network: self.network(&state)?,
+                history: record.about,
+            });
+        }
+        let mut clock = Clock::start()?;
+        let mut fit = self.resume(initial, train)?;
+        let standardiser = train.standardiser();
+        let standardiser = standardiser.as_ref();
+        let epochs_done = fit.history.losses.len() as u32;
+        for epoch in epochs_done..self.recipe.epochs {
+            let loss = self.epoch(&mut fit.trainer, epoch, train, standardiser)?;
+            let accuracy = self.accuracy(&mut fit.trainer.network, validation, standardiser)?;
+            fit.end_epoch(loss, accuracy)?;
+            if epoch + 1 < self.recipe.epochs && clock.is_due() {
+                self.store_checkpoint(&mut fit)?;
+                clock.restart();
+            }
+            (self.listener)(Event::Epoch(&fit.history));
+        }
+        self.finish(fit, standardiser)
+    }
+
+    /// Stores the best epoch's network in place of the checkpoint.
+    fn finish(
+        &self,
+        mut fit: Unfinished<'a>,
+        standardiser: Option<&Standardiser>,
+    ) -> Result<Trained<'a>> {
+        // A weight that is not finite stays so. With this last check, a fit that diverges therefore fails
+        // whether or not a checkpoint happened to see it.
+        self.finite_state(&mut fit)?;
+        let mut network = fit.trainer.network;
+        let mut best = network.state_in(fit.best)?;
+        if let Some(standardiser) = standardiser {
+            standardiser.fold_into(&mut best.parameters[self.architecture.head()]);
+        }
+        self.store
+            .put(Kind::Fits, self.key, &fit.history, &state_bytes(&best))?;
+        self.store.discard(Kind::Checkpoints, self.key);
+        network.set_state(&best)?;
+        Ok(Trained {
+            network,
+            history: fit.history,
+        })
+    }
+
+    /// Batch norm cannot train on one image, so a last batch of one joins the batch before it.
+    fn max_batch(&self) -> usize {
+        self.batch + 1
+    }
+
+    fn network(&self, state: &State) -> Result<Network<'a>> {
+        Network::new(
+            self.architecture,
+            self.device.open()?,
+            state,
+            self.max_batch(),
+        )
+    }
+
+    /// The fit as its checkpoint left it, or else at its start.
+    fn resume(
+        &self,
+        initial: impl FnOnce() -> State,
+        train: &Examples<Train>,
+    ) -> Result<Unfinished<'a>> {
+        let Some(record) = self.store.get::<History>(Kind::Checkpoints, self.key)? else {
+            let state = initial();
+            return self.start(&state, &state, train);
+        };
+        let mut values = record.data();
+        let current = take_state(self.architecture, &mut values);
+        let best = take_state(self.architecture, &mut values);
+        let mut fit = self.start(&current, &best, train)?;
+        fit.trainer.set_state(values)?;
+        fit.history = record.about;
+        Ok(fit)
+    }
+
+    fn start(
+        &self,
+        current: &State,
+        best: &State,
+        train: &Examples<Train>,
+    ) -> Result<Unfinished<'a>> {
+        let mut network = self.network(current)?;
+        let best = network.new_snapshot(best)?;
+        Ok(Unfinished {
+            trainer: Trainer::new(network, self.recipe, &train.source_sizes(), self.seed)?,
+            best,
+            history: History::default(),
+        })
+    }
+
+    /// Stores what [`Self::resume`] reads: the present weights, the best ones, and the trainer's state.
+    fn store_checkpoint(&self, fit: &mut Unfinished) -> Result<()> {
+        let current = self.finite_state(fit)?;
+        let best = fit.trainer.network.state_in(fit.best)?;
+        let trainer = fit.trainer.state()?;
+        let mut parts = Vec::new();
+        parts.extend(state_bytes(&current));
+        parts.extend(state_bytes(&best));
+        parts.push(cast_slice(&trainer));
+        self.store
+            .put(Kind::Checkpoints, self.key, &fit.history, &parts)
+    }
+
+    /// The present weights, or an error if training has diverged.
+    fn finite_state(&self, fit: &mut Unfinished) -> Result<State> {
+        let state = fit.trainer.network.state()?;
+        if !state.is_finite() {
+            return Err(self.diverged("a weight", fit.history.losses.len()));
+        }
+        Ok(state)
+    }
+
+    /// Trains for one epoch, in an order that only the seed and the epoch decide. Returns the mean loss.
+    fn epoch(
+        &self,
+        trainer: &mut Trainer,
+        epoch: u32,
+        train: &Examples<Train>,
+        standardiser: Option<&Standardiser>,
+    ) -> Result<f64> {
+        let mut random = random::stream("epoch", &[self.seed, epoch]);
+        let picks = self.draw_picks(train, &mut random);
+        let steps_per_epoch = (picks.len() - 1).div_ceil(self.batch).max(1);
+        let mut earlier_steps = epoch as usize * steps_per_epoch;
+        let mut unread_steps = 0;
+        let mut total_loss = 0.0;
+        let mut rest = picks.as_slice();
+        while !rest.is_empty() {
+            let is_last = rest.len() <= self.max_batch();
+            let len = if is_last { rest.len() } else { self.batch };
+            let picked = &rest[..len];
+            rest = &rest[len..];
+
+            let examples = picked.iter().map(|pick| &train.list[pick.place]);
+            let batch = Batch {
+                labels: examples.clone().map(|example| example.label).collect(),
+                domains: examples.map(|example| example.domain).collect(),
+                rate: self.recipe.rate(epoch),
+            };
+            let input = train.batch(picked.iter().copied(), standardiser);
+            trainer.step(&batch, input, earlier_steps, &mut random)?;
+            (self.listener)(Event::Trained(len));
+            earlier_steps += 1;
+            unread_steps += 1;
+
+            // The last batch may have another size, so the loss is read both before and after it. The steps of one
+            // reading then all have the same size, and the mean weighs every image alike.
+            if unread_steps == STEPS_PER_LOSS_READING || rest.len() <= self.max_batch() {
+                total_loss += f64::from(trainer.network.take_loss()?) * len as f64;
+                unread_steps = 0;
+                if !total_loss.is_finite() {
+                    return Err(self.diverged("the loss", epoch as usize + 1));
+                }
+            }
+        }
+        Ok(total_loss / picks.len() as f64)
+    }
+
+    /// The order of an epoch's images, and which of them are mirrored.
+    fn draw_picks(&self, train: &Examples<Train>, random: &mut Stream) -> Vec<Pick> {
+        let order = self.recipe.sampler().order(&train.list, random);
+        let pick = |place| Pick {
+            place,
+            mirrored: self.recipe.flip && random.random(),
+        };
+        order.into_iter().map(pick).collect()
+    }
+
+    fn diverged(&self, what: &str, epoch: usize) -> Error {
+        Error::Input(format!(
+            "{}: {what} became NaN or infinite by epoch {epoch}; lower `learning_rate`",
+            self.title
+        ))
+    }
+
+    fn accuracy(
+        &self,
+        network: &mut Network,
+        validation: &Examples<Validation>,
+        standardiser: Option<&Standardiser>,
+    ) -> Result<f64> {
+        let answers = self.answers(network, validation, standardiser)?;
+        let right = answers
+            .iter()
+            .zip(&validation.list)
+            .filter(|(answer, example)| answer.predicted() == Some(example.label))
+            .count();
+        Ok(right as f64 / answers.len() as f64)
+    }
+
+    /// The network's answer for each example. One that [`Self::run`] returned needs no standardiser.
+    pub fn answers<Split>(
+        &self,
+        network: &mut Network,
+        examples: &Examples<Split>,
+        standardiser: Option<&Standardiser>,
+    ) -> Result<Vec<Answer>> {
+        let advance = |images| (self.listener)(Event::Evaluated(images));
+        let inputs = examples.batches(self.batch, standardiser, advance);
+        predict(network, inputs.map(Ok))?.ok_or_else(|| {
+            Error::Input(format!(
+                "{}: its scores became NaN or infinite; lower `learning_rate`",
+                self.title
+            ))
+        })
+    }
+}
