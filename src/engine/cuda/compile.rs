@@ -17,6 +17,7 @@ pub enum Target {
 }
 
 impl Target {
+    /// The GPU's own code if NVRTC knows this compute capability, and otherwise PTX.
     pub fn for_capability(capability: i32) -> Result<Self, Failure> {
         let mut count = 0;
         // SAFETY: it writes one number.
@@ -40,6 +41,7 @@ fn failed(error: NvrtcError) -> Failure {
     Failure::new("NVRTC", format!("{:?}", error.0))
 }
 
+/// Our kernels, as an image that the driver can load.
 pub fn compile(target: Target) -> Result<Ptx, Failure> {
     let source = CString::new(include_str!("kernels.cu")).expect("the source is text");
     let program = result::create_program(&source, Some(c"kernels.cu")).map_err(failed)?;

@@ -18,7 +18,13 @@ use crate::engine::{Face, Span};
 pub struct Resident {
     _memory: CudaSlice<u8>,
     /// Sorted by the host's addresses.
-    runs: Vec<(Range<usize>, Address)>,
+    runs: Vec<Run>,
+}
+
+/// Where one run of faces lies on the host, and where its copy begins.
+struct Run {
+    host: Range<usize>,
+    device: Address,
 }
 
 /// Keeps the copy in use. It borrows the faces, so they cannot change or move meanwhile.
@@ -38,10 +44,17 @@ impl Resident {
         let wanted = host_addresses(face);
         let before = self
             .runs
-            .partition_point(|(run, _)| run.start <= wanted.start)
+            .partition_point(|run| run.host.start <= wanted.start)
             .checked_sub(1)?;
-        let (run, address) = &self.runs[before];
-        (wanted.end <= run.end).then(|| address + (wanted.start - run.start) as Address)
+        let run = &self.runs[before];
+        (wanted.end <= run.host.end)
+            .then(|| run.device + (wanted.start - run.host.start) as Address)
+    }
+
+    /// Each face's address and whether to mirror it, if all of them are here.
+    fn picks(&self, faces: &[Face]) -> Option<Vec<[Address; 2]>> {
+        let pick = |&(face, mirror): &Face| Some([self.address_of(face)?, Address::from(mirror)]);
+        faces.iter().map(pick).collect()
     }
 }
 
@@ -80,11 +93,14 @@ impl Gpu {
             stream
                 .memcpy_htod(run, &mut memory.slice_mut(start..start + run.len()))
                 .in_call("cuMemcpyHtoDAsync")?;
-            places.push((host_addresses(run), first + start as Address));
+            places.push(Run {
+                host: host_addresses(run),
+                device: first + start as Address,
+            });
             start += run.len();
         }
         stream.synchronize().in_call("cuStreamSynchronize")?;
-        places.sort_by_key(|(run, _)| run.start);
+        places.sort_by_key(|run| run.host.start);
         let resident = Arc::new(Resident {
             _memory: memory,
             runs: places,
@@ -113,10 +129,8 @@ impl Cuda {
     /// Fills `output` from the faces' copy on the device. Returns false if there is no such copy.
     pub(super) fn gather_faces(&mut self, output: Span, faces: &[Face]) -> Result<bool, Failure> {
         let holds_all = |resident: &Arc<Resident>| {
-            let picks = faces
-                .iter()
-                .map(|&(face, mirror)| Some([resident.address_of(face)?, Address::from(mirror)]));
-            Some((Arc::clone(resident), picks.collect::<Option<Vec<_>>>()?))
+            let picks = resident.picks(faces)?;
+            Some((Arc::clone(resident), picks))
         };
         let Some((resident, picks)) = self.gpu.residents().iter().find_map(holds_all) else {
             return Ok(false);
@@ -133,12 +147,12 @@ impl Cuda {
         let place = self.spare(table.len());
         // SAFETY: the spare bytes were checked to hold the table.
         unsafe { self.staging.send_slice(place, table) }?;
-        let side = (output.len / faces.len()).isqrt();
+        let size = (output.len / faces.len()).isqrt();
         let _lock = self.gpu.lock();
         self.call(
             "gather_faces",
             Threads::Flat(output.len),
-            arguments![place, output, output.len, side],
+            arguments![place, output, output.len, size],
         )?;
         Ok(true)
     }

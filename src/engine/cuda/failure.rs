@@ -8,6 +8,7 @@ use cudarc::driver::DriverError;
 
 use crate::util::error::Error;
 
+/// A call that failed, and the status that it gave.
 #[derive(Clone, Debug)]
 pub struct Failure {
     call: &'static str,
@@ -21,6 +22,7 @@ pub trait InCall<T> {
 }
 
 impl Failure {
+    /// The failure of the function named `call`.
     pub fn new(call: &'static str, status: impl Into<String>) -> Self {
         Self {
             call,
@@ -28,6 +30,7 @@ impl Failure {
         }
     }
 
+    /// Whether the status is any library's name for a lack of memory.
     pub fn is_out_of_memory(&self) -> bool {
         ["OUT_OF_MEMORY", "ALLOC_FAILED", "ALLOCATION_FAILED"]
             .iter()

@@ -10,7 +10,7 @@ use cudarc::nvrtc::Ptx;
 use super::compile::{Target, compile};
 use super::faces::Resident;
 use super::failure::{Failure, InCall};
-use super::libraries::{self, Libraries};
+use super::libraries::{self, Libraries, LibraryError};
 
 /// bf16 arithmetic begins with Ampere, whose compute capability is 8.0.
 const MIN_CAPABILITY: i32 = 80;
@@ -23,7 +23,7 @@ pub enum Unavailable {
     NoGpu(String),
     /// There is a GPU, but a library is missing or does not suit the others.
     #[error("{0}")]
-    Libraries(String),
+    Libraries(LibraryError),
     #[error(
         "NVIDIA's driver does not work: {0}; check `nvidia-smi`, and the path that `fer-audit doctor` prints"
     )]
@@ -61,7 +61,7 @@ pub fn gpus() -> Result<&'static [Gpu], Unavailable> {
 }
 
 fn discover() -> Result<Vec<Gpu>, Unavailable> {
-    libraries::find_driver().map_err(Unavailable::NoGpu)?;
+    libraries::find_driver().map_err(|error| Unavailable::NoGpu(error.to_string()))?;
     let count = match CudaContext::device_count() {
         Ok(0) | Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => {
             let cause = "the driver sees no GPU; check `nvidia-smi` and CUDA_VISIBLE_DEVICES";

@@ -21,6 +21,7 @@ const CUDNN_PARTS: [&str; 6] = [
     "engines_runtime_compiled",
 ];
 
+/// One library that was found and loaded.
 #[derive(Clone, Debug)]
 pub struct Library {
     pub name: &'static str,
@@ -30,11 +31,37 @@ pub struct Library {
     path: PathBuf,
 }
 
+/// The four libraries, checked to work together.
 pub struct Libraries {
     pub driver: Library,
     pub nvrtc: Library,
     pub cudnn: Library,
     pub cublas: Library,
+}
+
+/// Why the libraries cannot be used. Each variant is described by its message.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LibraryError {
+    #[error("NVIDIA's driver (libcuda) was not found")]
+    NoDriver,
+    #[error("{0} was not found; install it, and put its folder on LD_LIBRARY_PATH")]
+    NotFound(&'static str),
+    #[error("{0}, is too old; install one for CUDA {MIN_CUDA} or later")]
+    TooOld(Library),
+    #[error("{library}, is too new for the driver; install one for CUDA {driver_cuda}")]
+    TooNew {
+        library: Library,
+        driver_cuda: usize,
+    },
+    #[error("{cudnn}, cannot work with {cublas}; both must be for one version of CUDA")]
+    Mismatched {
+        cudnn: Box<Library>,
+        cublas: Box<Library>,
+    },
+    #[error("{} is not a whole cuDNN {MIN_CUDNN}, since {part} was not found; install all of one", path.display())]
+    PartialCudnn { path: PathBuf, part: String },
+    #[error("{} is too old; install cuDNN {MIN_CUDNN}", .0.display())]
+    OldCudnn(PathBuf),
 }
 
 impl fmt::Display for Library {
@@ -52,12 +79,13 @@ impl fmt::Display for Library {
 
 /// Each library, or what to say of its absence.
 pub fn each() -> [Result<Library, String>; 4] {
-    [find_driver(), find_nvrtc(), find_cudnn(), find_cublas()]
+    let found = [find_driver(), find_nvrtc(), find_cudnn(), find_cublas()];
+    found.map(|library| library.map_err(|error| error.to_string()))
 }
 
 impl Libraries {
     /// All four, or why they cannot be used.
-    pub fn find() -> Result<Self, String> {
+    pub fn find() -> Result<Self, LibraryError> {
         let libraries = Self {
             driver: find_driver()?,
             nvrtc: find_nvrtc()?,
@@ -66,22 +94,20 @@ impl Libraries {
         };
         for library in [&libraries.nvrtc, &libraries.cudnn, &libraries.cublas] {
             if library.cuda < MIN_CUDA {
-                return Err(format!(
-                    "{library}, is too old; install one for CUDA {MIN_CUDA} or later"
-                ));
+                return Err(LibraryError::TooOld(library.clone()));
             }
             if library.cuda > libraries.driver.cuda {
-                let cuda = libraries.driver.cuda;
-                return Err(format!(
-                    "{library}, is too new for the driver; install one for CUDA {cuda}"
-                ));
+                return Err(LibraryError::TooNew {
+                    library: library.clone(),
+                    driver_cuda: libraries.driver.cuda,
+                });
             }
         }
         if libraries.cudnn.cuda != libraries.cublas.cuda {
-            return Err(format!(
-                "{}, cannot work with {}; both must be for one version of CUDA",
-                libraries.cudnn, libraries.cublas
-            ));
+            return Err(LibraryError::Mismatched {
+                cudnn: Box::new(libraries.cudnn),
+                cublas: Box::new(libraries.cublas),
+            });
         }
         Ok(libraries)
     }
@@ -96,13 +122,13 @@ macro_rules! locate {
         let function = library.and_then(|library| unsafe { library.get::<*const c_void>($function) }.ok());
         function
             .map(|function| file_holding(*function))
-            .ok_or(concat!($file, " was not found; install it, and put its folder on LD_LIBRARY_PATH"))
+            .ok_or(LibraryError::NotFound($file))
     }};
 }
 
-pub fn find_driver() -> Result<Library, String> {
-    let path = locate!(driver, "libcuda", b"cuInit")
-        .map_err(|_| "NVIDIA's driver (libcuda) was not found")?;
+/// The driver alone, which tells whether there can be a GPU at all.
+pub fn find_driver() -> Result<Library, LibraryError> {
+    let path = locate!(driver, "libcuda", b"cuInit").map_err(|_| LibraryError::NoDriver)?;
     let mut number = 0;
     // SAFETY: the library is loaded, and it writes one number. If it fails, so will `cuInit`, which is checked.
     let _ = unsafe { driver::sys::cuDriverGetVersion(&raw mut number) };
@@ -115,7 +141,7 @@ pub fn find_driver() -> Result<Library, String> {
     })
 }
 
-fn find_nvrtc() -> Result<Library, String> {
+fn find_nvrtc() -> Result<Library, LibraryError> {
     let path = locate!(nvrtc, "NVRTC (libnvrtc)", b"nvrtcVersion")?;
     let mut major = 0;
     let mut minor = 0;
@@ -129,7 +155,7 @@ fn find_nvrtc() -> Result<Library, String> {
     })
 }
 
-fn find_cublas() -> Result<Library, String> {
+fn find_cublas() -> Result<Library, LibraryError> {
     let path = locate!(cublaslt, "cuBLASLt (libcublasLt)", b"cublasLtGetVersion")?;
     // SAFETY: the library is loaded.
     let number = unsafe { cublaslt::sys::cublasLtGetVersion() };
@@ -141,27 +167,18 @@ fn find_cublas() -> Result<Library, String> {
     })
 }
 
-fn find_cudnn() -> Result<Library, String> {
+fn find_cudnn() -> Result<Library, LibraryError> {
     let path = locate!(cudnn, "cuDNN (libcudnn)", b"cudnnGetVersion")?;
     // Even asking for the version loads a part, so these come first.
     if let Some(part) = missing_cudnn_part(&path) {
-        let path = path.display();
-        return Err(format!(
-            "{path} is not a whole cuDNN {MIN_CUDNN}, since {part} was not found; install all of one"
-        ));
+        return Err(LibraryError::PartialCudnn { path, part });
     }
     // SAFETY: the library is loaded.
-    let (number, cuda) = unsafe {
-        (
-            cudnn::sys::cudnnGetVersion(),
-            cudnn::sys::cudnnGetCudartVersion(),
-        )
-    };
+    let number = unsafe { cudnn::sys::cudnnGetVersion() };
+    // SAFETY: as above.
+    let cuda = unsafe { cudnn::sys::cudnnGetCudartVersion() };
     if number / 10_000 < MIN_CUDNN {
-        return Err(format!(
-            "{} is too old; install cuDNN {MIN_CUDNN}",
-            path.display()
-        ));
+        return Err(LibraryError::OldCudnn(path));
     }
     Ok(Library {
         name: "cuDNN",

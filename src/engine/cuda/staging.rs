@@ -14,6 +14,7 @@ const SEGMENT_BYTES: usize = 8 << 20;
 const SEGMENTS: usize = 4;
 const ALIGNMENT: usize = 256;
 
+/// The ring of one stream.
 pub struct Staging {
     stream: Arc<CudaStream>,
     memory: PinnedHostSlice<u8>,
@@ -25,6 +26,7 @@ pub struct Staging {
 }
 
 impl Staging {
+    /// Pins the whole ring.
     pub fn new(stream: &Arc<CudaStream>) -> Result<Self, Failure> {
         // SAFETY: it is zeroed before anything reads it. No flags, since a `fill` may read what it wrote.
         let memory = unsafe {
@@ -78,6 +80,8 @@ impl Staging {
             .in_call("cuMemcpyHtoDAsync")
     }
 
+    /// Queues the copy of `bytes`.
+    ///
     /// # Safety
     /// `to` must have room for `bytes` until the copy has run.
     pub unsafe fn send_slice(&mut self, mut to: Address, bytes: &[u8]) -> Result<(), Failure> {
@@ -89,6 +93,7 @@ impl Staging {
         Ok(())
     }
 
+    /// Moves on, and waits until the last copy from that segment has run.
     fn next_segment(&mut self) -> Result<(), Failure> {
         self.copied[self.segment] = Some(self.stream.record_event(None).in_call("cuEventRecord")?);
         self.segment = (self.segment + 1) % SEGMENTS;
