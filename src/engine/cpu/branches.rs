@@ -5,6 +5,9 @@ use rayon::prelude::*;
 use super::{Cpu, GRAIN, add_scaled};
 use crate::engine::{BiasGradient, CopyChannels, Multiply};
 
+/// The rows that one task of a bias's gradient sums. It decides the order of the sum.
+const ROWS_PER_TASK: usize = 64;
+
 impl Cpu {
     pub(super) fn copy_channels(&self, kernel: &CopyChannels) {
         let CopyChannels {
@@ -14,10 +17,8 @@ impl Cpu {
             count,
             ..
         } = *kernel;
-        let (input, mut output) = (
-            self.buffers.read::<f32>(kernel.input),
-            self.buffers.write::<f32>(kernel.output),
-        );
+        let input = self.buffers.read::<f32>(kernel.input);
+        let mut output = self.buffers.write::<f32>(kernel.output);
         let pixels = output
             .par_chunks_mut(kernel.output.len / rows)
             .zip(input.par_chunks(kernel.input.len / rows));
@@ -29,44 +30,38 @@ impl Cpu {
     }
 
     pub(super) fn bias_gradient(&self, kernel: &BiasGradient) {
-        let (mut gradient, channels) = (
-            self.buffers.write::<f32>(kernel.gradient),
-            kernel.output.len,
-        );
+        let mut gradient = self.buffers.write::<f32>(kernel.gradient);
+        let channels = kernel.output.len;
         let gate = kernel.gate.map(|span| self.buffers.read::<f32>(span));
-        let (gate, task) = (gate.as_deref(), 64 * channels);
+        let gate = gate.as_deref();
+        let task_len = ROWS_PER_TASK * channels;
         let partials = gradient
-            .par_chunks_mut(task)
+            .par_chunks_mut(task_len)
             .enumerate()
             .map(|(index, block)| {
-                for (gradient, &output) in block
-                    .iter_mut()
-                    .zip(gate.map_or(&[][..], |gate| &gate[index * task..]))
-                {
+                let outputs = gate.map_or(&[][..], |gate| &gate[index * task_len..]);
+                for (gradient, &output) in block.iter_mut().zip(outputs) {
                     *gradient = if output > 0.0 { *gradient } else { 0.0 };
                 }
                 let mut sums = vec![0.0; channels];
-                block
-                    .chunks(channels)
-                    .for_each(|row| add_scaled(&mut sums, 1.0, row));
+                for row in block.chunks(channels) {
+                    add_scaled(&mut sums, 1.0, row);
+                }
                 sums
             });
-        let (partials, mut output) = (
-            partials.collect::<Vec<_>>(),
-            self.buffers.write::<f32>(kernel.output),
-        );
+        let partials = partials.collect::<Vec<_>>();
+        let mut output = self.buffers.write::<f32>(kernel.output);
         output.fill(0.0);
-        partials
-            .iter()
-            .for_each(|sums| add_scaled(&mut output, 1.0, sums));
+        for sums in &partials {
+            add_scaled(&mut output, 1.0, sums);
+        }
     }
 
     pub(super) fn multiply(&self, kernel: &Multiply) {
         let factors = self.buffers.read::<f32>(kernel.factors);
-        self.buffers
-            .write::<f32>(kernel.output)
-            .iter_mut()
-            .zip(factors.iter())
-            .for_each(|(value, factor)| *value *= factor);
+        let mut output = self.buffers.write::<f32>(kernel.output);
+        for (value, factor) in output.iter_mut().zip(factors.iter()) {
+            *value *= factor;
+        }
     }
 }

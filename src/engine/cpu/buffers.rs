@@ -9,17 +9,21 @@ use memmap2::MmapMut;
 use crate::engine::Span;
 use crate::util::error::{Error, Result};
 
-/// Anonymous maps are zeroed and page-aligned, and a failure to get one is an error and not an abort.
+/// The planned buffers, by number.
+///
+/// They are anonymous maps, which are zeroed and page-aligned, and a failure to get one is an error and not an abort.
 #[derive(Default)]
 pub struct Buffers(Vec<Option<RefCell<MmapMut>>>);
 
 impl Buffers {
+    /// Replaces a buffer with at least this many zero bytes. The old one is freed first.
     pub fn allocate(&mut self, buffer: usize, bytes: usize) -> Result<()> {
         if self.0.len() <= buffer {
             self.0.resize_with(buffer + 1, || None);
         }
         self.0[buffer] = None;
-        let map = MmapMut::map_anon(bytes.max(1).next_multiple_of(size_of::<Line>())).map_err(|cause| {
+        let len = bytes.max(1).next_multiple_of(size_of::<Line>());
+        let map = MmapMut::map_anon(len).map_err(|cause| {
             Error::OutOfMemory(format!(
                 "cannot get {} MiB more memory ({cause}); free some, or lower the recipe's batch size or size",
                 bytes >> 20
@@ -38,12 +42,14 @@ impl Buffers {
             .expect("buffers are allocated before use")
     }
 
+    /// Borrows a span. It panics if any part of that buffer is being written.
     pub fn read<T: Pod>(&self, span: Span) -> Ref<'_, [T]> {
         Ref::map(self.cell(span).borrow(), |map| {
             &cast_slice(map)[span.range()]
         })
     }
 
+    /// Borrows a span to write. It panics if any part of that buffer is borrowed.
     pub fn write<T: Pod>(&self, span: Span) -> RefMut<'_, [T]> {
         RefMut::map(self.cell(span).borrow_mut(), |map| {
             &mut cast_slice_mut(map)[span.range()]
@@ -65,13 +71,13 @@ pub struct Spares(Mutex<Vec<Vec<Line>>>);
 impl Spares {
     /// Lends `len` floats with arbitrary contents.
     pub fn with<R>(&self, len: usize, work: impl FnOnce(&mut [f32]) -> R) -> R {
-        let shelf = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut spare = shelf().pop().unwrap_or_default();
+        let pool = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spare = pool().pop().unwrap_or_default();
         if spare.len() * LINE < len {
             spare = vec![Line::zeroed(); len.div_ceil(LINE)];
         }
         let result = work(&mut cast_slice_mut(&mut spare)[..len]);
-        shelf().push(spare);
+        pool().push(spare);
         result
     }
 }
@@ -90,6 +96,7 @@ unsafe impl Sync for Shared<'_> {}
 unsafe impl Send for Shared<'_> {}
 
 impl<'a> Shared<'a> {
+    /// Shares `values` for as long as they are borrowed.
     pub fn new(values: &'a mut [f32]) -> Self {
         Self {
             start: values.as_mut_ptr(),

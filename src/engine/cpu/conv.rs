@@ -3,13 +3,18 @@
 use rayon::prelude::*;
 
 use super::buffers::LINE;
-use super::direct::{Addend, Epilogue, Sweep};
-use super::pack::{Matrices, extent, packed_len};
+use super::direct::Sweep;
+use super::epilogue::{Addend, Epilogue};
+use super::pack::{Extent, Matrices, packed_len};
 use super::strip::{Finish, Packed};
 use super::winograd::{MAX_CHANNELS, Winograd, matrix_pitch};
 use super::{Cpu, Isa, outer};
 use crate::engine::{Activation, Conv, Convolve, InputGradient, Pack, Purpose, WeightGradient};
 
+/// With fewer channels or filters than this, a convolution is direct.
+const MIN_CHANNELS: usize = 32;
+
+/// How a convolution is computed.
 #[derive(Clone, Copy)]
 enum Method {
     Direct,
@@ -22,9 +27,10 @@ enum Method {
 impl Method {
     /// The batch plays no part, so an image's result does not depend on the images beside it.
     fn of(conv: &Conv, purpose: Purpose) -> Self {
-        let (window, output) = (conv.window, conv.output());
+        let window = conv.window;
+        let output = conv.output();
         let suits = |channels: usize| {
-            channels.is_multiple_of(LINE) && (32..=MAX_CHANNELS).contains(&channels)
+            channels.is_multiple_of(LINE) && (MIN_CHANNELS..=MAX_CHANNELS).contains(&channels)
         };
         let plain = window.size == [3, 3]
             && window.stride == 1
@@ -33,8 +39,9 @@ impl Method {
         if !(plain && suits(conv.input.channels) && suits(conv.filters)) {
             return Self::Direct;
         }
-        let products = |side: usize| {
-            output.height.div_ceil(side) * output.width.div_ceil(side) * (side + 2).pow(2)
+        // For each pair of channels, with tiles of this size.
+        let products = |size: usize| {
+            output.height.div_ceil(size) * output.width.div_ceil(size) * (size + 2).pow(2)
         };
         if purpose == Purpose::AnySize || products(4) < products(2) {
             Self::Large
@@ -47,7 +54,9 @@ impl Method {
 /// Evaluates `$tiled` with `$winograd` at the convolution's tile size, or else `$direct`.
 macro_rules! by_method {
     ($cpu:expr, $conv:expr, $purpose:expr, |$winograd:ident| $tiled:expr, $direct:expr) => {{
-        let (isa, spares, conv) = ($cpu.isa, &$cpu.spares, $conv);
+        let isa = $cpu.isa;
+        let spares = &$cpu.spares;
+        let conv = $conv;
         match Method::of(&conv, $purpose) {
             Method::Direct => $direct,
             Method::Small => {
@@ -62,12 +71,14 @@ macro_rules! by_method {
     }};
 }
 
+/// The floats of the filter, when it is packed for `purpose`.
 pub fn filter_len(isa: Isa, conv: &Conv, purpose: Purpose) -> usize {
-    let (rows, columns) = extent(conv, purpose);
+    let Extent { rows, columns } = Extent::of(conv, purpose);
     match Method::of(conv, purpose) {
         Method::Direct => packed_len(isa.widths(), conv.window.taps() * rows, columns),
-        Method::Small => 16 * matrix_pitch(conv),
-        Method::Large => 36 * matrix_pitch(conv),
+        // A matrix for each position of a tile.
+        Method::Small => 4 * 4 * matrix_pitch(conv),
+        Method::Large => 6 * 6 * matrix_pitch(conv),
     }
 }
 
@@ -92,12 +103,10 @@ impl Cpu {
     }
 
     pub(super) fn convolve(&self, kernel: &Convolve) {
-        let (input, filter) = (
-            self.buffers.read(kernel.input),
-            self.buffers.read(kernel.filter),
-        );
-        let [bias, addend] =
-            [kernel.bias, kernel.addend].map(|span| span.map(|span| self.buffers.read(span)));
+        let input = self.buffers.read(kernel.input);
+        let filter = self.buffers.read(kernel.filter);
+        let bias = kernel.bias.map(|span| self.buffers.read(span));
+        let addend = kernel.addend.map(|span| self.buffers.read(span));
         let slopes;
         let finish = match kernel.activation {
             Activation::Identity => Finish::Identity,
@@ -130,20 +139,9 @@ impl Cpu {
     }
 
     pub(super) fn input_gradient(&self, kernel: &InputGradient) {
-        let (gradient, filter) = (
-            self.buffers.read(kernel.gradient),
-            self.buffers.read(kernel.filter),
-        );
-        let addend = if kernel.accumulate {
-            Addend::Output
-        } else {
-            Addend::Nothing
-        };
-        let epilogue = Epilogue {
-            bias: None,
-            addend,
-            finish: Finish::Identity,
-        };
+        let gradient = self.buffers.read(kernel.gradient);
+        let filter = self.buffers.read(kernel.filter);
+        let epilogue = Epilogue::plain(kernel.accumulate);
         let output = &mut *self.buffers.write(kernel.output);
         by_method!(
             self,
@@ -155,20 +153,19 @@ impl Cpu {
                     values: &filter,
                     depth: kernel.conv.window.taps() * kernel.conv.filters,
                 };
-                for sweep in Sweep::backward(&kernel.conv)
-                    .filter(|sweep| sweep.has_taps() || !kernel.accumulate)
-                {
-                    sweep.run(self.isa, &gradient, packed, epilogue, output);
+                for sweep in Sweep::backward(&kernel.conv) {
+                    // A sweep without taps only writes zeros.
+                    if sweep.has_taps() || !kernel.accumulate {
+                        sweep.run(self.isa, &gradient, packed, epilogue, output);
+                    }
                 }
             }
         );
     }
 
     pub(super) fn weight_gradient(&self, kernel: &WeightGradient) {
-        let (input, gradient) = (
-            self.buffers.read(kernel.input),
-            self.buffers.read(kernel.gradient),
-        );
+        let input = self.buffers.read(kernel.input);
+        let gradient = self.buffers.read(kernel.gradient);
         let output = &mut *self.buffers.write(kernel.output);
         by_method!(
             self,
@@ -189,24 +186,20 @@ impl Cpu {
 
 /// Stacks the taps' matrices into one.
 pub(super) fn pack_direct(isa: Isa, matrices: &Matrices, filter: &mut [f32]) {
-    let (rows, columns) = extent(&matrices.conv, matrices.purpose);
-    let (taps, width) = (matrices.conv.window.taps(), isa.widths().panel);
-    filter[..packed_len(isa.widths(), taps * rows, columns)]
-        .par_chunks_mut(taps * rows * width)
-        .enumerate()
-        .for_each(|(index, panel)| {
-            isa.vectorised(
-                #[inline(always)]
-                || {
-                    for (tap, place) in panel.chunks_exact_mut(panel.len() / taps).enumerate() {
-                        matrices.copy(
-                            tap,
-                            0..rows,
-                            index * width..columns.min((index + 1) * width),
-                            place,
-                        );
-                    }
-                },
-            );
-        });
+    let Extent { rows, columns } = Extent::of(&matrices.conv, matrices.purpose);
+    let taps = matrices.conv.window.taps();
+    let width = isa.widths().panel;
+    let filter = &mut filter[..packed_len(isa.widths(), taps * rows, columns)];
+    let panels = filter.par_chunks_mut(taps * rows * width).enumerate();
+    panels.for_each(|(index, panel)| {
+        isa.vectorised(
+            #[inline(always)]
+            || {
+                for (tap, place) in panel.chunks_exact_mut(panel.len() / taps).enumerate() {
+                    let columns = index * width..columns.min((index + 1) * width);
+                    matrices.copy(tap, 0..rows, columns, place);
+                }
+            },
+        );
+    });
 }

@@ -3,8 +3,9 @@
 use super::Isa;
 use super::buffers::LINE;
 use super::conv::pack_direct;
-use super::direct::{Addend, Epilogue, Sweep};
-use super::pack::{Matrices, packed_len};
+use super::direct::Sweep;
+use super::epilogue::{Addend, Epilogue};
+use super::pack::{Extent, Matrices, packed_len};
 use super::strip::{Finish, Packed};
 use crate::engine::{Conv, Grid, Purpose, Window};
 
@@ -12,8 +13,9 @@ use crate::engine::{Conv, Grid, Purpose, Window};
 pub struct Dense {
     isa: Isa,
     inputs: usize,
+    /// The width of an output row.
     pub outputs: usize,
-    /// From `start` on, where a cache line begins.
+    /// The packed weights, from `start` on, where a cache line begins.
     packed: Vec<f32>,
     start: usize,
     bias: Option<Vec<f32>>,
@@ -33,42 +35,35 @@ impl Dense {
     /// From weights that are `[output][input]`, as PyTorch has them.
     pub fn by_output(weights: &[f32], inputs: usize, bias: Option<Vec<f32>>) -> Self {
         let outputs = weights.len() / inputs;
+        // Packing for an input gradient transposes the weights.
+        let conv = point(1, outputs, inputs);
         Self {
             bias,
-            ..Self::new(
-                weights,
-                [inputs, outputs],
-                point(1, outputs, inputs),
-                Purpose::InputGradient,
-            )
+            ..Self::new(weights, conv, Purpose::InputGradient)
         }
     }
 
     /// From weights that are `[input][output]`.
     pub fn by_input(weights: &[f32], outputs: usize) -> Self {
         let inputs = weights.len() / outputs;
-        Self::new(
-            weights,
-            [inputs, outputs],
-            point(1, inputs, outputs),
-            Purpose::Inference,
-        )
+        Self::new(weights, point(1, inputs, outputs), Purpose::Inference)
     }
 
-    fn new(weights: &[f32], [inputs, outputs]: [usize; 2], conv: Conv, purpose: Purpose) -> Self {
+    fn new(weights: &[f32], conv: Conv, purpose: Purpose) -> Self {
+        let Extent {
+            rows: inputs,
+            columns: outputs,
+        } = Extent::of(&conv, purpose);
         let isa = Isa::default();
         let mut packed = vec![0.0; packed_len(isa.widths(), inputs, outputs) + LINE];
         let start = packed.as_ptr().align_offset(LINE * size_of::<f32>());
-        pack_direct(
-            isa,
-            &Matrices {
-                conv,
-                purpose,
-                weights,
-                scale: None,
-            },
-            &mut packed[start..],
-        );
+        let matrices = Matrices {
+            conv,
+            purpose,
+            weights,
+            scale: None,
+        };
+        pack_direct(isa, &matrices, &mut packed[start..]);
         Self {
             isa,
             inputs,
@@ -79,12 +74,14 @@ impl Dense {
         }
     }
 
+    /// Each row times the matrix, plus the bias.
     pub fn apply(&self, rows: &[f32]) -> Vec<f32> {
         let mut output = vec![0.0; rows.len() / self.inputs * self.outputs];
         self.run(rows, Addend::Nothing, &mut output);
         output
     }
 
+    /// Adds the result of [`Self::apply`] to `output`.
     pub fn add_to(&self, rows: &[f32], output: &mut [f32]) {
         self.run(rows, Addend::Output, output);
     }
@@ -105,22 +102,34 @@ impl Dense {
     }
 }
 
-/// Of a number that is at most 0, to about a unit in the last place. The library's own cannot be vectorised.
+/// The exponential of a number that is at most 0, to about a unit in the last place.
+/// The standard library's cannot be vectorised.
 #[inline(always)]
 fn exp(x: f32) -> f32 {
     // Adding this leaves a whole number in the low bits.
     const ROUND: f32 = 12_582_912.0;
-    let x = if x < -87.0 { -87.0 } else { x };
+    // Below this, the result would not be a normal number.
+    const MIN_ARGUMENT: f32 = -87.0;
+    // The logarithm of 2 is the first of these less the second.
+    const LN_2_HIGH: f32 = 0.693_359_4;
+    const LN_2_EXCESS: f32 = 2.121_944_4e-4;
+    const MANTISSA_BITS: u32 = f32::MANTISSA_DIGITS - 1;
+
+    // With `x = n ln 2 + rest`, the result is `2^n` times Taylor's series of `exp(rest)`.
+    let x = if x < MIN_ARGUMENT { MIN_ARGUMENT } else { x };
     let shifted = x * std::f32::consts::LOG2_E + ROUND;
-    // The logarithm of 2, in two parts.
-    let rest = x - (shifted - ROUND) * 0.693_359_4 + (shifted - ROUND) * 2.121_944_4e-4;
+    let n = shifted - ROUND;
+    let rest = x - n * LN_2_HIGH + n * LN_2_EXCESS;
     let series = [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0]
         .iter()
-        .fold(1.0 / 5040.0, |sum, divisor| sum * rest + 1.0 / divisor);
-    series * f32::from_bits((shifted.to_bits() << 23).wrapping_add(1.0_f32.to_bits()))
+        .fold(1.0 / 5040.0, |sum, factorial| sum * rest + 1.0 / factorial);
+    let power_of_two = (shifted.to_bits() << MANTISSA_BITS).wrapping_add(1.0_f32.to_bits());
+    series * f32::from_bits(power_of_two)
 }
 
-/// The exact form, with the error function of Abramowitz and Stegun's 7.1.26, which is good to 1.5e-7.
+/// Applies GELU in place.
+///
+/// It is the exact form, with the error function of Abramowitz and Stegun's 7.1.26, which is good to 1.5e-7.
 pub fn gelu(values: &mut [f32]) {
     Isa::default().vectorised(
         #[inline(always)]
@@ -138,7 +147,7 @@ pub fn gelu(values: &mut [f32]) {
     );
 }
 
-/// In a fixed number of lanes, so that the result is the same on any machine.
+/// Joins each value's `term` in a fixed number of lanes, so that the result is the same on any machine.
 #[inline(always)]
 fn reduce(
     row: &[f32],
@@ -146,7 +155,8 @@ fn reduce(
     term: impl Fn(f32) -> f32,
     join: impl Fn(f32, f32) -> f32,
 ) -> f32 {
-    let ((runs, rest), mut lanes) = (row.as_chunks::<LINE>(), [start; LINE]);
+    let (runs, rest) = row.as_chunks::<LINE>();
+    let mut lanes = [start; LINE];
     for run in runs {
         lanes = std::array::from_fn(|lane| join(lanes[lane], term(run[lane])));
     }
@@ -156,7 +166,13 @@ fn reduce(
         .fold(start, join)
 }
 
-/// Of each row, times `scale`.
+/// The sum of each value's `term`.
+#[inline(always)]
+fn sum(row: &[f32], term: impl Fn(f32) -> f32) -> f32 {
+    reduce(row, 0.0, term, |one, other| one + other)
+}
+
+/// Replaces each row by the softmax of `scale` times that row.
 pub fn softmax(rows: &mut [f32], width: usize, scale: f32) {
     Isa::default().vectorised(
         #[inline(always)]
@@ -171,23 +187,22 @@ pub fn softmax(rows: &mut [f32], width: usize, scale: f32) {
                 for value in row.iter_mut() {
                     *value = exp(scale * (*value - best));
                 }
-                let share = reduce(row, 0.0, |value| value, |one, other| one + other).recip();
-                row.iter_mut().for_each(|value| *value *= share);
+                let share = sum(row, |value| value).recip();
+                for value in row.iter_mut() {
+                    *value *= share;
+                }
             }
         },
     );
 }
 
+/// Each row at mean 0 and variance 1, times `gain` and plus `bias`.
 pub fn layer_norm(rows: &[f32], [gain, bias]: &[Vec<f32>; 2], epsilon: f32) -> Vec<f32> {
-    let (mut normed, width) = (Vec::with_capacity(rows.len()), gain.len() as f32);
+    let mut normed = Vec::with_capacity(rows.len());
+    let width = gain.len() as f32;
     for row in rows.chunks(gain.len()) {
-        let mean = reduce(row, 0.0, |value| value, |one, other| one + other) / width;
-        let variance = reduce(
-            row,
-            0.0,
-            |value| (value - mean) * (value - mean),
-            |one, other| one + other,
-        ) / width;
+        let mean = sum(row, |value| value) / width;
+        let variance = sum(row, |value| (value - mean) * (value - mean)) / width;
         let scale = (variance + epsilon).sqrt().recip();
         normed.extend(
             row.iter()

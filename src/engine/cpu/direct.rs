@@ -5,52 +5,33 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::buffers::Shared;
+use super::epilogue::{Addend, Epilogue};
 use super::isa::Isa;
 use super::strip::{
-    COLUMN_BLOCK, DEPTH_BLOCK, Finish, Packed, ROWS, Segment, Strip, ZEROS, blocks,
+    Block, COLUMN_BLOCK, DEPTH_BLOCK, Finish, Packed, ROWS, Segment, Strip, ZEROS, blocks,
 };
 use crate::engine::{Conv, Grid};
 
-/// What happens to a sum before it is stored.
-#[derive(Clone, Copy)]
-pub struct Epilogue<'a> {
-    pub bias: Option<&'a [f32]>,
-    pub addend: Addend<'a>,
-    pub finish: Finish<'a>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Addend<'a> {
-    Nothing,
-    /// What the output already holds.
-    Output,
-    /// A whole batch, or one image for all.
-    Values(&'a [f32]),
-}
-
-impl Addend<'_> {
-    /// Where the addend of the `len` outputs at `offset` lies.
-    #[inline(always)]
-    pub fn at(&self, output: Shared, offset: usize, len: usize) -> Option<*const f32> {
-        match self {
-            Self::Nothing => None,
-            Self::Output => Some(output.at(offset, len).cast_const()),
-            Self::Values(values) if offset < values.len() => Some(values[offset..][..len].as_ptr()),
-            Self::Values(values) => Some(values[offset % values.len()..][..len].as_ptr()),
-        }
-    }
-}
+/// Tall tasks reuse the weights most, but every thread needs several.
+const TASKS_PER_THREAD: usize = 4;
+const MIN_TASK_ROWS: usize = 4 * ROWS;
+const MAX_TASK_ROWS: usize = 192;
 
 /// A run of floats near each row's source pixel, and the packed rows that it meets.
 #[derive(Clone, Copy)]
 struct Tap {
+    /// Rows and columns from the source pixel.
     shift: [isize; 2],
+    /// Where the run begins in that pixel.
     channel: usize,
+    /// The first packed row that it meets.
     first: usize,
     len: usize,
 }
 
-/// One sweep over a lattice of output pixels.
+/// One product, whose rows are a lattice of the target's pixels: every `target_stride`th from `target_start` on.
+///
+/// Lattice point (`y`, `x`) reads the source around pixel (`y`, `x`) times `source_stride`.
 pub struct Sweep {
     batch: usize,
     source: Grid,
@@ -67,15 +48,19 @@ pub struct Sweep {
 struct Points {
     /// The row and column of each one's source pixel.
     places: [[usize; 2]; ROWS],
+    /// The offset of each one's source pixel.
     sources: [usize; ROWS],
+    /// The offset of each one's target pixel.
     targets: [usize; ROWS],
     /// Whether any tap of any of them falls in the padding.
     padded: bool,
 }
 
 impl Sweep {
+    /// The convolution itself.
     pub fn forward(conv: &Conv) -> Self {
-        let (window, channels) = (conv.window, conv.input.channels);
+        let window = conv.window;
+        let channels = conv.input.channels;
         // Without padding at the sides, a row of taps is one run in memory.
         let joined = if window.pad[1] == 0 {
             window.size[1]
@@ -105,7 +90,8 @@ impl Sweep {
 
     /// The input gradient: one sweep for each phase of the stride, over just the taps that reach it.
     pub fn backward(conv: &Conv) -> impl Iterator<Item = Self> {
-        let (window, stride) = (conv.window, conv.window.stride as isize);
+        let window = conv.window;
+        let stride = conv.window.stride as isize;
         (0..window.stride * window.stride).map(move |phase| {
             let target_start = [phase / window.stride, phase % window.stride];
             let taps = window.each_tap().enumerate().filter_map(|(index, tap)| {
@@ -131,10 +117,12 @@ impl Sweep {
         })
     }
 
+    /// Whether it sums anything. If not, its product is zero.
     pub fn has_taps(&self) -> bool {
         !self.passes[0].is_empty()
     }
 
+    /// The lattice's height and width in one image.
     fn lattice(&self) -> [usize; 2] {
         let points =
             |extent: usize, start| extent.saturating_sub(start).div_ceil(self.target_stride);
@@ -144,6 +132,7 @@ impl Sweep {
         ]
     }
 
+    /// Computes every point of the lattice, in parallel blocks.
     pub fn run(
         &self,
         isa: Isa,
@@ -154,32 +143,30 @@ impl Sweep {
     ) {
         assert!(source.len() >= self.batch * self.source.values());
         let [height, width] = self.lattice();
-        let (rows, columns) = (self.batch * height * width, self.target.channels);
+        let rows = self.batch * height * width;
+        let columns = self.target.channels;
         let column_blocks = columns.div_ceil(COLUMN_BLOCK);
-        // Tall tasks reuse the weights most, but every thread needs several.
-        let row_blocks = (rayon::current_num_threads() * 4)
+        let row_blocks = (rayon::current_num_threads() * TASKS_PER_THREAD)
             .div_ceil(column_blocks)
-            .max(rows.div_ceil(192));
+            .max(rows.div_ceil(MAX_TASK_ROWS));
         let task_rows = rows
             .div_ceil(row_blocks)
             .next_multiple_of(ROWS)
-            .max(4 * ROWS);
+            .max(MIN_TASK_ROWS);
         let output = Shared::new(output);
-        (0..rows.div_ceil(task_rows) * column_blocks)
-            .into_par_iter()
-            .for_each(|task| {
-                let (row, column) = (
-                    task / column_blocks * task_rows,
-                    task % column_blocks * COLUMN_BLOCK,
-                );
-                let block = [
-                    row..rows.min(row + task_rows),
-                    column..columns.min(column + COLUMN_BLOCK),
-                ];
-                self.task(isa, source, packed, epilogue, output, block);
-            });
+        let tasks = 0..rows.div_ceil(task_rows) * column_blocks;
+        tasks.into_par_iter().for_each(|task| {
+            let row = task / column_blocks * task_rows;
+            let column = task % column_blocks * COLUMN_BLOCK;
+            let block = Block {
+                rows: row..rows.min(row + task_rows),
+                columns: column..columns.min(column + COLUMN_BLOCK),
+            };
+            self.task(isa, source, packed, epilogue, output, block);
+        });
     }
 
+    /// Computes one block, a pass at a time. Later passes add to the output, and the last one finishes it.
     fn task(
         &self,
         isa: Isa,
@@ -187,25 +174,26 @@ impl Sweep {
         packed: Packed,
         epilogue: Epilogue,
         output: Shared,
-        [rows, columns]: [Range<usize>; 2],
+        Block { rows, columns }: Block,
     ) {
         let strips = self.strips(rows);
         let channels = self.target.channels;
-        let (mut segments, mut upcoming) = (Vec::new(), Vec::new());
+        let mut segments = Vec::new();
+        let mut upcoming = Vec::new();
         for (pass, taps) in self.passes.iter().enumerate() {
             let addend = if pass == 0 {
                 epilogue.addend
             } else {
                 Addend::Output
             };
-            let last = pass + 1 == self.passes.len();
+            let is_last = pass + 1 == self.passes.len();
             self.locate(source, taps, strips.first(), &mut upcoming);
             for (index, points) in strips.iter().enumerate() {
                 std::mem::swap(&mut segments, &mut upcoming);
                 self.locate(source, taps, strips.get(index + 1), &mut upcoming);
                 let offsets = points.targets;
-                let (mut outputs, mut addends) =
-                    ([std::ptr::null_mut(); ROWS], [std::ptr::null(); ROWS]);
+                let mut outputs = [std::ptr::null_mut(); ROWS];
+                let mut addends = [std::ptr::null(); ROWS];
                 for slot in 0..ROWS {
                     outputs[slot] = output.at(offsets[slot], channels);
                     addends[slot] = addend
@@ -217,9 +205,9 @@ impl Sweep {
                     upcoming: &upcoming,
                     packed,
                     columns: columns.clone(),
-                    bias: epilogue.bias.filter(|_| last),
+                    bias: epilogue.bias.filter(|_| is_last),
                     addend: (!addends[0].is_null()).then_some(addends),
-                    finish: if last {
+                    finish: if is_last {
                         epilogue.finish
                     } else {
                         Finish::Identity
@@ -234,44 +222,55 @@ impl Sweep {
 
     /// The points of `rows`, in sixes.
     fn strips(&self, rows: Range<usize>) -> Vec<Points> {
-        let ([height, width], source, target) = (self.lattice(), self.source, self.target);
+        let [height, width] = self.lattice();
+        let source = self.source;
+        let target = self.target;
         let shifts = |axis: usize| self.passes.iter().flatten().map(move |tap| tap.shift[axis]);
-        let [down, across] = [(0, source.height), (1, source.width)].map(|(axis, extent)| {
-            -shifts(axis).min().unwrap_or(0)..extent as isize - shifts(axis).max().unwrap_or(0)
-        });
-        let (mut image, mut y, mut x) = (
-            rows.start / (height * width),
-            rows.start / width % height,
-            rows.start % width,
-        );
+        // The source rows, or columns, from which no tap reaches the padding.
+        let interior = |axis: usize, extent: usize| {
+            let before = shifts(axis).min().unwrap_or(0);
+            let after = shifts(axis).max().unwrap_or(0);
+            -before..extent as isize - after
+        };
+        let down = interior(0, source.height);
+        let across = interior(1, source.width);
+        let mut image = rows.start / (height * width);
+        let mut y = rows.start / width % height;
+        let mut x = rows.start % width;
         let mut strips = Vec::new();
         strips.resize_with(rows.len().div_ceil(ROWS), Points::default);
         for (index, points) in strips.iter_mut().enumerate() {
             for slot in 0..ROWS {
-                let (row, column) = (y * self.source_stride, x * self.source_stride);
+                let row = y * self.source_stride;
+                let column = x * self.source_stride;
                 points.places[slot] = [row, column];
                 points.sources[slot] =
                     ((image * source.height + row) * source.width + column) * source.channels;
                 points.padded |=
                     !(down.contains(&(row as isize)) && across.contains(&(column as isize)));
-                let (row, column) = (
-                    y * self.target_stride + self.target_start[0],
-                    x * self.target_stride + self.target_start[1],
-                );
+                let row = y * self.target_stride + self.target_start[0];
+                let column = x * self.target_stride + self.target_start[1];
                 points.targets[slot] =
                     ((image * target.height + row) * target.width + column) * target.channels;
+                // A strip that is short of points repeats its last.
                 if index * ROWS + slot + 1 < rows.len() {
-                    (image, y, x) = match (y + 1 < height, x + 1 < width) {
-                        (_, true) => (image, y, x + 1),
-                        (true, false) => (image, y + 1, 0),
-                        (false, false) => (image + 1, 0, 0),
-                    };
+                    if x + 1 < width {
+                        x += 1;
+                    } else if y + 1 < height {
+                        x = 0;
+                        y += 1;
+                    } else {
+                        x = 0;
+                        y = 0;
+                        image += 1;
+                    }
                 }
             }
         }
         strips
     }
 
+    /// Sets `segments` to where these points read each tap.
     #[inline(always)]
     fn locate(
         &self,
@@ -280,17 +279,17 @@ impl Sweep {
         points: Option<&Points>,
         segments: &mut Vec<Segment>,
     ) {
-        let (Some(points), grid) = (points, self.source) else {
-            return segments.clear();
+        let Some(points) = points else {
+            segments.clear();
+            return;
         };
-        segments.resize(
-            taps.len(),
-            Segment {
-                rows: [ZEROS.as_ptr(); ROWS],
-                first: 0,
-                len: 0,
-            },
-        );
+        let grid = self.source;
+        let empty = Segment {
+            rows: [ZEROS.as_ptr(); ROWS],
+            first: 0,
+            len: 0,
+        };
+        segments.resize(taps.len(), empty);
         for (segment, tap) in segments.iter_mut().zip(taps) {
             let shift =
                 (tap.shift[0] * grid.width as isize + tap.shift[1]) * grid.channels as isize;
@@ -298,7 +297,8 @@ impl Sweep {
                 .as_ptr()
                 .wrapping_offset(shift)
                 .wrapping_add(tap.channel);
-            (segment.first, segment.len) = (tap.first, tap.len);
+            segment.first = tap.first;
+            segment.len = tap.len;
             for (row, &offset) in segment.rows.iter_mut().zip(&points.sources) {
                 *row = start.wrapping_add(offset);
             }
@@ -317,7 +317,9 @@ impl Sweep {
 
 /// Cuts long taps and groups short ones, so that no pass sums more than a block.
 fn passes(taps: impl Iterator<Item = Tap>) -> Vec<Vec<Tap>> {
-    let (mut passes, mut pass, mut depth) = (Vec::new(), Vec::new(), 0);
+    let mut passes = Vec::new();
+    let mut pass = Vec::new();
+    let mut depth = 0;
     for tap in taps {
         for run in blocks(tap.len, DEPTH_BLOCK) {
             if depth + run.len() > DEPTH_BLOCK {

@@ -2,8 +2,10 @@
 
 use pulp::{Simd, WithSimd};
 
+/// An instruction set, for which kernels are compiled.
 #[derive(Clone, Copy, Debug)]
 pub enum Isa {
+    /// The best that this processor has.
     Native(pulp::Arch),
     /// Plain arithmetic in AVX-512's shape, so that any machine can test the widest tiles.
     #[cfg(test)]
@@ -28,7 +30,9 @@ pub const fn tile_vectors<S: Simd>() -> usize {
 /// How a matrix's columns are cut into panels.
 #[derive(Clone, Copy)]
 pub struct Widths {
+    /// The floats in a vector.
     pub lanes: usize,
+    /// The columns in a panel, which is as wide as a tile.
     pub panel: usize,
 }
 
@@ -49,6 +53,7 @@ impl Isa {
         }
     }
 
+    /// How matrices must be packed for these instructions.
     pub fn widths(self) -> Widths {
         struct Ask;
         impl WithSimd for Ask {

@@ -5,9 +5,10 @@ use rayon::prelude::*;
 use super::Cpu;
 use super::conv::pack_direct;
 use super::dense::point;
-use super::direct::{Addend, Epilogue, Sweep};
+use super::direct::Sweep;
+use super::epilogue::Epilogue;
 use super::pack::{Matrices, packed_len};
-use super::strip::{Finish, Packed};
+use super::strip::Packed;
 use crate::engine::{Matmul, Purpose, Rectify, ScaleRows, Softmax};
 
 fn transposed(matrix: &[f32], columns: usize) -> Vec<f32> {
@@ -31,53 +32,41 @@ impl Cpu {
         let mut output = self.buffers.write::<f32>(kernel.output);
         // A product is a 1 x 1 convolution, whose input gradient reads the weights transposed.
         let conv = point(rows, depth, columns);
-        let (weights_of, purpose) = match kernel.right.transposed {
-            true => (point(rows, columns, depth), Purpose::InputGradient),
-            false => (conv, Purpose::Inference),
-        };
-        let addend = if kernel.accumulate {
-            Addend::Output
+        let is_transposed = kernel.right.transposed;
+        let weights_of = if is_transposed {
+            point(rows, columns, depth)
         } else {
-            Addend::Nothing
+            conv
         };
-        let epilogue = Epilogue {
-            bias: None,
-            addend,
-            finish: Finish::Identity,
+        let purpose = if is_transposed {
+            Purpose::InputGradient
+        } else {
+            Purpose::Inference
         };
+        let epilogue = Epilogue::plain(kernel.accumulate);
         let isa = self.isa;
         let spares = &self.spares;
-        output
-            .par_chunks_mut(rows * columns)
-            .enumerate()
-            .for_each(|(index, output)| {
-                let stored = &left[index * kernel.left_stride()..][..rows * depth];
-                let turned = kernel.left.transposed.then(|| transposed(stored, rows));
-                let weights = &right[index * kernel.right_stride()..][..depth * columns];
-                spares.with(packed_len(isa.widths(), depth, columns), |packed| {
-                    pack_direct(
-                        isa,
-                        &Matrices {
-                            conv: weights_of,
-                            purpose,
-                            weights,
-                            scale: None,
-                        },
-                        packed,
-                    );
-                    let packed = Packed {
-                        values: packed,
-                        depth,
-                    };
-                    Sweep::forward(&conv).run(
-                        isa,
-                        turned.as_deref().unwrap_or(stored),
-                        packed,
-                        epilogue,
-                        output,
-                    );
-                });
+        let products = output.par_chunks_mut(rows * columns).enumerate();
+        products.for_each(|(index, output)| {
+            let stored = &left[index * kernel.left_stride()..][..rows * depth];
+            let turned = kernel.left.transposed.then(|| transposed(stored, rows));
+            let weights = &right[index * kernel.right_stride()..][..depth * columns];
+            let matrices = Matrices {
+                conv: weights_of,
+                purpose,
+                weights,
+                scale: None,
+            };
+            let operand = turned.as_deref().unwrap_or(stored);
+            spares.with(packed_len(isa.widths(), depth, columns), |packed| {
+                pack_direct(isa, &matrices, packed);
+                let packed = Packed {
+                    values: packed,
+                    depth,
+                };
+                Sweep::forward(&conv).run(isa, operand, packed, epilogue, output);
             });
+        });
     }
 
     pub(super) fn scale_rows(&self, kernel: &ScaleRows) {
@@ -85,11 +74,8 @@ impl Cpu {
         let input = self.buffers.read::<f32>(kernel.input);
         let mut output = self.buffers.write::<f32>(kernel.output);
         let width = output.len() / factors.len();
-        for ((output, input), factor) in output
-            .chunks_mut(width)
-            .zip(input.chunks(width))
-            .zip(factors.iter())
-        {
+        let rows = output.chunks_mut(width).zip(input.chunks(width));
+        for ((output, input), factor) in rows.zip(factors.iter()) {
             for (output, value) in output.iter_mut().zip(input) {
                 *output = factor * value;
             }
@@ -116,22 +102,16 @@ impl Cpu {
     pub(super) fn softmax(&self, kernel: &Softmax) {
         let input = self.buffers.read::<f32>(kernel.input);
         let mut logarithms = self.buffers.write::<f32>(kernel.logarithms);
-        for (logarithms, row) in logarithms
-            .chunks_mut(kernel.width)
-            .zip(input.chunks(kernel.width))
-        {
+        let rows = input.chunks(kernel.width);
+        for (logarithms, row) in logarithms.chunks_mut(kernel.width).zip(rows) {
             let peak = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-            let odds: f32 = row.iter().map(|value| (value - peak).exp()).sum();
+            let total: f32 = row.iter().map(|value| (value - peak).exp()).sum();
             for (logarithm, value) in logarithms.iter_mut().zip(row) {
-                *logarithm = value - peak - odds.ln();
+                *logarithm = value - peak - total.ln();
             }
         }
-        for (share, logarithm) in self
-            .buffers
-            .write::<f32>(kernel.shares)
-            .iter_mut()
-            .zip(logarithms.iter())
-        {
+        let mut shares = self.buffers.write::<f32>(kernel.shares);
+        for (share, logarithm) in shares.iter_mut().zip(logarithms.iter()) {
             *share = logarithm.exp();
         }
     }

@@ -2,6 +2,9 @@
 //!
 //! Every sum runs in an order that the shapes alone decide, so results do not depend on the number of
 //! threads or on the width of the vectors.
+//!
+//! Every product ends in `strip`, which multiplies six rows by weights that `pack` has laid out. `conv` chooses how a
+//! convolution gets there: by `direct`, by `winograd` or, for the weights' gradient, by `outer`.
 
 mod branches;
 mod buffers;
@@ -9,6 +12,7 @@ mod classifier;
 mod conv;
 pub mod dense;
 mod direct;
+mod epilogue;
 mod isa;
 mod matrices;
 mod norm;
@@ -17,7 +21,6 @@ mod pack;
 mod pool;
 mod stem;
 mod strip;
-mod transform;
 mod update;
 mod winograd;
 
@@ -28,7 +31,12 @@ use crate::util::error::Result;
 
 /// The values that one task of an element-wise kernel handles.
 const GRAIN: usize = 1 << 15;
+/// The values that one task handles, when it adds up several long arrays.
+const SUM_RUN: usize = 4096;
+/// The values that one core can be expected to keep in cache: 2 MiB.
+const CACHED_VALUES_PER_THREAD: usize = 1 << 19;
 
+/// A back end that runs each kernel at once, on rayon's threads.
 #[derive(Default)]
 pub struct Cpu {
     isa: Isa,
@@ -37,6 +45,7 @@ pub struct Cpu {
 }
 
 impl Cpu {
+    /// A back end that uses these instructions, and not the best that the processor has.
     pub fn with_isa(isa: Isa) -> Self {
         Self {
             isa,
@@ -47,14 +56,11 @@ impl Cpu {
 
 impl Backend for Cpu {
     fn allocate(&mut self, buffer: usize, element: Element, len: usize) -> Result<()> {
-        self.buffers.allocate(
-            buffer,
-            if element == Element::Byte {
-                len
-            } else {
-                len * size_of::<f32>()
-            },
-        )
+        let bytes = match element {
+            Element::Byte => len,
+            Element::Value | Element::Float => len * size_of::<f32>(),
+        };
+        self.buffers.allocate(buffer, bytes)
     }
 
     fn write(&mut self, span: Span, values: &[f32]) -> Result<()> {
@@ -82,7 +88,7 @@ impl Backend for Cpu {
     fn preferences(&self) -> Preferences {
         Preferences {
             channel_multiple: 1,
-            cached_values: rayon::current_num_threads() << 19,
+            cached_values: rayon::current_num_threads() * CACHED_VALUES_PER_THREAD,
         }
     }
 

@@ -12,14 +12,32 @@ pub struct Matrices<'a> {
     pub conv: Conv,
     pub purpose: Purpose,
     pub weights: &'a [f32],
+    /// A factor for each filter. It applies only going forward.
     pub scale: Option<&'a [f32]>,
 }
 
-/// The rows and columns of each tap's matrix.
-pub fn extent(conv: &Conv, purpose: Purpose) -> (usize, usize) {
-    match purpose {
-        Purpose::InputGradient => (conv.filters, conv.input.channels),
-        _ => (conv.input.channels, conv.filters),
+/// The rows that are transposed at a time, so that the lines being filled stay in cache.
+const TRANSPOSE_RUN: usize = 64;
+
+/// The shape of each tap's matrix.
+pub struct Extent {
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl Extent {
+    /// Of a filter that is packed for `purpose`.
+    pub fn of(conv: &Conv, purpose: Purpose) -> Self {
+        match purpose {
+            Purpose::InputGradient => Self {
+                rows: conv.filters,
+                columns: conv.input.channels,
+            },
+            _ => Self {
+                rows: conv.input.channels,
+                columns: conv.filters,
+            },
+        }
     }
 }
 
@@ -27,20 +45,18 @@ impl Matrices<'_> {
     /// Copies a block of one tap's matrix into rows of `panel.len() / rows.len()` floats, padded with zeros.
     #[inline(always)]
     pub fn copy(&self, tap: usize, rows: Range<usize>, columns: Range<usize>, panel: &mut [f32]) {
-        let (filters, width) = (self.conv.filters, panel.len() / rows.len());
+        let filters = self.conv.filters;
+        let width = panel.len() / rows.len();
         let weights = &self.weights[tap * self.conv.input.channels * filters..];
         if columns.len() < width {
             panel.fill(0.0);
         }
         if self.purpose == Purpose::InputGradient {
-            // In short runs, so that the lines being filled stay in cache.
-            for run in blocks(rows.len(), 64) {
+            for run in blocks(rows.len(), TRANSPOSE_RUN) {
                 for (slot, channel) in columns.clone().enumerate() {
                     let source = &weights[channel * filters + rows.start..][run.clone()];
-                    for (row, &weight) in panel[run.start * width..]
-                        .chunks_exact_mut(width)
-                        .zip(source)
-                    {
+                    let targets = panel[run.start * width..].chunks_exact_mut(width);
+                    for (row, &weight) in targets.zip(source) {
                         row[slot] = weight;
                     }
                 }
@@ -51,9 +67,9 @@ impl Matrices<'_> {
             let row = &mut row[..columns.len()];
             copy_short(row, &weights[channel * filters..][columns.clone()]);
             if let Some(scale) = self.scale {
-                row.iter_mut()
-                    .zip(&scale[columns.clone()])
-                    .for_each(|(weight, scale)| *weight *= scale);
+                for (weight, scale) in row.iter_mut().zip(&scale[columns.clone()]) {
+                    *weight *= scale;
+                }
             }
         }
     }

@@ -7,6 +7,7 @@ use pulp::{Simd, WithSimd};
 use super::buffers::LINE;
 use super::isa::{Isa, prefetch, tile_vectors};
 
+/// The rows in a strip.
 pub const ROWS: usize = 6;
 /// The most products summed in one pass, so that a strip's rows stay in the first-level cache.
 pub const DEPTH_BLOCK: usize = 256;
@@ -16,10 +17,17 @@ pub const COLUMN_BLOCK: usize = 256;
 /// What a row reads in the padding.
 pub static ZEROS: [f32; DEPTH_BLOCK] = [0.0; DEPTH_BLOCK];
 
+/// A rectangle of a product's output.
+pub struct Block {
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+}
+
 /// A matrix as `pack` lays it out: panels of columns, each `[depth][width]`, the last padded to whole vectors.
 #[derive(Clone, Copy)]
 pub struct Packed<'a> {
     pub values: &'a [f32],
+    /// The matrix's rows.
     pub depth: usize,
 }
 
@@ -31,10 +39,12 @@ pub struct Segment {
     pub len: usize,
 }
 
+/// The activation that ends a product.
 #[derive(Clone, Copy)]
 pub enum Finish<'a> {
     Identity,
     Relu,
+    /// PReLU, with a slope for each column.
     Leaky(&'a [f32]),
 }
 
@@ -42,11 +52,12 @@ pub enum Finish<'a> {
 ///
 /// A row's operands are `STEP` floats apart. A strip short of rows repeats its last.
 pub struct Strip<'a, const STEP: usize> {
+    /// The operands, in the order of the sum.
     pub segments: &'a [Segment],
     /// The rows that the next strip will read, to fetch ahead.
     pub upcoming: &'a [Segment],
     pub packed: Packed<'a>,
-    /// Starts at a panel.
+    /// The columns to compute. The first must begin a panel.
     pub columns: Range<usize>,
     pub bias: Option<&'a [f32]>,
     pub addend: Option<[*const f32; ROWS]>,
@@ -55,6 +66,8 @@ pub struct Strip<'a, const STEP: usize> {
 }
 
 impl<const STEP: usize> Strip<'_, STEP> {
+    /// Computes the strip, one tile of columns at a time.
+    ///
     /// # Safety
     /// Each segment's rows must be readable for its length, and each addend and output row over
     /// `columns`. No other thread may touch those outputs.
@@ -63,6 +76,8 @@ impl<const STEP: usize> Strip<'_, STEP> {
         isa.run(Vouched(self));
     }
 
+    /// Sums `width` columns from `column` on in registers, and then finishes and stores them.
+    ///
     /// # Safety
     /// As for [`Self::run`]; `width` is more than `VECTORS - 1` vectors, and all of them if `FULL`.
     #[inline(always)]
@@ -76,7 +91,8 @@ impl<const STEP: usize> Strip<'_, STEP> {
         column: usize,
         width: usize,
     ) {
-        let (lanes, depth) = (S::F32_LANES, self.packed.depth);
+        let lanes = S::F32_LANES;
+        let depth = self.packed.depth;
         let panel = &self.packed.values[column * depth..][..depth * VECTORS * lanes];
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
         for segment in self.segments {
@@ -127,17 +143,16 @@ impl<const STEP: usize> Strip<'_, STEP> {
             for row in 0..ROWS {
                 let value = self.finish.apply(simd, values[row], at..at + count);
                 // SAFETY: as above, and the caller owns these outputs.
-                store(
-                    simd,
-                    unsafe { std::slice::from_raw_parts_mut(self.output[row].add(at), count) },
-                    value,
-                );
+                let place =
+                    unsafe { std::slice::from_raw_parts_mut(self.output[row].add(at), count) };
+                store(simd, place, value);
             }
         }
     }
 }
 
 impl Finish<'_> {
+    /// Of one vector, whose lanes are these channels.
     #[inline(always)]
     pub fn apply<S: Simd>(&self, simd: S, value: S::f32s, channels: Range<usize>) -> S::f32s {
         let zero = simd.splat_f32s(0.0);
@@ -185,37 +200,33 @@ impl<const STEP: usize> WithSimd for Vouched<'_, STEP> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let (strip, wide) = (self.0, tile_vectors::<S>() == 4);
+        let strip = self.0;
+        let wide = tile_vectors::<S>() == 4;
         let panel = S::F32_LANES * tile_vectors::<S>();
         let panels = strip.columns.len().div_ceil(panel);
         for index in 0..panels {
             let column = strip.columns.start + index * panel;
             let width = panel.min(strip.columns.end - column);
             // Spread the fetching of the next rows over this strip's tiles. Short rows lie close to these, and need none.
-            for segment in strip
-                .upcoming
-                .iter()
-                .filter(|segment| segment.len >= 2 * LINE)
-            {
+            let is_long = |segment: &&Segment| segment.len >= 2 * LINE;
+            for segment in strip.upcoming.iter().filter(is_long) {
                 let mut offset = index * LINE;
                 while offset < segment.len {
-                    segment
-                        .rows
-                        .iter()
-                        .for_each(|row| prefetch(row.wrapping_add(offset)));
+                    for row in &segment.rows {
+                        prefetch(row.wrapping_add(offset));
+                    }
                     offset += panels * LINE;
                 }
             }
             for offset in (column..column + panel).step_by(LINE) {
-                strip
-                    .output
-                    .iter()
-                    .for_each(|row| prefetch(row.wrapping_add(offset)));
-                strip
-                    .addend
-                    .iter()
-                    .flatten()
-                    .for_each(|row| prefetch(row.wrapping_add(offset)));
+                for row in &strip.output {
+                    prefetch(row.wrapping_add(offset));
+                }
+                if let Some(addend) = &strip.addend {
+                    for row in addend {
+                        prefetch(row.wrapping_add(offset));
+                    }
+                }
             }
             // SAFETY: vouched for, and each arm's vectors match the width.
             unsafe {

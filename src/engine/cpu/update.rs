@@ -5,26 +5,29 @@ use rayon::prelude::*;
 use super::{Cpu, GRAIN};
 use crate::engine::{ADAM_EPSILON, ADAM_SQUARE_DECAY, Sgd};
 
+/// A smaller moment is taken for zero.
+const MIN_MOMENT: f32 = 1e-30;
+
 /// A dead unit's moments decay into subnormal numbers, which some processors crawl through.
 #[inline(always)]
 fn flushed(moment: f32) -> f32 {
-    if moment.abs() < 1e-30 { 0.0 } else { moment }
+    if moment.abs() < MIN_MOMENT {
+        0.0
+    } else {
+        moment
+    }
 }
 
 impl Cpu {
     pub(super) fn adam_w(&self, kernel: &Sgd) {
-        let (mut parameters, mut moments) = (
-            self.buffers.write::<f32>(kernel.parameters),
-            self.buffers.write::<f32>(kernel.momenta),
-        );
-        let (gradients, rates) = (
-            self.buffers.read::<f32>(kernel.gradients),
-            self.buffers.read::<f32>(kernel.rate),
-        );
-        let ((means, squares), [rate, first, second]) = (
-            moments.split_at_mut(gradients.len()),
-            [0, 1, 2].map(|index| rates[index]),
-        );
+        let mut parameters = self.buffers.write::<f32>(kernel.parameters);
+        let mut moments = self.buffers.write::<f32>(kernel.momenta);
+        let gradients = self.buffers.read::<f32>(kernel.gradients);
+        let rates = self.buffers.read::<f32>(kernel.rate);
+        let (means, squares) = moments.split_at_mut(gradients.len());
+        let rate = rates[0];
+        let mean_correction = rates[1];
+        let square_correction = rates[2];
         let all = (parameters.par_iter_mut(), means, squares, &*gradients)
             .into_par_iter()
             .with_min_len(GRAIN);
@@ -33,9 +36,9 @@ impl Cpu {
             *square = flushed(
                 ADAM_SQUARE_DECAY * *square + (1.0 - ADAM_SQUARE_DECAY) * gradient * gradient,
             );
-            *parameter -= rate
-                * (kernel.weight_decay * *parameter
-                    + *mean / first / ((*square / second).sqrt() + ADAM_EPSILON));
+            let deviation = (*square / square_correction).sqrt();
+            let step = *mean / mean_correction / (deviation + ADAM_EPSILON);
+            *parameter -= rate * (kernel.weight_decay * *parameter + step);
         });
     }
 
@@ -68,6 +71,7 @@ impl Cpu {
     }
 }
 
+/// One step of SGD with momentum, over one task's parameters.
 #[inline(always)]
 fn descend(
     parameters: &mut [f32],

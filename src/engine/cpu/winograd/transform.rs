@@ -4,7 +4,7 @@
 
 use pulp::Simd;
 
-/// A tile with `IN` inputs and `OUT` outputs a side.
+/// A tile with `IN` inputs and `OUT` outputs along each edge.
 pub struct Tile<const IN: usize, const OUT: usize>;
 
 impl<const IN: usize, const OUT: usize> Tile<IN, OUT> {
@@ -16,7 +16,8 @@ impl<const IN: usize, const OUT: usize> Tile<IN, OUT> {
         [0.0, 0.625, -0.625, 1.5, -1.5]
     };
 
-    /// B transposed. Row `j` holds the coefficients of the polynomial that is zero at every other point.
+    /// Transforms a tile of the input: the paper's B, transposed.
+    /// Row `j` holds the coefficients of the polynomial that is zero at every other point.
     pub const INPUT: [[f32; IN]; IN] = {
         let mut matrix = [[0.0; IN]; IN];
         let mut row = 0;
@@ -46,11 +47,13 @@ impl<const IN: usize, const OUT: usize> Tile<IN, OUT> {
         }
         matrix
     };
-    /// G.
+    /// Transforms a filter: the paper's G.
     pub const FILTER: [[f32; 3]; IN] = Self::powers(true);
-    /// A.
+    /// Transforms a tile of the output's gradient: the paper's A.
     pub const GRADIENT: [[f32; OUT]; IN] = Self::powers(false);
+    /// Turns a tile's sums back into pixels.
     pub const OUTPUT: [[f32; IN]; OUT] = transpose(Self::GRADIENT);
+    /// Turns sums back into a filter's gradient.
     pub const FILTER_GRADIENT: [[f32; IN]; 3] = transpose(Self::FILTER);
 
     /// Each point's powers, divided by its distances to the other points if `lagrange`.
@@ -59,7 +62,8 @@ impl<const IN: usize, const OUT: usize> Tile<IN, OUT> {
         matrix[IN - 1][COUNT - 1] = 1.0;
         let mut row = 0;
         while row < IN - 1 {
-            let (mut value, mut other) = (1.0, 0);
+            let mut value = 1.0;
+            let mut other = 0;
             while lagrange && other < IN - 1 {
                 if other != row {
                     value /= Self::POINTS[row] - Self::POINTS[other];
@@ -112,7 +116,8 @@ fn apply<S: Simd, const TO: usize, const FROM: usize>(
         let mut sum = None;
         // From the right, where most rows end in a one.
         unrolled!(back < FROM => {
-            let (factor, value) = (matrix[row][FROM - 1 - back], values[FROM - 1 - back]);
+            let factor = matrix[row][FROM - 1 - back];
+            let value = values[FROM - 1 - back];
             sum = match sum {
                 _ if factor == 0.0 => sum,
                 None if factor == 1.0 => Some(value),
@@ -151,6 +156,26 @@ pub fn sandwich<S: Simd, const TO: usize, const FROM: usize>(
         let result = apply(simd, matrix, values);
         unrolled!(row < TO => { write(row, column, result[row]) });
     }
+}
+
+/// Reads the vector that begins `offset` floats from `start`.
+///
+/// # Safety
+/// All of it must be readable.
+#[inline(always)]
+pub unsafe fn read_vector<S: Simd>(start: *const f32, offset: usize) -> S::f32s {
+    // SAFETY: the caller's condition.
+    unsafe { start.add(offset).cast::<S::f32s>().read_unaligned() }
+}
+
+/// Writes the vector that begins `offset` floats from `start`.
+///
+/// # Safety
+/// All of it must be writable, and no other thread may touch it.
+#[inline(always)]
+pub unsafe fn write_vector<S: Simd>(start: *mut f32, offset: usize, value: S::f32s) {
+    // SAFETY: the caller's condition.
+    unsafe { start.add(offset).cast::<S::f32s>().write_unaligned(value) }
 }
 
 /// Runs `$body` with `$simd` bound to the instructions of `$isa`. A closure cannot be generic, so the
