@@ -140,9 +140,9 @@ pub fn try_lock(path: &Path) -> Result<Option<File>> {
     Ok((!matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))).then_some(file))
 }
 
-/// Refuses a stored format that a later release wrote.
+/// Refuses any stored format but the `known` one. No format has had more than one released version.
 pub fn check_format(found: u32, known: u32) -> std::result::Result<(), String> {
-    if (1..=known).contains(&found) {
+    if found == known {
         return Ok(());
     }
     Err(format!(

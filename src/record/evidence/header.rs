@@ -6,48 +6,64 @@ use serde::{Deserialize, Serialize};
 
 use super::Rules;
 use crate::record::emotion::Emotion;
-use crate::record::protocol::{Cell, Design, Exposure, Member, Plan, Sources};
+use crate::record::protocol::{Design, Member, Plan, Sources};
 use crate::record::suite::{Framing, Splits};
 use crate::util::digest::Digest;
 
+/// The contents of `evidence.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Header {
+    /// The version of the evidence's files.
     pub format: u32,
+    /// The suite's name.
     pub suite: String,
+    /// How the corpora were split.
     pub splits: Splits,
+    /// Whether the candidate is a learner or a predictor, which settles the plan.
     pub design: Design,
+    /// The model that is audited.
     pub candidate: Identity,
+    /// The recipe that it is held against, if the suite names one.
     pub baseline: Option<Identity>,
+    /// The suite's corpora.
     pub corpora: Vec<CorpusRecord>,
+    /// Each pair of splits that share images or people.
     pub leakage: Vec<Leak>,
+    /// How each fit's training went.
     pub fits: Vec<FitRecord>,
     /// For a candidate that replies in its own labels. The rules list every label that it used.
     pub rules: Option<Rules>,
-    #[serde(default)]
+    /// Every label that such a candidate used or declared.
     pub labels_used: BTreeSet<String>,
+    /// How an outside candidate's replies were obtained.
     pub provenance: Option<Provenance>,
     /// The digest of the private part, where a corpus is sealed and this is the published part.
     pub withheld: Option<Digest>,
 }
 
-/// Who answered.
+/// Who answered: a candidate or a baseline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Identity {
+    /// The name that its file gives it.
     pub name: String,
+    /// The kind of candidate.
     pub kind: String,
     /// The digest of `settings`.
     pub digest: Digest,
     /// Every setting that bears on the answers, with defaults filled in and files replaced by their digests.
     pub settings: serde_json::Value,
+    /// The number of times that each set of sources is fitted.
     pub seeds: u32,
+    /// The kinds of device that answered, joined by `and`.
     pub device: String,
+    /// The precisions that they computed in, joined by `and`.
     pub precision: String,
 }
 
 impl Identity {
-    /// `engines` are the kinds of device that answered, each with its precision.
+    /// Identifies a model by its `settings`. `device_kinds` are those that made its answers.
     pub fn new(
         name: &str,
         kind: &str,
@@ -56,7 +72,8 @@ impl Identity {
         device_kinds: &BTreeSet<DeviceKind>,
     ) -> Self {
         let joined = |field: fn(&DeviceKind) -> &str| {
-            Vec::from_iter(device_kinds.iter().map(field).collect::<BTreeSet<_>>()).join(" and ")
+            let distinct: BTreeSet<_> = device_kinds.iter().map(field).collect();
+            Vec::from_iter(distinct).join(" and ")
         };
         Self {
             name: name.to_owned(),
@@ -81,6 +98,7 @@ pub struct DeviceKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Provenance {
+    /// Whether the tool asked for them, or imported them.
     pub origin: Origin,
     /// For a command: whether it was kept from labels, manifests and keys.
     pub confined: Option<bool>,
@@ -90,6 +108,7 @@ pub struct Provenance {
     pub reused: bool,
     /// Every call to a vendor, with probes and retries.
     pub calls: usize,
+    /// How often a command had to be started again.
     pub restarts: usize,
     /// The model's versions, as its replies name them.
     pub versions: BTreeSet<String>,
@@ -99,9 +118,11 @@ pub struct Provenance {
     pub other_rows: usize,
 }
 
+/// Where an outside candidate's replies came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
+    /// The tool asked the candidate itself.
     #[default]
     Live,
     /// Imported, under the opaque ids of `blind`.
@@ -110,12 +131,15 @@ pub enum Origin {
     ImportedByPath,
 }
 
+/// What an audit records of one corpus, besides its manifest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CorpusRecord {
+    /// Its name, its setting and its role.
     pub member: Member,
+    /// Whether its images are used whole, or searched for a face.
     pub framing: Framing,
-    /// Salted, if the corpus is sealed.
+    /// The digest of its manifest, which is salted if the corpus is sealed.
     pub manifest: Digest,
     /// Training and validation images that were left out for copying a test image of the suite.
     pub copies_left_out: Vec<String>,
@@ -123,7 +147,9 @@ pub struct CorpusRecord {
     pub misses: BTreeMap<Emotion, usize>,
     /// The places among the test images of those in which no face was found. `None` if none was looked for.
     pub missed_tests: Option<Vec<usize>>,
+    /// Its folds, if it is cross-validated.
     pub cross_validation: Option<CrossValidation>,
+    /// Its licence, as the suite declares it.
     pub licence: Option<String>,
     /// For a sealed corpus: how many different sets of answers have been judged on it, with this one.
     pub attempts: Option<usize>,
@@ -133,17 +159,21 @@ pub struct CorpusRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CrossValidation {
+    /// The number of folds.
     pub folds: usize,
-    /// The images that it gives as a source for other corpora.
+    /// The number of training images that it gives as a source for other corpora.
     pub train: usize,
+    /// The number of validation images that it gives as such a source.
     pub validation: usize,
 }
 
-/// What two parts of the suite share. Counts are of `b`'s images, before any is left out.
+/// What two splits of the suite share. Counts are of `b`'s images, before any is left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Leak {
+    /// One split, as `corpus/split`.
     pub a: String,
+    /// The other, in the same form.
     pub b: String,
     /// With a pixel-identical copy in `a`.
     pub exact: usize,
@@ -155,33 +185,42 @@ pub struct Leak {
     pub people: usize,
 }
 
+/// One fit, and how its training went.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FitRecord {
+    /// The corpora that it trained on.
     pub sources: Sources,
+    /// Counted from 0.
     pub seed: u32,
+    /// The fold that it left out, if it is one of a cross-validated corpus's own fits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fold: Option<usize>,
+    /// Its progress by epoch.
     pub history: History,
 }
 
+/// A fit's progress by epoch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct History {
-    /// The mean over the training images, for each epoch.
+    /// The mean loss over the training images, for each epoch.
     pub losses: Vec<f64>,
+    /// The accuracy on the sources' validation images, for each epoch.
     pub validation_accuracies: Vec<f64>,
     /// Counted from 1: the first epoch with the best validation accuracy.
     pub chosen_epoch: usize,
 }
 
 impl CorpusRecord {
+    /// Whether its images, labels and answers are kept out of what is published.
     pub fn is_sealed(&self) -> bool {
         self.attempts.is_some()
     }
 }
 
 impl Header {
+    /// The cells that the candidate must have answered.
     pub fn plan(&self) -> Plan {
         let members: Vec<_> = self
             .corpora
@@ -191,15 +230,15 @@ impl Header {
         self.design.plan(&members, self.candidate.seeds)
     }
 
+    /// The baseline's cells: one within each corpus that can be a source. With no baseline, it has no seeds.
     pub(super) fn baseline_plan(&self) -> Plan {
         let sources = self
             .corpora
             .iter()
-            .filter(|corpus| !corpus.member.target_only);
-        Plan::within(
-            sources.map(|corpus| corpus.member.name.as_str()),
-            self.baseline.as_ref().map_or(0, |baseline| baseline.seeds),
-        )
+            .filter(|corpus| !corpus.member.target_only)
+            .map(|corpus| corpus.member.name.as_str());
+        let seeds = self.baseline.as_ref().map_or(0, |baseline| baseline.seeds);
+        Plan::within(sources, seeds)
     }
 
     /// The digest of each corpus's manifest, by the corpus's name.
@@ -210,6 +249,7 @@ impl Header {
             .collect()
     }
 
+    /// The index in `corpora` of the corpus with this name, which must be one of the suite's.
     pub fn place(&self, name: &str) -> usize {
         self.corpora
             .iter()
@@ -217,39 +257,8 @@ impl Header {
             .expect("plans name only the suite's corpora")
     }
 
-    pub fn exposure(&self, cell: &Cell) -> Exposure {
-        let (sources, is_learner) = match &self.design {
-            Design::Learner { .. } => (&cell.sources, true),
-            Design::Predictor {
-                trained_on: Some(sources),
-            } => (sources, false),
-            // Nobody outside can have trained on a secret corpus.
-            Design::Predictor { .. } if self.corpora[self.place(&cell.target)].is_sealed() => {
-                return Exposure::HeldOut;
-            }
-            Design::Predictor { .. } => return Exposure::Undeclared,
-        };
-        let test = format!("{}/test", cell.target);
-        let overlaps = |leak: &Leak| {
-            let (source, side) = leak.a.split_once('/').unwrap_or_default();
-            let trains = |corpus: &CorpusRecord| {
-                corpus.member.name == source && corpus.cross_validation.is_some()
-            };
-            let is_learned = side != "test" || self.corpora.iter().any(trains);
-            // We know what a learner was given, and honest splits give it no copies. A predictor may have had any side.
-            let is_shared = match is_learner {
-                true => self.splits == Splits::Paper && is_learned && leak.near > 0,
-                false => leak.near + leak.people > 0,
-            };
-            leak.b == test && is_shared && sources.iter().any(|name| name == source)
-        };
-        if sources.contains(&cell.target) {
-            Exposure::Seen
-        // Audits of format 1 were judged without this rule.
-        } else if self.format > 1 && self.leakage.iter().any(overlaps) {
-            Exposure::Overlapping
-        } else {
-            Exposure::HeldOut
-        }
+    /// The corpus with this name, which must be one of the suite's.
+    pub fn corpus(&self, name: &str) -> &CorpusRecord {
+        &self.corpora[self.place(name)]
     }
 }

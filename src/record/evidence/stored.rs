@@ -1,0 +1,246 @@
+//! Writes evidence as an audit's files, and reads it back with every check of its consistency.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use rayon::prelude::*;
+
+use super::{
+    Answers, CorpusRecord, Evidence, Header, Identity, Replies, Rules, Run, interpret, predictions,
+};
+use crate::record::manifest::Manifest;
+use crate::record::protocol::{MAX_SEEDS, Plan};
+use crate::record::suite::MAX_CORPORA;
+use crate::util::digest::Digest;
+use crate::util::files;
+
+/// The version of the evidence's files.
+pub const FORMAT: u32 = 2;
+
+const HEADER: &str = "evidence.json";
+const PREDICTIONS: &str = "predictions.csv";
+const BASELINES: &str = "baselines.csv";
+const REPLIES: &str = "replies.jsonl";
+const SALTS: &str = "salts.json";
+
+/// The files of an audit, by their paths within its folder.
+pub type Files = BTreeMap<String, Vec<u8>>;
+
+/// Why some files are not an audit's evidence.
+#[derive(Debug, thiserror::Error)]
+enum ReadError {
+    #[error("{0} is not among the signed files")]
+    Missing(String),
+    #[error("{name}: {cause}")]
+    Malformed { name: String, cause: String },
+    #[error("{HEADER}: an audit has from 1 to {MAX_SEEDS} seeds, and up to {MAX_CORPORA} corpora")]
+    PastLimits,
+    #[error("{HEADER}: two corpora are named `{0}`")]
+    RepeatedCorpus(String),
+    #[error("{0} is not the manifest that {HEADER} names")]
+    OtherManifest(String),
+    #[error("{0} has no test image")]
+    NoTestImage(String),
+    #[error("{PREDICTIONS} does not follow from {REPLIES} by the label rules")]
+    OtherReplies,
+}
+
+fn malformed(name: &str, cause: impl Display) -> ReadError {
+    ReadError::Malformed {
+        name: name.to_owned(),
+        cause: cause.to_string(),
+    }
+}
+
+/// One of an audit's files, or an error that names it.
+pub fn file<'a>(files: &'a Files, name: &str) -> Result<&'a [u8], String> {
+    required(files, name).map_err(|cause| cause.to_string())
+}
+
+fn required<'a>(files: &'a Files, name: &str) -> Result<&'a [u8], ReadError> {
+    match files.get(name) {
+        Some(bytes) => Ok(bytes),
+        None => Err(ReadError::Missing(name.to_owned())),
+    }
+}
+
+/// One digest of the names and the contents of all the files.
+pub fn digest(files: &Files) -> Digest {
+    let digests: BTreeMap<_, _> = files
+        .iter()
+        .map(|(name, bytes)| (name, Digest::of(bytes)))
+        .collect();
+    Digest::of_value(&digests)
+}
+
+fn manifest_name(corpus: &CorpusRecord) -> String {
+    format!("manifests/{}.jsonl", corpus.member.name)
+}
+
+impl Evidence {
+    /// The files that hold this evidence. Equal evidence gives equal bytes.
+    pub fn to_files(&self) -> Files {
+        let (mut files, predictions) = rayon::join(
+            || self.manifest_files(),
+            || predictions::write(&self.answers, self),
+        );
+        files.insert(HEADER.into(), files::pretty_json(&self.header));
+        files.insert(PREDICTIONS.into(), predictions);
+        files.insert(BASELINES.into(), predictions::write(&self.baselines, self));
+        if self.header.rules.is_some() {
+            let runs: Vec<_> = self.replies.values().map(|run| &run.lines[..]).collect();
+            files.insert(REPLIES.into(), runs.concat());
+        }
+        if !self.salts.is_empty() {
+            files.insert(SALTS.into(), files::pretty_json(&self.salts));
+        }
+        files
+    }
+
+    fn manifest_files(&self) -> Files {
+        let corpora = self.header.corpora.par_iter().zip(&self.manifests);
+        corpora
+            .filter(|(corpus, _)| !self.withholds(&corpus.member.name))
+            .map(|(corpus, manifest)| (manifest_name(corpus), manifest.to_bytes()))
+            .collect()
+    }
+
+    /// Reads evidence, and checks that its parts agree:
+    ///
+    /// - each manifest is the one whose digest the header gives;
+    /// - the answers are for exactly the test images that the plan calls for;
+    /// - an outside candidate's answers follow from its replies.
+    pub fn from_files(files: &Files) -> Result<Self, String> {
+        read_evidence(files).map_err(|cause| cause.to_string())
+    }
+}
+
+/// Each part is checked against those that were read before it.
+fn read_evidence(files: &Files) -> Result<Evidence, ReadError> {
+    let mut evidence = Evidence {
+        header: read_header(files)?,
+        salts: read_salts(files)?,
+        manifests: Vec::new(),
+        answers: Answers::new(),
+        baselines: Answers::new(),
+        replies: BTreeMap::new(),
+    };
+    for (place, corpus) in evidence.header.corpora.iter().enumerate() {
+        let manifest = read_manifest(files, corpus, &evidence)?;
+        let name = &corpus.member.name;
+        if evidence.header.place(name) != place {
+            return Err(ReadError::RepeatedCorpus(name.clone()));
+        }
+        evidence.manifests.push(manifest.into());
+    }
+    let header = &evidence.header;
+    evidence.answers = read_answers(files, PREDICTIONS, &header.plan(), &evidence)?;
+    evidence.baselines = read_answers(files, BASELINES, &header.baseline_plan(), &evidence)?;
+    if let Some(rules) = &header.rules {
+        evidence.replies = read_replies(files, rules, &evidence.answers)?;
+    }
+    Ok(evidence)
+}
+
+fn read_header(files: &Files) -> Result<Header, ReadError> {
+    let bytes = required(files, HEADER)?;
+    let header: Header =
+        files::versioned_json(bytes, FORMAT).map_err(|cause| malformed(HEADER, cause))?;
+    let has_seeds = |model: &Identity| (1..=MAX_SEEDS).contains(&model.seeds);
+    let is_within_limits = has_seeds(&header.candidate)
+        && header.baseline.as_ref().is_none_or(has_seeds)
+        && header.corpora.len() <= MAX_CORPORA;
+    if !is_within_limits {
+        return Err(ReadError::PastLimits);
+    }
+    Ok(header)
+}
+
+fn read_salts(files: &Files) -> Result<BTreeMap<String, Digest>, ReadError> {
+    match files.get(SALTS) {
+        Some(bytes) => serde_json::from_slice(bytes).map_err(|cause| malformed(SALTS, cause)),
+        None => Ok(BTreeMap::new()),
+    }
+}
+
+fn read_manifest(
+    files: &Files,
+    corpus: &CorpusRecord,
+    evidence: &Evidence,
+) -> Result<Manifest, ReadError> {
+    if evidence.withholds(&corpus.member.name) {
+        return Ok(Manifest::default());
+    }
+    let name = manifest_name(corpus);
+    let bytes = required(files, &name)?;
+    let salt = evidence.salts.get(&corpus.member.name);
+    let (digest, parsed) = rayon::join(|| Manifest::digest(bytes, salt), || Manifest::parse(bytes));
+    if digest != corpus.manifest {
+        return Err(ReadError::OtherManifest(name));
+    }
+    let manifest = parsed.map_err(|cause| malformed(&name, cause))?;
+    if manifest.tests().next().is_none() {
+        return Err(ReadError::NoTestImage(name));
+    }
+    Ok(manifest)
+}
+
+fn read_answers(
+    files: &Files,
+    name: &str,
+    plan: &Plan,
+    evidence: &Evidence,
+) -> Result<Answers, ReadError> {
+    let bytes = required(files, name)?;
+    predictions::read(bytes, plan, evidence).map_err(|cause| malformed(name, cause))
+}
+
+/// The file has one line for each of the `stated` answers, in their order. By the rules, it must give those answers.
+fn read_replies(
+    files: &Files,
+    rules: &Rules,
+    stated: &Answers,
+) -> Result<BTreeMap<Run, Replies>, ReadError> {
+    let mut rest = required(files, REPLIES)?;
+    let mut runs = Vec::new();
+    for (run, answers) in stated {
+        runs.push((run.clone(), take_lines(&mut rest, answers.len()).to_vec()));
+    }
+    let (replies, implied) = interpret(runs, rules).map_err(|cause| malformed(REPLIES, cause))?;
+    if implied != *stated || !rest.is_empty() {
+        return Err(ReadError::OtherReplies);
+    }
+    Ok(replies)
+}
+
+/// Takes up to `count` lines off the start of `text`.
+fn take_lines<'a>(text: &mut &'a [u8], count: usize) -> &'a [u8] {
+    let lines = text.split_inclusive(|&byte| byte == b'\n');
+    let len = lines.take(count).map(<[u8]>::len).sum();
+    text.split_off(..len).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_known_format_is_read() {
+        for format in [0, 1, FORMAT + 1] {
+            let header = format!(r#"{{"format": {format}}}"#);
+            let files = Files::from([(HEADER.to_owned(), header.into_bytes())]);
+            let refusal = read_header(&files).unwrap_err().to_string();
+            let wanted = format!("evidence.json: it has format {format},");
+            assert!(refusal.starts_with(&wanted), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn lines_are_taken_with_their_ends() {
+        for (count, taken, left) in [(0, "", "a\nb\n"), (1, "a\n", "b\n"), (3, "a\nb\n", "")] {
+            let mut text = &b"a\nb\n"[..];
+            assert_eq!(take_lines(&mut text, count), taken.as_bytes());
+            assert_eq!(text, left.as_bytes());
+        }
+    }
+}
