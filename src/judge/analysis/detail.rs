@@ -4,36 +4,49 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::calibration::Calibration;
 use super::interval::{Estimate, Interval};
-use super::{ALPHA, Results, Subset, mean};
+use super::reordering::Reordering;
+use super::{ALPHA, Results, Subset, Target, mean};
 use crate::record::emotion::{CLASSES, Emotion};
 
-const BINS: usize = 10;
-/// Another order of the classes is pointed out if it gains this much balanced accuracy, on at least so many images.
-const SUSPICIOUS: (f64, usize) = (0.2, 50);
+/// With fewer images than this, another order of the classes could do better by chance.
+const MIN_IMAGES_TO_REORDER: usize = 50;
 
+/// For each label, the count of each answer in the order of the classes, and then of answers that name none.
+pub type Confusion = BTreeMap<Emotion, [usize; CLASSES + 1]>;
+
+/// What the report says of a deciding cell besides its scores.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Detail {
-    /// A class's `accuracy` is its recall.
+    /// The results for each class. A class's `accuracy` is its recall.
     pub classes: Vec<Group>,
-    /// An attribute has no groups if it has too many values.
+    /// The results for each group of each attribute. An attribute has no groups if it has too many values.
     pub attributes: BTreeMap<String, Vec<Group>>,
-    /// The small classes and groups of a sealed corpus, which are left out.
+    /// The number of a sealed corpus's small classes and groups, which are left out.
     pub hidden: usize,
-    /// For each label, the count of each answer in the order of the classes, and then of none. Over all seeds.
-    pub confusion: Option<BTreeMap<Emotion, [usize; CLASSES + 1]>>,
+    /// The confusion matrix over all seeds. A sealed corpus has none, since each count would tell of a few images.
+    pub confusion: Option<Confusion>,
+    /// How well confidence matched accuracy, if any answer has a confidence.
     pub calibration: Option<Calibration>,
     /// The classes that none of the candidate's labels stands for.
     pub unreachable: Vec<Emotion>,
+    /// Another order of an outside candidate's classes, if one would score much better.
     pub better_order: Option<Reordering>,
 }
 
+/// A cell's results on one class or group.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Group {
+    /// The class, or the attribute's value.
     pub name: String,
+    /// The number of its test images.
     pub images: usize,
+    /// The number of people, or of images where people are unknown.
     pub people: usize,
+    /// Whether it has too few people to pass.
     pub too_few: bool,
+    /// The accuracy with its 95% interval.
     pub accuracy: Interval,
     /// The share of its images that got no class.
     pub unanswered: f64,
@@ -41,158 +54,76 @@ pub struct Group {
     pub undetected: Option<f64>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Calibration {
-    pub confidence: f64,
-    pub accuracy: f64,
-    /// The mean distance of confidence from accuracy, over ten bins of equal width.
-    pub error: f64,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Reordering {
-    pub balanced_accuracy: f64,
-    /// Each answer that would have to be read as another class, and that class.
-    pub read_as: BTreeMap<Emotion, Emotion>,
-}
-
 impl Detail {
     pub(super) fn of(results: &Results) -> Self {
-        let (target, mut confusion) = (results.target, BTreeMap::<_, [usize; CLASSES + 1]>::new());
-        for (answer, &label) in results
-            .seeds
-            .iter()
-            .flat_map(|answers| answers.iter().zip(&target.labels))
-        {
-            confusion.entry(label).or_default()
-                [answer.predicted().map_or(CLASSES, Emotion::index)] += 1;
-        }
-        let group = |name: &str, subset: &Subset| {
-            let within = |values: &[f64]| {
-                mean(subset.images.iter().map(|&image| values[image])).unwrap_or_default()
-            };
-            (!subset.is_hidden).then(|| Group {
-                name: name.to_owned(),
-                images: subset.images.len(),
-                people: subset.people,
-                too_few: subset.is_too_few(),
-                accuracy: subset.share(&results.right).interval(ALPHA),
-                unanswered: 1.0 - within(&results.answered),
-                undetected: target.undetected.as_deref().map(within),
-            })
-        };
-        let groups = |groups: &[(String, Subset)]| {
-            groups
-                .iter()
-                .filter_map(|(name, subset)| group(name, subset))
-                .collect()
-        };
-        let subsets = target
-            .classes
-            .iter()
-            .map(|class| &class.1)
-            .chain(target.attributes.values().flatten().map(|group| &group.1));
+        let target = results.target;
         let header = &results.evidence.header;
-        Self {
-            classes: target
-                .classes
-                .iter()
-                .filter_map(|(class, subset)| group(class.name(), subset))
-                .collect(),
-            attributes: target
-                .attributes
-                .iter()
-                .map(|(name, all)| (name.clone(), groups(all)))
-                .collect(),
-            hidden: subsets.filter(|subset| subset.is_hidden).count(),
-            calibration: Calibration::of(results),
-            unreachable: header
-                .rules
-                .as_ref()
-                .map(|rules| rules.unreachable(&header.labels_used))
-                .unwrap_or_default(),
-            better_order: Some(&confusion)
-                .filter(|_| header.rules.is_some() && target.labels.len() >= SUSPICIOUS.1)
-                .and_then(Reordering::of),
-            // Each count would tell of a few images.
-            confusion: (!target.is_sealed).then_some(confusion),
-        }
-    }
-}
+        let confusion = confusion(results);
 
-impl Calibration {
-    /// Over the answers that come with a probability.
-    fn of(results: &Results) -> Option<Self> {
-        let mut bins = [[0.0; 3]; BINS];
-        for (answer, &label) in results
-            .seeds
+        // Only a candidate with labels of its own can lack a class, or have its classes in the wrong order.
+        let mut unreachable = Vec::new();
+        let mut better_order = None;
+        if let Some(rules) = &header.rules {
+            unreachable = rules.unreachable(&header.labels_used);
+            if target.labels.len() >= MIN_IMAGES_TO_REORDER {
+                better_order = Reordering::of(&confusion);
+            }
+        }
+
+        let attributes = target
+            .attributes
             .iter()
-            .flat_map(|answers| answers.iter().zip(&results.target.labels))
-        {
-            let Some(confidence) = answer.confidence().map(f64::from) else {
-                continue;
-            };
-            let [count, sure, right] =
-                &mut bins[((confidence * BINS as f64) as usize).min(BINS - 1)];
-            (*count, *sure, *right) = (
-                *count + 1.0,
-                *sure + confidence,
-                *right + f64::from(answer.predicted() == Some(label)),
-            );
+            .map(|(name, subsets)| (name.clone(), shown_groups(subsets, results)))
+            .collect();
+        Self {
+            classes: shown_groups(&target.classes, results),
+            attributes,
+            hidden: count_hidden(target),
+            confusion: (!target.is_sealed).then_some(confusion),
+            calibration: Calibration::of(results.labelled_answers()),
+            unreachable,
+            better_order,
         }
-        let sum = |term: fn(&[f64; 3]) -> f64| bins.iter().map(term).sum::<f64>();
-        let count = Some(sum(|bin| bin[0])).filter(|&count| count > 0.0)?;
-        let [confidence, accuracy, error] = [
-            sum(|bin| bin[1]),
-            sum(|bin| bin[2]),
-            sum(|bin| (bin[1] - bin[2]).abs()),
-        ];
-        Some(Self {
-            confidence: confidence / count,
-            accuracy: accuracy / count,
-            error: error / count,
-        })
     }
 }
 
-impl Reordering {
-    /// Tries every order. Of equal ones, it takes that with the fewest changes.
-    fn of(confusion: &BTreeMap<Emotion, [usize; CLASSES + 1]>) -> Option<Self> {
-        fn best(
-            order: &mut [usize; CLASSES],
-            fixed: usize,
-            merit: &dyn Fn(&[usize; CLASSES]) -> f64,
-        ) -> [usize; CLASSES] {
-            (fixed..CLASSES).fold(*order, |found, other| {
-                order.swap(fixed, other);
-                let tried = best(order, fixed + 1, merit);
-                order.swap(fixed, other);
-                if merit(&tried) > merit(&found) {
-                    tried
-                } else {
-                    found
-                }
-            })
-        }
-        // `order` gives the answer that is read as each class.
-        let score = |order: &[usize; CLASSES]| {
-            let recall = |(label, row): (&Emotion, &[usize; _])| {
-                row[order[label.index()]] as f64 / row.iter().sum::<usize>() as f64
-            };
-            mean(confusion.iter().map(recall)).unwrap_or_default()
+impl Group {
+    fn of(name: String, subset: &Subset, results: &Results) -> Self {
+        let mean_within = |values: &[f64]| {
+            mean(subset.images.iter().map(|&image| values[image])).unwrap_or_default()
         };
-        let changes =
-            |order: [usize; CLASSES]| (0..CLASSES).filter(move |&class| order[class] != class);
-        let given = std::array::from_fn(|class| class);
-        let order = best(&mut { given }, 0, &|order| {
-            score(order) - 1e-9 * changes(*order).count() as f64
-        });
-        let read_as = changes(order)
-            .map(|class| (Emotion::ALL[order[class]], Emotion::ALL[class]))
-            .collect();
-        (score(&order) - score(&given) >= SUSPICIOUS.0).then(|| Self {
-            balanced_accuracy: score(&order),
-            read_as,
-        })
+        Self {
+            name,
+            images: subset.images.len(),
+            people: subset.people,
+            too_few: subset.is_too_few(),
+            accuracy: subset.share(&results.right).interval(ALPHA),
+            unanswered: 1.0 - mean_within(&results.answered),
+            undetected: results.target.undetected.as_deref().map(mean_within),
+        }
     }
+}
+
+fn shown_groups(subsets: &[(impl ToString, Subset)], results: &Results) -> Vec<Group> {
+    subsets
+        .iter()
+        .filter(|(_, subset)| !subset.is_hidden)
+        .map(|(name, subset)| Group::of(name.to_string(), subset, results))
+        .collect()
+}
+
+fn count_hidden(target: &Target) -> usize {
+    let classes = target.classes.iter().map(|(_, subset)| subset);
+    let groups = target.attributes.values().flatten();
+    let subsets = classes.chain(groups.map(|(_, subset)| subset));
+    subsets.filter(|subset| subset.is_hidden).count()
+}
+
+fn confusion(results: &Results) -> Confusion {
+    let mut confusion = Confusion::new();
+    for (answer, label) in results.labelled_answers() {
+        let column = answer.predicted().map_or(CLASSES, Emotion::index);
+        confusion.entry(label).or_default()[column] += 1;
+    }
+    confusion
 }

@@ -1,211 +1,171 @@
 //! One corpus's test images: who is in them, how they divide, and how its baseline did.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use super::ALPHA;
 use super::interval::{Estimate, Interval, Share};
-use super::{ALPHA, MIN_PEOPLE};
+use super::subset::{Subset, divide};
 use crate::record::clusters::clusters;
 use crate::record::emotion::Emotion;
-use crate::record::evidence::{Answer, Answers, Evidence, Run};
-use crate::record::protocol::Sources;
+use crate::record::evidence::{Answer, Evidence, Run};
+use crate::record::manifest::Facts;
 
-/// An attribute with more values than this is a measurement or a name, and makes no groups.
-pub const MAX_GROUPS: usize = 50;
+/// The group of the images that lack an attribute.
 const NOT_GIVEN: &str = "(not given)";
 
+/// A corpus's test images, as all the cells that are scored on it need them. An image is known by its index.
 pub struct Target {
+    /// The corpus's name.
     pub name: String,
+    /// Each image's true class.
     pub labels: Vec<Emotion>,
+    /// Each image's cluster: its person, else its video, else itself.
     pub(super) clusters: Vec<usize>,
-    /// `None` where the corpus names neither people nor videos.
+    /// The number of clusters, or `None` where the corpus names neither people nor videos.
     pub people: Option<usize>,
+    /// Whether its figures must not give away the answer for any one image.
     pub is_sealed: bool,
-    /// Those that it has.
+    /// The images of each class that it has.
     pub classes: Vec<(Emotion, Subset)>,
     /// Each attribute's groups, which are none if it has too many values.
     pub attributes: BTreeMap<String, Vec<(String, Subset)>>,
-    pub(super) baseline: Option<(Vec<f64>, Interval)>,
-    /// For each image, whether the tool's own detector missed its face.
+    pub(super) baseline: Option<BaselineResults>,
+    /// For each image, 1 if the tool's own detector missed its face and 0 if not. `None` if no face was looked for.
     pub(super) undetected: Option<Vec<f64>>,
 }
 
-/// Some of a target's images.
-pub struct Subset {
-    pub images: Vec<usize>,
-    clusters: Vec<usize>,
-    /// Or images, where people are unknown.
-    pub people: usize,
-    /// Whether a figure for it would give away a sealed corpus's answers.
-    pub is_hidden: bool,
-}
-
-impl Subset {
-    /// The mean here of a value that every image of the target has.
-    pub fn share(&self, values: &[f64]) -> Share {
-        Share::plain(
-            &self
-                .images
-                .iter()
-                .map(|&image| values[image])
-                .collect::<Vec<_>>(),
-            &self.clusters,
-        )
-    }
-
-    pub fn is_too_few(&self) -> bool {
-        self.people < MIN_PEOPLE
-    }
-}
-
-pub(super) fn seeds_of<'a>(
-    answers: &'a Answers,
-    sources: &Sources,
-    target: &str,
-) -> Vec<&'a [Answer]> {
-    (0..)
-        .map_while(|seed| {
-            answers.get(&Run {
-                sources: sources.clone(),
-                seed,
-                target: target.to_owned(),
-            })
-        })
-        .map(Vec::as_slice)
-        .collect()
+/// How the baseline did on a target.
+pub(super) struct BaselineResults {
+    /// For each image, the share of seeds that got it right.
+    pub right: Vec<f64>,
+    accuracy: Interval,
 }
 
 impl Target {
+    /// Describes the corpus with this name, which the evidence must not withhold.
     pub fn new(name: &str, evidence: &Evidence) -> Self {
-        let (record, manifest) = (
-            &evidence.header.corpora[evidence.header.place(name)],
-            evidence.manifest(name),
-        );
-        let facts: Vec<_> = manifest.tests().map(|entry| &entry.facts).collect();
+        let record = evidence.header.corpus(name);
+        let is_sealed = record.is_sealed();
+        let tests = evidence.manifest(name).tests();
+        let labels: Vec<_> = tests.clone().map(|entry| entry.label).collect();
+        let facts: Vec<_> = tests.map(|entry| &entry.facts).collect();
         let clusters = clusters(facts.iter().copied());
-        let is_known = facts
-            .iter()
-            .any(|facts| facts.person.is_some() || facts.video.is_some());
-        let undetected = record.missed_tests.as_ref().map(|missed| {
-            (0..facts.len())
-                .map(|image| f64::from(missed.binary_search(&image).is_ok()))
-                .collect()
-        });
+        let missed = record.missed_tests.as_ref();
         let mut target = Self {
             name: name.to_owned(),
-            labels: manifest.tests().map(|entry| entry.label).collect(),
-            people: clusters
-                .iter()
-                .max()
-                .filter(|_| is_known)
-                .map(|last| last + 1),
-            clusters,
-            is_sealed: record.is_sealed(),
-            classes: Vec::new(),
-            attributes: BTreeMap::new(),
+            people: count_people(&facts, &clusters),
+            is_sealed,
+            classes: divide(labels.iter().copied(), &clusters, is_sealed),
+            attributes: attribute_groups(&facts, &clusters, is_sealed),
             baseline: None,
-            undetected,
+            undetected: missed.map(|missed| indicator(missed, labels.len())),
+            labels,
+            clusters,
         };
-        target.classes = target.divide(target.labels.iter().copied());
-        for (attribute, _) in facts.iter().flat_map(|facts| &facts.attributes) {
-            if !target.attributes.contains_key(attribute) {
-                let values = facts
-                    .iter()
-                    .map(|facts| facts.attributes.iter().find(|(name, _)| name == attribute));
-                let groups = target.divide(values.map(|found| {
-                    found.map_or(NOT_GIVEN.into(), |(_, value)| value.to_lowercase())
-                }));
-                target.attributes.insert(attribute.clone(), groups);
-            }
-        }
-        let seeds = seeds_of(&evidence.baselines, &vec![name.to_owned()], name);
-        if !seeds.is_empty() {
-            let right = target.rightness(&seeds);
-            let accuracy = Share::plain(&right, &target.clusters).interval(ALPHA);
-            target.baseline = Some((right, accuracy));
-        }
+        target.baseline = target.score_baseline(evidence);
         target
     }
 
-    fn divide<Value: Ord>(&self, values: impl Iterator<Item = Value>) -> Vec<(Value, Subset)> {
-        let mut members = BTreeMap::<_, Vec<_>>::new();
-        for (image, value) in values.enumerate() {
-            members.entry(value).or_default().push(image);
-            if members.len() > MAX_GROUPS {
-                return Vec::new();
-            }
+    /// The baseline's answers are those of its within-corpus cell, whose only source is the target itself.
+    fn score_baseline(&self, evidence: &Evidence) -> Option<BaselineResults> {
+        let sources = std::slice::from_ref(&self.name);
+        let seeds: Vec<_> = by_seed(&evidence.baselines, sources, &self.name)
+            .map(Vec::as_slice)
+            .collect();
+        if seeds.is_empty() {
+            return None;
         }
-        let subset = |(value, images): (Value, Vec<usize>)| {
-            let mut numbers = HashMap::new();
-            let number = |&image: &usize| {
-                let next = numbers.len();
-                *numbers.entry(self.clusters[image]).or_insert(next)
-            };
-            let clusters = images.iter().map(number).collect();
-            let people = numbers.len();
-            (
-                value,
-                Subset {
-                    images,
-                    clusters,
-                    people,
-                    is_hidden: self.is_sealed && people < MIN_PEOPLE,
-                },
-            )
-        };
-        let mut subsets: Vec<_> = members.into_iter().map(subset).collect();
-        // The whole less the groups that are shown must not give away a small remainder.
-        let hidden = subsets
-            .iter()
-            .filter(|(_, subset)| subset.is_hidden)
-            .flat_map(|(_, subset)| &subset.images);
-        let hidden: std::collections::HashSet<_> =
-            hidden.map(|&image| self.clusters[image]).collect();
-        let shown = subsets
-            .iter_mut()
-            .map(|(_, subset)| subset)
-            .filter(|subset| !subset.is_hidden);
-        if let Some(smallest) = shown.min_by_key(|subset| subset.people) {
-            smallest.is_hidden = (1..MIN_PEOPLE).contains(&hidden.len());
-        }
-        subsets
+        let right = self.shares_right(&seeds);
+        let accuracy = Share::plain(&right, &self.clusters).interval(ALPHA);
+        Some(BaselineResults { right, accuracy })
     }
 
-    /// People, or images where people are unknown.
+    /// The number of independent units: people, or images where people are unknown.
     pub fn units(&self) -> usize {
         self.people.unwrap_or(self.labels.len())
     }
 
+    /// The baseline's accuracy with its 95% interval, if this corpus has a baseline.
     pub fn baseline_accuracy(&self) -> Option<Interval> {
-        self.baseline.as_ref().map(|(_, accuracy)| *accuracy)
+        self.baseline.as_ref().map(|baseline| baseline.accuracy)
     }
 
     /// The accuracy of always naming the commonest class.
     pub fn majority(&self) -> f64 {
-        let largest = self
-            .classes
-            .iter()
-            .map(|(_, class)| class.images.len())
-            .max();
-        largest.unwrap_or_default() as f64 / self.labels.len() as f64
+        let sizes = self.classes.iter().map(|(_, class)| class.images.len());
+        sizes.max().unwrap_or_default() as f64 / self.labels.len() as f64
     }
 
-    /// For each image, the share of seeds whose answer passes `test`.
+    /// For each image, the share of seeds for which `test(answer, label)` holds.
     pub(super) fn shares(
         &self,
         seeds: &[&[Answer]],
         test: impl Fn(Answer, Emotion) -> bool,
     ) -> Vec<f64> {
-        let share = |(image, &label)| {
-            seeds
-                .iter()
-                .filter(|answers: &&&[Answer]| test(answers[image], label))
-                .count() as f64
-                / seeds.len() as f64
+        let share = |(image, &label): (usize, &Emotion)| {
+            let passing = seeds.iter().filter(|answers| test(answers[image], label));
+            passing.count() as f64 / seeds.len() as f64
         };
-        (0_usize..).zip(&self.labels).map(share).collect()
+        self.labels.iter().enumerate().map(share).collect()
     }
 
-    pub(super) fn rightness(&self, seeds: &[&[Answer]]) -> Vec<f64> {
+    /// For each image, the share of seeds that got it right.
+    pub(super) fn shares_right(&self, seeds: &[&[Answer]]) -> Vec<f64> {
         self.shares(seeds, |answer, label| answer.predicted() == Some(label))
+    }
+}
+
+/// What `runs` holds for each seed of one cell, from seed 0 up.
+pub(super) fn by_seed<'a, T>(
+    runs: &'a BTreeMap<Run, T>,
+    sources: &[String],
+    target: &str,
+) -> impl Iterator<Item = &'a T> {
+    (0..).map_while(move |seed| {
+        runs.get(&Run {
+            sources: sources.to_vec(),
+            seed,
+            target: target.to_owned(),
+        })
+    })
+}
+
+fn count_people(facts: &[&Facts], clusters: &[usize]) -> Option<usize> {
+    let names_anyone = facts
+        .iter()
+        .any(|facts| facts.person.is_some() || facts.video.is_some());
+    if !names_anyone {
+        return None;
+    }
+    clusters.iter().max().map(|last| last + 1)
+}
+
+/// A value for each of `count` images: 1 for those in the sorted list `chosen`, and 0 for the rest.
+fn indicator(chosen: &[usize], count: usize) -> Vec<f64> {
+    (0..count)
+        .map(|image| f64::from(chosen.binary_search(&image).is_ok()))
+        .collect()
+}
+
+/// Divides the images by each attribute that any of them has.
+fn attribute_groups(
+    facts: &[&Facts],
+    clusters: &[usize],
+    is_sealed: bool,
+) -> BTreeMap<String, Vec<(String, Subset)>> {
+    let mut groups = BTreeMap::new();
+    for (attribute, _) in facts.iter().flat_map(|facts| &facts.attributes) {
+        if !groups.contains_key(attribute) {
+            let names = facts.iter().map(|facts| group_name(facts, attribute));
+            groups.insert(attribute.clone(), divide(names, clusters, is_sealed));
+        }
+    }
+    groups
+}
+
+fn group_name(facts: &Facts, attribute: &str) -> String {
+    match facts.attributes.iter().find(|(name, _)| name == attribute) {
+        Some((_, value)) => value.to_lowercase(),
+        None => NOT_GIVEN.to_owned(),
     }
 }

@@ -96,8 +96,8 @@ impl Diff {
                                 path: entry.path.clone(),
                                 label: entry.label,
                                 is_worse: after.right[image] < before.right[image],
-                                old: before.said(image),
-                                new: after.said(image),
+                                old: before.answer_names(image),
+                                new: after.answer_names(image),
                             };
                         flipped.map(flip).collect()
                     });

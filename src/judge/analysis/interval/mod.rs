@@ -1,0 +1,53 @@
+//! Confidence intervals that take each person as one cluster. Nothing is random, so `verify` repeats them.
+//!
+//! One person's images are not independent: a model that misreads a face in one image tends to misread it in the
+//! next. So a thousand images of three people say much less than a thousand images of a thousand people.
+//!
+//! - A [`Share`] is a mean of values from 0 to 1, such as an accuracy.
+//! - A [`Difference`] is one such mean less another on the same images, such as the gap to the baseline.
+
+mod difference;
+mod share;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::difference::Difference;
+pub use self::share::Share;
+
+/// A figure, and the range in which its true value is likely to lie.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interval {
+    /// The figure on the images that were scored.
+    pub value: f64,
+    /// The lower end of the range.
+    pub low: f64,
+    /// The upper end of the range.
+    pub high: f64,
+}
+
+impl Interval {
+    /// The distance from the value down to the lower end.
+    pub fn margin_below(&self) -> f64 {
+        self.value - self.low
+    }
+
+    /// The distance from the value up to the upper end.
+    pub fn margin_above(&self) -> f64 {
+        self.high - self.value
+    }
+}
+
+/// An estimate whose interval can be had at any level.
+pub trait Estimate: Send {
+    /// The interval that misses the truth with a chance of `alpha`, above and below together: 0.05 for 95%.
+    fn interval(&self, alpha: f64) -> Interval {
+        self.grown(alpha, 1.0)
+    }
+
+    /// The interval that `times` times as many people would give, if they were like these.
+    fn grown(&self, alpha: f64, times: f64) -> Interval;
+}
+
+fn dot(one: &[f64], other: &[f64]) -> f64 {
+    one.iter().zip(other).map(|(one, other)| one * other).sum()
+}

@@ -1,0 +1,191 @@
+//! One cell's results: image by image, and summed up.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::interval::{Difference, Estimate, Interval, Share};
+use super::target::by_seed;
+use super::{ALPHA, Detail, Metrics, Target, mean};
+use crate::record::emotion::Emotion;
+use crate::record::evidence::{Answer, Evidence, Replies};
+use crate::record::protocol::{Cell, Condition, Exposure, Sources};
+
+/// One cell's scores, averaged over seeds. Every score is a fraction.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Scores {
+    /// The condition that the cell belongs to.
+    pub condition: Condition,
+    /// The corpora that its fits trained on, which are none for a predictor.
+    pub sources: Sources,
+    /// The corpus that it is scored on.
+    pub target: String,
+    /// Whether its model could have learned from the target.
+    pub exposure: Exposure,
+    /// The number of test images.
+    pub images: usize,
+    /// The number of images in which any seed found no face.
+    pub no_face: usize,
+    /// Accuracy and its kin.
+    #[serde(flatten)]
+    pub metrics: Metrics,
+    /// The accuracy with its 95% interval.
+    pub accuracy_interval: Interval,
+    /// The sample deviation over seeds, which the intervals do not include.
+    pub accuracy_sd: Option<f64>,
+    /// The baseline's accuracy on the same images.
+    pub baseline_accuracy: Option<f64>,
+    /// The baseline's accuracy less this cell's, on the same images.
+    pub gap: Option<Interval>,
+    /// The share of images that got a class.
+    pub coverage: f64,
+    /// The accuracy on the images that got a class.
+    pub answered_accuracy: Option<f64>,
+    /// The accuracy with the label `calm` skipped, as in the paper, where the verdict counts that label.
+    pub accuracy_by_papers_rule: Option<f64>,
+    /// The answers that name no class, by cause, over all seeds.
+    pub unanswered: BTreeMap<String, usize>,
+    /// For a cell that decides the verdict.
+    pub detail: Option<Detail>,
+}
+
+/// One cell, image by image. Every list of images is in the order of the target's test images.
+pub struct Results<'a> {
+    /// The images that the cell is scored on.
+    pub target: &'a Target,
+    /// Whether the cell's model could have learned from them.
+    pub exposure: Exposure,
+    /// For each image, the share of seeds that got it right.
+    pub right: Vec<f64>,
+    /// For each image, the share of seeds that named any class.
+    pub(super) answered: Vec<f64>,
+    pub(super) evidence: &'a Evidence,
+    cell: &'a Cell,
+    /// Each seed's answers.
+    seeds: Vec<&'a [Answer]>,
+    /// Each seed's replies, if the candidate has labels of its own.
+    replies: Vec<&'a Replies>,
+}
+
+impl<'a> Results<'a> {
+    /// Gathers a cell's answers from the evidence. `target` must describe the cell's target.
+    pub fn new(target: &'a Target, cell: &'a Cell, evidence: &'a Evidence) -> Self {
+        let seeds: Vec<_> = by_seed(&evidence.answers, &cell.sources, &target.name)
+            .map(Vec::as_slice)
+            .collect();
+        Self {
+            target,
+            exposure: evidence.header.exposure(cell),
+            right: target.shares_right(&seeds),
+            answered: target.shares(&seeds, |answer, _| answer.predicted().is_some()),
+            evidence,
+            cell,
+            seeds,
+            replies: by_seed(&evidence.replies, &cell.sources, &target.name).collect(),
+        }
+    }
+
+    /// How far this cell's accuracy lies under that of other answers, given as their `right` for the same images.
+    pub fn behind(&self, other: &[f64]) -> Difference {
+        Difference::new(other, &self.right, &self.target.clusters)
+    }
+
+    /// How far this cell's accuracy lies under the baseline's, if the target has a baseline.
+    pub fn gap(&self) -> Option<Difference> {
+        let baseline = self.target.baseline.as_ref()?;
+        Some(self.behind(&baseline.right))
+    }
+
+    /// The mean of the classes' recalls.
+    pub fn balanced_accuracy(&self) -> Share {
+        let class_of = |image: usize| self.target.labels[image].index();
+        Share::new(&self.right, &self.target.clusters, class_of)
+    }
+
+    /// The share of images that got a class.
+    pub fn coverage(&self) -> Share {
+        Share::plain(&self.answered, &self.target.clusters)
+    }
+
+    /// What each seed answered for one image: a class, or a status such as `no_face`.
+    pub fn answer_names(&self, image: usize) -> Vec<&'static str> {
+        let name = |answer: Answer| answer.predicted().map_or(answer.status(), Emotion::name);
+        self.seeds.iter().map(|seed| name(seed[image])).collect()
+    }
+
+    /// Every answer of every seed, with the label of its image.
+    pub(super) fn labelled_answers(&self) -> impl Iterator<Item = (Answer, Emotion)> {
+        let labels = self.target.labels.iter().copied();
+        self.seeds
+            .iter()
+            .flat_map(move |answers| answers.iter().copied().zip(labels.clone()))
+    }
+
+    /// The cell's figures, as the report gives them.
+    pub fn scores(&self) -> Scores {
+        let target = self.target;
+        let by_seed: Vec<_> = self
+            .seeds
+            .iter()
+            .map(|answers| Metrics::of(&target.labels, answers))
+            .collect();
+        let metrics = Metrics::mean(&by_seed);
+        let coverage = mean(self.answered.iter().copied()).unwrap_or_default();
+        Scores {
+            condition: self.cell.condition,
+            sources: self.cell.sources.clone(),
+            target: target.name.clone(),
+            exposure: self.exposure,
+            images: target.labels.len(),
+            no_face: self.count_no_face(),
+            metrics,
+            accuracy_interval: Share::plain(&self.right, &target.clusters).interval(ALPHA),
+            accuracy_sd: accuracy_sd(&by_seed, metrics.accuracy),
+            baseline_accuracy: target.baseline_accuracy().map(|accuracy| accuracy.value),
+            gap: self.gap().map(|gap| gap.interval(ALPHA)),
+            coverage,
+            answered_accuracy: (coverage > 0.0).then(|| metrics.accuracy / coverage),
+            accuracy_by_papers_rule: self.accuracy_by_papers_rule(),
+            unanswered: self.unanswered_by_cause(),
+            detail: self.cell.condition.decides().then(|| Detail::of(self)),
+        }
+    }
+
+    fn count_no_face(&self) -> usize {
+        let has_no_face = |&image: &usize| {
+            self.seeds
+                .iter()
+                .any(|answers| answers[image] == Answer::NoFace)
+        };
+        (0..self.target.labels.len()).filter(has_no_face).count()
+    }
+
+    fn accuracy_by_papers_rule(&self) -> Option<f64> {
+        let accuracies = self
+            .replies
+            .iter()
+            .filter_map(|replies| replies.by_papers_rule.as_ref())
+            .map(|answers| Metrics::of(&self.target.labels, answers).accuracy);
+        mean(accuracies)
+    }
+
+    fn unanswered_by_cause(&self) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        for (cause, count) in self.replies.iter().flat_map(|replies| &replies.causes) {
+            *counts.entry(cause.clone()).or_default() += count;
+        }
+        counts
+    }
+}
+
+/// The sample standard deviation of the seeds' accuracies, which one seed does not have.
+fn accuracy_sd(by_seed: &[Metrics], mean_accuracy: f64) -> Option<f64> {
+    if by_seed.len() < 2 {
+        return None;
+    }
+    let squares: f64 = by_seed
+        .iter()
+        .map(|seed| (seed.accuracy - mean_accuracy).powi(2))
+        .sum();
+    Some((squares / (by_seed.len() - 1) as f64).sqrt())
+}
