@@ -1,18 +1,18 @@
-//! What a confined program may read: the system, its interpreter and its own files, with every secret carved out.
+//! What a confined program may read: the system, its interpreter and its own files, with every secret left out.
 //!
 //! Landlock grants a folder with all that is beneath it. So a folder that holds a secret is granted entry by entry.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
-use crate::cache::store;
+use super::secrets::{LABEL_FOLDERS, Secrets};
 use crate::data::corpus::lock;
-use crate::data::private;
-use crate::data::suite::Suite;
-use crate::util::files;
+use crate::record::suite::SUITE_FILE;
 
-const SYSTEM: [&str; 12] = [
+/// `resolv.conf` is named apart from `/etc`, as it is often a link that leads out of there.
+const SYSTEM_PATHS: [&str; 13] = [
     "/bin",
     "/sbin",
     "/lib",
@@ -25,22 +25,14 @@ const SYSTEM: [&str; 12] = [
     "/snap",
     "/proc",
     "/sys",
+    "/etc/resolv.conf",
 ];
-const SYSTEM_SECRETS: [&str; 7] = [
-    "/etc/shadow",
-    "/etc/shadow-",
-    "/etc/gshadow",
-    "/etc/gshadow-",
-    "/etc/ssh",
-    "/etc/ssl/private",
-    "/etc/munge",
-];
-/// How the names of the devices that it may use start.
-const DEVICES: [&str; 10] = [
+/// How the names of the devices that a program may use start.
+const DEVICE_PREFIXES: [&str; 10] = [
     "null", "zero", "full", "random", "urandom", "shm", "nvidia", "dri", "kfd", "dxg",
 ];
 /// What an interpreter needs of the folder that it is installed in, by venv, conda, pyenv, nvm or asdf.
-const INSTALLED: [&str; 14] = [
+const INSTALLATION_ENTRIES: [&str; 14] = [
     "bin",
     "shims",
     "lib",
@@ -56,281 +48,313 @@ const INSTALLED: [&str; 14] = [
     "pyvenv.cfg",
     "conda-meta",
 ];
-/// Files that may be a copy of a corpus or of its labels, when they lie in a workspace.
-const TABLES_AND_ARCHIVES: &str = "csv tsv xlsx xls jsonl parquet mat zip tar gz tgz bz2 xz 7z rar";
+/// The extensions of files that may be a copy of a corpus or of its labels, when they lie in a workspace.
+const TABLES_AND_ARCHIVES: [&str; 15] = [
+    "csv", "tsv", "xlsx", "xls", "jsonl", "parquet", "mat", "zip", "tar", "gz", "tgz", "bz2", "xz",
+    "7z", "rar",
+];
+/// The file that marks a folder as an audit.
+const ATTESTATION_FILE: &str = "attestation.dsse.json";
 const MAX_ENTRIES: usize = 1_000_000;
+/// As many symbolic links in a row as Linux follows.
+const MAX_LINKS: usize = 40;
 
-/// What no program may read. All are real paths.
-pub struct Secrets {
-    paths: Vec<PathBuf>,
-    workspace: PathBuf,
-    pub(crate) may_upload: bool,
+/// Why a candidate's own file or folder cannot be granted.
+#[derive(Debug, thiserror::Error)]
+pub enum GrantError {
+    #[error("{}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{} is a secret of the audit, or lies within one; move it", .0.display())]
+    Secret(PathBuf),
+    #[error("over {MAX_ENTRIES} files lie beside it; move it to a folder of its own")]
+    TooManyFiles,
 }
 
-impl Secrets {
-    pub fn of(suite: &Suite, more: &[PathBuf]) -> Self {
-        let workspace = files::parent(&suite.path);
-        let own = [
-            store::FOLDER,
-            private::FOLDER,
-            lock::FILE_NAME,
-            "manifests",
-            "baselines",
-        ]
-        .map(|name| workspace.join(name));
-        let corpora = suite
-            .corpora
-            .iter()
-            .flat_map(|corpus| corpus.table.iter().chain([&corpus.root]));
-        let named = corpora
-            .chain(more)
-            .chain(&own)
-            .chain([&suite.path])
-            .map(PathBuf::as_path);
-        Self {
-            paths: named
-                .chain(SYSTEM_SECRETS.map(Path::new))
-                .filter_map(|path| path.canonicalize().ok())
-                .collect(),
-            workspace: workspace.canonicalize().unwrap_or_default(),
-            may_upload: suite.corpora.iter().all(|corpus| corpus.upload),
-        }
-    }
-
-    pub fn and(mut self, path: &Path) -> Self {
-        self.paths.extend(path.canonicalize());
-        self
-    }
-
-    pub fn cover(&self, real: &Path) -> bool {
-        self.paths.iter().any(|secret| real.starts_with(secret))
-    }
-}
-
+/// The paths that a program may read, as they are gathered.
 pub struct Grants<'a> {
     secrets: &'a Secrets,
-    pub read: BTreeSet<PathBuf>,
-    entries: usize,
+    /// Real paths.
+    readable: BTreeSet<PathBuf>,
+    entries_searched: usize,
 }
 
-fn entries(folder: &Path) -> Vec<(PathBuf, fs::FileType)> {
-    let found = fs::read_dir(folder).into_iter().flatten().flatten();
-    found
-        .filter_map(|entry| Some((entry.path(), entry.file_type().ok()?)))
-        .collect()
-}
-
-fn name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .to_lowercase()
-}
-
-fn is_environment(path: &Path) -> bool {
-    name(path) == "node_modules"
-        || ["pyvenv.cfg", "conda-meta"]
-            .iter()
-            .any(|mark| path.join(mark).exists())
-}
-
-fn is_image(path: &Path) -> bool {
-    image::ImageFormat::from_path(path).is_ok()
+/// Where a folder lies that is being searched.
+#[derive(Clone, Copy)]
+struct Context {
+    /// Whether it is where the search began.
+    is_top: bool,
+    /// Whether the search began at or above a workspace. Images, tables and archives may then give labels away.
+    near_workspace: bool,
 }
 
 impl<'a> Grants<'a> {
-    /// The system's own folders, and every interpreter that the search paths lead to.
+    /// Grants the system's own folders, and every interpreter that the search paths lead to.
     pub fn new(secrets: &'a Secrets) -> Self {
         let mut grants = Self {
             secrets,
-            read: BTreeSet::new(),
-            entries: 0,
+            readable: BTreeSet::new(),
+            entries_searched: 0,
         };
-        SYSTEM
-            .into_iter()
-            .chain(["/etc/resolv.conf"])
-            .for_each(|path| grants.installed(Path::new(path)));
-        let listed = |variable| {
-            Vec::from_iter(
-                std::env::var_os(variable)
-                    .iter()
-                    .flat_map(std::env::split_paths),
-            )
-        };
-        listed("PATH")
-            .iter()
-            .filter(|folder| folder.is_absolute())
-            .for_each(|folder| grants.programs(folder));
-        listed("LD_LIBRARY_PATH")
-            .iter()
-            .filter(|folder| folder.is_absolute())
-            .for_each(|folder| grants.installed(folder));
-        dirs::home_dir()
-            .into_iter()
-            .for_each(|home| grants.installed(&home.join(".local/lib")));
+        for path in SYSTEM_PATHS {
+            grants.add_software(Path::new(path));
+        }
+        for folder in absolute_folders_in("PATH") {
+            grants.add_installation_of(&folder);
+        }
+        for folder in absolute_folders_in("LD_LIBRARY_PATH") {
+            grants.add_software(&folder);
+        }
+        if let Some(home) = dirs::home_dir() {
+            grants.add_software(&home.join(".local/lib"));
+        }
         grants
     }
 
+    /// The devices that a program may read and write.
     pub fn devices() -> Vec<PathBuf> {
-        let all = entries(Path::new("/dev")).into_iter().map(|(path, _)| path);
-        all.filter(|path| DEVICES.iter().any(|start| name(path).starts_with(start)))
+        let is_allowed = |name: String| {
+            DEVICE_PREFIXES
+                .iter()
+                .any(|prefix| name.starts_with(prefix))
+        };
+        entries(Path::new("/dev"))
+            .into_iter()
+            .map(|entry| entry.path)
+            .filter(|path| is_allowed(name_of(path)))
             .collect()
     }
 
-    /// A program, and what is installed with it and with each link on the way to it.
-    pub fn program(&mut self, path: &Path) {
-        let links = std::iter::successors(Some(path.to_owned()), |link| {
-            Some(link.parent()?.join(link.read_link().ok()?))
-        });
-        links
-            .take(40)
-            .filter_map(|link| Some(link.parent()?.to_owned()))
-            .for_each(|folder| self.programs(&folder));
-        self.installed(path);
-    }
-
-    fn programs(&mut self, folder: &Path) {
-        let Some(prefix) = folder
-            .parent()
-            .filter(|_| ["bin", "shims"].contains(&name(folder).as_str()))
-        else {
-            return;
-        };
-        INSTALLED
-            .into_iter()
-            .for_each(|part| self.installed(&prefix.join(part)));
-        // A virtual environment leans on the Python that made it.
-        let settings = fs::read_to_string(prefix.join("pyvenv.cfg")).unwrap_or_default();
-        let homes = settings
-            .lines()
-            .filter_map(|line| Path::new(line.strip_prefix("home = ")?).parent());
-        homes.for_each(|home| {
-            INSTALLED
-                .into_iter()
-                .for_each(|part| self.installed(&home.join(part)))
-        });
-    }
-
-    /// Software, which is not searched: only the secrets that are known, and the workspace, are carved out.
-    fn installed(&mut self, path: &Path) {
-        let Ok(real) = path.canonicalize() else {
-            return;
-        };
-        let Secrets {
-            paths, workspace, ..
-        } = self.secrets;
-        if self.secrets.cover(&real) || real == *workspace {
-            return;
+    /// Grants a program, and what is installed with it and with each link on the way to it.
+    pub fn add_program(&mut self, program: &Path) {
+        let links = std::iter::successors(Some(program.to_owned()), |link| link_target(link));
+        for link in links.take(MAX_LINKS) {
+            if let Some(folder) = link.parent() {
+                self.add_installation_of(folder);
+            }
         }
-        if paths
-            .iter()
-            .chain([workspace])
-            .any(|secret| secret.starts_with(&real))
-        {
-            entries(&real)
-                .iter()
-                .filter(|(_, kind)| !kind.is_symlink())
-                .for_each(|(path, _)| self.installed(path));
-        } else {
-            self.read.insert(real);
-        }
+        self.add_software(program);
     }
 
-    /// A file, or a folder without its hidden entries, keys, audits and other workspaces.
-    pub fn own(&mut self, path: &Path) -> Result<(), String> {
+    /// Grants a file, or a folder without its hidden entries, keys, audits and other workspaces.
+    pub fn add_own(&mut self, path: &Path) -> Result<(), GrantError> {
         let real = path
             .canonicalize()
-            .map_err(|cause| format!("{}: {cause}", path.display()))?;
+            .map_err(|cause| GrantError::Unreadable {
+                path: path.to_owned(),
+                cause,
+            })?;
         if self.secrets.cover(&real) {
-            return Err(format!(
-                "{} is a secret of the audit, or lies within one; move it",
-                path.display()
-            ));
+            return Err(GrantError::Secret(path.to_owned()));
         }
-        if real.is_file() || self.search(&real, self.secrets.workspace.starts_with(&real), true)? {
-            self.read.insert(real);
+        let context = Context {
+            is_top: true,
+            near_workspace: self.secrets.workspace.starts_with(&real),
+        };
+        if real.is_file() || self.search(&real, context)? {
+            self.readable.insert(real);
         }
         Ok(())
     }
 
-    /// Whether the folder is safe as a whole. If not, what is safe in it is granted.
-    fn search(&mut self, folder: &Path, is_workspace: bool, is_top: bool) -> Result<bool, String> {
-        if is_environment(folder) {
-            self.installed(folder);
-            self.programs(&folder.join("bin"));
-            return Ok(self.read.contains(folder));
+    /// The entries of a folder of which anything is granted.
+    pub fn granted_entries(&self, folder: &Path) -> Vec<PathBuf> {
+        entries(folder)
+            .into_iter()
+            .map(|entry| entry.path)
+            .filter(|path| {
+                path.canonicalize()
+                    .is_ok_and(|real| self.grants_any_of(&real))
+            })
+            .collect()
+    }
+
+    /// All that has been granted.
+    pub fn into_paths(self) -> Vec<PathBuf> {
+        self.readable.into_iter().collect()
+    }
+
+    fn grants_any_of(&self, real: &Path) -> bool {
+        if real.ancestors().any(|above| self.readable.contains(above)) {
+            return true;
         }
-        let found = entries(folder);
-        self.entries += found.len();
-        if self.entries > MAX_ENTRIES {
-            return Err(format!(
-                "over {MAX_ENTRIES} files lie beside it; move it to a folder of its own"
-            ));
-        }
-        let holds = |names: &[&str]| {
-            found
-                .iter()
-                .any(|(path, _)| names.contains(&name(path).as_str()))
+        // Paths sort by their components, so anything beneath it comes next.
+        let next = self.readable.range(real.to_owned()..).next();
+        next.is_some_and(|next| next.starts_with(real))
+    }
+
+    /// If a folder holds an installation's programs, grants that installation.
+    fn add_installation_of(&mut self, programs: &Path) {
+        let Some(prefix) = programs.parent() else {
+            return;
         };
-        let is_other = folder != self.secrets.workspace
-            && holds(&[crate::record::suite::SUITE_FILE, lock::FILE_NAME]);
-        let is_data = is_workspace && found.iter().any(|(path, _)| is_image(path));
-        if holds(&["attestation.dsse.json"])
-            || (!is_top && (is_other || is_data && folder != self.secrets.workspace))
-        {
+        if !["bin", "shims"].contains(&name_of(programs).as_str()) {
+            return;
+        }
+        self.add_installation(prefix);
+        // A virtual environment leans on the Python that made it.
+        let settings = fs::read_to_string(prefix.join("pyvenv.cfg")).unwrap_or_default();
+        for line in settings.lines() {
+            if let Some(base_programs) = line.strip_prefix("home = ")
+                && let Some(base_prefix) = Path::new(base_programs).parent()
+            {
+                self.add_installation(base_prefix);
+            }
+        }
+    }
+
+    fn add_installation(&mut self, prefix: &Path) {
+        for entry in INSTALLATION_ENTRIES {
+            self.add_software(&prefix.join(entry));
+        }
+    }
+
+    fn add_environment(&mut self, folder: &Path) {
+        self.add_software(folder);
+        self.add_installation_of(&folder.join("bin"));
+    }
+
+    /// Grants software, which is not searched: only the known secrets and the workspace are left out.
+    fn add_software(&mut self, path: &Path) {
+        let Ok(real) = path.canonicalize() else {
+            return;
+        };
+        if self.secrets.cover(&real) || real == self.secrets.workspace {
+            return;
+        }
+        if !self.secrets.lie_within(&real) {
+            self.readable.insert(real);
+            return;
+        }
+        for entry in entries(&real) {
+            if !entry.kind.is_symlink() {
+                self.add_software(&entry.path);
+            }
+        }
+    }
+
+    /// Returns whether a folder is safe as a whole, for the caller to grant. If it is not, grants what is safe in it.
+    fn search(&mut self, folder: &Path, context: Context) -> Result<bool, GrantError> {
+        if is_environment(folder) {
+            self.add_environment(folder);
+            return Ok(self.readable.contains(folder));
+        }
+        let entries = entries(folder);
+        self.entries_searched += entries.len();
+        if self.entries_searched > MAX_ENTRIES {
+            return Err(GrantError::TooManyFiles);
+        }
+
+        let holds = |name: &str| entries.iter().any(|entry| name_of(&entry.path) == name);
+        if holds(ATTESTATION_FILE) {
             return Ok(false);
         }
-        let (is_workspace, mut safe) = (is_workspace || is_other, Vec::new());
-        for (path, kind) in &found {
-            let (name, ending) = (
-                name(path),
-                path.extension()
-                    .unwrap_or_default()
-                    .to_string_lossy()
-                    .to_lowercase(),
-            );
-            let is_secret = self.secrets.cover(path)
-                || (name.starts_with('.') && !is_environment(path))
-                || ending == "pem"
-                || (is_other
-                    && [private::FOLDER, "manifests", "baselines"].contains(&name.as_str()))
-                || (is_workspace
-                    && (is_image(path)
-                        || TABLES_AND_ARCHIVES.split(' ').any(|table| table == ending)));
-            // A link gives nothing by itself. It is followed only to an environment, since it could lead anywhere.
-            if !is_secret && kind.is_symlink() && is_environment(path) {
-                self.installed(path);
-                self.programs(&path.join("bin"));
-            }
-            if !is_secret && (!kind.is_dir() || self.search(path, is_workspace, false)?) {
-                safe.push((path.clone(), kind.is_symlink()));
+        let is_own_workspace = folder == self.secrets.workspace;
+        let is_other_workspace = !is_own_workspace && (holds(SUITE_FILE) || holds(lock::FILE_NAME));
+        let may_be_corpus = context.near_workspace
+            && !is_own_workspace
+            && entries.iter().any(|entry| is_image(&entry.path));
+        if !context.is_top && (is_other_workspace || may_be_corpus) {
+            return Ok(false);
+        }
+
+        let inner = Context {
+            is_top: false,
+            near_workspace: context.near_workspace || is_other_workspace,
+        };
+        let mut safe = Vec::new();
+        for entry in &entries {
+            let holds_labels =
+                is_other_workspace && LABEL_FOLDERS.contains(&name_of(&entry.path).as_str());
+            if !holds_labels && self.search_entry(entry, inner)? {
+                safe.push(entry);
             }
         }
-        if safe.len() == found.len() {
+        if safe.len() == entries.len() {
             return Ok(true);
         }
-        self.read.extend(
-            safe.into_iter()
-                .filter(|(_, is_link)| !is_link)
-                .map(|(path, _)| path),
-        );
+        for entry in safe {
+            if !entry.kind.is_symlink() {
+                self.readable.insert(entry.path.clone());
+            }
+        }
         Ok(false)
     }
 
-    /// The entries of a folder of which anything is granted.
-    pub fn within(&self, folder: &Path) -> Vec<PathBuf> {
-        let is_granted = |real: PathBuf| {
-            real.ancestors().any(|above| self.read.contains(above))
-                || self
-                    .read
-                    .range(real.clone()..)
-                    .next()
-                    .is_some_and(|next| next.starts_with(&real))
-        };
-        entries(folder)
-            .into_iter()
-            .map(|(path, _)| path)
-            .filter(|path| path.canonicalize().is_ok_and(is_granted))
-            .collect()
+    /// As [`Self::search`], for an entry of any kind.
+    fn search_entry(&mut self, entry: &Entry, context: Context) -> Result<bool, GrantError> {
+        if self.may_be_secret(&entry.path, context) {
+            return Ok(false);
+        }
+        if entry.kind.is_dir() {
+            return self.search(&entry.path, context);
+        }
+        // A link gives nothing by itself. It is followed only to an environment, since it could lead anywhere.
+        if entry.kind.is_symlink() && is_environment(&entry.path) {
+            self.add_environment(&entry.path);
+        }
+        Ok(true)
     }
+
+    fn may_be_secret(&self, path: &Path, context: Context) -> bool {
+        let extension = lowercase(path.extension());
+        let is_hidden = name_of(path).starts_with('.') && !is_environment(path);
+        let is_key = extension == "pem";
+        let may_be_data = context.near_workspace
+            && (is_image(path) || TABLES_AND_ARCHIVES.contains(&extension.as_str()));
+        self.secrets.cover(path) || is_hidden || is_key || may_be_data
+    }
+}
+
+/// One entry of a folder.
+struct Entry {
+    path: PathBuf,
+    kind: fs::FileType,
+}
+
+/// The entries of a folder that can be read.
+fn entries(folder: &Path) -> Vec<Entry> {
+    let Ok(listing) = fs::read_dir(folder) else {
+        return Vec::new();
+    };
+    let mut entries = Vec::new();
+    for entry in listing.flatten() {
+        if let Ok(kind) = entry.file_type() {
+            let path = entry.path();
+            entries.push(Entry { path, kind });
+        }
+    }
+    entries
+}
+
+/// The absolute folders that a variable such as `PATH` lists.
+fn absolute_folders_in(variable: &str) -> Vec<PathBuf> {
+    let list = env::var_os(variable).unwrap_or_default();
+    env::split_paths(&list)
+        .filter(|folder| folder.is_absolute())
+        .collect()
+}
+
+/// Where a symbolic link leads, or `None` for anything else.
+fn link_target(link: &Path) -> Option<PathBuf> {
+    Some(link.parent()?.join(link.read_link().ok()?))
+}
+
+/// A path's last component, in lower case.
+fn name_of(path: &Path) -> String {
+    lowercase(path.file_name())
+}
+
+fn lowercase(text: Option<&OsStr>) -> String {
+    text.unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// Whether a folder holds installed packages, of Node, venv or conda.
+fn is_environment(path: &Path) -> bool {
+    name_of(path) == "node_modules"
+        || path.join("pyvenv.cfg").exists()
+        || path.join("conda-meta").exists()
+}
+
+fn is_image(path: &Path) -> bool {
+    image::ImageFormat::from_path(path).is_ok()
 }

@@ -12,90 +12,95 @@ use seccompiler::{
     SeccompRule,
 };
 
-use super::Rights;
+use super::launch::Rights;
 
 /// Rights that later kernels know are taken away where they can be. The first version is required.
-const LATEST: ABI = ABI::V9;
-/// On x86-64, each call has a second number with this bit.
-const X32: i64 = 0x4000_0000;
+const LATEST_ABI: ABI = ABI::V9;
+/// On x86-64, each system call has a second number with this bit.
+const X32_BIT: i64 = 0x4000_0000;
+/// An io_uring can open sockets unseen by the filter, and the others reach into processes or the user's keyring.
+const REFUSED_CALLS: [i64; 5] = [
+    libc::SYS_io_uring_setup,
+    libc::SYS_ptrace,
+    libc::SYS_process_vm_readv,
+    libc::SYS_process_vm_writev,
+    libc::SYS_keyctl,
+];
+/// These seem to succeed, so a program that starts a session still works, and still ends with its group.
+const IGNORED_CALLS: [i64; 2] = [libc::SYS_setsid, libc::SYS_setpgid];
+const SUCCESS: i32 = 0;
 
-type Outcome = Result<(), Box<dyn std::error::Error>>;
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+/// System calls by number, each with the rules for when it matches. One with no rule always does.
+type SystemCalls = BTreeMap<i64, Vec<SeccompRule>>;
 
-pub fn confine(rights: &Rights) -> Outcome {
+/// Keeps this thread, and all that it starts, to these rights.
+pub fn confine(rights: &Rights) -> Result<()> {
+    apply_landlock(rights)?;
+    drop_capabilities()?;
+    intercept(refused_calls(rights)?, libc::EPERM)?;
+    intercept(unconditional(&IGNORED_CALLS), SUCCESS)
+}
+
+fn apply_landlock(rights: &Rights) -> Result<()> {
     let mut ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(ABI::V1))?
         .set_compatibility(CompatLevel::BestEffort)
-        .handle_access(AccessFs::from_all(LATEST))?
-        .scope(Scope::from_all(LATEST))?;
+        .handle_access(AccessFs::from_all(LATEST_ABI))?
+        .scope(Scope::from_all(LATEST_ABI))?;
     if !rights.network {
-        ruleset = ruleset.handle_access(AccessNet::from_all(LATEST))?;
+        ruleset = ruleset.handle_access(AccessNet::from_all(LATEST_ABI))?;
     }
+    let readable = path_beneath_rules(&rights.read, AccessFs::from_read(LATEST_ABI));
+    let writable = path_beneath_rules(&rights.write, AccessFs::from_all(LATEST_ABI));
     ruleset
         .create()?
-        .add_rules(path_beneath_rules(
-            &rights.read,
-            AccessFs::from_read(LATEST),
-        ))?
-        .add_rules(path_beneath_rules(
-            &rights.write,
-            AccessFs::from_all(LATEST),
-        ))?
+        .add_rules(readable)?
+        .add_rules(writable)?
         .restrict_self()?;
-    // With root's capabilities it could read the tool's environment, or a disk. It cannot regain them.
-    let none = CapabilitySet::empty();
-    rustix::thread::set_capabilities(
-        None,
-        CapabilitySets {
-            effective: none,
-            permitted: none,
-            inheritable: none,
-        },
-    )?;
+    Ok(())
+}
 
-    let always = |calls: &[i64]| {
-        calls
-            .iter()
-            .map(|&call| (call, Vec::new()))
-            .collect::<BTreeMap<_, _>>()
+/// With root's capabilities a program could read the tool's environment, or a disk. It cannot regain them.
+fn drop_capabilities() -> Result<()> {
+    let none = CapabilitySets {
+        effective: CapabilitySet::empty(),
+        permitted: CapabilitySet::empty(),
+        inheritable: CapabilitySet::empty(),
     };
-    // A ring can open sockets unseen by this filter, and the others reach into processes or the user's keyring.
-    let mut refused = always(&[
-        libc::SYS_io_uring_setup,
-        libc::SYS_ptrace,
-        libc::SYS_process_vm_readv,
-        libc::SYS_process_vm_writev,
-        libc::SYS_keyctl,
-    ]);
+    Ok(rustix::thread::set_capabilities(None, none)?)
+}
+
+fn refused_calls(rights: &Rights) -> Result<SystemCalls> {
+    let mut calls = unconditional(&REFUSED_CALLS);
     if !rights.network {
-        let not_local = SeccompCondition::new(
+        // The first argument of `socket` is the address family.
+        let is_not_unix = SeccompCondition::new(
             0,
             SeccompCmpArgLen::Dword,
             SeccompCmpOp::Ne,
             libc::AF_UNIX as u64,
         )?;
-        refused.insert(libc::SYS_socket, vec![SeccompRule::new(vec![not_local])?]);
+        calls.insert(libc::SYS_socket, vec![SeccompRule::new(vec![is_not_unix])?]);
     }
-    answer(refused, libc::EPERM)?;
-    // These seem to succeed, so a program that starts a session still works, and still ends with its group.
-    answer(always(&[libc::SYS_setsid, libc::SYS_setpgid]), 0)
+    Ok(calls)
 }
 
-/// Makes these calls return `error` without doing anything.
-fn answer(mut calls: BTreeMap<i64, Vec<SeccompRule>>, error: i32) -> Outcome {
+fn unconditional(calls: &[i64]) -> SystemCalls {
+    calls.iter().map(|&call| (call, Vec::new())).collect()
+}
+
+/// Makes these calls return `errno` without doing anything.
+fn intercept(mut calls: SystemCalls, errno: i32) -> Result<()> {
     if cfg!(target_arch = "x86_64") {
-        calls.extend(
-            calls
-                .clone()
-                .into_iter()
-                .map(|(call, rules)| (call | X32, rules)),
-        );
+        for (call, rules) in calls.clone() {
+            calls.insert(call | X32_BIT, rules);
+        }
     }
-    let (action, processor) = (
-        SeccompAction::Errno(error as u32),
-        std::env::consts::ARCH.try_into()?,
-    );
-    let filter: BpfProgram =
-        SeccompFilter::new(calls, SeccompAction::Allow, action, processor)?.try_into()?;
-    Ok(seccompiler::apply_filter(&filter)?)
+    let action = SeccompAction::Errno(errno as u32);
+    let architecture = std::env::consts::ARCH.try_into()?;
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, action, architecture)?;
+    let program: BpfProgram = filter.try_into()?;
+    Ok(seccompiler::apply_filter(&program)?)
 }

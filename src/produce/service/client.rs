@@ -1,212 +1,236 @@
-//! Calls within a rate, a deadline and a budget. No redirect is followed, and no secret is repeated.
+//! Calls a service within a rate, a deadline and a budget. No redirect is followed, and no secret is repeated.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
-use serde_json::Value;
-
+use super::api::{Fault, Request, Response};
 use super::credentials::Credentials;
-use super::limits::Misfits;
-use super::{Fault, Request, Response, Vendor, probes};
-use crate::produce::outside::{Event, Exam, Question};
+use super::limits::WhenOutsideLimits;
+use super::model::ServiceModel;
+use super::{probes, settings};
+use crate::produce::outside::{Batch, Event, ImageRequest};
 use crate::record::evidence::Reply;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::http;
 
-const BODY_LIMIT: u64 = 4 << 20;
+const MAX_BODY_BYTES: u64 = 4 << 20;
+const MAX_IDLE_CONNECTIONS: usize = 256;
+const MAX_VERSION_CHARS: usize = 200;
 /// Calls that leave evenly do not arrive evenly, so they leave a little under the rate.
 const HEADROOM: f64 = 1.05;
-const LONGEST_BACKOFF: f64 = 60.0;
+const MAX_BACKOFF_SECONDS: f64 = 60.0;
 /// A service that asks for a longer wait than this ends the run.
-const LONGEST_WAIT: f64 = 300.0;
-/// By default there are enough calls at once to hold the rate when each takes this many seconds.
-const LATENCY: f64 = 4.0;
+const MAX_RETRY_AFTER_SECONDS: f64 = 300.0;
+/// By default there are enough calls at once to hold the rate when each takes this long.
+const EXPECTED_LATENCY_SECONDS: f64 = 4.0;
+const MIN_DEFAULT_CONCURRENCY: usize = 2;
+const MAX_DEFAULT_CONCURRENCY: usize = 128;
 
+/// Takes each reply as it comes, on any thread.
+type OnReply<'a> = dyn Fn(&ImageRequest, Reply) -> Result<()> + Sync + 'a;
+
+/// Makes the calls for one batch.
 pub struct Client<'a> {
-    pub vendor: &'a Vendor,
-    pub exam: &'a Exam<'a>,
+    pub model: &'a ServiceModel,
+    pub batch: &'a Batch<'a>,
     credentials: Credentials,
     agent: ureq::Agent,
     /// When the next call may leave.
-    gate: Mutex<Instant>,
-    /// The first failure. It ends every wait, and no call leaves after it.
-    failure: (Mutex<Option<Error>>, Condvar),
+    next_call: Mutex<Instant>,
+    /// The first failure. No call leaves after it.
+    failure: Mutex<Option<Error>>,
+    /// Ends every wait when there is a failure.
+    on_failure: Condvar,
+}
+
+/// What came of one call, unless it was an error that ends the run.
+enum Attempt {
+    Replied(Reply),
+    Retry {
+        message: String,
+        /// The seconds that the service asks to be left alone.
+        retry_after: Option<f64>,
+    },
 }
 
 impl<'a> Client<'a> {
-    pub fn new(vendor: &'a Vendor, exam: &'a Exam<'a>, credentials: Credentials) -> Self {
+    /// Opens no connection yet.
+    pub fn new(model: &'a ServiceModel, batch: &'a Batch<'a>, credentials: Credentials) -> Self {
+        let proxy = if settings::is_loopback(&model.profile.endpoint) {
+            None
+        } else {
+            ureq::Proxy::try_from_env()
+        };
         let agent = http::client()
             .http_status_as_error(false)
             .max_redirects(0)
-            .max_idle_connections(256)
-            .max_idle_connections_per_host(256)
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !vendor.is_loopback))
-            .timeout_global(Some(Duration::from_secs_f64(vendor.settings.timeout)))
+            .max_idle_connections(MAX_IDLE_CONNECTIONS)
+            .max_idle_connections_per_host(MAX_IDLE_CONNECTIONS)
+            .proxy(proxy)
+            .timeout_global(Some(Duration::from_secs_f64(model.settings.timeout)))
             .build()
             .new_agent();
         Self {
-            vendor,
-            exam,
+            model,
+            batch,
             credentials,
             agent,
-            gate: Mutex::new(Instant::now()),
-            failure: Default::default(),
+            next_call: Mutex::new(Instant::now()),
+            failure: Mutex::new(None),
+            on_failure: Condvar::new(),
         }
     }
 
-    /// Hands each reply to `keep` as it comes. Calls that are under way at a failure still finish, and are kept.
-    pub fn ask(
-        &self,
-        questions: &[&Question],
-        keep: &(dyn Fn(&Question, Reply) -> Result<()> + Sync),
-    ) -> Result<()> {
-        let Vendor {
-            settings, profile, ..
-        } = self.vendor;
-        let lanes = settings
-            .concurrency
-            .unwrap_or(((profile.rate * LATENCY).ceil() as usize).clamp(2, 128));
+    /// Asks about these images, several at once. Calls that are under way at a failure still finish, and their
+    /// replies still reach `on_reply`.
+    pub fn ask(&self, requests: &[&ImageRequest], on_reply: &OnReply) -> Result<()> {
         let next = AtomicUsize::new(0);
-        let lane = || {
-            while let Some(question) = questions
-                .get(next.fetch_add(1, Ordering::Relaxed))
-                .filter(|_| self.wait(0.0))
-            {
-                let kept = self
-                    .reply(question)
-                    .and_then(|reply| reply.map_or(Ok(()), |reply| keep(question, reply)));
-                if let Err(error) = kept {
-                    self.failure
-                        .0
-                        .lock()
-                        .expect("no holder panics")
-                        .get_or_insert(error);
-                    self.failure.1.notify_all();
-                }
-            }
-        };
         std::thread::scope(|scope| {
-            (0..lanes.min(questions.len())).for_each(|_| drop(scope.spawn(lane)))
+            for _ in 0..self.concurrency().min(requests.len()) {
+                scope.spawn(|| {
+                    if let Err(error) = self.work(requests, &next, on_reply) {
+                        self.fail(error);
+                    }
+                });
+            }
         });
+        match self.failure.lock().expect("no holder panics").take() {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
+    }
+
+    fn concurrency(&self) -> usize {
+        let to_hold_rate = (self.model.profile.rate * EXPECTED_LATENCY_SECONDS).ceil() as usize;
+        let default = to_hold_rate.clamp(MIN_DEFAULT_CONCURRENCY, MAX_DEFAULT_CONCURRENCY);
+        self.model.settings.concurrency.unwrap_or(default)
+    }
+
+    /// One thread's loop: it takes the next request until none is left, or the run has failed.
+    fn work(
+        &self,
+        requests: &[&ImageRequest],
+        next: &AtomicUsize,
+        on_reply: &OnReply,
+    ) -> Result<()> {
+        while let Some(request) = requests.get(next.fetch_add(1, Ordering::Relaxed)) {
+            if self.has_failed() {
+                break;
+            }
+            if let Some(reply) = self.ask_with_retries(request)? {
+                on_reply(request, reply)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fail(&self, error: Error) {
         self.failure
-            .0
             .lock()
             .expect("no holder panics")
-            .take()
-            .map_or(Ok(()), Err)
+            .get_or_insert(error);
+        self.on_failure.notify_all();
     }
 
-    /// Returns whether the run is still going.
-    fn wait(&self, seconds: f64) -> bool {
-        let (failure, time) = (
-            self.failure.0.lock().expect("no holder panics"),
-            Duration::from_secs_f64(seconds),
-        );
-        self.failure
-            .1
-            .wait_timeout_while(failure, time, |failure| failure.is_none())
-            .expect("no holder panics")
-            .0
-            .is_none()
+    fn has_failed(&self) -> bool {
+        self.failure.lock().expect("no holder panics").is_some()
     }
 
-    /// `None` if the run ended first.
-    fn reply(&self, question: &Question) -> Result<Option<Reply>> {
-        let Vendor {
-            path,
-            service,
-            settings,
-            profile,
-            ..
-        } = self.vendor;
-        let picture = self.exam.gallery.picture(question)?;
-        let png = if settings.size_limits == Misfits::Resize {
-            profile.limits.fit(picture)
+    /// Sleeps, but no longer than until the run fails.
+    fn sleep(&self, time: Duration) {
+        let failure = self.failure.lock().expect("no holder panics");
+        let woken = self
+            .on_failure
+            .wait_timeout_while(failure, time, |failure| failure.is_none());
+        drop(woken.expect("no holder panics"));
+    }
+
+    /// `None` if the run failed first.
+    fn ask_with_retries(&self, request: &ImageRequest) -> Result<Option<Reply>> {
+        let settings = &self.model.settings;
+        let picture = self.batch.images.picture(request)?;
+        let png = if settings.size_limits == WhenOutsideLimits::Resize {
+            self.model.profile.limits.fit(picture)
         } else {
             picture.png()
         };
-        let said = |words: &str| format!("{}: {}", path.display(), self.credentials.redact(words));
-        let mut attempt = 0;
-        loop {
-            if !self.take_turn()? {
-                return Ok(None);
-            }
-            let request = service
-                .request(&profile.endpoint, &png, &self.credentials)
-                .in_file(path)?;
-            let response = self
-                .send(request)
-                .map_err(|cause| Fault::Retry(cause.to_string()));
-            let asked_wait = response.as_ref().ok().and_then(asked_wait);
-            let words = match response.and_then(|response| self.read(&response)) {
-                Ok((reply, version)) => return self.note_version(version).map(|()| Some(reply)),
-                Err(Fault::Stop(words)) => {
-                    return Err(Error::Input(said(&format!("the service refused: {words}"))));
+        let mut attempts = 0;
+        while self.take_turn()? {
+            attempts += 1;
+            match self.call(&png)? {
+                Attempt::Replied(reply) => return Ok(Some(reply)),
+                Attempt::Retry {
+                    message,
+                    retry_after,
+                } => {
+                    self.check_may_retry(attempts, retry_after, &message)?;
+                    self.back_off(attempts, retry_after);
                 }
-                Err(Fault::Balance(words)) => {
-                    return Err(Error::Incomplete(said(&format!(
-                        "the account cannot pay: {words}"
-                    ))));
-                }
-                Err(Fault::Retry(words)) => words,
-            };
-            attempt += 1;
-            if let Some(wait) = asked_wait.filter(|&wait| wait > LONGEST_WAIT) {
-                return Err(Error::Incomplete(said(&format!(
-                    "the service asks for a wait of {wait:.0} s: {words}"
-                ))));
             }
-            if attempt == settings.attempts {
-                return Err(Error::Incomplete(said(&format!(
-                    "no answer after {attempt} attempts: {words}"
-                ))));
-            }
-            // The jitter keeps lanes that failed together from coming back together.
-            let backoff = (settings.backoff * 2_f64.powi(attempt as i32 - 1)).min(LONGEST_BACKOFF);
-            let wait = asked_wait
-                .unwrap_or_default()
-                .max(backoff * rand::random_range(0.5..1.0));
-            if let Some(asked) = asked_wait {
-                // The service's wait is for the whole account.
-                let mut gate = self.gate.lock().expect("no holder panics");
-                *gate = (*gate).max(Instant::now() + Duration::from_secs_f64(asked));
-            }
-            self.wait(wait);
         }
+        Ok(None)
     }
 
-    /// Waits for the rate, and counts the call before it leaves. Returns whether it may.
+    /// Waits for the rate, and counts the call before it leaves. Returns false if the run failed meanwhile.
     fn take_turn(&self) -> Result<bool> {
-        let mut gate = self.gate.lock().expect("no holder panics");
-        if !self.wait(gate.saturating_duration_since(Instant::now()).as_secs_f64()) {
+        let mut next_call = self.next_call.lock().expect("no holder panics");
+        self.sleep(next_call.saturating_duration_since(Instant::now()));
+        if self.has_failed() {
             return Ok(false);
         }
-        let budget = self.vendor.budget(self.exam.questions.len());
-        if self.exam.journal.state().calls >= budget {
-            let path = self.vendor.path.display();
-            return Err(Error::Incomplete(format!(
-                "{path}: its budget of {budget} calls is spent; raise `max_calls`"
-            )));
+        let budget = self.model.settings.budget(self.batch.requests.len());
+        if self.batch.journal.state().calls >= budget {
+            let path = self.model.path.display();
+            let cause = format!("{path}: its budget of {budget} calls is spent; raise `max_calls`");
+            return Err(Error::Incomplete(cause));
         }
-        self.exam.journal.add(Event::Call)?;
-        *gate = Instant::now() + Duration::from_secs_f64(HEADROOM / self.vendor.profile.rate);
+        self.batch.journal.add(Event::Call)?;
+        *next_call = Instant::now() + Duration::from_secs_f64(HEADROOM / self.model.profile.rate);
         Ok(true)
     }
 
-    fn send(
-        &self,
-        Request { url, headers, body }: Request,
-    ) -> std::result::Result<Response, ureq::Error> {
-        let request = headers
-            .into_iter()
-            .fold(self.agent.post(url), |request, (name, value)| {
-                request.header(name, value)
-            });
-        let (head, mut body) = request.send(&body[..])?.into_parts();
-        let bytes = body.with_config().limit(BODY_LIMIT).read_to_vec()?;
+    fn call(&self, png: &[u8]) -> Result<Attempt> {
+        let model = self.model;
+        let request = model
+            .service
+            .request(&model.profile.endpoint, png, &self.credentials);
+        let response = match self.send(request.in_file(&model.path)?) {
+            Ok(response) => response,
+            Err(cause) => {
+                return Ok(Attempt::Retry {
+                    message: cause.to_string(),
+                    retry_after: None,
+                });
+            }
+        };
+        match self.read(&response) {
+            Ok(reply) => {
+                self.note_version(&response)?;
+                Ok(Attempt::Replied(reply))
+            }
+            Err(Fault::Retry(message)) => Ok(Attempt::Retry {
+                message,
+                retry_after: retry_after(&response),
+            }),
+            Err(Fault::Stop(message)) => {
+                Err(Error::Input(self.describe("the service refused", &message)))
+            }
+            Err(Fault::Balance(message)) => Err(Error::Incomplete(
+                self.describe("the account cannot pay", &message),
+            )),
+        }
+    }
+
+    fn send(&self, request: Request) -> std::result::Result<Response, ureq::Error> {
+        let mut post = self.agent.post(request.url);
+        for (name, value) in request.headers {
+            post = post.header(name, value);
+        }
+        let (head, mut body) = post.send(&request.body[..])?.into_parts();
+        let bytes = body.with_config().limit(MAX_BODY_BYTES).read_to_vec()?;
         let mut json = serde_json::from_slice(&bytes).unwrap_or_default();
-        self.credentials.scrub(&mut json);
+        self.credentials.redact_json(&mut json);
         Ok(Response {
             status: head.status.as_u16(),
             headers: head.headers,
@@ -214,50 +238,82 @@ impl<'a> Client<'a> {
         })
     }
 
-    /// The reply, and the model's version if the service names it.
-    fn read(&self, response: &Response) -> std::result::Result<(Reply, Option<String>), Fault> {
+    fn read(&self, response: &Response) -> std::result::Result<Reply, Fault> {
         if (300..400).contains(&response.status) {
-            return Err(Fault::Stop(
-                "it redirects, and no redirect is followed; correct `endpoint`".into(),
-            ));
+            let message = "it redirects, and no redirect is followed; correct `endpoint`";
+            return Err(Fault::Stop(message.into()));
         }
-        let version = response
-            .json
-            .get("model")
-            .and_then(Value::as_str)
-            .map(|name| name.chars().take(200).collect());
-        Ok((self.vendor.service.read(response)?, version))
+        self.model.service.read(response)
     }
 
-    fn note_version(&self, version: Option<String>) -> Result<()> {
-        let Some(version) =
-            version.filter(|version| !self.exam.journal.state().versions.contains(version))
-        else {
+    /// Records the model's version, if the response names a new one. A second version ends the run.
+    fn note_version(&self, response: &Response) -> Result<()> {
+        let Some(name) = response.json["model"].as_str() else {
             return Ok(());
         };
-        self.exam.journal.add(Event::Version(version))?;
+        let version: String = name.chars().take(MAX_VERSION_CHARS).collect();
+        if self.batch.journal.state().versions.contains(&version) {
+            return Ok(());
+        }
+        self.batch.journal.add(Event::Version(version))?;
         probes::check_unchanged(self)
+    }
+
+    fn check_may_retry(
+        &self,
+        attempts: u32,
+        retry_after: Option<f64>,
+        message: &str,
+    ) -> Result<()> {
+        if let Some(seconds) = retry_after
+            && seconds > MAX_RETRY_AFTER_SECONDS
+        {
+            let problem = format!("the service asks for a wait of {seconds:.0} s");
+            return Err(Error::Incomplete(self.describe(&problem, message)));
+        }
+        if attempts == self.model.settings.attempts {
+            let problem = format!("no answer after {attempts} attempts");
+            return Err(Error::Incomplete(self.describe(&problem, message)));
+        }
+        Ok(())
+    }
+
+    /// Waits before the next attempt, and at least as long as the service asked.
+    fn back_off(&self, attempts: u32, retry_after: Option<f64>) {
+        let doubled = self.model.settings.backoff * 2_f64.powi(attempts as i32 - 1);
+        // The jitter keeps threads that failed together from coming back together.
+        let backoff = doubled.min(MAX_BACKOFF_SECONDS) * rand::random_range(0.5..1.0);
+        if let Some(seconds) = retry_after {
+            // The service's wait is for the whole account.
+            let mut next_call = self.next_call.lock().expect("no holder panics");
+            *next_call = (*next_call).max(Instant::now() + Duration::from_secs_f64(seconds));
+        }
+        let seconds = retry_after.unwrap_or_default().max(backoff);
+        self.sleep(Duration::from_secs_f64(seconds));
+    }
+
+    /// The text of an error that quotes the service's message, without any credential.
+    fn describe(&self, problem: &str, message: &str) -> String {
+        let text = self.credentials.redact(&format!("{problem}: {message}"));
+        format!("{}: {text}", self.model.path.display())
     }
 }
 
-/// In seconds.
-fn asked_wait(response: &Response) -> Option<f64> {
-    let number = |name| {
-        response
-            .header(name)?
-            .trim()
-            .parse::<f64>()
-            .ok()
-            .filter(|wait| *wait >= 0.0)
-    };
-    let until = || {
-        httpdate::parse_http_date(response.header("retry-after")?)
-            .ok()?
-            .duration_since(SystemTime::now())
-            .ok()
-    };
-    number("retry-after-ms")
-        .map(|wait| wait / 1e3)
-        .or(number("retry-after"))
-        .or(until().map(|wait| wait.as_secs_f64()))
+/// The seconds that a response asks the client to wait, in any of the three forms that services use.
+fn retry_after(response: &Response) -> Option<f64> {
+    if let Some(milliseconds) = number_header(response, "retry-after-ms") {
+        return Some(milliseconds / 1e3);
+    }
+    if let Some(seconds) = number_header(response, "retry-after") {
+        return Some(seconds);
+    }
+    let date = httpdate::parse_http_date(response.header("retry-after")?).ok()?;
+    let wait = date.duration_since(SystemTime::now()).ok()?;
+    Some(wait.as_secs_f64())
+}
+
+/// A header whose value is a number, and not a negative one.
+fn number_header(response: &Response, name: &str) -> Option<f64> {
+    let number: f64 = response.header(name)?.trim().parse().ok()?;
+    (number >= 0.0).then_some(number)
 }

@@ -5,128 +5,161 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::util::error::Error;
 use crate::util::{files, text};
 
 /// A shorter secret is a dummy, and could be part of any word of a reply.
-const SHORTEST_SECRET: usize = 8;
-const LONGEST_MESSAGE: usize = 400;
+const MIN_SECRET_BYTES: usize = 8;
+const MAX_MESSAGE_CHARS: usize = 400;
 
-enum Place {
+/// Why the credentials cannot be had. No message shows a value.
+#[derive(Debug, thiserror::Error)]
+pub enum CredentialError {
+    #[error("a credential is missing; {}", how_to_write(.0))]
+    Missing(String),
+    #[error("unknown credential `{name}`; this service takes {known}")]
+    Unknown { name: String, known: String },
+    #[error("a secret does not belong in this file; {}", how_to_write(.0))]
+    Inline(String),
+    /// The variable is not named: someone may have put the secret itself in place of its name.
+    #[error("the variable for `{0}` is not set")]
+    Unset(String),
+    #[error(transparent)]
+    Unreadable(#[from] Error),
+    #[error("the credential `{0}` is empty, or is not one word of ASCII")]
+    Malformed(String),
+}
+
+fn how_to_write(name: &str) -> String {
+    format!("under `[credentials]`, write {name} = {{ env = \"NAME\" }} or {{ file = \"PATH\" }}")
+}
+
+/// The keys that a service takes under `[credentials]`.
+#[derive(Clone, Copy)]
+pub struct CredentialNames {
+    pub required: &'static [&'static str],
+    pub optional: &'static [&'static str],
+}
+
+/// Where one credential is kept.
+enum CredentialSource {
     Variable(String),
     File(PathBuf),
 }
 
-/// Where each credential is. No value is read until a call is to be made.
-pub struct Named(BTreeMap<String, Place>);
-
-/// It has no `Debug`, so no message can show it.
-pub struct Credentials(BTreeMap<String, String>);
-
-impl Named {
-    pub fn new(
-        given: &BTreeMap<String, toml::Value>,
-        [needed, optional]: [&[&str]; 2],
-        folder: &Path,
-    ) -> Result<Self, String> {
-        let form = |name: &str| {
-            format!(
-                "under `[credentials]`, write {name} = {{ env = \"NAME\" }} or {{ file = \"PATH\" }}"
-            )
-        };
-        if let Some(missing) = needed.iter().find(|&&name| !given.contains_key(name)) {
-            return Err(format!("a credential is missing; {}", form(missing)));
+impl CredentialSource {
+    /// Reads `{ env = "NAME" }` or `{ file = "PATH" }`.
+    fn parse(value: &toml::Value, folder: &Path) -> Option<Self> {
+        let table = value.as_table().filter(|table| table.len() == 1)?;
+        let (key, value) = table.iter().next()?;
+        match key.as_str() {
+            "env" => Some(Self::Variable(value.as_str()?.into())),
+            "file" => Some(Self::File(folder.join(value.as_str()?))),
+            _ => None,
         }
-        let place = |(name, value): (&String, &toml::Value)| {
-            if !needed.iter().chain(optional).any(|known| known == name) {
-                return Err(format!(
-                    "unknown credential `{name}`; this service takes {}",
-                    [needed, optional].concat().join(", ")
-                ));
-            }
-            let only = value
-                .as_table()
-                .filter(|table| table.len() == 1)
-                .and_then(|table| table.iter().next());
-            match only.and_then(|(key, value)| Some((key.as_str(), value.as_str()?))) {
-                Some(("env", variable)) => Ok((name.clone(), Place::Variable(variable.into()))),
-                Some(("file", file)) => Ok((name.clone(), Place::File(folder.join(file)))),
-                _ => Err(format!(
-                    "a secret does not belong in this file; {}",
-                    form(name)
-                )),
-            }
-        };
-        given.iter().map(place).collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn read(&self) -> Result<Credentials, String> {
-        let read = |(name, place): (&String, &Place)| {
-            let value = match place {
-                // The variable is not named: someone may have put the secret itself there.
-                Place::Variable(variable) => std::env::var(variable)
-                    .map_err(|_| format!("the variable for `{name}` is not set"))?,
-                Place::File(path) => files::read_text(path, files::SETTINGS_LIMIT)
-                    .map_err(|cause| cause.to_string())?,
-            };
-            match value.trim() {
-                value
-                    if !value.is_empty()
-                        && value.chars().all(|character| character.is_ascii_graphic()) =>
-                {
-                    Ok((name.clone(), value.to_owned()))
-                }
-                _ => Err(format!(
-                    "the credential `{name}` is empty, or is not one word of ASCII"
-                )),
+    fn read(&self, name: &str) -> Result<String, CredentialError> {
+        let value = match self {
+            Self::Variable(variable) => {
+                std::env::var(variable).map_err(|_| CredentialError::Unset(name.into()))?
             }
+            Self::File(path) => files::read_text(path, files::SETTINGS_LIMIT)?,
         };
-        self.0
-            .iter()
-            .map(read)
-            .collect::<Result<_, _>>()
-            .map(Credentials)
+        let value = value.trim();
+        if value.is_empty() || !value.chars().all(|character| character.is_ascii_graphic()) {
+            return Err(CredentialError::Malformed(name.into()));
+        }
+        Ok(value.to_owned())
     }
 }
 
+/// Where each credential is kept, by its name. No value is read until a call is to be made.
+pub struct CredentialSources(BTreeMap<String, CredentialSource>);
+
+impl CredentialSources {
+    /// Checks a file's `[credentials]` against what its service takes. Relative paths start at `folder`.
+    pub fn new(
+        given: &BTreeMap<String, toml::Value>,
+        names: CredentialNames,
+        folder: &Path,
+    ) -> Result<Self, CredentialError> {
+        for &name in names.required {
+            if !given.contains_key(name) {
+                return Err(CredentialError::Missing(name.into()));
+            }
+        }
+        let known = [names.required, names.optional].concat();
+        let mut sources = BTreeMap::new();
+        for (name, value) in given {
+            if !known.contains(&name.as_str()) {
+                return Err(CredentialError::Unknown {
+                    name: name.clone(),
+                    known: known.join(", "),
+                });
+            }
+            let Some(source) = CredentialSource::parse(value, folder) else {
+                return Err(CredentialError::Inline(name.clone()));
+            };
+            sources.insert(name.clone(), source);
+        }
+        Ok(Self(sources))
+    }
+
+    /// Reads every value.
+    pub fn read(&self) -> Result<Credentials, CredentialError> {
+        let mut values = BTreeMap::new();
+        for (name, source) in &self.0 {
+            values.insert(name.clone(), source.read(name)?);
+        }
+        Ok(Credentials(values))
+    }
+}
+
+/// The credentials' values, by name. It has no `Debug`, so no message can show it.
+pub struct Credentials(BTreeMap<String, String>);
+
 impl Credentials {
-    pub fn get(&self, name: &str) -> Option<&str> {
+    /// A credential that the user may have left out.
+    pub fn optional(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }
 
-    /// One that the service's profile requires.
-    pub fn need(&self, name: &str) -> &str {
+    /// A credential that the service's profile requires.
+    pub fn required(&self, name: &str) -> &str {
         &self.0[name]
     }
 
-    /// A service's words, fit to show.
-    pub fn redact(&self, words: &str) -> String {
-        text::redacted(words, self.0.values())
-            .chars()
-            .take(LONGEST_MESSAGE)
-            .collect()
+    /// A service's message, cut short and without any secret, so that it can be shown.
+    pub fn redact(&self, message: &str) -> String {
+        let redacted = text::redacted(message, self.0.values());
+        redacted.chars().take(MAX_MESSAGE_CHARS).collect()
     }
 
-    /// Takes the secrets out of every text of a reply, before any of it can be stored.
-    pub fn scrub(&self, json: &mut Value) {
-        let clean = |words: &str| {
-            text::redacted(
-                words,
-                self.0
-                    .values()
-                    .filter(|secret| secret.len() >= SHORTEST_SECRET),
-            )
-        };
+    /// Takes the secrets out of every string and key of a response, before any of it can be stored.
+    pub fn redact_json(&self, json: &mut Value) {
         match json {
-            Value::String(words) => *words = clean(words),
-            Value::Array(values) => values.iter_mut().for_each(|value| self.scrub(value)),
-            Value::Object(fields) => {
-                *fields = std::mem::take(fields)
-                    .into_iter()
-                    .map(|(name, value)| (clean(&name), value))
-                    .collect();
-                fields.values_mut().for_each(|value| self.scrub(value));
+            Value::String(string) => *string = self.without_real_secrets(string),
+            Value::Array(values) => {
+                for value in values {
+                    self.redact_json(value);
+                }
             }
-            _ => {}
+            Value::Object(fields) => {
+                for (name, mut value) in std::mem::take(fields) {
+                    self.redact_json(&mut value);
+                    fields.insert(self.without_real_secrets(&name), value);
+                }
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
+    }
+
+    fn without_real_secrets(&self, string: &str) -> String {
+        let secrets = self
+            .0
+            .values()
+            .filter(|secret| secret.len() >= MIN_SECRET_BYTES);
+        text::redacted(string, secrets)
     }
 }

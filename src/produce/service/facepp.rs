@@ -3,12 +3,30 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    Credentials, Fault, Limits, Profile, Request, Response, Service, largest, rejected, words,
+use super::api::{
+    DEFAULT_DRIFT_TOLERANCE, Fault, Profile, Request, RequestError, Response, Service, text_of,
 };
+use super::credentials::{CredentialNames, Credentials};
+use super::limits::SizeLimits;
+use crate::produce::outside::replies::{image_rejected, largest_face};
 use crate::record::evidence::{Reply, Rules};
 use crate::util::digest::Digest;
 
+const TRANSIENT_ERRORS: [&str; 3] = [
+    "CONCURRENCY_LIMIT_EXCEEDED",
+    "INTERNAL_ERROR",
+    "IMAGE_DOWNLOAD_TIMEOUT",
+];
+const IMAGE_ERRORS: [&str; 4] = [
+    "IMAGE_ERROR_UNSUPPORTED_FORMAT",
+    "INVALID_IMAGE_SIZE",
+    "IMAGE_FILE_TOO_LARGE",
+    "INVALID_IMAGE_URL",
+];
+/// What the service says when the account has no money.
+const BALANCE_ERROR: &str = "AUTHORIZATION_ERROR";
+
+/// The keys of `kind = "facepp"`, which has none of its own.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FacePlusPlus {}
@@ -18,15 +36,18 @@ impl Service for FacePlusPlus {
         Profile {
             endpoint: "https://api-us.faceplusplus.com".into(),
             rate: 1.0,
-            credentials: [&["api_key", "api_secret"], &[]],
-            // The limit of 2 MB is on the whole request.
-            limits: Limits {
-                least_side: 48,
-                most_side: 4096,
-                most_bytes: 1_998_000,
+            credentials: CredentialNames {
+                required: &["api_key", "api_secret"],
+                optional: &[],
+            },
+            limits: SizeLimits {
+                min_size: 48,
+                max_size: 4096,
+                // The limit of 2 MB is on the whole request.
+                max_bytes: 1_998_000,
             },
             rules: Rules::default(),
-            drift_tolerance: 0.01,
+            drift_tolerance: DEFAULT_DRIFT_TOLERANCE,
         }
     }
 
@@ -35,73 +56,67 @@ impl Service for FacePlusPlus {
         endpoint: &str,
         png: &[u8],
         credentials: &Credentials,
-    ) -> Result<Request, String> {
-        // No file holds its own digest.
+    ) -> Result<Request, RequestError> {
+        // The boundary must not occur in the image, and no file holds its own digest.
         let boundary = Digest::of(png).to_string();
-        let head =
-            |name: &str| format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"");
-        let fields = ["api_key", "api_secret"].map(|name| (name, credentials.need(name)));
-        let fields = fields.into_iter().chain([("return_attributes", "emotion")]);
-        let mut form: String = fields
-            .map(|(name, value)| format!("{}\r\n\r\n{value}\r\n", head(name)))
-            .collect();
-        form += &format!(
-            "{}; filename=\"image.png\"\r\nContent-Type: image/png\r\n\r\n",
-            head("image_file")
-        );
+        let fields = [
+            ("api_key", credentials.required("api_key")),
+            ("api_secret", credentials.required("api_secret")),
+            ("return_attributes", "emotion"),
+        ];
+        let content_type = format!("multipart/form-data; boundary={boundary}");
         Ok(Request {
             url: format!("{endpoint}/facepp/v3/detect"),
-            headers: vec![(
-                "content-type".into(),
-                format!("multipart/form-data; boundary={boundary}"),
-            )],
-            body: [
-                form.as_bytes(),
-                png,
-                format!("\r\n--{boundary}--\r\n").as_bytes(),
-            ]
-            .concat(),
+            headers: vec![("content-type".into(), content_type)],
+            body: multipart_form(&boundary, &fields, png),
         })
     }
 
     fn read(&self, response: &Response) -> Result<Reply, Fault> {
-        let said = words(&response.json["error_message"]);
-        let faces = match (
-            said.split(':').next().unwrap_or_default().trim(),
-            response.json["faces"].as_array(),
-        ) {
-            ("", Some(faces)) if response.status == 200 => faces,
-            ("CONCURRENCY_LIMIT_EXCEEDED" | "INTERNAL_ERROR" | "IMAGE_DOWNLOAD_TIMEOUT", _) => {
-                return Err(Fault::Retry(said.into()));
-            }
-            (
-                "IMAGE_ERROR_UNSUPPORTED_FORMAT"
-                | "INVALID_IMAGE_SIZE"
-                | "IMAGE_FILE_TOO_LARGE"
-                | "INVALID_IMAGE_URL",
-                _,
-            ) => {
-                return rejected();
-            }
-            ("AUTHORIZATION_ERROR", _) => return Err(Fault::Balance(said.into())),
-            _ if response.status == 413 => return rejected(),
-            _ => return Err(response.fault(said)),
-        };
-        let area = |face: &Value| {
-            Some(
-                face["face_rectangle"]["width"].as_f64()?
-                    * face["face_rectangle"]["height"].as_f64()?,
-            )
-        };
-        let Some(face) = largest(faces, area) else {
-            return Ok(Reply::NoFace);
-        };
-        let scores = face["attributes"]["emotion"]
-            .as_object()
-            .into_iter()
-            .flatten();
-        Ok(Reply::scores(
-            scores.map(|(label, score)| (label.clone(), score.as_f64())),
-        ))
+        // The message is a code, which may be followed by a colon and details.
+        let message = text_of(&response.json["error_message"]);
+        let code = message.split(':').next().unwrap_or_default().trim();
+        if response.status == 200
+            && code.is_empty()
+            && let Some(faces) = response.json["faces"].as_array()
+        {
+            return Ok(largest_face(faces, area).map_or(Reply::NoFace, scores));
+        }
+        if TRANSIENT_ERRORS.contains(&code) {
+            return Err(Fault::Retry(message.into()));
+        }
+        if code == BALANCE_ERROR {
+            return Err(Fault::Balance(message.into()));
+        }
+        if IMAGE_ERRORS.contains(&code) || response.status == 413 {
+            return Ok(image_rejected());
+        }
+        Err(response.fault(message))
     }
+}
+
+/// A form of these names and values, and then the image.
+fn multipart_form(boundary: &str, fields: &[(&str, &str)], png: &[u8]) -> Vec<u8> {
+    let part = format!("--{boundary}\r\nContent-Disposition: form-data");
+    let mut head = String::new();
+    for (name, value) in fields {
+        head += &format!("{part}; name=\"{name}\"\r\n\r\n{value}\r\n");
+    }
+    head += &format!("{part}; name=\"image_file\"; filename=\"image.png\"\r\n");
+    head += "Content-Type: image/png\r\n\r\n";
+    let end = format!("\r\n--{boundary}--\r\n");
+    [head.as_bytes(), png, end.as_bytes()].concat()
+}
+
+fn area(face: &Value) -> Option<f64> {
+    let rectangle = &face["face_rectangle"];
+    Some(rectangle["width"].as_f64()? * rectangle["height"].as_f64()?)
+}
+
+fn scores(face: &Value) -> Reply {
+    let scores = face["attributes"]["emotion"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    Reply::scores(scores.map(|(label, score)| (label.clone(), score.as_f64())))
 }

@@ -4,11 +4,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    Credentials, Fault, Limits, Profile, Request, Response, Service, largest, rejected, words,
+use super::api::{
+    DEFAULT_DRIFT_TOLERANCE, Fault, Profile, Request, RequestError, Response, Service, text_of,
 };
+use super::credentials::{CredentialNames, Credentials};
+use super::limits::SizeLimits;
+use crate::produce::outside::replies::{image_rejected, largest_face};
 use crate::record::evidence::{Reply, Rules};
 
+const LABELS: [&str; 4] = ["anger", "joy", "sorrow", "surprise"];
+/// A label's score is the rank of its likelihood, from 1 to 5.
 const LIKELIHOODS: [&str; 5] = [
     "VERY_UNLIKELY",
     "UNLIKELY",
@@ -16,16 +21,17 @@ const LIKELIHOODS: [&str; 5] = [
     "LIKELY",
     "VERY_LIKELY",
 ];
-const POSSIBLE: f64 = 3.0;
+const RANK_OF_POSSIBLE: f64 = 3.0;
 const INVALID_ARGUMENT: u64 = 3;
 /// DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, INTERNAL and UNAVAILABLE.
-const PASSING_FAULTS: [u64; 4] = [4, 8, 13, 14];
+const TRANSIENT_ERRORS: [u64; 4] = [4, 8, 13, 14];
 
+/// The keys of `kind = "google-vision"`.
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Vision {
     model: String,
-    /// The project that pays, which a user's access token needs.
+    /// The project that pays, which a user's access token needs. It does not bear on the replies.
     #[serde(skip_serializing)]
     project: Option<String>,
 }
@@ -44,19 +50,22 @@ impl Service for Vision {
         Profile {
             endpoint: "https://vision.googleapis.com".into(),
             rate: 10.0,
-            credentials: [&[], &["api_key", "access_token"]],
-            // 10 MB of JSON, in base64.
-            limits: Limits {
-                least_side: 1,
-                most_side: usize::MAX,
-                most_bytes: 7_490_000,
+            credentials: CredentialNames {
+                required: &[],
+                optional: &["api_key", "access_token"],
+            },
+            limits: SizeLimits {
+                min_size: 1,
+                max_size: usize::MAX,
+                // What fits in 10 MB of JSON, as base64.
+                max_bytes: 7_490_000,
             },
             rules: Rules {
-                least_score: Some(POSSIBLE),
+                least_score: Some(RANK_OF_POSSIBLE),
                 ranks: true,
                 ..Rules::default()
             },
-            drift_tolerance: 0.01,
+            drift_tolerance: DEFAULT_DRIFT_TOLERANCE,
         }
     }
 
@@ -65,27 +74,25 @@ impl Service for Vision {
         endpoint: &str,
         png: &[u8],
         credentials: &Credentials,
-    ) -> Result<Request, String> {
-        let (name, value) = match (credentials.get("api_key"), credentials.get("access_token")) {
-            (Some(key), None) => ("x-goog-api-key", key.to_owned()),
-            (None, Some(token)) => ("authorization", format!("Bearer {token}")),
-            _ => {
-                return Err(
-                    "under `[credentials]`, give either `api_key` or `access_token`".into(),
-                );
+    ) -> Result<Request, RequestError> {
+        let mut headers = vec![("content-type".into(), "application/json".into())];
+        match (
+            credentials.optional("api_key"),
+            credentials.optional("access_token"),
+        ) {
+            (Some(key), None) => headers.push(("x-goog-api-key".into(), key.into())),
+            (None, Some(token)) => {
+                headers.push(("authorization".into(), format!("Bearer {token}")))
             }
-        };
-        let mut headers = vec![
-            ("content-type".into(), "application/json".into()),
-            (name.into(), value),
-        ];
-        headers.extend(
-            self.project
-                .clone()
-                .map(|project| ("x-goog-user-project".into(), project)),
-        );
-        let feature = json!({"type": "FACE_DETECTION", "maxResults": 100, "model": self.model});
-        let body = json!({"requests": [{"image": {"content": BASE64_STANDARD.encode(png)}, "features": [feature]}]});
+            _ => return Err(RequestError::EitherCredential("api_key", "access_token")),
+        }
+        if let Some(project) = &self.project {
+            headers.push(("x-goog-user-project".into(), project.clone()));
+        }
+        let body = json!({"requests": [{
+            "image": {"content": BASE64_STANDARD.encode(png)},
+            "features": [{"type": "FACE_DETECTION", "maxResults": 100, "model": self.model}],
+        }]});
         Ok(Request {
             url: format!("{endpoint}/v1/images:annotate"),
             headers,
@@ -94,48 +101,58 @@ impl Service for Vision {
     }
 
     fn read(&self, response: &Response) -> Result<Reply, Fault> {
-        let (result, whole) = (&response.json["responses"][0], &response.json["error"]);
+        let result = &response.json["responses"][0];
         if response.status != 200 || !result.is_object() {
-            return Err(response.fault(&format!(
+            let error = &response.json["error"];
+            let message = format!(
                 "{} {}",
-                words(&whole["status"]),
-                words(&whole["message"])
-            )));
+                text_of(&error["status"]),
+                text_of(&error["message"])
+            );
+            return Err(response.fault(&message));
         }
-        // A failure on one image comes inside a reply that succeeded.
+        // A failure on one image comes inside a response that succeeded.
         if let Some(error) = result.get("error") {
-            let said = format!("code {} {}", error["code"], words(&error["message"]));
-            return match error["code"].as_u64().unwrap_or_default() {
-                INVALID_ARGUMENT => rejected(),
-                code if PASSING_FAULTS.contains(&code) => Err(Fault::Retry(said)),
-                _ => Err(Fault::Stop(said)),
-            };
+            return read_error(error);
         }
-        // Protobuf's JSON leaves out zeros and empty lists.
-        let extent = |face: &Value, axis: &str| {
-            let edges = face["boundingPoly"]["vertices"]
-                .as_array()?
-                .iter()
-                .map(|vertex| vertex[axis].as_i64().unwrap_or(0));
-            Some(edges.clone().max()? as f64 - edges.min()? as f64)
-        };
-        let faces = result["faceAnnotations"]
-            .as_array()
-            .map_or(&[][..], Vec::as_slice);
-        let Some(face) = largest(faces, |face| Some(extent(face, "x")? * extent(face, "y")?))
-        else {
+        // Protobuf's JSON leaves out an empty list.
+        let Some(faces) = result["faceAnnotations"].as_array() else {
             return Ok(Reply::NoFace);
         };
-        let rank = |label: &str| {
-            let place = LIKELIHOODS
-                .iter()
-                .position(|name| face[format!("{label}Likelihood")] == *name)?;
-            Some((label.to_owned(), Some(place as f64 + 1.0)))
-        };
-        Ok(Reply::scores(
-            ["anger", "joy", "sorrow", "surprise"]
-                .into_iter()
-                .filter_map(rank),
-        ))
+        Ok(largest_face(faces, area).map_or(Reply::NoFace, ranks))
     }
+}
+
+fn read_error(error: &Value) -> Result<Reply, Fault> {
+    let message = format!("code {} {}", error["code"], text_of(&error["message"]));
+    match error["code"].as_u64().unwrap_or_default() {
+        INVALID_ARGUMENT => Ok(image_rejected()),
+        code if TRANSIENT_ERRORS.contains(&code) => Err(Fault::Retry(message)),
+        _ => Err(Fault::Stop(message)),
+    }
+}
+
+fn area(face: &Value) -> Option<f64> {
+    let vertices = face["boundingPoly"]["vertices"].as_array()?;
+    Some(extent(vertices, "x")? * extent(vertices, "y")?)
+}
+
+fn extent(vertices: &[Value], axis: &str) -> Option<f64> {
+    // Protobuf's JSON leaves out a zero.
+    let coordinates = vertices
+        .iter()
+        .map(|vertex| vertex[axis].as_i64().unwrap_or(0));
+    Some(coordinates.clone().max()? as f64 - coordinates.min()? as f64)
+}
+
+/// A label whose likelihood is unknown gets no score.
+fn ranks(face: &Value) -> Reply {
+    let mut scores = Vec::new();
+    for label in LABELS {
+        let likelihood = &face[format!("{label}Likelihood")];
+        if let Some(index) = LIKELIHOODS.iter().position(|name| likelihood == name) {
+            scores.push((label.to_owned(), Some(index as f64 + 1.0)));
+        }
+    }
+    Reply::scores(scores)
 }

@@ -4,26 +4,33 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Credentials, Fault, Limits, Profile, Request, Response, Service, rejected, words};
+use super::api::{Fault, Profile, Request, RequestError, Response, Service, text_of};
+use super::credentials::{CredentialNames, Credentials};
+use super::limits::SizeLimits;
+use crate::produce::outside::replies::{declined, image_rejected};
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Reply, Rules};
 
 const NO_FACE: &str = "no_face";
-const PROMPT: &str = "Which expression does the largest face in this image show? Answer with one label: anger, disgust, \
+const DEFAULT_PROMPT: &str = "Which expression does the largest face in this image show? Answer with one label: anger, disgust, \
     fear, happiness, sadness, surprise or neutral. If there is no face, answer no_face.";
-const NO_MONEY: [&str; 4] = [
+/// How an error's type or code ends when the account has no money.
+const BALANCE_ERRORS: [&str; 4] = [
     "insufficient_quota",
     "credit_balance_exhausted",
     "billing_not_active",
     "spend_limit_exceeded",
 ];
+const CONTENT_FILTER_ERRORS: [&str; 2] = ["content_policy_violation", "content_filter"];
 
+/// The keys of `kind = "openai"`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Chat {
     model: String,
     #[serde(default = "default_prompt")]
     prompt: String,
+    /// How closely the model looks at the image, such as `low`.
     detail: Option<String>,
     /// Added to each request, or put in place of our own.
     parameters: Option<Map<String, Value>>,
@@ -32,7 +39,54 @@ pub struct Chat {
 }
 
 fn default_prompt() -> String {
-    PROMPT.into()
+    DEFAULT_PROMPT.into()
+}
+
+impl Chat {
+    fn body(&self, png: &[u8]) -> Value {
+        let url = format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png));
+        let mut image = json!({"url": url});
+        if let Some(detail) = &self.detail {
+            image["detail"] = json!(detail);
+        }
+        let content = json!([
+            {"type": "text", "text": self.prompt},
+            {"type": "image_url", "image_url": image},
+        ]);
+        let mut body = json!({
+            "model": self.model,
+            // Without this, the project's own setting decides whether the images are kept.
+            "store": false,
+            "temperature": 0,
+            "max_completion_tokens": 4096,
+            "messages": [{"role": "user", "content": content}],
+            "response_format": response_format(),
+        });
+        let fields = body.as_object_mut().expect("made above");
+        if let Some(omitted) = &self.omit {
+            fields.retain(|name, _| !omitted.contains(name));
+        }
+        if let Some(parameters) = &self.parameters {
+            fields.extend(parameters.clone());
+        }
+        body
+    }
+}
+
+/// Holds the model to `{"label": ...}`, with one of the seven classes or `no_face`.
+fn response_format() -> Value {
+    let mut labels = Emotion::ALL.map(Emotion::name).to_vec();
+    labels.push(NO_FACE);
+    let schema = json!({
+        "type": "object",
+        "additionalProperties": false,
+        "required": ["label"],
+        "properties": {"label": {"type": "string", "enum": labels}},
+    });
+    json!({
+        "type": "json_schema",
+        "json_schema": {"name": "expression", "strict": true, "schema": schema},
+    })
 }
 
 impl Service for Chat {
@@ -40,11 +94,14 @@ impl Service for Chat {
         Profile {
             endpoint: "https://api.openai.com/v1".into(),
             rate: 2.0,
-            credentials: [&[], &["api_key"]],
-            limits: Limits {
-                least_side: 1,
-                most_side: usize::MAX,
-                most_bytes: 15_000_000,
+            credentials: CredentialNames {
+                required: &[],
+                optional: &["api_key"],
+            },
+            limits: SizeLimits {
+                min_size: 1,
+                max_size: usize::MAX,
+                max_bytes: 15_000_000,
             },
             rules: Rules::default(),
             // Such a model does not quite repeat itself, even at temperature 0.
@@ -57,94 +114,80 @@ impl Service for Chat {
         endpoint: &str,
         png: &[u8],
         credentials: &Credentials,
-    ) -> Result<Request, String> {
-        let labels: Vec<_> = Emotion::ALL
-            .map(Emotion::name)
-            .into_iter()
-            .chain([NO_FACE])
-            .collect();
-        let schema = json!({
-            "type": "object", "additionalProperties": false, "required": ["label"],
-            "properties": {"label": {"type": "string", "enum": labels}},
-        });
-        let mut image =
-            json!({"url": format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png))});
-        self.detail
-            .iter()
-            .for_each(|detail| image["detail"] = json!(detail));
-        let content = json!([{"type": "text", "text": self.prompt}, {"type": "image_url", "image_url": image}]);
-        // Without `store`, the project's own setting decides whether the images are kept.
-        let mut body = json!({
-            "model": self.model, "store": false, "temperature": 0, "max_completion_tokens": 4096,
-            "messages": [{"role": "user", "content": content}],
-            "response_format": {"type": "json_schema", "json_schema": {"name": "expression", "strict": true, "schema": schema}},
-        });
-        let fields = body.as_object_mut().expect("made above");
-        fields.retain(|name, _| !self.omit.iter().flatten().any(|omitted| omitted == name));
-        fields.extend(self.parameters.clone().unwrap_or_default());
+    ) -> Result<Request, RequestError> {
         let mut headers = vec![("content-type".into(), "application/json".into())];
-        headers.extend(
-            credentials
-                .get("api_key")
-                .map(|key| ("authorization".into(), format!("Bearer {key}"))),
-        );
+        if let Some(key) = credentials.optional("api_key") {
+            headers.push(("authorization".into(), format!("Bearer {key}")));
+        }
         Ok(Request {
             url: format!("{endpoint}/chat/completions"),
             headers,
-            body: body.to_string().into(),
+            body: self.body(png).to_string().into(),
         })
     }
 
     fn read(&self, response: &Response) -> Result<Reply, Fault> {
         let choice = &response.json["choices"][0];
         let message = &choice["message"];
-        if response.status != 200 || !message.is_object() || choice["finish_reason"] == "error" {
-            return failure(response);
+        let finish_reason = text_of(&choice["finish_reason"]);
+        if response.status != 200 || !message.is_object() || finish_reason == "error" {
+            return read_error(response);
         }
-        // A server that ignores the schema may answer with a bare word, or put the JSON in a fence.
-        let content = words(&message["content"])
-            .trim()
-            .trim_start_matches("```json")
-            .trim_matches('`');
-        let parsed: Value = serde_json::from_str(content).unwrap_or_default();
-        let label = parsed["label"]
-            .as_str()
-            .unwrap_or(content)
-            .trim_matches(|character: char| !character.is_alphabetic());
-        Ok(
-            match (words(&choice["finish_reason"]), Emotion::parse(label)) {
-                _ if !words(&message["refusal"]).is_empty() => Reply::Refused("declined".into()),
-                ("content_filter", _) => Reply::Refused("content filter".into()),
-                ("length", _) => Reply::Invalid("cut short".into()),
-                (_, Some(class)) => Reply::Label(class.name().into()),
-                _ if label.eq_ignore_ascii_case(NO_FACE) => Reply::NoFace,
-                _ => Reply::Invalid("not one of the labels".into()),
-            },
-        )
+        if !text_of(&message["refusal"]).is_empty() {
+            return Ok(declined());
+        }
+        Ok(match finish_reason {
+            "content_filter" => filtered(),
+            "length" => Reply::Invalid("cut short".into()),
+            _ => read_label(text_of(&message["content"])),
+        })
     }
 }
 
-fn failure(response: &Response) -> Result<Reply, Fault> {
-    let error = &response.json["error"];
-    let [kind, code, parameter, message] =
-        ["type", "code", "param", "message"].map(|name| words(&error[name]));
-    let said = format!("{kind} {code} {message}");
-    match (response.status, response.header("x-should-retry")) {
-        (status, _)
-            if status == 402
-                || NO_MONEY
-                    .iter()
-                    .any(|end| kind.ends_with(end) || code.ends_with(end)) =>
-        {
-            Err(Fault::Balance(said))
-        }
-        (_, Some("true")) | (409, None) => Err(Fault::Retry(said)),
-        (400, _) if ["content_policy_violation", "content_filter"].contains(&code) => {
-            Ok(Reply::Refused("content filter".into()))
-        }
-        (400, _) if [code, parameter].iter().any(|name| name.contains("image")) => rejected(),
-        (413, _) => rejected(),
-        (_, Some("false")) => Err(Fault::Stop(said)),
-        _ => Err(response.fault(&said)),
+fn filtered() -> Reply {
+    Reply::Refused("content filter".into())
+}
+
+/// A server that ignores the schema may answer with a bare word, or put the JSON in a fence.
+fn read_label(content: &str) -> Reply {
+    let content = content
+        .trim()
+        .trim_start_matches("```json")
+        .trim_matches('`');
+    let json: Value = serde_json::from_str(content).unwrap_or_default();
+    let label = json["label"].as_str().unwrap_or(content);
+    let label = label.trim_matches(|character: char| !character.is_alphabetic());
+    match Emotion::parse(label) {
+        Some(class) => Reply::Label(class.name().into()),
+        None if label.eq_ignore_ascii_case(NO_FACE) => Reply::NoFace,
+        None => Reply::Invalid("not one of the labels".into()),
     }
+}
+
+fn read_error(response: &Response) -> Result<Reply, Fault> {
+    let status = response.status;
+    let error = &response.json["error"];
+    let kind = text_of(&error["type"]);
+    let code = text_of(&error["code"]);
+    let message = format!("{kind} {code} {}", text_of(&error["message"]));
+
+    let is_named = |ending: &&str| kind.ends_with(ending) || code.ends_with(ending);
+    if status == 402 || BALANCE_ERRORS.iter().any(is_named) {
+        return Err(Fault::Balance(message));
+    }
+    let should_retry = response.header("x-should-retry");
+    if should_retry == Some("true") || (status == 409 && should_retry.is_none()) {
+        return Err(Fault::Retry(message));
+    }
+    if status == 400 && CONTENT_FILTER_ERRORS.contains(&code) {
+        return Ok(filtered());
+    }
+    let blames_image = code.contains("image") || text_of(&error["param"]).contains("image");
+    if (status == 400 && blames_image) || status == 413 {
+        return Ok(image_rejected());
+    }
+    if should_retry == Some("false") {
+        return Err(Fault::Stop(message));
+    }
+    Err(response.fault(&message))
 }

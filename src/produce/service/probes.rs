@@ -1,45 +1,59 @@
 //! A few fixed images, sent before and after every run, which expose a model that changes under its name.
+//!
+//! The first replies to them are kept, and every later round is compared with those.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::client::Client;
-use super::{IMAGE_REJECTED, Vendor};
-use crate::produce::outside::Event;
+use crate::produce::outside::{Event, replies};
 use crate::record::evidence::Reply;
+use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
-/// Whether a reply, if every image got it, would show a fault of the set-up and nothing of the model.
-pub fn is_useless(reply: &Reply) -> bool {
-    matches!(reply, Reply::Invalid(_)) || *reply == Reply::Refused(IMAGE_REJECTED.into())
+/// One round's reply to a probe image.
+struct Probe {
+    image: Digest,
+    reply: Reply,
 }
 
-pub fn nothing_usable(vendor: &Vendor) -> Error {
-    Error::in_file(
-        &vendor.path,
-        "the service rejected every image, or gave no usable reply to any; check its settings",
-    )
+/// The round before a run. It also stops a set-up that gives no usable reply, before the run is paid for.
+pub fn check_before(client: &Client) -> Result<()> {
+    let round = send_round(client)?;
+    if !round.is_empty() && round.iter().all(|probe| replies::is_unusable(&probe.reply)) {
+        return Err(client.batch.candidate.no_usable_reply());
+    }
+    compare_with_first(client, round)
 }
 
-/// The first replies are kept, and every later round is held against them.
-pub fn check(client: &Client, is_before: bool) -> Result<()> {
+/// The round after a run.
+pub fn check_after(client: &Client) -> Result<()> {
+    let round = send_round(client)?;
+    compare_with_first(client, round)
+}
+
+/// The probes are the images with the lowest keys, so every run picks the same.
+fn send_round(client: &Client) -> Result<Vec<Probe>> {
     check_unchanged(client)?;
-    let (journal, mut probes) = (client.exam.journal, Vec::from_iter(client.exam.questions));
-    probes.sort_by_key(|question| question.key);
-    probes.truncate(client.vendor.settings.probes);
-    let heard = Mutex::new(Vec::new());
-    client.ask(&probes, &|question, reply| {
-        heard
+    let mut requests: Vec<_> = client.batch.requests.iter().collect();
+    requests.sort_by_key(|request| request.key);
+    requests.truncate(client.model.settings.probes);
+    let round = Mutex::new(Vec::new());
+    client.ask(&requests, &|request, reply| {
+        let image = request.key;
+        round
             .lock()
             .expect("no holder panics")
-            .push((question.key, reply));
+            .push(Probe { image, reply });
         Ok(())
     })?;
-    let (heard, mut distances) = (heard.into_inner().expect("no holder panics"), Vec::new());
-    if is_before && !heard.is_empty() && heard.iter().all(|(_, reply)| is_useless(reply)) {
-        return Err(nothing_usable(client.vendor));
-    }
-    for (image, reply) in heard {
+    Ok(round.into_inner().expect("no holder panics"))
+}
+
+fn compare_with_first(client: &Client, round: Vec<Probe>) -> Result<()> {
+    let journal = client.batch.journal;
+    let mut distances = Vec::new();
+    for Probe { image, reply } in round {
         let first = journal.state().probes.get(&image).cloned();
         match first {
             Some(first) => distances.push(distance(&first, &reply)),
@@ -47,51 +61,58 @@ pub fn check(client: &Client, is_before: bool) -> Result<()> {
         }
     }
     if !distances.is_empty() {
-        journal.add(Event::Drift(
-            distances.iter().sum::<f64>() / distances.len() as f64,
-        ))?;
+        let mean = distances.iter().sum::<f64>() / distances.len() as f64;
+        journal.add(Event::Drift(mean))?;
     }
     check_unchanged(client)
 }
 
+/// Fails if the journal shows two versions, or too much drift.
+///
 /// Once a change has been seen it stands, even if the model changes back: the replies between are mixed.
 pub fn check_unchanged(client: &Client) -> Result<()> {
-    let (state, tolerance) = (
-        client.exam.journal.state(),
-        client.vendor.profile.drift_tolerance,
-    );
-    let sign = match state.drift {
-        _ if state.versions.len() > 1 => {
-            format!(
-                "it has been {}",
-                Vec::from_iter(state.versions.clone()).join(" and ")
-            )
-        }
-        Some(drift) if drift > tolerance => {
-            format!(
-                "its replies to the probe images moved by {drift:.3}, where `drift_tolerance` is {tolerance}"
-            )
-        }
-        _ => return Ok(()),
+    let state = client.batch.journal.state();
+    let tolerance = client.model.profile.drift_tolerance;
+    let sign = if state.versions.len() > 1 {
+        let versions: Vec<_> = state.versions.iter().map(String::as_str).collect();
+        format!("it has been {}", versions.join(" and "))
+    } else if let Some(drift) = state.drift
+        && drift > tolerance
+    {
+        format!(
+            "its replies to the probe images moved by {drift:.3}, where `drift_tolerance` is {tolerance}"
+        )
+    } else {
+        return Ok(());
     };
     let remedy = "no verdict covers two models, so run again with --afresh";
-    Err(Error::in_file(
-        &client.vendor.path,
-        format!("the model changed during the audit: {sign}; {remedy}"),
-    ))
+    let cause = format!("the model changed during the audit: {sign}; {remedy}");
+    Err(Error::in_file(&client.model.path, cause))
 }
 
-/// The share of the scores that moved, from 0 to 1.
+/// The share of the scores that moved, from 0 to 1: their total variation distance. Other replies are equal or not.
 fn distance(one: &Reply, other: &Reply) -> f64 {
     let (Reply::Scores(one), Reply::Scores(other)) = (one, other) else {
         return f64::from(one != other);
     };
-    let mut moved = BTreeMap::<_, f64>::new();
-    for (scores, sign) in [(one, 1.0), (other, -1.0)] {
-        let sum = scores.values().sum::<f64>().max(f64::MIN_POSITIVE);
-        scores
-            .iter()
-            .for_each(|(label, score)| *moved.entry(label).or_default() += sign * score / sum);
+    let mut differences = BTreeMap::<_, f64>::new();
+    for (label, share) in shares(one) {
+        *differences.entry(label).or_default() += share;
     }
-    moved.values().map(|moved| moved.abs()).sum::<f64>() / 2.0
+    for (label, share) in shares(other) {
+        *differences.entry(label).or_default() -= share;
+    }
+    let moved: f64 = differences
+        .values()
+        .map(|difference| difference.abs())
+        .sum();
+    moved / 2.0
+}
+
+/// Each label's share of the sum of the scores.
+fn shares(scores: &BTreeMap<String, f64>) -> impl Iterator<Item = (&String, f64)> {
+    let sum = scores.values().sum::<f64>().max(f64::MIN_POSITIVE);
+    scores
+        .iter()
+        .map(move |(label, score)| (label, score / sum))
 }

@@ -8,18 +8,33 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    Credentials, Fault, Limits, Profile, Request, Response, Service, largest, rejected, words,
+use super::api::{
+    DEFAULT_DRIFT_TOLERANCE, Fault, Profile, Request, RequestError, Response, Service, text_of,
 };
+use super::credentials::{CredentialNames, Credentials};
+use super::limits::SizeLimits;
+use crate::produce::outside::replies::{either_field, image_rejected, largest_face};
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Reply, Rules};
 use crate::record::labels::Labels;
+use crate::util::text;
 
 const HEADERS: [(&str, &str); 2] = [
     ("content-type", "application/x-amz-json-1.1"),
     ("x-amz-target", "RekognitionService.DetectFaces"),
 ];
+const TRANSIENT_ERRORS: [&str; 3] = [
+    "ProvisionedThroughputExceededException",
+    "ThrottlingException",
+    "InternalServerError",
+];
+const IMAGE_ERRORS: [&str; 3] = [
+    "InvalidImageFormatException",
+    "ImageTooLargeException",
+    "InvalidParameterException",
+];
 
+/// The keys of `kind = "rekognition"`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rekognition {
@@ -27,6 +42,7 @@ pub struct Rekognition {
 }
 
 impl Rekognition {
+    /// A request with AWS's Signature Version 4.
     fn signed(
         &self,
         url: String,
@@ -35,31 +51,26 @@ impl Rekognition {
         time: SystemTime,
     ) -> Option<Request> {
         let identity = keys.into();
-        let settings = SigningParams::builder()
+        let parameters = SigningParams::builder()
             .identity(&identity)
             .region(&self.region)
             .name("rekognition")
-            .time(time);
-        let settings = settings
+            .time(time)
             .settings(SigningSettings::default())
             .build()
-            .ok()?
-            .into();
-        let request = SignableRequest::new(
-            "POST",
-            &url,
-            HEADERS.into_iter(),
-            SignableBody::Bytes(body.as_bytes()),
-        )
-        .ok()?;
-        let signature = sign(request, &settings).ok()?.into_parts().0;
+            .ok()?;
+        let signable_body = SignableBody::Bytes(body.as_bytes());
+        let request =
+            SignableRequest::new("POST", &url, HEADERS.into_iter(), signable_body).ok()?;
+        let (signature, _) = sign(request, &parameters.into()).ok()?.into_parts();
         let headers = HEADERS
             .into_iter()
             .chain(signature.headers())
-            .map(|(name, value)| (name.into(), value.into()));
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
         Some(Request {
-            headers: headers.collect(),
             url,
+            headers,
             body: body.into(),
         })
     }
@@ -68,27 +79,30 @@ impl Rekognition {
 impl Service for Rekognition {
     fn profile(&self) -> Profile {
         let labels = [
-            ("calm", Some(Emotion::Neutral)),
-            ("confused", None),
-            ("unknown", None),
+            ("calm".into(), Some(Emotion::Neutral)),
+            ("confused".into(), None),
+            ("unknown".into(), None),
         ];
         Profile {
             endpoint: format!(
                 "https://rekognition.{}.amazonaws.com",
-                crate::util::text::slug(&self.region)
+                text::slug(&self.region)
             ),
             rate: 5.0,
-            credentials: [&["access_key_id", "secret_access_key"], &["session_token"]],
-            limits: Limits {
-                least_side: 80,
-                most_side: 10_000,
-                most_bytes: 5 << 20,
+            credentials: CredentialNames {
+                required: &["access_key_id", "secret_access_key"],
+                optional: &["session_token"],
+            },
+            limits: SizeLimits {
+                min_size: 80,
+                max_size: 10_000,
+                max_bytes: 5 << 20,
             },
             rules: Rules {
-                labels: Labels(labels.map(|(label, class)| (label.into(), class)).into()),
+                labels: Labels(labels.into()),
                 ..Rules::default()
             },
-            drift_tolerance: 0.01,
+            drift_tolerance: DEFAULT_DRIFT_TOLERANCE,
         }
     }
 
@@ -97,63 +111,53 @@ impl Service for Rekognition {
         endpoint: &str,
         png: &[u8],
         credentials: &Credentials,
-    ) -> Result<Request, String> {
-        let (id, secret) = (
-            credentials.need("access_key_id"),
-            credentials.need("secret_access_key"),
-        );
-        let token = credentials.get("session_token").map(str::to_owned);
+    ) -> Result<Request, RequestError> {
+        let id = credentials.required("access_key_id");
+        let secret = credentials.required("secret_access_key");
+        let token = credentials.optional("session_token").map(str::to_owned);
         let keys = aws_credential_types::Credentials::new(id, secret, token, None, "fer-audit");
-        let body = format!(
-            r#"{{"Image":{{"Bytes":"{}"}},"Attributes":["EMOTIONS"]}}"#,
-            BASE64_STANDARD.encode(png)
-        );
+        let image = BASE64_STANDARD.encode(png);
+        let body = format!(r#"{{"Image":{{"Bytes":"{image}"}},"Attributes":["EMOTIONS"]}}"#);
         self.signed(format!("{endpoint}/"), body, keys, SystemTime::now())
-            .ok_or_else(|| "its request cannot be signed".into())
+            .ok_or(RequestError::Unsigned)
     }
 
     fn read(&self, response: &Response) -> Result<Reply, Fault> {
         let json = &response.json;
-        let either = |names: [&str; 2]| words(json.get(names[0]).unwrap_or(&json[names[1]]));
-        let code = either(["__type", "Code"])
-            .rsplit('#')
-            .next()
-            .unwrap_or_default();
-        let said = format!("{code} {}", either(["Message", "message"]));
-        let faces = match (code, json["FaceDetails"].as_array()) {
-            ("", Some(faces)) if response.status == 200 => faces,
-            (
-                "ProvisionedThroughputExceededException"
-                | "ThrottlingException"
-                | "InternalServerError",
-                _,
-            ) => {
-                return Err(Fault::Retry(said));
-            }
-            (
-                "InvalidImageFormatException"
-                | "ImageTooLargeException"
-                | "InvalidParameterException",
-                _,
-            ) => {
-                return rejected();
-            }
-            _ => return Err(response.fault(&said)),
-        };
-        let area = |face: &Value| {
-            Some(face["BoundingBox"]["Width"].as_f64()? * face["BoundingBox"]["Height"].as_f64()?)
-        };
-        let Some(face) = largest(faces, area) else {
-            return Ok(Reply::NoFace);
-        };
-        let emotions = face["Emotions"].as_array().into_iter().flatten();
-        Ok(Reply::scores(emotions.map(|one| {
-            (
-                words(&one["Type"]).to_lowercase(),
-                one["Confidence"].as_f64(),
-            )
-        })))
+        // The code may come after a namespace, as in `com.amazon#ThrottlingException`.
+        let error_type = text_of(either_field(json, "__type", "Code"));
+        let code = error_type.rsplit('#').next().unwrap_or_default();
+        if response.status == 200
+            && code.is_empty()
+            && let Some(faces) = json["FaceDetails"].as_array()
+        {
+            return Ok(largest_face(faces, area).map_or(Reply::NoFace, scores));
+        }
+        if IMAGE_ERRORS.contains(&code) {
+            return Ok(image_rejected());
+        }
+        let message = format!(
+            "{code} {}",
+            text_of(either_field(json, "Message", "message"))
+        );
+        if TRANSIENT_ERRORS.contains(&code) {
+            return Err(Fault::Retry(message));
+        }
+        Err(response.fault(&message))
     }
+}
+
+fn area(face: &Value) -> Option<f64> {
+    let bounds = &face["BoundingBox"];
+    Some(bounds["Width"].as_f64()? * bounds["Height"].as_f64()?)
+}
+
+fn scores(face: &Value) -> Reply {
+    let emotions = face["Emotions"].as_array().into_iter().flatten();
+    Reply::scores(emotions.map(|emotion| {
+        let label = text_of(&emotion["Type"]).to_lowercase();
+        (label, emotion["Confidence"].as_f64())
+    }))
 }
 
 #[cfg(test)]

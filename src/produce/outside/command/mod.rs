@@ -1,230 +1,176 @@
 //! Any program that speaks JSON Lines, as a predictor or as a learner.
 
+mod listener;
+mod message;
+mod pipes;
+mod sandbox;
 mod session;
-mod stage;
+mod settings;
+mod training;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use self::session::Ending;
-use self::stage::{Lesson, Stage};
-use super::exam::Exam;
-use super::journal::Event;
-use crate::produce::confine::Secrets;
+pub use self::sandbox::LazySandbox;
+use self::session::Failure;
+use self::settings::Settings;
+use self::training::TrainingFiles;
+use super::{Batch, Event, ImageInput, Location, OutsideModel, WhenNoneUsable};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::events;
 use crate::util::toml_table::TomlTable;
-use crate::util::{files, text};
+use crate::util::{events, files, text};
 
-const LONGEST_WAIT: f64 = 1e8;
+/// Words on a program's standard error which suggest that its confinement stopped it.
+const DENIAL_WORDS: [&str; 4] = ["denied", "not permitted", "EACCES", "EPERM"];
+const CONFINEMENT_HINT: &str = "(it is confined: name what else it reads under `read`; a network needs `upload = true` on every corpus)";
 
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Settings {
-    command: Vec<String>,
-    /// All that its answers depend on. They are hashed, so its replies can serve later audits.
-    files: Vec<PathBuf>,
-    /// More that it may read, which is not hashed.
-    read: Vec<PathBuf>,
-    env: BTreeMap<String, String>,
-    /// Variables that it gets from the tool's own environment.
-    pass_env: Vec<String>,
-    confine: bool,
-    /// Seconds that it may be silent, while starting or answering.
-    timeout: f64,
-    training_timeout: f64,
-    restarts: usize,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        let (command, files, read, env, pass_env) = Default::default();
-        Self {
-            command,
-            files,
-            read,
-            env,
-            pass_env,
-            confine: true,
-            timeout: 300.0,
-            training_timeout: 86_400.0,
-            restarts: 3,
-        }
-    }
-}
-
+/// A candidate that is a program.
 pub struct Command {
+    /// The candidate's file.
     path: PathBuf,
-    /// The real path of its file's folder.
+    /// The real path of that file's folder.
     folder: PathBuf,
     settings: Settings,
     learns: bool,
-    /// Of each declared file, and of each file that its words name.
+    /// Of each declared file, and of each file that the command line names.
     digests: BTreeMap<String, String>,
 }
 
 impl Command {
+    /// Reads the keys of `kind = "command"`, and hashes the files that they name.
     pub fn load(keys: TomlTable, learns: bool) -> Result<Self> {
-        let path = keys.path.to_owned();
-        let (folder, settings): (_, Settings) = (
-            files::parent(&path).canonicalize().in_file(&path)?,
-            keys.rest()?,
-        );
-        if settings.command.is_empty() {
-            return Err(Error::in_file(
-                &path,
-                "`command` is missing; give its words, as [\"python3\", \"serve.py\"]",
-            ));
+        let path = keys.path;
+        let folder = files::parent(path).canonicalize().in_file(path)?;
+        let settings: Settings = keys.rest()?;
+        settings.check(path)?;
+
+        let mut digests = BTreeMap::new();
+        for file in settings.named_files(&folder).iter().chain(&settings.files) {
+            let digest = digest_of(&folder.join(file))?;
+            let name = file.to_string_lossy().into_owned();
+            digests.insert(name, format!("sha256:{digest}"));
         }
-        if ![settings.timeout, settings.training_timeout]
-            .iter()
-            .all(|wait| *wait > 0.0 && *wait <= LONGEST_WAIT)
-        {
-            return Err(Error::in_file(
-                &path,
-                "`timeout` and `training_timeout` are seconds, above 0",
-            ));
-        }
-        let mut command = Self {
-            path,
+        Ok(Self {
+            path: path.to_owned(),
             folder,
             settings,
             learns,
-            digests: BTreeMap::new(),
-        };
-        for named in command
-            .named_files()
-            .into_iter()
-            .chain(command.settings.files.clone())
-        {
-            let digest = digest_of(&command.folder.join(&named))?;
-            command.digests.insert(
-                named.to_string_lossy().into_owned(),
-                format!("sha256:{digest}"),
-            );
+            digests,
+        })
+    }
+
+    /// The error for a program that has used up its restarts.
+    fn gave_up(&self, failure: &Failure, images_left: usize) -> Error {
+        let mut message = format!(
+            "{}: it {}, with {} left after {}",
+            self.path.display(),
+            failure.cause,
+            text::count(images_left, "image"),
+            text::count(self.settings.restarts + 1, "start")
+        );
+        let stderr_tail = &failure.stderr_tail;
+        if !stderr_tail.is_empty() {
+            message += &format!("; its last words were:\n{stderr_tail}\n");
         }
-        Ok(command)
+        if self.settings.confine && DENIAL_WORDS.iter().any(|word| stderr_tail.contains(word)) {
+            message += CONFINEMENT_HINT;
+        }
+        Error::Incomplete(message)
+    }
+}
+
+impl OutsideModel for Command {
+    /// A confined program has no network unless every corpus allows an upload: the sandbox sees to that.
+    fn location(&self) -> Location<'_> {
+        Location::Subprocess {
+            is_confined: self.settings.confine,
+        }
     }
 
-    /// The words that are files, such as a script.
-    fn named_files(&self) -> Vec<PathBuf> {
-        self.settings
-            .command
-            .iter()
-            .map(PathBuf::from)
-            .filter(|word| self.folder.join(word).is_file())
-            .collect()
+    fn settings(&self) -> Value {
+        let mut settings = json!({
+            "command": self.settings.command,
+            "files": self.digests,
+            "confine": self.settings.confine,
+            "learns": self.learns,
+        });
+        if !self.settings.env.is_empty() {
+            // A value may be a secret, and settings are published.
+            settings["env"] = json!(format!("sha256:{}", Digest::of_value(&self.settings.env)));
+        }
+        if !self.settings.pass_env.is_empty() {
+            settings["pass_env"] = json!(self.settings.pass_env);
+        }
+        settings
     }
 
-    pub(super) fn declares_files(&self) -> bool {
+    fn is_hashed(&self) -> bool {
         !self.settings.files.is_empty()
     }
 
-    pub(super) fn is_confined(&self) -> bool {
-        self.settings.confine
+    fn when_none_usable(&self) -> WhenNoneUsable {
+        WhenNoneUsable::Score
     }
 
-    pub(super) fn settings(&self) -> Value {
-        let Settings {
-            command,
-            env,
-            pass_env,
-            confine,
-            ..
-        } = &self.settings;
-        // A value may be a secret, and settings are published.
-        let env = (!env.is_empty()).then(|| format!("sha256:{}", Digest::of_value(env)));
-        let pass_env = Some(pass_env).filter(|names| !names.is_empty());
-        json!({"command": command, "files": self.digests, "env": env, "pass_env": pass_env, "confine": confine, "learns": self.learns})
-    }
-
-    pub fn stage(&self, secrets: Secrets) -> Result<Stage> {
-        Stage::new(self, secrets)
+    fn default_input(&self) -> ImageInput {
+        ImageInput::Original
     }
 
     /// Starts the program again after a crash or a silence, a bounded number of times.
-    pub fn sit(&self, exam: &Exam, stage: &Stage, lesson: Option<&Lesson>) -> Result<()> {
+    fn predict(&self, batch: &Batch) -> Result<()> {
+        let sandbox = batch.sandbox.get(self)?;
+        let training = match &batch.training {
+            Some(set) => Some(TrainingFiles::write(sandbox, batch.images, set)?),
+            None => None,
+        };
         let mut restarts = 0;
         loop {
             // A learner that starts again is another model, so one start must answer everything.
-            if lesson.is_some() && !exam.journal.state().replies.is_empty() {
-                exam.journal.add(Event::Forget)?;
+            if training.is_some() && !batch.journal.state().replies.is_empty() {
+                batch.journal.add(Event::Forget)?;
             }
-            let Ending {
-                fault: Some(fault),
-                stderr_tail,
-                has_started,
-            } = session::run(self, exam, stage, lesson)?
-            else {
+            let Some(failure) = session::run(self, batch, sandbox, training.as_ref())? else {
                 return Ok(());
             };
-            let said = if stderr_tail.is_empty() {
-                String::new()
-            } else {
-                format!("; its last words were:\n{stderr_tail}\n")
-            };
-            if !has_started {
-                return Err(Error::in_file(&self.path, stderr_tail));
+            if !failure.has_started {
+                return Err(Error::in_file(&self.path, failure.stderr_tail));
             }
             if restarts == self.settings.restarts {
-                let denied = ["denied", "not permitted", "EACCES", "EPERM"]
-                    .iter()
-                    .any(|word| stderr_tail.contains(word));
-                let hint = match denied && self.is_confined() {
-                    true => {
-                        "(it is confined: name what else it reads under `read`; a network needs `upload = true` on every corpus)"
-                    }
-                    false => "",
-                };
-                let (left, starts) = (
-                    text::count(exam.pending().len(), "image"),
-                    text::count(restarts + 1, "start"),
-                );
-                let path = self.path.display();
-                return Err(Error::Incomplete(format!(
-                    "{path}: it {fault}, with {left} left after {starts}{said}{hint}"
-                )));
+                return Err(self.gave_up(&failure, batch.pending().len()));
             }
+            let cause = failure.cause;
             events::note(format_args!(
-                "warning: the command {fault}, and is started again"
+                "warning: the command {cause}, and is started again"
             ));
-            exam.journal.add(Event::Restart)?;
+            batch.journal.add(Event::Restart)?;
             restarts += 1;
         }
     }
 }
 
-/// Of a file, or of a folder's names and contents.
+/// The digest of a file, or of a folder's names and contents.
 fn digest_of(path: &Path) -> Result<Digest> {
-    let of_file = |path: &Path| {
-        files::open(path, u64::MAX)
-            .and_then(|(file, _)| Digest::of_reader(file))
-            .in_file(path)
-    };
     if !path.is_dir() {
-        return of_file(path);
+        return digest_of_file(path);
     }
+    let entries = WalkDir::new(path).follow_links(true).into_iter();
     let mut digests = BTreeMap::new();
-    for entry in WalkDir::new(path)
-        .follow_links(true)
-        .into_iter()
-        .filter_entry(|entry| entry.file_name() != "__pycache__")
-    {
+    for entry in entries.filter_entry(|entry| entry.file_name() != "__pycache__") {
         let entry = entry.in_file(path)?;
         if entry.file_type().is_file() {
-            let name = entry
-                .path()
-                .strip_prefix(path)
-                .unwrap_or(entry.path())
-                .to_string_lossy()
-                .into_owned();
-            digests.insert(name, of_file(entry.path())?);
+            let name = entry.path().strip_prefix(path).unwrap_or(entry.path());
+            let name = name.to_string_lossy().into_owned();
+            digests.insert(name, digest_of_file(entry.path())?);
         }
     }
     Ok(Digest::of_value(&digests))
+}
+
+fn digest_of_file(path: &Path) -> Result<Digest> {
+    let (file, _) = files::open(path, u64::MAX).in_file(path)?;
+    Digest::of_reader(file).in_file(path)
 }

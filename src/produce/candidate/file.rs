@@ -1,0 +1,131 @@
+//! The keys that every candidate's file has.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::learner;
+use crate::nn::training::Recipe;
+use crate::record::protocol::{Design, Experiment, MAX_SEEDS, Member, Sources};
+use crate::util::error::{Error, Result};
+use crate::util::toml_table::TomlTable;
+
+/// How many seeds a learner runs unless it says otherwise: the paper's number.
+const DEFAULT_SEEDS: u32 = 5;
+
+/// The values of a candidate's `kind`.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Kind {
+    Recipe,
+    Checkpoint,
+    Recorded,
+    Command,
+    Onnx,
+    Hub,
+    Rekognition,
+    Facepp,
+    GoogleVision,
+    Openai,
+}
+
+/// The keys that say what a candidate is put through. Reading them fetches no weights.
+#[derive(Deserialize)]
+pub struct CandidateFile {
+    /// Where the file is.
+    #[serde(skip)]
+    pub path: PathBuf,
+    /// What reports call the candidate.
+    pub name: String,
+    pub(super) kind: Kind,
+    /// Whether a command is a learner.
+    #[serde(default)]
+    pub(super) learns: bool,
+    seeds: Option<u32>,
+    /// The corpora of the suite that a predictor declares it has seen.
+    trained_on: Option<Sources>,
+}
+
+impl CandidateFile {
+    /// Reads these keys of a file. If it is a recipe, the rest is checked too.
+    pub fn load(path: &Path) -> Result<Self> {
+        TomlTable::read(path, |mut keys| {
+            let file = Self::take(&mut keys)?;
+            if file.kind == Kind::Recipe {
+                learner::recipe(keys)?;
+            }
+            Ok(file)
+        })
+    }
+
+    /// The recipe in a file, without its weights.
+    pub fn recipe(path: &Path) -> Result<Recipe> {
+        TomlTable::read(path, |mut keys| {
+            if Self::take(&mut keys)?.kind != Kind::Recipe {
+                return Err(Error::in_file(path, "this needs `kind = \"recipe\"`"));
+            }
+            learner::recipe(keys)
+        })
+    }
+
+    /// Takes these keys out of a file's table, and leaves those of its kind.
+    pub(super) fn take(keys: &mut TomlTable) -> Result<Self> {
+        let mut file: Self = keys.part(&["name", "kind", "learns", "seeds", "trained_on"])?;
+        file.path = keys.path.to_owned();
+        file.check()?;
+        Ok(file)
+    }
+
+    fn check(&self) -> Result<()> {
+        let refuse = |cause: &str| Err(Error::in_file(&self.path, cause));
+        if self.learns && self.kind != Kind::Command {
+            return refuse("`learns` is only for a `command`");
+        }
+        if self.is_learner() && self.trained_on.is_some() {
+            return refuse("`trained_on` is not for a candidate that learns");
+        }
+        if !self.is_learner() && self.seeds.is_some() {
+            return refuse("`seeds` is only for a candidate that learns");
+        }
+        if !(1..=MAX_SEEDS).contains(&self.seeds()) {
+            return refuse(&format!("`seeds` is a count, from 1 to {MAX_SEEDS}"));
+        }
+        Ok(())
+    }
+
+    fn is_learner(&self) -> bool {
+        self.kind == Kind::Recipe || self.learns
+    }
+
+    /// How many seeds it runs. A predictor has one.
+    pub fn seeds(&self) -> u32 {
+        let default = if self.is_learner() { DEFAULT_SEEDS } else { 1 };
+        self.seeds.unwrap_or(default)
+    }
+
+    /// What it is put through on these corpora: a learner runs the wanted experiments, and a predictor is scored.
+    pub fn design(&self, members: &[Member], wanted: &[Experiment]) -> Result<Design> {
+        if self.is_learner() {
+            let experiments = Experiment::ALL
+                .into_iter()
+                .filter(|experiment| wanted.contains(experiment))
+                .collect();
+            return Ok(Design::Learner { experiments });
+        }
+        let Some(declared) = &self.trained_on else {
+            return Ok(Design::Predictor { trained_on: None });
+        };
+        let corpora: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
+        if let Some(unknown) = declared.iter().find(|name| !corpora.contains(name)) {
+            let cause = format!(
+                "`trained_on` names `{unknown}`; list only corpora of the suite, which are {}",
+                corpora.join(", ")
+            );
+            return Err(Error::in_file(&self.path, cause));
+        }
+        let in_suite_order = corpora.into_iter().filter(|name| declared.contains(name));
+        Ok(Design::Predictor {
+            trained_on: Some(in_suite_order.collect()),
+        })
+    }
+}

@@ -1,0 +1,244 @@
+//! An outside candidate of any kind, with the guards that no kind can skip.
+//!
+//! - Upload: no image goes to a server unless every corpus allows it.
+//! - Identity: replies are keyed by the model's settings and by what it was shown.
+//! - Usable replies: every label is known, and a run with no usable reply may be refused.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::batch::Batch;
+use super::images::{ImageInput, ImageRequest, Images, View};
+use super::journal::{Event, JournalState, TimeSpan};
+use super::model::{Location, OutsideModel, WhenNoneUsable};
+use super::recorded::Recorded;
+use super::replies;
+use crate::data::suite::Suite;
+use crate::record::evidence::{AllLow, DeviceKind, Provenance, Rules};
+use crate::record::labels::Labels;
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::toml_table::TomlTable;
+
+/// Raised whenever a candidate would be shown other pixels, or its reply read differently.
+const VERSION: u32 = 1;
+const ALIGNED_SIZES: RangeInclusive<usize> = 16..=4096;
+
+/// Someone else's model, with what it is shown and how its replies are read.
+pub struct Outside {
+    /// The candidate's file.
+    pub path: PathBuf,
+    /// What it is shown of each image.
+    pub view: View,
+    /// How its labels and scores become one of the seven classes.
+    pub rules: Rules,
+    /// Private, so that it can be reached only through the guards.
+    model: Box<dyn OutsideModel>,
+}
+
+/// The keys that every kind's file may have.
+#[derive(Deserialize)]
+struct CommonKeys {
+    input: Option<ImageInput>,
+    aligned_size: Option<usize>,
+    #[serde(default)]
+    labels: Labels,
+    least_score: Option<f64>,
+    when_all_low: Option<AllLow>,
+}
+
+impl CommonKeys {
+    const NAMES: [&str; 5] = [
+        "input",
+        "aligned_size",
+        "labels",
+        "least_score",
+        "when_all_low",
+    ];
+
+    fn view(&self, model: &dyn OutsideModel, path: &Path) -> Result<View> {
+        let input = self.input.unwrap_or(model.default_input());
+        if let Some(size) = self.aligned_size
+            && (input == ImageInput::Original || !ALIGNED_SIZES.contains(&size))
+        {
+            let cause = "`aligned_size` is from 16 to 4096, and is only for `input = \"aligned\"`";
+            return Err(Error::in_file(path, cause));
+        }
+        if input == ImageInput::Aligned && matches!(model.location(), Location::Recorded(_)) {
+            return Err(Error::in_file(path, "recorded answers take no `input`"));
+        }
+        Ok(View {
+            input,
+            aligned_size: self.aligned_size,
+        })
+    }
+
+    fn into_rules(self, model: &dyn OutsideModel, path: &Path) -> Result<Rules> {
+        if self.least_score.is_some_and(|least| !least.is_finite()) {
+            return Err(Error::in_file(path, "`least_score` must be a number"));
+        }
+        let mut rules = model.default_rules();
+        rules.labels.0.extend(self.labels.0);
+        rules.least_score = self.least_score.or(rules.least_score);
+        rules.when_all_low = self.when_all_low.unwrap_or_default();
+        if self.when_all_low.is_some() && rules.least_score.is_none() {
+            return Err(Error::in_file(path, "`when_all_low` needs `least_score`"));
+        }
+        Ok(rules)
+    }
+}
+
+impl Outside {
+    /// Reads the keys that all kinds share, and leaves the rest to `load_model`.
+    pub fn load<Model: OutsideModel + 'static>(
+        mut keys: TomlTable,
+        load_model: impl FnOnce(TomlTable) -> Result<Model>,
+    ) -> Result<Self> {
+        let path = keys.path;
+        let common: CommonKeys = keys.part(&CommonKeys::NAMES)?;
+        let model = load_model(keys)?;
+        let outside = Self {
+            path: path.to_owned(),
+            view: common.view(&model, path)?,
+            rules: common.into_rules(&model, path)?,
+            model: Box::new(model),
+        };
+        outside.check_labels(outside.model.known_labels().iter().map(String::as_str))?;
+        Ok(outside)
+    }
+
+    /// Refuses a candidate that would upload images, unless every corpus allows that. It reads no image.
+    pub fn check(&self, suite: &Suite) -> Result<()> {
+        match self.model.location() {
+            Location::Remote => suite.check_upload(&format!("auditing {}", self.path.display())),
+            Location::Recorded(_) | Location::InProcess | Location::Subprocess { .. } => Ok(()),
+        }
+    }
+
+    /// Has the model answer a batch, between the guard on uploads and the guard on its replies.
+    pub fn predict(&self, batch: &Batch) -> Result<()> {
+        self.check(&batch.images.workspace.suite)?;
+        self.model.predict(batch)?;
+        self.check_usable(batch)
+    }
+
+    /// Forgets a batch's replies and fails, if none is usable and that is a fault for this kind.
+    pub fn check_usable(&self, batch: &Batch) -> Result<()> {
+        if self.model.when_none_usable() == WhenNoneUsable::Score {
+            return Ok(());
+        }
+        let journal = batch.journal;
+        if journal.state().replies.values().all(replies::is_unusable) {
+            journal.add(Event::Forget)?;
+            return Err(self.no_usable_reply());
+        }
+        Ok(())
+    }
+
+    /// The error for replies of which none is usable.
+    pub fn no_usable_reply(&self) -> Error {
+        let cause =
+            "the service rejected every image, or gave no usable reply to any; check its settings";
+        Error::in_file(&self.path, cause)
+    }
+
+    /// Fails on the first label that the rules neither map nor skip.
+    pub(super) fn check_labels<'a>(&self, labels: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        for label in labels {
+            self.rules.labels.class(label).in_file(&self.path)?;
+        }
+        Ok(())
+    }
+
+    /// The file of its replies, if they were recorded elsewhere.
+    pub fn recorded(&self) -> Option<&Recorded> {
+        match self.model.location() {
+            Location::Recorded(recorded) => Some(recorded),
+            _ => None,
+        }
+    }
+
+    /// Whether it is shown aligned faces, and not whole pictures.
+    pub fn needs_faces(&self) -> bool {
+        self.view.input == ImageInput::Aligned
+    }
+
+    /// Whether its settings pin the model's content, so that its replies may serve a later audit.
+    pub fn is_hashed(&self) -> bool {
+        self.model.is_hashed()
+    }
+
+    /// Lines for `--dry-run` on what it would cost to predict these images.
+    pub fn describe_cost(&self, images: &Images, pending: &[ImageRequest]) -> Result<Vec<String>> {
+        self.model.describe_cost(images, pending)
+    }
+
+    /// All that bears on its replies: the model's own settings, and what it is shown.
+    fn reply_settings(&self) -> Value {
+        let mut settings = self.model.settings();
+        if self.recorded().is_some() {
+            return settings;
+        }
+        settings["input"] = json!(self.view.input);
+        settings["aligned_size"] = json!(self.view.aligned_size);
+        let fields = settings.as_object_mut().expect("settings are a table");
+        fields.retain(|_, value| !value.is_null());
+        settings
+    }
+
+    /// The key of its replies. The label rules are no part of it, so new rules cost no new calls.
+    pub fn digest(&self) -> Digest {
+        Digest::of_value(&(VERSION, self.reply_settings()))
+    }
+
+    /// All that bears on its answers: what bears on its replies, and the label rules.
+    pub fn settings(&self) -> Value {
+        let mut settings = self.reply_settings();
+        settings["label_rules"] = json!(format!("sha256:{}", Digest::of_value(&self.rules)));
+        settings
+    }
+
+    /// What it runs on, which the tool knows only of a model that it runs itself.
+    pub fn device_kind(&self) -> DeviceKind {
+        match self.model.location() {
+            Location::InProcess => DeviceKind {
+                device: "cpu".into(),
+                precision: "f32".into(),
+            },
+            _ => DeviceKind {
+                device: "unknown".into(),
+                precision: "unknown".into(),
+            },
+        }
+    }
+
+    /// Adds what one journal tells of how the replies were obtained.
+    pub fn add_provenance(&self, state: &JournalState, provenance: &mut Provenance) {
+        if let Location::Subprocess { is_confined } = self.model.location() {
+            provenance.confined = Some(is_confined);
+        }
+        if let Some(span) = state.reply_times
+            && !self.is_hashed()
+        {
+            provenance.asked = Some(widened(provenance.asked.take(), span));
+            provenance.reused |= state.is_signed;
+        }
+        provenance.calls += state.calls;
+        provenance.restarts += state.restarts;
+        provenance.versions.extend(state.versions.iter().cloned());
+        provenance.drift = state.drift;
+    }
+}
+
+/// The earliest and the latest time, to the second, of those known so far and of a span.
+fn widened(known: Option<[String; 2]>, span: TimeSpan) -> [String; 2] {
+    let first = format!("{:.0}", span.first);
+    let last = format!("{:.0}", span.last);
+    match known {
+        Some([earliest, latest]) => [first.min(earliest), last.max(latest)],
+        None => [first, last],
+    }
+}

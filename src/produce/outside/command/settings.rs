@@ -1,0 +1,73 @@
+//! The keys of a command's file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use crate::util::error::{Error, Result};
+
+/// In seconds: about three years.
+const MAX_TIMEOUT: f64 = 1e8;
+
+/// How a program is started, what it may read, and how long it is waited for.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    /// All that its answers depend on. They are hashed, so its replies can serve later audits.
+    pub files: Vec<PathBuf>,
+    /// More that it may read, which is not hashed.
+    pub read: Vec<PathBuf>,
+    /// Variables that are set for it.
+    pub env: BTreeMap<String, String>,
+    /// Variables that it gets from the tool's own environment.
+    pub pass_env: Vec<String>,
+    /// Whether it is kept from labels, manifests and keys.
+    pub confine: bool,
+    /// Seconds that it may be silent, while starting or answering.
+    pub timeout: f64,
+    /// Seconds that a learner may train.
+    pub training_timeout: f64,
+    /// How often it is started again after a failure, in one fit.
+    pub restarts: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            command: Vec::new(),
+            files: Vec::new(),
+            read: Vec::new(),
+            env: BTreeMap::new(),
+            pass_env: Vec::new(),
+            confine: true,
+            timeout: 300.0,
+            training_timeout: 86_400.0,
+            restarts: 3,
+        }
+    }
+}
+
+impl Settings {
+    /// Refuses values that cannot work, and blames the candidate's file at `path`.
+    pub fn check(&self, path: &Path) -> Result<()> {
+        if self.command.is_empty() {
+            let cause = "`command` is missing; give its words, as [\"python3\", \"serve.py\"]";
+            return Err(Error::in_file(path, cause));
+        }
+        let is_valid = |seconds: f64| seconds > 0.0 && seconds <= MAX_TIMEOUT;
+        if !is_valid(self.timeout) || !is_valid(self.training_timeout) {
+            let cause = "`timeout` and `training_timeout` are seconds, above 0";
+            return Err(Error::in_file(path, cause));
+        }
+        Ok(())
+    }
+
+    /// The words of the command line that are files, such as a script. Relative ones start at `folder`.
+    pub fn named_files(&self, folder: &Path) -> Vec<PathBuf> {
+        let words = self.command.iter().map(PathBuf::from);
+        words.filter(|word| folder.join(word).is_file()).collect()
+    }
+}

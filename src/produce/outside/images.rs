@@ -1,0 +1,133 @@
+//! All that an outside candidate is given of an image: its pixels, under an opaque id.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::picture::Picture;
+use crate::data::workspace::{Part, Test, Workspace};
+use crate::produce::prepare::{self, Found, Preparer};
+use crate::record::manifest::Entry;
+use crate::util::digest::Digest;
+use crate::util::error::Result;
+use crate::util::random;
+
+const DEFAULT_ALIGNED_SIZE: usize = 224;
+/// How many bytes of a digest an id spells.
+const ID_BYTES: usize = 12;
+
+/// What a candidate is shown of each image.
+#[derive(Clone, Copy)]
+pub struct View {
+    /// The whole picture, or the face.
+    pub input: ImageInput,
+    /// The size of an aligned face. Without it, a corpus that is already cropped keeps its own.
+    pub aligned_size: Option<usize>,
+}
+
+/// The values of a candidate's `input`.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ImageInput {
+    /// The whole picture.
+    Original,
+    /// The face, detected and aligned.
+    Aligned,
+}
+
+/// One image that a candidate is to be shown.
+pub struct ImageRequest {
+    /// The only name by which the candidate knows the image.
+    pub id: String,
+    /// The key of the reply in a journal. It covers the pixels that are shown, and not the label.
+    pub key: Digest,
+    /// The corpus's place in the suite.
+    corpus: usize,
+    /// The image's place among the corpus's entries.
+    index: usize,
+}
+
+/// An id that cannot be traced to its image without the salt.
+pub(super) fn opaque_id(salt: Digest, image: Digest) -> String {
+    let digest = Digest::of_parts([salt.0, image.0]);
+    // The letter keeps a spreadsheet from reading it as a number.
+    format!("i{}", hex::encode(&digest.0[..ID_BYTES]))
+}
+
+/// A suite's images, as one candidate sees them.
+pub struct Images<'a> {
+    /// Holds the corpora.
+    pub workspace: &'a Workspace,
+    /// Tells how each corpus's faces are prepared.
+    pub preparer: &'a Preparer<'a>,
+    /// For each corpus that needs the detector, what it found.
+    pub detections: &'a [Option<Vec<Found>>],
+    /// What the candidate is shown.
+    pub view: View,
+}
+
+impl Images<'_> {
+    /// A request for each image of a split, in the manifest's order.
+    pub fn requests<Split>(
+        &self,
+        part: &Part<Split>,
+        salt: Digest,
+    ) -> impl Iterator<Item = ImageRequest> {
+        let corpus = &self.workspace.corpora[part.corpus];
+        let alignment = match self.view.input {
+            ImageInput::Aligned => Some(self.preparer.method(corpus)),
+            ImageInput::Original => None,
+        };
+        part.indices().iter().map(move |&index| {
+            let entry = &corpus.entries()[index];
+            let key = match alignment {
+                Some(method) => Digest::of_parts([&entry.content()[..], &method.0]),
+                None => entry.sha256,
+            };
+            ImageRequest {
+                id: opaque_id(salt, key),
+                key,
+                corpus: part.corpus,
+                index,
+            }
+        })
+    }
+
+    /// A request for each distinct test image, in an order and under new ids that tell nothing.
+    pub fn shuffled_requests(&self, targets: &[&Part<Test>]) -> Result<Vec<ImageRequest>> {
+        let salt = random::secret()?;
+        let mut seen = HashSet::new();
+        let mut requests: Vec<_> = targets
+            .iter()
+            .flat_map(|target| self.requests(target, salt))
+            .filter(|request| seen.insert(request.key))
+            .collect();
+        requests.sort_by(|one, other| one.id.cmp(&other.id));
+        Ok(requests)
+    }
+
+    /// The image's line of the manifest, which holds its label.
+    pub(super) fn entry(&self, request: &ImageRequest) -> &Entry {
+        &self.workspace.corpora[request.corpus].entries()[request.index]
+    }
+
+    /// How a message to the user names the image. It is never for the candidate.
+    pub fn name(&self, request: &ImageRequest) -> String {
+        let corpus = self.workspace.corpora[request.corpus].name();
+        format!("{corpus}/{}", self.entry(request).path)
+    }
+
+    /// The pixels to show, from exactly the bytes that were hashed.
+    pub fn picture(&self, request: &ImageRequest) -> Result<Picture> {
+        let entry = self.entry(request);
+        let picture = self.workspace.corpora[request.corpus].picture(entry)?;
+        let detections = self.detections[request.corpus].as_ref();
+        let found = detections.map(|detections| detections[request.index]);
+        let keeps_own_crop = found.is_none() && self.view.aligned_size.is_none();
+        if self.view.input == ImageInput::Original || keeps_own_crop {
+            return Ok(picture);
+        }
+        let size = self.view.aligned_size.unwrap_or(DEFAULT_ALIGNED_SIZE);
+        Ok(prepare::face_in(&picture, entry, found, size))
+    }
+}

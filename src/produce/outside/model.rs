@@ -1,0 +1,74 @@
+//! The trait that each kind of outside candidate implements.
+
+use serde_json::Value;
+
+use super::batch::Batch;
+use super::images::{ImageInput, ImageRequest, Images};
+use super::recorded::Recorded;
+use crate::record::evidence::Rules;
+use crate::util::error::Result;
+
+/// One kind of outside candidate.
+///
+/// A kind only states facts about itself and predicts. [`Outside`](super::Outside) applies the guards that follow
+/// from those facts, so the methods that drive a guard have no default.
+pub trait OutsideModel: Send + Sync {
+    /// Where the model runs. It decides whether the corpora must allow an upload.
+    fn location(&self) -> Location<'_>;
+
+    /// A JSON object of all that bears on the replies. It is hashed into the candidate's identity and the keys of
+    /// its journals, and it is published, so it must hold no secret.
+    fn settings(&self) -> Value;
+
+    /// Whether the settings pin the model's content, so that its replies may serve a later audit.
+    fn is_hashed(&self) -> bool;
+
+    /// What it means if not one of its replies is usable.
+    fn when_none_usable(&self) -> WhenNoneUsable;
+
+    /// What it is shown unless its file gives `input`.
+    fn default_input(&self) -> ImageInput;
+
+    /// Passes a reply to [`Batch::record`] for each image of [`Batch::pending`].
+    fn predict(&self, batch: &Batch) -> Result<()>;
+
+    /// How its labels are read, before the candidate's file adds to that.
+    fn default_rules(&self) -> Rules {
+        Rules::default()
+    }
+
+    /// The labels that it is known to use, so that an unknown one is refused before any image is read. The labels of
+    /// each reply are checked in any case.
+    fn known_labels(&self) -> &[String] {
+        &[]
+    }
+
+    /// Lines for `--dry-run` on what it would cost to predict these images.
+    fn describe_cost(&self, _images: &Images, _pending: &[ImageRequest]) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+}
+
+/// Where a model runs, and so where the images go.
+pub enum Location<'a> {
+    /// It has run already. It is shown no image, and its replies are read from this file instead of a journal.
+    Recorded(&'a Recorded),
+    /// Inside the tool, on the CPU.
+    InProcess,
+    /// In a program that the tool starts on this machine.
+    Subprocess {
+        /// Whether the program is kept from labels, manifests and keys.
+        is_confined: bool,
+    },
+    /// On a server, to which the images are uploaded.
+    Remote,
+}
+
+/// What to do when every reply is invalid, or rejects the image's format or size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WhenNoneUsable {
+    /// Take it for a fault of the set-up: forget the replies, and give no verdict.
+    Stop,
+    /// Take it for the model's own result, and count each reply as wrong.
+    Score,
+}

@@ -1,0 +1,123 @@
+//! Answers that someone recorded elsewhere: a table, or an archive of Azure's replies.
+
+mod azure;
+mod rows;
+mod table;
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::rows::RowIndex;
+use super::{Batch, ImageInput, Location, Outside, OutsideModel, WhenNoneUsable};
+use crate::data::workspace::Workspace;
+use crate::record::evidence::{Provenance, Reply};
+use crate::util::digest::Digest;
+use crate::util::error::{Error, InFile, Result};
+use crate::util::files;
+use crate::util::table::BYTE_LIMIT;
+use crate::util::toml_table::TomlTable;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    predictions: Option<PathBuf>,
+    azure: Option<PathBuf>,
+}
+
+/// A file of recorded replies.
+pub struct Recorded {
+    path: PathBuf,
+    format: Format,
+    /// Of the file, when the candidate was loaded.
+    digest: Digest,
+}
+
+enum Format {
+    Table,
+    AzureArchive,
+}
+
+/// What a file of recorded replies holds for a suite.
+pub struct Imported {
+    /// Each corpus's replies, in the order of the suite and of its test images.
+    pub replies: Vec<Vec<Reply>>,
+    /// How the rows named their images, and how many were left over.
+    pub provenance: Provenance,
+}
+
+impl Recorded {
+    /// Reads the keys of `kind = "recorded"`, and hashes the file that they name.
+    pub fn load(keys: TomlTable) -> Result<Self> {
+        let candidate = keys.path;
+        let folder = keys.folder();
+        let settings: Settings = keys.rest()?;
+        match (settings.predictions, settings.azure) {
+            (Some(table), None) => Self::new(folder.join(table), Format::Table),
+            (None, Some(archive)) => Self::new(folder.join(archive), Format::AzureArchive),
+            _ => {
+                let cause = "give either `predictions`, a table, or `azure`, an archive";
+                Err(Error::in_file(candidate, cause))
+            }
+        }
+    }
+
+    fn new(path: PathBuf, format: Format) -> Result<Self> {
+        Ok(Self {
+            digest: digest_of(&path)?,
+            path,
+            format,
+        })
+    }
+
+    /// Finds the reply to each test image. Every one must have exactly one row.
+    pub fn read(&self, workspace: &Workspace, candidate: &Outside) -> Result<Imported> {
+        let rows = match self.format {
+            Format::Table => table::read(&self.path, candidate)?,
+            Format::AzureArchive => azure::read(&self.path)?,
+        };
+        if digest_of(&self.path)? != self.digest {
+            let cause = format!("{} was changed during the audit", self.path.display());
+            return Err(Error::Incomplete(cause));
+        }
+        RowIndex::new(&self.path, workspace, rows)?.import(workspace, candidate)
+    }
+}
+
+impl OutsideModel for Recorded {
+    fn location(&self) -> Location<'_> {
+        Location::Recorded(self)
+    }
+
+    fn settings(&self) -> Value {
+        let digest = format!("sha256:{}", self.digest);
+        match self.format {
+            Format::Table => json!({"predictions": digest}),
+            Format::AzureArchive => json!({"azure": digest}),
+        }
+    }
+
+    fn is_hashed(&self) -> bool {
+        true
+    }
+
+    fn when_none_usable(&self) -> WhenNoneUsable {
+        WhenNoneUsable::Score
+    }
+
+    fn default_input(&self) -> ImageInput {
+        ImageInput::Original
+    }
+
+    /// The predictions are made already, so this only checks the file, before hours go into a baseline.
+    fn predict(&self, batch: &Batch) -> Result<()> {
+        self.read(batch.images.workspace, batch.candidate)?;
+        Ok(())
+    }
+}
+
+fn digest_of(path: &Path) -> Result<Digest> {
+    let (file, _) = files::open(path, BYTE_LIMIT).in_file(path)?;
+    Digest::of_reader(file).in_file(path)
+}

@@ -1,0 +1,103 @@
+//! The trait that each service implements, and the plain data that passes through it.
+
+use serde_json::Value;
+use ureq::http::HeaderMap;
+
+use super::credentials::{CredentialNames, Credentials};
+use super::limits::SizeLimits;
+use crate::record::evidence::{Reply, Rules};
+
+/// The drift that is allowed of a model that repeats itself.
+pub const DEFAULT_DRIFT_TOLERANCE: f64 = 0.01;
+
+/// One service's API. The type that implements it holds the service's own keys of a candidate's file.
+pub trait Service: Send + Sync {
+    /// What the service's documents say of it.
+    fn profile(&self) -> Profile;
+
+    /// The request that asks about one image.
+    fn request(
+        &self,
+        endpoint: &str,
+        png: &[u8],
+        credentials: &Credentials,
+    ) -> Result<Request, RequestError>;
+
+    /// Reads a response. Only the service's own word on an image is a reply, and all else is a fault.
+    fn read(&self, response: &Response) -> Result<Reply, Fault>;
+}
+
+/// A service's defaults and limits.
+pub struct Profile {
+    /// The address that its paths start from.
+    pub endpoint: String,
+    /// Calls a second, low enough for a new account.
+    pub rate: f64,
+    /// The keys that it takes under `[credentials]`.
+    pub credentials: CredentialNames,
+    /// The sizes of image that it takes.
+    pub limits: SizeLimits,
+    /// How its labels are read.
+    pub rules: Rules,
+    /// How far its replies to the probe images may move, from 0 to 1.
+    pub drift_tolerance: f64,
+}
+
+/// An HTTP POST.
+pub struct Request {
+    pub url: String,
+    /// Names and values.
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
+/// Why no request could be built.
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    /// Signing failed.
+    #[error("its request cannot be signed")]
+    Unsigned,
+    /// The service takes exactly one of these two credentials.
+    #[error("under `[credentials]`, give either `{0}` or `{1}`")]
+    EitherCredential(&'static str, &'static str),
+}
+
+/// An HTTP response, with the credentials taken out of its body.
+pub struct Response {
+    pub status: u16,
+    pub headers: HeaderMap,
+    /// Null if the body is not JSON.
+    pub json: Value,
+}
+
+/// Why a call gave no reply, with the service's own message.
+pub enum Fault {
+    /// The same call may succeed later.
+    Retry(String),
+    /// The account has run out of money or quota.
+    Balance(String),
+    /// The account or the candidate's file is wrong.
+    Stop(String),
+}
+
+impl Response {
+    /// The fault that the HTTP status suggests, for a failure that the service's own codes do not explain.
+    pub fn fault(&self, message: &str) -> Fault {
+        let message = format!("HTTP {} {message}", self.status);
+        match self.status {
+            // A garbled success, a timeout, a throttle, or a fault of the server.
+            200 | 408 | 429 | 500.. => Fault::Retry(message),
+            _ => Fault::Stop(message),
+        }
+    }
+
+    /// A header's value, if it is there and is text.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
+
+/// A JSON string's text. Any other value gives the empty string.
+pub fn text_of(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
