@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::net::{TcpListener, UdpSocket};
 use std::process::Stdio;
 
 use fer_audit::record::emotion::Emotion;
@@ -19,8 +20,9 @@ known() { local sum; sum=$(sha256sum <"$image"); sed -n "s/^${sum%% *} //p" know
 happy='"scores": {"happy": 0.9, "sad": 0.1}'
 "#;
 /// Lets a script keep notes in the workspace.
-const FREE: &str = "confine = false";
+const UNCONFINED: &str = "confine = false";
 
+/// Makes the candidate a script with this body, and with these further keys in its file.
 fn script(sandbox: &Sandbox, body: &str, keys: &str) {
     sandbox.write("it.sh", format!("{PRELUDE}{body}\n"));
     let trained_on = if keys.contains("learns") {
@@ -34,40 +36,46 @@ fn script(sandbox: &Sandbox, body: &str, keys: &str) {
     );
 }
 
-/// What `known` gives for each test image.
-fn teach(sandbox: &Sandbox, reply: impl Fn(usize, &Shot) -> String) {
-    let shots = sandbox.shots();
-    let lines = shots
-        .iter()
-        .enumerate()
-        .map(|(n, shot)| format!("{} {}\n", Digest::of(&shot.png), reply(n, shot)));
-    sandbox.write("known.txt", lines.collect::<String>());
+/// Sets what the script's `known` gives for each test image.
+fn set_known(sandbox: &Sandbox, reply: impl Fn(usize, &Shot) -> String) {
+    let mut lines = String::new();
+    for (index, shot) in sandbox.shots().iter().enumerate() {
+        lines += &format!("{} {}\n", Digest::of(&shot.png), reply(index, shot));
+    }
+    sandbox.write("known.txt", lines);
 }
 
-fn lines(sandbox: &Sandbox, name: &str) -> usize {
-    fs::read_to_string(sandbox.path(name))
-        .unwrap_or_default()
-        .lines()
-        .count()
+/// The number of lines in a file, which may not exist yet.
+fn line_count(sandbox: &Sandbox, name: &str) -> usize {
+    let text = fs::read_to_string(sandbox.path(name)).unwrap_or_default();
+    text.lines().count()
+}
+
+/// Changes a file so that only its content shows it.
+fn write_keeping_time(sandbox: &Sandbox, name: &str, bytes: &[u8]) {
+    let path = sandbox.path(name);
+    let time = fs::metadata(&path).unwrap().modified().unwrap();
+    sandbox.write(name, bytes);
+    fs::File::open(&path).unwrap().set_modified(time).unwrap();
 }
 
 /// Whether any process has this word on its command line.
 fn is_running(word: &str) -> bool {
-    let lines = fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
-    lines.into_iter().any(|line| {
-        line.split(|&byte| byte == 0)
-            .any(|part| part == word.as_bytes())
-    })
+    for process in fs::read_dir("/proc").unwrap().flatten() {
+        let command_line = fs::read(process.path().join("cmdline")).unwrap_or_default();
+        let mut words = command_line.split(|&byte| byte == 0);
+        if words.any(|found| found == word.as_bytes()) {
+            return true;
+        }
+    }
+    false
 }
 
 #[test]
 fn an_honest_program_that_answers_only_at_the_end_passes() {
     let sandbox = Sandbox::targets(50);
     sandbox.edit("fer-audit.toml", "name = \"a\"", "name = \"z\"");
-    teach(&sandbox, |_, shot| format!("\"label\": \"{}\"", shot.label));
+    set_known(&sandbox, |_, shot| format!("\"label\": \"{}\"", shot.label));
     script(&sandbox, "echo loading; each 'say \"$(known)\"' | tac", "");
     sandbox.run(AUDIT).exits(0);
     sandbox.verify("audits/it").exits(0);
@@ -99,7 +107,7 @@ fn bad_replies_are_invalid_and_a_tie_favours_no_class() {
             "ok fear",
         ),
     ];
-    teach(&sandbox, |n, _| cases[n].0.into());
+    set_known(&sandbox, |n, _| cases[n].0.into());
     let again = r#"[[ $said == *twice* ]] && say "$said"; [[ $said == *fickle* ]] && say "$happy""#;
     script(
         &sandbox,
@@ -115,24 +123,13 @@ fn bad_replies_are_invalid_and_a_tie_favours_no_class() {
 fn replies_are_reused_only_for_what_is_hashed() {
     let sandbox = Sandbox::targets(1);
     let body = r#"each 'echo >>asked; say "\"label\": \"$(<weights.txt)\""'"#;
-    let asks = |options: &str, wanted: usize| {
-        let before = lines(&sandbox, "asked");
+    let assert_asks = |options: &str, wanted: usize| {
+        let before = line_count(&sandbox, "asked");
         sandbox.run(&format!("{AUDIT}{options}")).judged();
-        assert_eq!(lines(&sandbox, "asked") - before, wanted);
-    };
-    let change = |name: &str, bytes: &[u8]| {
-        let time = fs::metadata(sandbox.path(name))
-            .unwrap()
-            .modified()
-            .unwrap();
-        sandbox.write(name, bytes);
-        fs::File::open(sandbox.path(name))
-            .unwrap()
-            .set_modified(time)
-            .unwrap();
+        assert_eq!(line_count(&sandbox, "asked") - before, wanted);
     };
     sandbox.write("weights.txt", "smug");
-    let hashed = format!("{FREE}\nfiles = [\"weights.txt\"]");
+    let hashed = format!("{UNCONFINED}\nfiles = [\"weights.txt\"]");
     script(&sandbox, body, &hashed);
     sandbox.run(AUDIT).exits(2).says("unknown label `smug`");
     script(
@@ -140,35 +137,35 @@ fn replies_are_reused_only_for_what_is_hashed() {
         body,
         &format!("{hashed}\nlabels = {{ smug = \"happy\" }}"),
     );
-    asks("", 13);
+    assert_asks("", 13);
     script(
         &sandbox,
         body,
         &format!("{hashed}\nlabels = {{ smug = \"sad\" }}"),
     );
-    asks("", 0);
+    assert_asks("", 0);
     assert_eq!(sandbox.answers()[0], "ok sadness");
-    change("weights.txt", b"fear");
-    asks("", 14);
-    change("a/p000_left_anger.pgm", &noise("another"));
+    write_keeping_time(&sandbox, "weights.txt", b"fear");
+    assert_asks("", 14);
+    write_keeping_time(&sandbox, "a/p000_left_anger.pgm", &noise("another"));
     sandbox.run("lock").exits(0);
-    asks("", 1);
+    assert_asks("", 1);
     script(
         &sandbox,
         body,
         &format!("{hashed}\ninput = \"aligned\"\naligned_size = 32"),
     );
-    asks("", 14);
+    assert_asks("", 14);
 
-    script(&sandbox, body, FREE);
+    script(&sandbox, body, UNCONFINED);
     sandbox
         .run(&format!("{AUDIT} --rejudge"))
         .exits(2)
         .says("drop --rejudge");
-    asks("", 14);
-    asks("", 14);
+    assert_asks("", 14);
+    assert_asks("", 14);
     assert_eq!(sandbox.report()["provenance"]["reused"], false);
-    asks(" --rejudge", 0);
+    assert_asks(" --rejudge", 0);
     assert!(
         sandbox
             .read("audits/it/report.md")
@@ -224,7 +221,7 @@ fn a_kill_of_the_tool_ends_the_program_removes_its_images_and_keeps_its_replies(
     script(
         &sandbox,
         &format!("each '[[ $n == 4 && ! -e go ]] && sleep {child}; echo >>asked; say \"$happy\"'"),
-        FREE,
+        UNCONFINED,
     );
     fs::create_dir(sandbox.path("../tmp")).unwrap();
     let mut tool = sandbox
@@ -233,14 +230,13 @@ fn a_kill_of_the_tool_ends_the_program_removes_its_images_and_keeps_its_replies(
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    eventually(|| {
-        is_running(&child)
-            && sandbox
-                .contents(".fer-audit/journals")
-                .matches("reply")
-                .count()
-                == 4
-    });
+    let replies_kept = || {
+        sandbox
+            .contents(".fer-audit/journals")
+            .matches("reply")
+            .count()
+    };
+    eventually(|| is_running(&child) && replies_kept() == 4);
     sandbox
         .run(AUDIT)
         .exits(4)
@@ -262,10 +258,8 @@ fn a_kill_of_the_tool_ends_the_program_removes_its_images_and_keeps_its_replies(
     fs::write(&journal, whole.replacen("0.9", "0.0", 1) + "half a li").unwrap();
     sandbox.write("go", "");
     sandbox.run(AUDIT).judged().says("1 damaged line");
-    assert_eq!(
-        (lines(&sandbox, "asked"), sandbox.answers()),
-        (15, vec!["ok happiness".to_owned(); 14])
-    );
+    assert_eq!(line_count(&sandbox, "asked"), 15);
+    assert_eq!(sandbox.answers(), ["ok happiness"; 14]);
 }
 
 #[test]
@@ -273,23 +267,19 @@ fn a_program_learns_nothing_from_names_order_or_metadata() {
     let sandbox = Sandbox::targets(20);
     let commented = |path: &str| [&b"P5\n# label anger\n"[..], &noise(path)[3..]].concat();
     sandbox.write("a/p000_left_anger.pgm", commented("first"));
-    teach(&sandbox, |_, shot| shot.label.to_string());
+    set_known(&sandbox, |_, shot| shot.label.to_string());
     script(
         &sandbox,
         "each 'echo \"$line\" >>requests; cat $image >>images; known >>order; say \"$happy\"'",
-        FREE,
+        UNCONFINED,
     );
     sandbox.run(AUDIT).exits(1);
-    let (first, seen) = (
-        sandbox.read("requests"),
-        sandbox.contents("requests") + &sandbox.contents("images"),
-    );
-    assert!(
-        Emotion::ALL
-            .iter()
-            .all(|class| !seen.contains(class.name()))
-            && !seen.contains("_left_")
-    );
+    let first_requests = sandbox.read("requests");
+    let seen = sandbox.contents("requests") + &sandbox.contents("images");
+    for class in Emotion::ALL {
+        assert!(!seen.contains(class.name()));
+    }
+    assert!(!seen.contains("_left_"));
     let in_order = sandbox
         .read("order")
         .lines()
@@ -306,7 +296,7 @@ fn a_program_learns_nothing_from_names_order_or_metadata() {
     let ids: BTreeSet<_> = sandbox.read("requests").lines().map(id).collect();
     assert_eq!(
         ids.len(),
-        2 * first.lines().count(),
+        2 * first_requests.lines().count(),
         "no id can be learned from an earlier run"
     );
 }
@@ -318,24 +308,16 @@ fn a_confined_program_reads_its_own_files_and_no_secret() {
     sandbox
         .run(&format!("{AUDIT} --out results/earlier"))
         .judged();
-    [
-        ("model/weights.bin", ""),
-        (".env", "TOKEN=1"),
-        ("data.zip", ""),
-        ("mine.pem", ""),
-    ]
-    .into_iter()
-    .for_each(|(name, text)| sandbox.write(name, text));
-    let (work, key) = (
-        sandbox.path(""),
-        sandbox.public_key().with_file_name("key.pem"),
-    );
-    let (listener, datagrams) = (
-        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
-        std::net::UdpSocket::bind("127.0.0.1:0").unwrap(),
-    );
-    let [tcp, udp] =
-        [listener.local_addr(), datagrams.local_addr()].map(|address| address.unwrap().port());
+    sandbox.write("model/weights.bin", "");
+    sandbox.write(".env", "TOKEN=1");
+    sandbox.write("data.zip", "");
+    sandbox.write("mine.pem", "");
+    let work = sandbox.path("");
+    let key = sandbox.public_key().with_file_name("key.pem");
+    let tcp_listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let udp_socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let tcp = tcp_listener.local_addr().unwrap().port();
+    let udp = udp_socket.local_addr().unwrap().port();
     let tries = [
         ("manifest", "cat $W/manifests/a.jsonl".to_owned()),
         ("image", "cat $W/a/p000_left_anger.pgm".into()),
@@ -362,36 +344,25 @@ fn a_confined_program_reads_its_own_files_and_no_secret() {
         .map(|(name, code)| format!("({code}) &>/dev/null && got+=' {name}'\n"))
         .collect();
     let body = format!("W={}\n{attempts}echo \"got:$got.\" >&2", work.display());
-    let got = |keys: &str| {
-        script(
-            &sandbox,
-            &body,
-            &format!("restarts = 0\nenv = {{ GIVEN = \"1\" }}\npass_env = [\"PASSED\"]\n{keys}"),
-        );
-        let ran = finish(
-            sandbox
-                .command(AUDIT)
-                .env("VENDOR_KEY", "secret")
-                .env("PASSED", "2"),
-        )
-        .exits(4);
-        ran.err
-            .split_once("got: ")
-            .unwrap()
-            .1
-            .split('.')
-            .next()
-            .unwrap()
-            .to_owned()
+    // The names of the attempts that succeed, under these further keys.
+    let succeeding = |keys: &str| {
+        let keys =
+            format!("restarts = 0\nenv = {{ GIVEN = \"1\" }}\npass_env = [\"PASSED\"]\n{keys}");
+        script(&sandbox, &body, &keys);
+        let mut command = sandbox.command(AUDIT);
+        command.env("VENDOR_KEY", "secret").env("PASSED", "2");
+        let stderr = finish(&mut command).exits(4).err;
+        let (_, names) = stderr.split_once("got: ").unwrap();
+        names.split('.').next().unwrap().to_owned()
     };
-    assert_eq!(got(""), "own");
+    assert_eq!(succeeding(""), "own");
     let all: Vec<_> = tries
         .iter()
         .map(|(name, _)| *name)
         .filter(|&name| name != "variable")
         .collect();
     assert_eq!(
-        got(FREE),
+        succeeding(UNCONFINED),
         all.join(" "),
         "each attempt works when nothing stops it"
     );
@@ -400,11 +371,11 @@ fn a_confined_program_reads_its_own_files_and_no_secret() {
         "split = \"test\"",
         "split = \"test\"\nupload = true",
     );
-    assert_eq!(got(""), "tcp udp own");
+    assert_eq!(succeeding(""), "tcp udp own");
 
     script(&sandbox, "each 'say \"$happy\"'", "read = [\"manifests\"]");
     sandbox.run(AUDIT).exits(2).says("is a secret of the audit");
-    script(&sandbox, "each 'say \"$happy\"'", FREE);
+    script(&sandbox, "each 'say \"$happy\"'", UNCONFINED);
     sandbox.run(AUDIT).judged();
     assert!(
         sandbox
@@ -413,7 +384,7 @@ fn a_confined_program_reads_its_own_files_and_no_secret() {
     );
 }
 
-/// Names the class that is its seed's place in the order, once it has checked what it was handed.
+/// The start of a learner. It checks what it was handed, and sets `$seed` and the `$classes` that seeds stand for.
 const LEARNER: &str = r#"
 IFS='"' read -r _ _ seed train_key _ train _ _ _ validation _
 [[ $(head -1 "$train") == image,label,source && $train_key == train ]] || exit 7
@@ -432,15 +403,15 @@ fn a_program_that_learns_runs_the_whole_protocol_and_sees_no_test_image_early() 
     sandbox.run(AUDIT).judged().says("6 source sets, 12 fits");
     sandbox.verify("audits/it").exits(0);
     let rows = sandbox.read("audits/it/predictions.csv");
-    assert!(
-        rows.lines()
-            .skip(1)
-            .all(|row| row.contains(if row.contains(",0,") {
-                "ok,anger"
-            } else {
-                "ok,disgust"
-            }))
-    );
+    for row in rows.lines().skip(1) {
+        let is_first_seed = row.contains(",0,");
+        let wanted = if is_first_seed {
+            "ok,anger"
+        } else {
+            "ok,disgust"
+        };
+        assert!(row.contains(wanted), "{row}");
+    }
     assert_eq!(
         sandbox.report()["study"]["cells"],
         json!({"within-corpus": 3, "single-source": 6, "within-setting": 3, "leave-one-out": 3})
@@ -458,7 +429,7 @@ fn an_image_that_is_swapped_after_hashing_is_never_sent() {
     script(
         &sandbox,
         &body,
-        &format!("{FREE}\nlearns = true\nseeds = 1"),
+        &format!("{UNCONFINED}\nlearns = true\nseeds = 1"),
     );
     sandbox
         .run(AUDIT)

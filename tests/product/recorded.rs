@@ -1,13 +1,27 @@
 //! Recorded answers, blind exports and Azure's archives.
 
 use fer_audit::record::emotion::Emotion;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixtures::{AUDIT, Shot, unless};
 use crate::support::Sandbox;
 
+/// A recorded answer that is always right.
 fn right(_: usize, shot: &Shot) -> String {
     shot.label.to_string()
+}
+
+/// The id in a row of a blind export's table.
+fn id_of(row: &str) -> &str {
+    row.split(',').next().unwrap()
+}
+
+/// A face as Azure describes it.
+fn azure_face(size: u32, emotion: Value) -> Value {
+    json!({
+        "faceRectangle": {"width": size, "height": size},
+        "faceAttributes": {"emotion": emotion},
+    })
 }
 
 #[test]
@@ -22,10 +36,9 @@ fn declining_the_hard_images_does_not_raise_the_score() {
     });
     sandbox.run(AUDIT).exits(1);
     let cell = &sandbox.report()["cells"][0];
-    assert_eq!(
-        ["accuracy", "coverage", "answered_accuracy"].map(|key| cell[key].as_f64().unwrap()),
-        [0.5, 0.5, 1.0]
-    );
+    assert_eq!(cell["accuracy"], 0.5);
+    assert_eq!(cell["coverage"], 0.5);
+    assert_eq!(cell["answered_accuracy"], 1.0);
     assert!(
         sandbox
             .read("audits/it/report.md")
@@ -40,10 +53,10 @@ fn answers_reach_their_own_corpus_whatever_the_order_of_the_suite() {
     sandbox.record(|_, shot| unless(shot.corpus == "b", shot.label).to_string());
     sandbox.run(AUDIT).judged();
     let cells = &sandbox.report()["cells"];
-    assert_eq!(
-        json!([0, 1].map(|cell| [&cells[cell]["target"], &cells[cell]["accuracy"]])),
-        json!([["z", 1.0], ["b", 0.0]])
-    );
+    assert_eq!(cells[0]["target"], "z");
+    assert_eq!(cells[0]["accuracy"], json!(1.0));
+    assert_eq!(cells[1]["target"], "b");
+    assert_eq!(cells[1]["accuracy"], json!(0.0));
 }
 
 #[test]
@@ -65,13 +78,11 @@ fn answers_by_path_can_fail_and_only_blind_ones_can_pass() {
         .run("blind --out ../out")
         .exits(2)
         .says("never replaced");
-    let (shots, sheet) = (sandbox.shots(), sandbox.read("../out/answers.csv"));
+    let shots = sandbox.shots();
+    let sheet = sandbox.read("../out/answers.csv");
     let label = |row: &str| {
-        let png = std::fs::read(sandbox.path(&format!(
-            "../out/images/{}.png",
-            row.split(',').next().unwrap()
-        )))
-        .unwrap();
+        let path = sandbox.path(&format!("../out/images/{}.png", id_of(row)));
+        let png = std::fs::read(path).unwrap();
         shots.iter().find(|shot| shot.png == png).unwrap().label
     };
     let labels: Vec<_> = sheet.lines().skip(1).map(label).collect();
@@ -87,22 +98,12 @@ fn answers_by_path_can_fail_and_only_blind_ones_can_pass() {
         .run(AUDIT)
         .exits(2)
         .says("it has no answer and no `status`");
-    let rows = sheet.lines().skip(1).zip(labels).map(|(row, label)| {
+    let mut filled = format!("{}\n", sheet.lines().next().unwrap());
+    for (row, label) in sheet.lines().skip(1).zip(labels) {
         let scores = Emotion::ALL.map(|class| if class == label { "0.4" } else { "0.1" });
-        format!(
-            "{},ok,{}\n",
-            row.split(',').next().unwrap(),
-            scores.join(",")
-        )
-    });
-    sandbox.write(
-        "it.csv",
-        format!(
-            "{}\n{}",
-            sheet.lines().next().unwrap(),
-            rows.collect::<String>()
-        ),
-    );
+        filled += &format!("{},ok,{}\n", id_of(row), scores.join(","));
+    }
+    sandbox.write("it.csv", filled);
     sandbox.run(AUDIT).exits(0);
     sandbox.verify("audits/it").exits(0);
     let calibration = &sandbox.report()["cells"][0]["detail"]["calibration"];
@@ -123,7 +124,8 @@ fn answers_by_path_can_fail_and_only_blind_ones_can_pass() {
 fn an_import_accounts_for_every_row() {
     let sandbox = Sandbox::targets(2);
     sandbox.record(right);
-    let (whole, first) = (sandbox.read("it.csv"), "a,p000_left_anger.pgm,ok,anger\n");
+    let whole = sandbox.read("it.csv");
+    let first = "a,p000_left_anger.pgm,ok,anger\n";
     let faults = [
         (
             whole.replace(first, ""),
@@ -158,13 +160,8 @@ fn an_import_accounts_for_every_row() {
     sandbox.write("it.csv", untidy);
     sandbox.run(AUDIT).exits(3);
     let report = sandbox.report();
-    assert_eq!(
-        (
-            &report["cells"][1]["accuracy"],
-            &report["provenance"]["other_rows"]
-        ),
-        (&json!(1.0), &json!(1))
-    );
+    assert_eq!(report["cells"][1]["accuracy"], json!(1.0));
+    assert_eq!(report["provenance"]["other_rows"], 1);
     assert!(
         sandbox
             .read("audits/it/report.md")
@@ -175,19 +172,16 @@ fn an_import_accounts_for_every_row() {
 #[test]
 fn labels_are_mapped_by_signed_rules_and_the_papers_rule_is_beside_them() {
     let sandbox = Sandbox::targets(2);
-    let shots = sandbox.shots();
-    let rows = shots.iter().map(|shot| {
+    let mut table = "corpus,path,CALM,HAPPY,SAD,contempt\n".to_owned();
+    for shot in sandbox.shots() {
         let scores = if shot.label == Emotion::Neutral {
             "60,30,10,70"
         } else {
             "5,80,15,0"
         };
-        format!("{},{},{scores}\n", shot.corpus, shot.path)
-    });
-    sandbox.write(
-        "it.csv",
-        "corpus,path,CALM,HAPPY,SAD,contempt\n".to_owned() + &rows.collect::<String>(),
-    );
+        table += &format!("{},{},{scores}\n", shot.corpus, shot.path);
+    }
+    sandbox.write("it.csv", table);
     sandbox.candidate("recorded", "predictions = \"it.csv\"");
     sandbox.run(AUDIT).exits(2).says("unknown label `calm`");
     sandbox.candidate(
@@ -198,10 +192,8 @@ fn labels_are_mapped_by_signed_rules_and_the_papers_rule_is_beside_them() {
     sandbox.verify("audits/it").exits(0);
     let report = sandbox.report();
     let cell = &report["cells"][0];
-    assert_eq!(
-        [&cell["accuracy"], &cell["accuracy_by_papers_rule"]],
-        [2.0 / 7.0, 1.0 / 7.0]
-    );
+    assert_eq!(cell["accuracy"], 2.0 / 7.0);
+    assert_eq!(cell["accuracy_by_papers_rule"], 1.0 / 7.0);
     assert_eq!(
         cell["detail"]["unreachable"],
         json!(["anger", "disgust", "fear", "surprise"])
@@ -226,10 +218,8 @@ fn a_shuffled_order_of_classes_is_pointed_out() {
         .exits(1)
         .says("another order of the classes would score far better");
     let better = &sandbox.report()["cells"][0]["detail"]["better_order"];
-    assert_eq!(
-        (&better["balanced_accuracy"], &better["read_as"]["disgust"]),
-        (&json!(1.0), &json!("anger"))
-    );
+    assert_eq!(better["balanced_accuracy"], json!(1.0));
+    assert_eq!(better["read_as"]["disgust"], "anger");
     sandbox.record(|_, _| "happy".into());
     assert!(!sandbox.run(AUDIT).exits(1).err.contains("another order"));
 }
@@ -237,12 +227,11 @@ fn a_shuffled_order_of_classes_is_pointed_out() {
 #[test]
 fn azures_archives_are_read_and_an_archived_throttle_is_no_answer() {
     let sandbox = Sandbox::targets(1);
-    let face = |side: u32, emotion| json!({"faceRectangle": {"width": side, "height": side}, "faceAttributes": {"emotion": emotion}});
     let cases = [
         (
             json!([
-                face(40, json!({"anger": 1.0})),
-                face(90, json!({"contempt": 0.6, "neutral": 0.3, "fear": 0.1}))
+                azure_face(40, json!({"anger": 1.0})),
+                azure_face(90, json!({"contempt": 0.6, "neutral": 0.3, "fear": 0.1}))
             ]),
             "ok neutral",
         ),
@@ -251,7 +240,7 @@ fn azures_archives_are_read_and_an_archived_throttle_is_no_answer() {
             "ok sadness",
         ),
         (
-            json!([face(
+            json!([azure_face(
                 40,
                 json!({"contempt": 1.0, "anger": 0.0, "fear": 0.0})
             )]),
@@ -264,16 +253,11 @@ fn azures_archives_are_read_and_an_archived_throttle_is_no_answer() {
             "refused",
         ),
     ];
-    let shots = sandbox.shots();
-    let lines = shots.iter().zip(cases.iter().cycle());
-    let archive: String = lines
-        .map(|(shot, (reply, _))| {
-            format!(
-                "{}\n",
-                json!({"corpus": shot.corpus, "path": shot.path, "reply": reply})
-            )
-        })
-        .collect();
+    let mut archive = String::new();
+    for (shot, (reply, _)) in sandbox.shots().iter().zip(cases.iter().cycle()) {
+        let line = json!({"corpus": shot.corpus, "path": shot.path, "reply": reply});
+        archive += &format!("{line}\n");
+    }
     sandbox.write("it.jsonl", &archive);
     sandbox.candidate("recorded", "azure = \"it.jsonl\"");
     sandbox.run(AUDIT).judged();

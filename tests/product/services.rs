@@ -1,17 +1,20 @@
-//! Each vendor's requests, replies and errors, against loopback mocks.
+//! Each service's requests, replies and errors, against loopback mocks.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use self::Effect::{Gives, Retry, Stop};
 use crate::fixtures::AUDIT;
 use crate::mock::{Answer, Call, Mock, answer};
 use crate::support::{Ran, Sandbox, finish};
 
+/// The value of every credential. It is easy to find wherever it leaks.
 pub const MARKER: &str = "marker-SECRET-0123456789";
 /// No probes, and no waiting.
 pub const QUICK: &str =
     "size_limits = \"ignore\"\nrate = 5000\nbackoff = 0\nconcurrency = 1\nprobes = 0";
 
+/// The services that a mock can play.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Service {
     Rekognition,
@@ -23,62 +26,87 @@ pub enum Service {
 impl Service {
     pub const ALL: [Self; 4] = [Self::Rekognition, Self::Facepp, Self::Google, Self::Openai];
 
+    /// Makes this service the candidate, at the mock's address and with these further keys.
     pub fn declare(self, sandbox: &Sandbox, mock: &Mock, keys: &str) {
-        let (kind, own, credentials): (_, _, &[_]) = match self {
-            Self::Rekognition => (
-                "rekognition",
-                "region = \"eu-west-1\"",
-                &["access_key_id", "secret_access_key", "session_token"],
-            ),
-            Self::Facepp => ("facepp", "", &["api_key", "api_secret"]),
-            Self::Google => ("google-vision", "", &["api_key"]),
-            Self::Openai => ("openai", "model = \"m\"", &["api_key"]),
-        };
-        let credentials: String = credentials
-            .iter()
-            .map(|name| format!("{name} = {{ env = \"VENDOR_KEY\" }}\n"))
-            .collect();
-        sandbox.candidate(
-            kind,
-            &format!(
-                "trained_on = []\nendpoint = \"{}\"\n{own}\n{keys}\n[credentials]\n{credentials}",
-                mock.address
-            ),
-        );
+        let address = &mock.address;
+        let own_keys = self.own_keys();
+        let mut file = format!("trained_on = []\nendpoint = \"{address}\"\n{own_keys}\n{keys}\n");
+        file += "[credentials]\n";
+        for name in self.credentials() {
+            file += &format!("{name} = {{ env = \"VENDOR_KEY\" }}\n");
+        }
+        sandbox.candidate(self.kind(), &file);
     }
 
-    /// A reply that says happiness, of the larger of two faces.
+    fn kind(self) -> &'static str {
+        match self {
+            Self::Rekognition => "rekognition",
+            Self::Facepp => "facepp",
+            Self::Google => "google-vision",
+            Self::Openai => "openai",
+        }
+    }
+
+    fn own_keys(self) -> &'static str {
+        match self {
+            Self::Rekognition => "region = \"eu-west-1\"",
+            Self::Facepp | Self::Google => "",
+            Self::Openai => "model = \"m\"",
+        }
+    }
+
+    fn credentials(self) -> &'static [&'static str] {
+        match self {
+            Self::Rekognition => &["access_key_id", "secret_access_key", "session_token"],
+            Self::Facepp => &["api_key", "api_secret"],
+            Self::Google | Self::Openai => &["api_key"],
+        }
+    }
+
+    /// A response that says happiness, of the larger of two faces.
     pub fn happy(self) -> Value {
-        let (small, large) = match self {
-            Self::Rekognition => {
-                let face = |side, emotions| json!({"BoundingBox": {"Width": side, "Height": side}, "Emotions": emotions});
-                let emotions = json!([{"Type": "SAD", "Confidence": 9}, {"Type": "CONFUSED", "Confidence": 80}, {"Type": "HAPPY", "Confidence": 30}]);
-                (
-                    face(0.1, json!([{"Type": "FEAR", "Confidence": 99}])),
-                    face(0.5, emotions),
-                )
-            }
-            Self::Facepp => {
-                let emotion = json!({"emotion": {"happiness": 90.0, "neutral": 10.0}});
-                (
-                    json!({"face_rectangle": {"width": 9, "height": 9}}),
-                    json!({"face_rectangle": {"width": 99, "height": 99}, "attributes": emotion}),
-                )
-            }
-            Self::Google => {
-                let face = |side, joy| json!({"boundingPoly": {"vertices": [{}, {"x": side, "y": side}]}, "joyLikelihood": joy, "angerLikelihood": "POSSIBLE"});
-                (face(9, "UNLIKELY"), face(99, "LIKELY"))
-            }
+        match self {
+            Self::Rekognition => self.faces(json!([
+                {
+                    "BoundingBox": {"Width": 0.1, "Height": 0.1},
+                    "Emotions": [{"Type": "FEAR", "Confidence": 99}],
+                },
+                {
+                    "BoundingBox": {"Width": 0.5, "Height": 0.5},
+                    "Emotions": [
+                        {"Type": "SAD", "Confidence": 9},
+                        {"Type": "CONFUSED", "Confidence": 80},
+                        {"Type": "HAPPY", "Confidence": 30},
+                    ],
+                },
+            ])),
+            Self::Facepp => self.faces(json!([
+                {"face_rectangle": {"width": 9, "height": 9}},
+                {
+                    "face_rectangle": {"width": 99, "height": 99},
+                    "attributes": {"emotion": {"happiness": 90.0, "neutral": 10.0}},
+                },
+            ])),
+            Self::Google => self.faces(json!([
+                {
+                    "boundingPoly": {"vertices": [{}, {"x": 9, "y": 9}]},
+                    "joyLikelihood": "UNLIKELY",
+                    "angerLikelihood": "POSSIBLE",
+                },
+                {
+                    "boundingPoly": {"vertices": [{}, {"x": 99, "y": 99}]},
+                    "joyLikelihood": "LIKELY",
+                    "angerLikelihood": "POSSIBLE",
+                },
+            ])),
             Self::Openai => {
-                return chat(
-                    "stop",
-                    json!({"content": "{\"label\":\"happiness\"}", "refusal": null}),
-                );
+                let message = json!({"content": "{\"label\":\"happiness\"}", "refusal": null});
+                chat("stop", message)
             }
-        };
-        self.faces(json!([small, large]))
+        }
     }
 
+    /// A response that lists these faces.
     fn faces(self, faces: Value) -> Value {
         match self {
             Self::Rekognition => json!({"FaceDetails": faces}),
@@ -89,139 +117,129 @@ impl Service {
 
     /// The image of a request, after checking the request's form.
     pub fn image(self, call: &Call) -> Vec<u8> {
-        let header = |name: &str| {
-            call.headers
-                .iter()
-                .find(|(found, _)| found == name)
-                .map_or("", |(_, value)| value)
-        };
         let body: Value = serde_json::from_slice(&call.body).unwrap_or_default();
-        let encoded = match self {
+        match self {
             Self::Rekognition => {
                 assert_eq!(
-                    (header("x-amz-target"), &body["Attributes"]),
-                    ("RekognitionService.DetectFaces", &json!(["EMOTIONS"]))
+                    header(call, "x-amz-target"),
+                    "RekognitionService.DetectFaces"
                 );
-                assert!(
-                    header("authorization").contains("/eu-west-1/rekognition/aws4_request")
-                        && header("x-amz-security-token") == MARKER
-                );
-                &body["Image"]["Bytes"]
+                assert_eq!(body["Attributes"], json!(["EMOTIONS"]));
+                let authorization = header(call, "authorization");
+                assert!(authorization.contains("/eu-west-1/rekognition/aws4_request"));
+                assert_eq!(header(call, "x-amz-security-token"), MARKER);
+                decode(&body["Image"]["Bytes"])
             }
             Self::Facepp => {
                 let form = String::from_utf8_lossy(&call.body);
-                assert!(
-                    call.url == "/facepp/v3/detect"
-                        && form.contains("\"return_attributes\"\r\n\r\nemotion\r\n")
-                        && form.contains(MARKER)
-                );
-                let (start, boundary) = (
-                    form.find("image/png\r\n\r\n").unwrap() + 13,
-                    header("content-type").split_once('=').unwrap().1,
-                );
-                return call.body[start..]
-                    .strip_suffix(format!("\r\n--{boundary}--\r\n").as_bytes())
-                    .unwrap()
-                    .to_vec();
+                assert_eq!(call.url, "/facepp/v3/detect");
+                assert!(form.contains("\"return_attributes\"\r\n\r\nemotion\r\n"));
+                assert!(form.contains(MARKER));
+                let before_image = "image/png\r\n\r\n";
+                let start = form.find(before_image).unwrap() + before_image.len();
+                let (_, boundary) = header(call, "content-type").split_once('=').unwrap();
+                let after_image = format!("\r\n--{boundary}--\r\n");
+                let image = call.body[start..].strip_suffix(after_image.as_bytes());
+                image.unwrap().to_vec()
             }
             Self::Google => {
-                assert_eq!(
-                    (&*call.url, header("x-goog-api-key")),
-                    ("/v1/images:annotate", MARKER)
-                );
-                &body["requests"][0]["image"]["content"]
+                assert_eq!(call.url, "/v1/images:annotate");
+                assert_eq!(header(call, "x-goog-api-key"), MARKER);
+                decode(&body["requests"][0]["image"]["content"])
             }
             Self::Openai => {
-                assert!(
-                    call.url == "/chat/completions"
-                        && header("authorization") == format!("Bearer {MARKER}")
-                        && body["store"] == false
-                );
-                &body["messages"][0]["content"][1]["image_url"]["url"]
+                assert_eq!(call.url, "/chat/completions");
+                assert_eq!(header(call, "authorization"), format!("Bearer {MARKER}"));
+                assert_eq!(body["store"], false);
+                decode(&body["messages"][0]["content"][1]["image_url"]["url"])
             }
-        };
-        BASE64_STANDARD
-            .decode(
-                encoded
-                    .as_str()
-                    .unwrap()
-                    .trim_start_matches("data:image/png;base64,"),
-            )
-            .unwrap()
+        }
     }
 }
 
+/// A header's value, which is empty if the call has none.
+fn header<'a>(call: &'a Call, name: &str) -> &'a str {
+    let found = call.headers.iter().find(|(found, _)| found == name);
+    found.map_or("", |(_, value)| value)
+}
+
+/// The bytes of an image in base64, bare or in a data URL.
+fn decode(image: &Value) -> Vec<u8> {
+    let text = image.as_str().unwrap();
+    let base64 = text.trim_start_matches("data:image/png;base64,");
+    BASE64_STANDARD.decode(base64).unwrap()
+}
+
+/// A chat completion by the model `m-1`.
 pub fn chat(finish_reason: &str, message: Value) -> Value {
     json!({"model": "m-1", "choices": [{"finish_reason": finish_reason, "message": message}]})
 }
 
+/// Runs the audit with these further options, and with the credentials set.
 pub fn audit(sandbox: &Sandbox, options: &str) -> Ran {
-    finish(
-        sandbox
-            .command(format!("{AUDIT} {options}").trim())
-            .env("VENDOR_KEY", MARKER),
-    )
+    let mut command = sandbox.command(format!("{AUDIT} {options}").trim());
+    finish(command.env("VENDOR_KEY", MARKER))
 }
 
+/// What the tool should make of a response.
 enum Effect {
+    /// It asks about the image again.
     Retry,
-    /// Final for the image, with this answer.
+    /// It takes this as the image's answer.
     Gives(&'static str),
-    /// Ends the run with this exit code.
+    /// It ends the run with this exit code.
     Stop(i32),
 }
 
-use Effect::{Gives, Retry, Stop};
-
-/// Each row is the reply to the third call of an audit of seven images.
-fn check(service: Service, rows: Vec<(u16, Value, Effect)>) {
+/// Checks each row of a status, a body and their effect, and the failures that every service retries.
+fn check(service: Service, mut rows: Vec<(u16, Value, Effect)>) {
+    for status in [500, 502, 503, 504, 200] {
+        rows.push((status, json!("<html>Bad gateway</html>"), Retry));
+    }
     let sandbox = Sandbox::noisy(1, &["split = \"test\"\nupload = true"]);
+    for (status, body, effect) in rows {
+        check_response(&sandbox, service, status, &body, effect);
+    }
+}
+
+/// Audits seven images, with this response to the third call and happiness for every other.
+fn check_response(sandbox: &Sandbox, service: Service, status: u16, body: &Value, effect: Effect) {
+    let row = format!("{service:?} {status} {body}");
+    let text = body.as_str().map_or(body.to_string(), String::from);
+    let mock = Mock::new(move |call| match call.number {
+        2 => answer(status, &text),
+        _ => answer(200, service.happy()),
+    });
+    service.declare(sandbox, &mock, QUICK);
+    if let Stop(code) = effect {
+        let _ = std::fs::remove_dir_all(sandbox.path("audits"));
+        assert_eq!(audit(sandbox, "--afresh").code, code, "{row}");
+        assert_eq!(mock.calls().len(), 3, "{row}");
+        assert!(!sandbox.path("audits").exists(), "{row}");
+        audit(sandbox, "").judged();
+    } else {
+        audit(sandbox, "--afresh").judged();
+    }
+
+    let mut wanted = vec!["ok happiness"; 7];
+    let mut wanted_calls = 8;
+    if let Gives(given) = effect {
+        wanted[0] = given;
+        wanted_calls = 7;
+    }
+    wanted.sort_unstable();
+    let mut found = sandbox.answers();
+    found.sort();
+    assert_eq!(found, wanted, "{row}");
+    let calls = mock.calls();
+    assert_eq!(calls.len(), wanted_calls, "{row}");
+
     let mut pictures: Vec<_> = sandbox.shots().into_iter().map(|shot| shot.png).collect();
     pictures.sort();
-    let usual =
-        [500, 502, 503, 504, 200].map(|status| (status, json!("<html>Bad gateway</html>"), Retry));
-    for (status, body, effect) in rows.into_iter().chain(usual) {
-        let (row, text) = (
-            format!("{service:?} {status} {body}"),
-            body.as_str().map_or(body.to_string(), String::from),
-        );
-        let mock = Mock::new(move |call| {
-            if call.number == 2 {
-                answer(status, &text)
-            } else {
-                answer(200, service.happy())
-            }
-        });
-        service.declare(&sandbox, &mock, QUICK);
-        if let Stop(code) = effect {
-            let _ = std::fs::remove_dir_all(sandbox.path("audits"));
-            assert_eq!(audit(&sandbox, "--afresh").code, code, "{row}");
-            assert!(
-                mock.calls().len() == 3 && !sandbox.path("audits").exists(),
-                "{row}"
-            );
-            audit(&sandbox, "").judged();
-        } else {
-            audit(&sandbox, "--afresh").judged();
-        }
-        let (mut wanted, mut found) = (vec!["ok happiness"; 7], sandbox.answers());
-        let mut calls = 8;
-        if let Gives(given) = effect {
-            (wanted[0], calls) = (given, 7);
-        }
-        wanted.sort_unstable();
-        found.sort();
-        assert_eq!(found, wanted, "{row}");
-        assert_eq!(mock.calls().len(), calls, "{row}");
-        let mut sent: Vec<_> = mock
-            .calls()
-            .iter()
-            .map(|call| service.image(call))
-            .collect();
-        sent.sort();
-        sent.dedup();
-        assert!(sent == pictures, "{row}");
-    }
+    let mut sent: Vec<_> = calls.iter().map(|call| service.image(call)).collect();
+    sent.sort();
+    sent.dedup();
+    assert!(sent == pictures, "{row}");
 }
 
 #[test]
@@ -386,24 +404,22 @@ fn chat_completions() {
     ];
     rows.extend(no_money.map(|code| (429, error("billing", code), Stop(4))));
     check(Service::Openai, rows);
+}
 
+#[test]
+fn a_chat_service_may_say_whether_to_retry() {
     let sandbox = Sandbox::targets(1);
     for (status, should_retry, calls) in [(400, "true", 15), (500, "false", 1)] {
-        let refusal = move || Answer {
-            headers: vec![("x-should-retry", should_retry.into())],
-            ..answer(status, "")
-        };
-        let mock = Mock::new(move |call| {
-            if call.number == 0 {
-                refusal()
-            } else {
-                answer(200, Service::Openai.happy())
-            }
+        let mock = Mock::new(move |call| match call.number {
+            0 => Answer {
+                headers: vec![("x-should-retry", should_retry.into())],
+                ..answer(status, "")
+            },
+            _ => answer(200, Service::Openai.happy()),
         });
         Service::Openai.declare(&sandbox, &mock, QUICK);
-        assert_eq!(
-            (audit(&sandbox, "").code == 2, mock.calls().len()),
-            (calls == 1, calls)
-        );
+        let has_stopped = audit(&sandbox, "").code == 2;
+        assert_eq!(has_stopped, should_retry == "false");
+        assert_eq!(mock.calls().len(), calls);
     }
 }

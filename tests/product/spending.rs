@@ -1,8 +1,10 @@
 //! The client that all services share: what it sends, what it spends, and what it keeps.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
 
 use fer_audit::data::picture::Picture;
 use serde_json::json;
@@ -13,16 +15,57 @@ use crate::support::Sandbox;
 
 const FACEPP: Service = Service::Facepp;
 
+/// Face++'s response for a happy face.
 fn happy() -> Answer {
     answer(200, FACEPP.happy())
 }
 
+/// The same, as a model that has changed would give it.
+fn less_happy() -> Answer {
+    answer(200, FACEPP.happy().to_string().replace("10.0", "40.0"))
+}
+
+/// A throttle, whose header says how long to wait.
+fn throttle(header: &'static str, value: String) -> Answer {
+    Answer {
+        headers: vec![(header, value)],
+        ..answer(429, "")
+    }
+}
+
+/// A happy response that begins with so many spaces, and pauses before each few.
+fn padded(spaces: usize, pause: Duration) -> Answer {
+    Answer {
+        body: Box::new(
+            SlowSpaces {
+                left: spaces,
+                pause,
+            }
+            .chain(happy().body),
+        ),
+        ..happy()
+    }
+}
+
+struct SlowSpaces {
+    left: usize,
+    pause: Duration,
+}
+
+impl Read for SlowSpaces {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        std::thread::sleep(self.pause);
+        let len = buffer.len().min(self.left);
+        buffer[..len].fill(b' ');
+        self.left -= len;
+        Ok(len)
+    }
+}
+
 #[test]
-fn no_image_leaves_without_leave_and_none_follows_a_redirect() {
-    let (sandbox, other) = (
-        Sandbox::noisy(1, &["split = \"test\"\nupload = true", "split = \"test\""]),
-        Mock::new(|_| happy()),
-    );
+fn no_image_leaves_without_permission_and_none_follows_a_redirect() {
+    let sandbox = Sandbox::noisy(1, &["split = \"test\"\nupload = true", "split = \"test\""]);
+    let other = Mock::new(|_| happy());
     for (service, status) in Service::ALL.into_iter().zip([301, 302, 307, 308]) {
         let address = other.address.clone();
         let mock = Mock::new(move |_| Answer {
@@ -45,15 +88,14 @@ fn no_image_leaves_without_leave_and_none_follows_a_redirect() {
 fn a_secret_is_never_repeated_and_never_sent_in_the_clear() {
     let sandbox = Sandbox::targets(1);
     let echo = json!({"__type": MARKER, "Message": MARKER, "error_message": MARKER, "error": {"message": MARKER}});
-    let mut said = String::new();
-    for (service, status) in Service::ALL
-        .into_iter()
-        .flat_map(|service| [(service, 401), (service, 500)])
-    {
-        let echo = echo.clone();
-        let mock = Mock::new(move |_| answer(status, &echo));
-        service.declare(&sandbox, &mock, QUICK);
-        said += &audit(&sandbox, "").says("[secret]").err;
+    let mut output = String::new();
+    for service in Service::ALL {
+        for status in [401, 500] {
+            let echo = echo.clone();
+            let mock = Mock::new(move |_| answer(status, &echo));
+            service.declare(&sandbox, &mock, QUICK);
+            output += &audit(&sandbox, "").says("[secret]").err;
+        }
     }
     let mock = Mock::new(|_| {
         answer(
@@ -62,7 +104,7 @@ fn a_secret_is_never_repeated_and_never_sent_in_the_clear() {
         )
     });
     Service::Openai.declare(&sandbox, &mock, QUICK);
-    said += &audit(&sandbox, "").judged().err;
+    output += &audit(&sandbox, "").judged().err;
     assert!(!sandbox.contents("").contains(MARKER));
     sandbox
         .run(crate::fixtures::AUDIT)
@@ -70,44 +112,45 @@ fn a_secret_is_never_repeated_and_never_sent_in_the_clear() {
         .says("the variable for `api_key` is not set");
 
     // `--dry-run` makes no call, whatever becomes of these checks.
-    let (usual, secret) = (sandbox.read("it.toml"), format!("\"{MARKER}\""));
+    let valid = sandbox.read("it.toml");
+    let secret = format!("\"{MARKER}\"");
     let faults = [
         (
-            usual.replace("{ env = \"VENDOR_KEY\" }", &secret),
+            valid.replace("{ env = \"VENDOR_KEY\" }", &secret),
             "a secret does not belong in this file",
         ),
         (
-            usual.replace("{ env = \"VENDOR_KEY\" }", MARKER),
+            valid.replace("{ env = \"VENDOR_KEY\" }", MARKER),
             "line 12, `api_key`",
         ),
         (
-            format!("api_key = {secret}\n{usual}"),
+            format!("api_key = {secret}\n{valid}"),
             "unknown field `api_key`",
         ),
         (
-            usual.replace("127.0.0.1", "vendor.invalid"),
+            valid.replace("127.0.0.1", "vendor.invalid"),
             "plain http is only for this machine",
         ),
         (
-            usual.replace("127.0.0.1", &format!("me:{MARKER}@127.0.0.1")),
+            valid.replace("127.0.0.1", &format!("me:{MARKER}@127.0.0.1")),
             "no password",
         ),
     ];
     for (file, complaint) in faults {
         sandbox.write("it.toml", file);
-        said += &audit(&sandbox, "--dry-run").exits(2).says(complaint).err;
+        output += &audit(&sandbox, "--dry-run").exits(2).says(complaint).err;
     }
-    assert!(!said.contains(MARKER), "{said}");
+    assert!(!output.contains(MARKER), "{output}");
 }
 
 #[test]
 fn images_outside_the_limits_are_named_before_any_spending() {
-    let (sandbox, mock) = (Sandbox::targets(1), Mock::new(|_| happy()));
+    let sandbox = Sandbox::targets(1);
+    let mock = Mock::new(|_| happy());
     FACEPP.declare(&sandbox, &mock, "rate = 5000");
-    let rehearsal = audit(&sandbox, "--dry-run")
+    audit(&sandbox, "--dry-run")
         .exits(0)
-        .says("30 calls to http://127.0.0.1");
-    rehearsal
+        .says("30 calls to http://127.0.0.1")
         .says("14 images outside its size limits")
         .says("a/p000_left_anger.pgm (16 x 16 pixels, under 48)");
     audit(&sandbox, "")
@@ -143,20 +186,16 @@ fn images_outside_the_limits_are_named_before_any_spending() {
     FACEPP.declare(&sandbox, &mock, "rate = 5000\nsize_limits = \"resize\"");
     audit(&sandbox, "").judged();
     let calls = mock.calls();
-    let sizes: std::collections::BTreeSet<_> = calls
-        .iter()
-        .map(|call| {
-            Picture::decode(&FACEPP.image(call))
-                .map(|sent| (sent.width.min(1000), sent.height.min(1000)))
-                .unwrap()
-        })
-        .collect();
-    assert_eq!(
-        (calls.len(), sizes),
-        (30, [(48, 48), (48, 96), (1000, 1000)].into())
-    );
-    assert!(calls.iter().all(|call| call.body.len() <= 2_000_000
-        && !String::from_utf8_lossy(&call.body).contains("eXIf")));
+    assert_eq!(calls.len(), 30);
+    let mut sizes = BTreeSet::new();
+    for call in &calls {
+        assert!(call.body.len() <= 2_000_000);
+        assert!(!String::from_utf8_lossy(&call.body).contains("eXIf"));
+        let sent = Picture::decode(&FACEPP.image(call)).unwrap();
+        // The exact size of the large one depends on how well it compresses.
+        sizes.insert((sent.width.min(1000), sent.height.min(1000)));
+    }
+    assert_eq!(sizes, [(48, 48), (48, 96), (1000, 1000)].into());
     assert_eq!(
         sandbox.report()["candidate"]["settings"]["resized_to_fit"],
         true
@@ -165,25 +204,20 @@ fn images_outside_the_limits_are_named_before_any_spending() {
 
 #[test]
 fn a_model_that_changes_gets_no_verdict() {
-    let sadder = || answer(200, FACEPP.happy().to_string().replace("10.0", "40.0"));
+    let sandbox = Sandbox::targets(1);
     let keys = QUICK.replace("probes = 0", "probes = 3");
     // In the middle of a run. It changes back before the next, whose answers would still be mixed.
-    let (sandbox, mock) = (
-        Sandbox::targets(1),
-        Mock::new(move |call| {
-            if (10..20).contains(&call.number) {
-                sadder()
-            } else {
-                happy()
-            }
-        }),
-    );
+    let mock = Mock::new(|call| match call.number {
+        10..20 => less_happy(),
+        _ => happy(),
+    });
     FACEPP.declare(&sandbox, &mock, &keys);
     audit(&sandbox, "")
         .exits(2)
         .says("the model changed during the audit");
     audit(&sandbox, "").exits(2).says("--afresh");
-    assert!(mock.calls().len() == 20 && !sandbox.path("audits").exists());
+    assert_eq!(mock.calls().len(), 20);
+    assert!(!sandbox.path("audits").exists());
     audit(&sandbox, "--afresh").judged();
     assert_eq!(sandbox.report()["provenance"]["drift"], 0.0);
 
@@ -191,7 +225,7 @@ fn a_model_that_changes_gets_no_verdict() {
     let mock = Mock::new(move |call| match call.number {
         ..8 => happy(),
         8 => answer(503, ""),
-        _ => sadder(),
+        _ => less_happy(),
     });
     FACEPP.declare(&sandbox, &mock, &format!("{keys}\nattempts = 1"));
     audit(&sandbox, "").exits(4);
@@ -200,22 +234,20 @@ fn a_model_that_changes_gets_no_verdict() {
         .says("the model changed during the audit");
     assert_eq!(mock.calls().len(), 12);
 
-    let named = |call: &crate::mock::Call| {
-        chat("stop", json!({"content": "fear"}))
-            .to_string()
-            .replace("m-1", &format!("m-{}", call.number / 5))
-    };
-    let mock = Mock::new(move |call| answer(200, named(call)));
+    // By the name that its responses give it.
+    let mock = Mock::new(|call| {
+        let mut response = chat("stop", json!({"content": "fear"}));
+        response["model"] = json!(format!("m-{}", call.number / 5));
+        answer(200, response)
+    });
     Service::Openai.declare(&sandbox, &mock, QUICK);
     audit(&sandbox, "").exits(2).says("it has been m-0 and m-1");
 }
 
 #[test]
 fn a_service_that_rejects_every_image_is_not_scored() {
-    let (sandbox, mock) = (
-        Sandbox::targets(1),
-        Mock::new(|_| answer(400, json!({"__type": "InvalidParameterException"}))),
-    );
+    let sandbox = Sandbox::targets(1);
+    let mock = Mock::new(|_| answer(400, json!({"__type": "InvalidParameterException"})));
     for (probes, calls) in [(3, 3), (0, 17)] {
         Service::Rekognition.declare(
             &sandbox,
@@ -227,48 +259,25 @@ fn a_service_that_rejects_every_image_is_not_scored() {
     }
 }
 
-/// Sends so many bytes, with a pause before each few.
-struct Trickle(usize, u64);
-
-impl Read for Trickle {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        std::thread::sleep(std::time::Duration::from_millis(self.1));
-        let len = buffer.len().min(self.0);
-        buffer[..len].fill(b' ');
-        self.0 -= len;
-        Ok(len)
-    }
-}
-
 #[test]
 fn waiting_and_spending_are_bounded_across_runs() {
     let sandbox = Sandbox::targets(1);
-    let padded = |len, pause| Answer {
-        body: Box::new(Trickle(len, pause).chain(happy().body)),
-        ..happy()
-    };
-    let late = |name, value: String| Answer {
-        headers: vec![(name, value)],
-        ..answer(429, "")
-    };
-    let tomorrow = httpdate::fmt_http_date(
-        std::time::SystemTime::now() + std::time::Duration::from_secs(86_400),
-    );
+    let tomorrow = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(86_400));
     let cases = [
         (
-            Mock::new(move |_| late("retry-after", "1e300".into())),
+            Mock::new(move |_| throttle("retry-after", "1e300".into())),
             "asks for a wait",
         ),
         (
-            Mock::new(move |_| late("retry-after", tomorrow.clone())),
+            Mock::new(move |_| throttle("retry-after", tomorrow.clone())),
             "asks for a wait",
         ),
         (
-            Mock::new(move |_| padded(40_000, 400)),
+            Mock::new(move |_| padded(40_000, Duration::from_millis(400))),
             "no answer after 2 attempts: timeout",
         ),
         (
-            Mock::new(move |_| padded(5_000_000, 0)),
+            Mock::new(move |_| padded(5_000_000, Duration::ZERO)),
             "no answer after 2 attempts: the response body is larger",
         ),
     ];
@@ -286,7 +295,7 @@ fn waiting_and_spending_are_bounded_across_runs() {
     let down = is_down.clone();
     let mock = Mock::new(move |call| {
         if call.number >= 4 && down.load(Ordering::SeqCst) {
-            late("retry-after-ms", "1".into())
+            throttle("retry-after-ms", "1".into())
         } else {
             happy()
         }
@@ -308,10 +317,8 @@ fn waiting_and_spending_are_bounded_across_runs() {
     sandbox.edit("it.toml", "max_calls = 12", "max_calls = 22");
     audit(&sandbox, "--dry-run").exits(0).says("10 calls to");
     audit(&sandbox, "").judged();
-    assert_eq!(
-        (sandbox.answers(), &sandbox.report()["provenance"]["calls"]),
-        (vec!["ok happiness".to_owned(); 14], &json!(22))
-    );
+    assert_eq!(sandbox.answers(), ["ok happiness"; 14]);
+    assert_eq!(sandbox.report()["provenance"]["calls"], 22);
 
     sandbox.edit(
         "it.toml",
@@ -319,10 +326,8 @@ fn waiting_and_spending_are_bounded_across_runs() {
         "labels = { happiness = \"surprise\" }",
     );
     audit(&sandbox, "--rejudge").judged();
-    assert_eq!(
-        (mock.calls().len(), &*sandbox.answers()[0]),
-        (22, "ok surprise")
-    );
+    assert_eq!(mock.calls().len(), 22);
+    assert_eq!(sandbox.answers()[0], "ok surprise");
     audit(&sandbox, "").judged();
     assert_eq!(
         mock.calls().len(),
@@ -333,19 +338,19 @@ fn waiting_and_spending_are_bounded_across_runs() {
 
 #[test]
 fn many_calls_at_once_never_outrun_the_rate() {
-    let (sandbox, mock) = (Sandbox::targets(3), Mock::new(|_| happy()));
+    let sandbox = Sandbox::targets(3);
+    let mock = Mock::new(|_| happy());
     FACEPP.declare(
         &sandbox,
         &mock,
         "size_limits = \"ignore\"\nrate = 40\nprobes = 0",
     );
-    let start = std::time::Instant::now();
+    let start = Instant::now();
     audit(&sandbox, "").judged();
     // A busy machine can only make calls later.
-    assert!(
-        mock.calls()
-            .iter()
-            .all(|call| (call.at - start).as_secs_f64() >= call.number as f64 / 40.0 - 0.1)
-    );
+    for call in mock.calls() {
+        let earliest = call.number as f64 / 40.0 - 0.1;
+        assert!((call.at - start).as_secs_f64() >= earliest);
+    }
     assert_eq!(mock.calls().len(), 42);
 }
