@@ -1,18 +1,24 @@
 //! The demo's workspace: four corpora of drawn faces, each in its own style, and a recipe.
 
+mod canvas;
 mod drawing;
+mod style;
 
-use std::fmt::Write;
+use std::io::Write;
 use std::path::Path;
 
 use rayon::prelude::*;
 
-pub use self::drawing::{Style, draw};
+pub use self::drawing::draw;
+pub use self::style::Style;
 use crate::record::emotion::Emotion;
+use crate::record::suite::SUITE_FILE;
 use crate::util::error::{Error, Result};
 use crate::util::files;
 
+/// The recipe's name in the workspace. It is both the candidate and the baseline.
 pub const RECIPE_FILE: &str = "demo.toml";
+/// The people in each corpus. Each shows every emotion.
 const PEOPLE: u32 = 120;
 const RECIPE: &str = r#"name = "demo"
 kind = "recipe"
@@ -25,52 +31,65 @@ halve_every = 2
 batch_size = 32
 seeds = 2
 "#;
-const HEAD: &str = "# Drawn faces, written by `fer-audit demo`.\n";
+/// The first line of the suite, by which an earlier demo is known.
+const FIRST_LINE: &str = "# Drawn faces, written by `fer-audit demo`.\n";
 
 /// Writes the workspace. A folder that holds other work is refused, and an earlier demo's files are kept.
 pub fn write(folder: &Path) -> Result<()> {
-    let suite_path = folder.join(crate::record::suite::SUITE_FILE);
-    let is_empty = std::fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none());
-    if !is_empty
-        && !files::read_text(&suite_path, files::SETTINGS_LIMIT)
-            .is_ok_and(|suite| suite.starts_with(HEAD))
-    {
+    if has_files(folder) && !is_a_demo(folder) {
         return Err(Error::in_file(
             folder,
             "it holds other files; give the demo a new or empty folder",
         ));
     }
-    let write_once = |path: &Path, contents: &dyn Fn() -> Vec<u8>| match path.exists() {
-        true => Ok(()),
-        false => files::publish_with(path, |writer| {
-            std::io::Write::write_all(writer, &contents())
-        }),
-    };
-    let mut suite = format!("{HEAD}name = \"drawn-faces\"\nbaseline = \"{RECIPE_FILE}\"\n");
+    write_if_missing(&folder.join(SUITE_FILE), || suite().into())?;
+    write_if_missing(&folder.join(RECIPE_FILE), || RECIPE.into())?;
+    Style::ALL.par_iter().try_for_each(|style| {
+        (0..PEOPLE)
+            .into_par_iter()
+            .try_for_each(|person| write_person(folder, style, person))
+    })
+}
+
+fn has_files(folder: &Path) -> bool {
+    std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
+}
+
+fn is_a_demo(folder: &Path) -> bool {
+    let suite = files::read_text(&folder.join(SUITE_FILE), files::SETTINGS_LIMIT);
+    suite.is_ok_and(|suite| suite.starts_with(FIRST_LINE))
+}
+
+/// The text of the suite file.
+fn suite() -> String {
+    let mut suite = format!("{FIRST_LINE}name = \"drawn-faces\"\nbaseline = \"{RECIPE_FILE}\"\n");
     for Style { name, setting, .. } in Style::ALL {
-        let _ = write!(
-            suite,
-            "\n[[corpus]]\nname = \"{name}\"\nroot = \"data/{name}\"\nlayout = \"pattern\"\n"
-        );
-        let _ = write!(
-            suite,
-            "pattern = \"{{subject}}_{{label}}.png\"\nsetting = \"{setting}\"\nframing = \"cropped\"\n"
+        suite += &format!(
+            r#"
+[[corpus]]
+name = "{name}"
+root = "data/{name}"
+layout = "pattern"
+pattern = "{{subject}}_{{label}}.png"
+setting = "{setting}"
+framing = "cropped"
+"#
         );
     }
-    write_once(&suite_path, &|| suite.clone().into())?;
-    write_once(&folder.join(RECIPE_FILE), &|| RECIPE.into())?;
-    let shots: Vec<_> = Style::ALL
-        .iter()
-        .flat_map(|style| {
-            (0..PEOPLE).flat_map(move |person| Emotion::ALL.map(|emotion| (style, person, emotion)))
-        })
-        .collect();
-    shots
-        .into_par_iter()
-        .try_for_each(|(style, person, emotion)| {
-            write_once(
-                &folder.join(format!("data/{}/p{person:03}_{emotion}.png", style.name)),
-                &|| draw(style, person, emotion).png(),
-            )
-        })
+    suite
+}
+
+fn write_person(folder: &Path, style: &Style, person: u32) -> Result<()> {
+    for emotion in Emotion::ALL {
+        let path = folder.join(format!("data/{}/p{person:03}_{emotion}.png", style.name));
+        write_if_missing(&path, || draw(style, person, emotion).png())?;
+    }
+    Ok(())
+}
+
+fn write_if_missing(path: &Path, contents: impl FnOnce() -> Vec<u8>) -> Result<()> {
+    if path.exists() {
+        return Ok(());
+    }
+    files::publish_with(path, |writer| writer.write_all(&contents()))
 }
