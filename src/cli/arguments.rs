@@ -13,7 +13,8 @@ use crate::engine::DeviceChoice;
 use crate::record::protocol::Experiment;
 use crate::record::suite::SUITE_FILE;
 
-const EXIT_CODES: &str = "Exit codes: 0 pass or success, 1 fail, 2 bad input, 3 inconclusive, 4 incomplete (run again), 5 not authentic";
+const EXIT_CODES: &str = "Exit codes: 0 pass or success, 1 fail, 2 bad input, 3 inconclusive, \
+    4 incomplete (run again), 5 not authentic";
 
 /// The end of a command's help.
 pub fn example(arguments: &str) -> String {

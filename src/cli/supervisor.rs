@@ -14,7 +14,7 @@ use crate::util::events;
 /// the running program, started again as `PROGRAM supervise FILE PID`. In that process, this function does the
 /// supervising and never returns. In any other, it returns at once.
 ///
-/// Without this call, [`certify`](crate::audit::certify) refuses a `command` before it starts anything. No other kind
+/// Without this call, [`certify`](crate::audit::certify()) refuses a `command` before it starts anything. No other kind
 /// of candidate needs it.
 pub fn supervise_if_asked() {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();

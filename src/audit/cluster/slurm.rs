@@ -10,7 +10,12 @@ use crate::util::files;
 
 /// The script of every job, in which `WORK` stands for its command.
 const JOB_SCRIPT: &str = include_str!("task.sh");
-const SUBMIT_HEAD: &str = "#!/usr/bin/env bash\n# Written by `fer-audit launch slurm`.\nset -euo pipefail\ncd \"$(dirname \"$0\")\"\n";
+/// The start of `submit.sh`.
+const SUBMIT_HEAD: &str = r#"#!/usr/bin/env bash
+# Written by `fer-audit launch slurm`.
+set -euo pipefail
+cd "$(dirname "$0")"
+"#;
 /// A task is long if it has more than this share of the longest one's passes.
 const LONG_SHARE: f64 = 0.1;
 /// Slurm's usual `MaxArraySize` allows no more.
