@@ -35,7 +35,7 @@ fn main() -> ExitCode {
 }
 
 /// Certifies the candidate, and then reads the audit as anyone with the public key would.
-fn audit(suite: &Path, candidate: &Path, key: &Path) -> Result<Report> {
+pub fn audit(suite: &Path, candidate: &Path, key: &Path) -> Result<Report> {
     let mut options = Options::new(suite, candidate);
     options.key = Some(key.to_owned());
     let certified = fer_audit::certify(&options)?;

@@ -15,6 +15,7 @@ mod importers;
 mod intervals;
 mod judging;
 mod leaks;
+mod library;
 mod locking;
 #[path = "../support/mock.rs"]
 mod mock;
