@@ -1,6 +1,7 @@
 //! Decoding, detection and the search for copies, on real pictures.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
 use fer_audit::cache::store::Store;
 use fer_audit::data::corpus::lock::{self, Mode};
@@ -11,33 +12,35 @@ use fer_audit::data::suite::Suite;
 use crate::support::Sandbox;
 use crate::{data, detector, python, real_faces};
 
+fn read_grey(path: &Path) -> Picture {
+    Picture::decode(&std::fs::read(path).unwrap())
+        .unwrap()
+        .into_grey()
+}
+
+/// The mean difference of two pictures' pixels, in grey levels.
+fn mean_difference(picture: &Picture, plain: &Picture) -> f64 {
+    let pairs = picture.pixels.iter().zip(&plain.pixels);
+    let total: f64 = pairs.map(|(a, b)| f64::from(a.abs_diff(*b))).sum();
+    total / plain.pixels.len() as f64
+}
+
 #[test]
 #[ignore = "needs real faces"]
 fn every_odd_file_decodes_to_the_same_picture_or_is_named() {
     let folder = data("faces/odd-images");
-    let plain = Picture::decode(&std::fs::read(folder.join("plain.png")).unwrap())
-        .unwrap()
-        .into_grey();
-    let (sandbox, mut table) = (Sandbox::new(), "path,label\n".to_owned());
+    let plain = read_grey(&folder.join("plain.png"));
+    let sandbox = Sandbox::new();
+    let mut table = "path,label\n".to_owned();
     for entry in std::fs::read_dir(&folder).unwrap().map(Result::unwrap) {
         let name = entry.file_name().into_string().unwrap();
         table += &format!("{name},neutral\n");
         if !name.starts_with("broken-") {
-            let picture = Picture::decode(&std::fs::read(entry.path()).unwrap())
-                .unwrap()
-                .into_grey();
-            let error = picture
-                .pixels
-                .iter()
-                .zip(&plain.pixels)
-                .map(|(a, b)| f64::from(a.abs_diff(*b)))
-                .sum::<f64>()
-                / plain.pixels.len() as f64;
+            let picture = read_grey(&entry.path());
+            let error = mean_difference(&picture, &plain);
             println!("{name}: {error:.2} grey levels");
-            assert!(
-                (picture.width, picture.height) == (195, 250) && error < 2.5,
-                "{name}"
-            );
+            assert_eq!([picture.width, picture.height], [195, 250], "{name}");
+            assert!(error < 2.5, "{name}");
         }
     }
     sandbox.write("odd.csv", table);
@@ -46,12 +49,38 @@ fn every_odd_file_decodes_to_the_same_picture_or_is_named() {
         "fer-audit.toml",
         format!("name = \"odd\"\n[[corpus]]\nroot = {folder:?}\n{corpus}"),
     );
-    let ran = sandbox.run("lock").exits(0).says("3 left out");
-    ["empty", "page", "truncated"]
-        .into_iter()
-        .fold(ran, |ran, kind| {
-            ran.says(&format!("broken-{kind}.jpg is unreadable"))
-        });
+    let mut ran = sandbox.run("lock").exits(0).says("3 left out");
+    for kind in ["empty", "page", "truncated"] {
+        ran = ran.says(&format!("broken-{kind}.jpg is unreadable"));
+    }
+}
+
+/// The numbers of each row of `prepare --csv`, by corpus and path: a box, and then the landmarks. A miss has none.
+fn parse_detections(table: &str) -> HashMap<String, Vec<f64>> {
+    let mut detections = HashMap::new();
+    for line in table.lines().skip(1) {
+        let row: Vec<_> = line.split(',').collect();
+        let numbers = row[4..].iter().filter_map(|cell| cell.parse().ok());
+        detections.insert(row[..2].join("/"), numbers.collect());
+    }
+    detections
+}
+
+/// Whether both found no face, or each eye is within a pixel or 2% of the face's width.
+fn detections_agree(found: &[f64], wanted: &[f64]) -> bool {
+    const LEFT_EYE: usize = 4;
+    const RIGHT_EYE: usize = 6;
+    if found.len() != wanted.len() {
+        return false;
+    }
+    if wanted.is_empty() {
+        return true;
+    }
+    let tolerance = (0.02 * (wanted[2] - wanted[0])).max(1.0);
+    [LEFT_EYE, RIGHT_EYE].into_iter().all(|eye| {
+        let distance = (found[eye] - wanted[eye]).hypot(found[eye + 1] - wanted[eye + 1]);
+        distance <= tolerance
+    })
 }
 
 #[test]
@@ -67,39 +96,21 @@ fn detections_agree_with_facenet_pytorch() {
         .run("prepare --csv found.csv --sheets")
         .exits(0)
         .says("cmu-faces-misses.png");
-    let parse = |text: &str| -> HashMap<String, Vec<f64>> {
-        let rows = text
-            .lines()
-            .skip(1)
-            .map(|row| row.split(',').collect::<Vec<_>>());
-        rows.map(|row| {
-            (
-                row[..2].join("/"),
-                row[4..]
-                    .iter()
-                    .filter_map(|cell| cell.parse().ok())
-                    .collect(),
-            )
-        })
-        .collect()
-    };
-    let (found, reference) = (
-        sandbox.read("found.csv"),
-        std::fs::read_to_string(data("reference/mtcnn.csv")).unwrap(),
-    );
+    let found = sandbox.read("found.csv");
+    let reference = std::fs::read_to_string(data("reference/mtcnn.csv")).unwrap();
     assert_eq!(found.lines().next(), reference.lines().next());
-    let (found, reference) = (parse(&found), parse(&reference));
-    let agrees = |(path, wanted): &(&String, &Vec<f64>)| {
+    let found = parse_detections(&found);
+    let reference = parse_detections(&reference);
+    let mut agreed = 0_usize;
+    for (path, wanted) in &reference {
         // The tables leave out nine of the reference's images, and those count against us.
-        found.get(*path).is_some_and(|found| {
-            let is_near = |eye: usize| {
-                (found[eye] - wanted[eye]).hypot(found[eye + 1] - wanted[eye + 1])
-                    <= (0.02 * (wanted[2] - wanted[0])).max(1.0)
-            };
-            found.len() == wanted.len() && (wanted.is_empty() || (is_near(4) && is_near(6)))
-        })
-    };
-    let agreed = reference.iter().filter(agrees).count();
+        if found
+            .get(path)
+            .is_some_and(|found| detections_agree(found, wanted))
+        {
+            agreed += 1;
+        }
+    }
     println!(
         "{agreed} of {} rows agree, of which {} were tried",
         reference.len(),
@@ -112,62 +123,63 @@ fn detections_agree_with_facenet_pytorch() {
 #[ignore = "needs real faces and Pillow"]
 fn planted_copies_are_found_and_other_shots_of_a_sitting_are_not() {
     let sandbox = real_faces("");
-    // Each planted file's corpus and path, and how it was made.
+    // For each planted file, the image that it copies, and the way that it was altered.
     let planted: HashMap<String, [String; 2]> =
         serde_json::from_value(python(&sandbox, "plant.py", &[])).unwrap();
-    let corpus = "[[corpus]]\nname = \"planted\"\nroot = \"planted\"\nlayout = \"folders\"\nsetting = \"wild\"\nframing = \"cropped\"\n";
+    let corpus = r#"[[corpus]]
+name = "planted"
+root = "planted"
+layout = "folders"
+setting = "wild"
+framing = "cropped"
+"#;
     sandbox.write("fer-audit.toml", sandbox.read("fer-audit.toml") + corpus);
-    let corpora = lock::open(
-        &Suite::load(&sandbox.path("fer-audit.toml")).unwrap(),
-        Mode::Use,
-    )
-    .unwrap();
+    let suite = Suite::load(&sandbox.path("fer-audit.toml")).unwrap();
+    let corpora = lock::open(&suite, Mode::Use).unwrap();
     let copies = Copies::find(&corpora, &Store::open(&sandbox.path("")).unwrap()).unwrap();
     let mut names = HashMap::<_, Vec<_>>::new();
-    for (corpus, entry) in corpora
-        .iter()
-        .flat_map(|corpus| corpus.entries().iter().map(move |entry| (corpus, entry)))
-    {
-        names
-            .entry(entry.pixels)
-            .or_default()
-            .push(format!("{}/{}", corpus.name(), entry.path));
+    for corpus in &corpora {
+        for entry in corpus.entries() {
+            let name = format!("{}/{}", corpus.name(), entry.path);
+            names.entry(entry.pixels).or_default().push(name);
+        }
     }
     let origin = |name: &String| {
         planted
             .get(name)
             .map_or(name.clone(), |[source, _]| source.clone())
     };
-    let (mut missed, mut flagged, mut others) = (planted.clone(), 0, Vec::new());
-    for [one, other] in copies
-        .near_pairs()
-        .map(|pair| pair.map(|pixels| &names[&pixels]))
-    {
+
+    let mut missed = planted.clone();
+    let mut flagged = 0;
+    let mut others = Vec::new();
+    for [one, other] in copies.near_pairs() {
         flagged += 1;
-        match one
+        let ones = &names[&one];
+        let partners = &names[&other];
+        let mut pairs = ones
             .iter()
-            .flat_map(|one| other.iter().map(move |other| (one, other)))
-            .find(|(one, other)| origin(one) == origin(other))
-        {
+            .flat_map(|one| partners.iter().map(move |other| (one, other)));
+        match pairs.find(|(one, other)| origin(one) == origin(other)) {
             Some((one, other)) => missed.retain(|name, _| name != one && name != other),
-            None => others.push([origin(&one[0]), origin(&other[0])]),
+            None => others.push([origin(&ones[0]), origin(&partners[0])]),
         }
     }
-    let mut ways = std::collections::BTreeMap::<_, usize>::new();
-    missed
-        .into_values()
-        .for_each(|[source, way]| *ways.entry((source[..3].to_owned(), way)).or_default() += 1);
+    let mut ways = BTreeMap::<_, usize>::new();
+    for [source, way] in missed.into_values() {
+        let corpus = source[..3].to_owned();
+        *ways.entry((corpus, way)).or_default() += 1;
+    }
     println!(
         "of {} planted, missed {ways:?}; {flagged} pairs flagged, of which unplanted: {others:?}",
         planted.len()
     );
     assert!(ways.values().sum::<usize>() * 20 <= planted.len());
     // The posed corpora hold only different shots. FER-2013 has near copies of its own, which cannot be labelled here.
-    assert_eq!(
+    assert!(
         others
             .iter()
-            .filter(|pair| !pair.iter().all(|name| name.starts_with("fer2013")))
-            .count(),
-        0
+            .flatten()
+            .all(|name| name.starts_with("fer2013"))
     );
 }

@@ -23,13 +23,12 @@ use std::process::Command;
 
 use support::{Sandbox, finish, repository};
 
+/// A path in the folder that an environment variable names. It must exist.
 fn from_environment(variable: &str, name: &str) -> PathBuf {
-    let path = repository("")
-        .join(
-            std::env::var_os(variable)
-                .unwrap_or_else(|| panic!("set {variable}; see docs/development.md")),
-        )
-        .join(name);
+    let Some(folder) = std::env::var_os(variable) else {
+        panic!("set {variable}; see docs/development.md");
+    };
+    let path = repository("").join(folder).join(name);
     assert!(
         path.exists(),
         "{} is missing; see docs/development.md",
@@ -38,14 +37,17 @@ fn from_environment(variable: &str, name: &str) -> PathBuf {
     path
 }
 
+/// A file of the real faces, or of the reference results on them.
 fn data(name: &str) -> PathBuf {
     from_environment("FER_AUDIT_DATA", name)
 }
 
+/// A file of the independent tools.
 fn peer(name: &str) -> PathBuf {
     from_environment("FER_AUDIT_PEERS", name)
 }
 
+/// The file that holds the face detector's weights.
 fn detector() -> PathBuf {
     peer("facenet_pytorch-2.6.0-py3-none-any.whl")
 }
@@ -53,13 +55,11 @@ fn detector() -> PathBuf {
 /// Runs one of the scripts beside this file in the workspace, and returns the JSON that it prints.
 fn python(sandbox: &Sandbox, script: &str, arguments: &[&str]) -> serde_json::Value {
     let mut command = Command::new(peer("bin/python"));
-    let ran = finish(
-        command
-            .arg(repository("tests/peers").join(script))
-            .args(arguments)
-            .current_dir(sandbox.path("")),
-    )
-    .exits(0);
+    command
+        .arg(repository("tests/peers").join(script))
+        .args(arguments)
+        .current_dir(sandbox.path(""));
+    let ran = finish(&mut command).exits(0);
     serde_json::from_str(ran.out.lines().last().unwrap()).unwrap()
 }
 
@@ -79,7 +79,7 @@ fn real_faces(keys: &str) -> Sandbox {
     sandbox
 }
 
-/// The same, with every labelled image of each corpus's table as a test image.
+/// A workspace of the four real corpora, in which every labelled image of each corpus's table is a test image.
 fn real_targets() -> Sandbox {
     let sandbox = real_faces("");
     sandbox.edit(

@@ -7,7 +7,7 @@ use crate::support::{Sandbox, finish, repository};
 use crate::{data, peer, python, real_faces, real_targets};
 
 /// Copies an example's files into a folder of the workspace.
-fn example(sandbox: &Sandbox, name: &str, folder: &str) {
+fn copy_example(sandbox: &Sandbox, name: &str, folder: &str) {
     let files = fs::read_dir(repository("audits/candidates").join(name))
         .unwrap()
         .map(|entry| entry.unwrap().path());
@@ -21,12 +21,13 @@ fn example(sandbox: &Sandbox, name: &str, folder: &str) {
 
 /// Each image's status and class.
 fn answers(predictions: &str) -> HashMap<String, String> {
-    let rows = predictions
-        .lines()
-        .skip(1)
-        .map(|row| row.split(',').collect::<Vec<_>>());
-    rows.map(|row| (row[2..4].join("/"), row[5..7].join(" ")))
-        .collect()
+    let mut answers = HashMap::new();
+    for line in predictions.lines().skip(1) {
+        let row: Vec<_> = line.split(',').collect();
+        let image = row[2..4].join("/");
+        answers.insert(image, row[5..7].join(" "));
+    }
+    answers
 }
 
 #[test]
@@ -46,14 +47,11 @@ fn face_api_scores_as_recorded_and_answers_so_when_confined() {
     let report = sandbox.json("recorded/report.json");
     let wanted: serde_json::Value =
         serde_json::from_slice(&fs::read(data("reference/face-api-scores.json")).unwrap()).unwrap();
-    assert_eq!(
-        (
-            report["cells"].as_array().unwrap().len(),
-            &report["provenance"]["other_rows"]
-        ),
-        (4, &9.into())
-    );
-    for cell in report["cells"].as_array().unwrap() {
+    let cells = report["cells"].as_array().unwrap();
+    assert_eq!(cells.len(), 4);
+    assert_eq!(report["provenance"]["other_rows"], 9);
+    for cell in cells {
+        let target = cell["target"].as_str().unwrap();
         for key in [
             "images",
             "no_face",
@@ -62,16 +60,12 @@ fn face_api_scores_as_recorded_and_answers_so_when_confined() {
             "macro_f1",
             "balanced_accuracy",
         ] {
-            let wanted = &wanted[cell["target"].as_str().unwrap()][key];
-            assert!(
-                (cell[key].as_f64().unwrap() - wanted.as_f64().unwrap()).abs() < 1e-9,
-                "{key} of {}",
-                cell["target"]
-            );
+            let difference = cell[key].as_f64().unwrap() - wanted[target][key].as_f64().unwrap();
+            assert!(difference.abs() < 1e-9, "{key} of {target}");
         }
     }
 
-    example(&sandbox, "face-api", "face-api");
+    copy_example(&sandbox, "face-api", "face-api");
     std::os::unix::fs::symlink(
         peer("node/node_modules"),
         sandbox.path("face-api/node_modules"),
@@ -109,7 +103,7 @@ fn a_short_pytorch_learner_runs_the_whole_protocol_from_a_virtual_environment() 
     let sandbox = real_faces("");
     sandbox.edit("fer-audit.toml", "scene", "cropped");
     // Beside the suite, where its own folder holds every secret, and with a module of its own.
-    example(&sandbox, "pytorch", ".");
+    copy_example(&sandbox, "pytorch", ".");
     assert!(sandbox.read("learn.py").lines().count() < 60);
     sandbox.write("beside.py", "");
     sandbox.edit("learn.py", "import csv", "import csv, beside");

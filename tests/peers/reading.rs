@@ -1,5 +1,6 @@
 //! What the tool writes, read by other people's programs.
 
+use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,24 +13,31 @@ use crate::support::{Sandbox, finish, repository};
 use crate::{peer, python};
 
 const ENVELOPE: &str = "attestation.dsse.json";
+/// A recipe that trains only a head, on a random trunk.
+const HEAD: &str = r#"name = "head"
+kind = "recipe"
+backbone = "small"
+weights = "random"
+train = "head"
+seeds = 2
+epochs = 8
+learning_rate = 0.01
+"#;
 
-/// Returns the number of charts.
+/// Asserts that a browser shows an audit's page with no fault and fetches nothing else. Returns the number of charts.
 pub fn check_page(sandbox: &Sandbox, audit: &str) -> u64 {
     let found = python(sandbox, "browser.py", &[audit]);
-    assert_eq!(
-        [&found["faults"], &found["requests"], &found["is_sensitive"]],
-        [&json!([]), &json!(1), &json!(true)],
-        "{audit}"
-    );
+    assert_eq!(found["faults"], json!([]), "{audit}");
+    assert_eq!(found["requests"], json!(1), "{audit}");
+    assert_eq!(found["is_sensitive"], json!(true), "{audit}");
     found["charts"].as_u64().unwrap()
 }
 
-/// Drawn corpora with these names, and `head.toml`, a recipe that takes a moment.
+/// Drawn corpora with these names, and `head.toml`, a recipe that takes a moment. `people` gives the size of
+/// the corpus with each number.
 pub fn drawn(names: &[&str], people: impl Fn(u32) -> u32) -> Sandbox {
-    let (sandbox, mut suite) = (
-        Sandbox::new(),
-        "name = \"drawn\"\nbaseline = \"head.toml\"\n".to_owned(),
-    );
+    let sandbox = Sandbox::new();
+    let mut suite = "name = \"drawn\"\nbaseline = \"head.toml\"\n".to_owned();
     for (number, name) in (0..).zip(names) {
         let style = &Style::ALL[number as usize % 4];
         suite += &format!(
@@ -38,20 +46,17 @@ pub fn drawn(names: &[&str], people: impl Fn(u32) -> u32) -> Sandbox {
         );
         suite +=
             "layout = \"pattern\"\npattern = \"{subject}_{side}_{label}.png\"\nupload = true\n";
-        for (person, emotion) in (0..people(number))
-            .flat_map(|person| Emotion::ALL.map(|emotion| (1000 * number + person, emotion)))
-        {
-            sandbox.write(
-                &format!(
-                    "{name}/p{person}_{}_{emotion}.png",
-                    ["left", "right"][person as usize % 2]
-                ),
-                draw(style, person, emotion).png(),
-            );
+        let first_person = 1000 * number;
+        for person in first_person..first_person + people(number) {
+            let side = if person % 2 == 0 { "left" } else { "right" };
+            for emotion in Emotion::ALL {
+                let image = draw(style, person, emotion).png();
+                sandbox.write(&format!("{name}/p{person}_{side}_{emotion}.png"), image);
+            }
         }
     }
     sandbox.write("fer-audit.toml", suite);
-    sandbox.write("head.toml", "name = \"head\"\nkind = \"recipe\"\nbackbone = \"small\"\nweights = \"random\"\ntrain = \"head\"\nseeds = 2\nepochs = 8\nlearning_rate = 0.01\n");
+    sandbox.write("head.toml", HEAD);
     sandbox
 }
 
@@ -84,105 +89,87 @@ fn nothing_in_a_report_is_clipped_or_overlaps_on_a_desk_a_phone_or_paper() {
     assert_eq!(check_page(&sandbox, "long"), 2);
 }
 
+/// Runs a verifier whose last argument is the public key, and tells whether it succeeded.
+fn succeeds(sandbox: &Sandbox, command: &mut Command, key: &Path) -> bool {
+    finish(command.arg(key).current_dir(sandbox.path(""))).code == 0
+}
+
+/// The bytes of one base64 field of the envelope.
+fn decoded(sandbox: &Sandbox, pointer: &str) -> Vec<u8> {
+    let envelope = sandbox.json(ENVELOPE);
+    let text = envelope.pointer(pointer).unwrap().as_str().unwrap();
+    BASE64_STANDARD.decode(text).unwrap()
+}
+
+fn cosign_accepts(sandbox: &Sandbox, key: &Path) -> bool {
+    let mut command = Command::new("unshare");
+    command
+        .args(["--map-root-user", "--net"])
+        .arg(peer("conda/bin/cosign"))
+        .args(["verify-blob-attestation", "report.json"])
+        .args(["--signature", ENVELOPE])
+        .args(["--type", "urn:fer-audit:audit:v1"])
+        .args(["--insecure-ignore-tlog", "--key"]);
+    // It must look for no root of trust elsewhere.
+    let workspace = sandbox.path("");
+    command
+        .env("TUF_MIRROR", format!("file://{}", workspace.display()))
+        .env("HOME", &workspace);
+    succeeds(sandbox, &mut command, key)
+}
+
+fn openssl_accepts(sandbox: &Sandbox, key: &Path) -> bool {
+    let payload = decoded(sandbox, "/payload");
+    let prefix = format!("DSSEv1 28 application/vnd.in-toto+json {} ", payload.len());
+    sandbox.write("signed", [prefix.as_bytes(), &payload].concat());
+    sandbox.write("signature", decoded(sandbox, "/signatures/0/sig"));
+    let mut command = Command::new("openssl");
+    command.args("pkeyutl -verify -pubin -rawin -in signed -sigfile signature -inkey".split(' '));
+    succeeds(sandbox, &mut command, key)
+}
+
+fn securesystemslib_accepts(sandbox: &Sandbox, key: &Path) -> bool {
+    let arguments = ["dsse", ENVELOPE, key.to_str().unwrap()];
+    python(sandbox, "interfaces.py", &arguments) == true
+}
+
 #[test]
 #[ignore = "needs cosign, OpenSSL and securesystemslib"]
 fn three_other_verifiers_accept_a_real_audit_and_reject_an_altered_one() {
-    let (sandbox, key) = (Sandbox::new(), repository("audits/face-api.pub.pem"));
+    const FAIL: &str = "\"verdict\": \"fail\"";
+    const PASS: &str = "\"verdict\": \"pass\"";
+    let sandbox = Sandbox::new();
+    let key = repository("audits/face-api.pub.pem");
     for name in [ENVELOPE, "report.json"] {
-        sandbox.write(
-            name,
-            std::fs::read(repository("audits/face-api").join(name)).unwrap(),
-        );
+        let original = repository("audits/face-api").join(name);
+        sandbox.write(name, std::fs::read(original).unwrap());
     }
-    let run =
-        |command: &mut Command| finish(command.arg(&key).current_dir(sandbox.path(""))).code == 0;
-    let cosign = || {
-        let mut command = Command::new("unshare");
-        command
-            .args(["--map-root-user", "--net"])
-            .arg(peer("conda/bin/cosign"));
-        command.args([
-            "verify-blob-attestation",
-            "report.json",
-            "--signature",
-            ENVELOPE,
-            "--type",
-            "urn:fer-audit:audit:v1",
-        ]);
-        // It must look for no root of trust elsewhere.
-        command
-            .env(
-                "TUF_MIRROR",
-                format!("file://{}", sandbox.path("").display()),
-            )
-            .env("HOME", sandbox.path(""));
-        run(command.args(["--insecure-ignore-tlog", "--key"]))
-    };
-    let decoded = |place: &str| {
-        BASE64_STANDARD
-            .decode(
-                sandbox
-                    .json(ENVELOPE)
-                    .pointer(place)
-                    .unwrap()
-                    .as_str()
-                    .unwrap(),
-            )
-            .unwrap()
-    };
-    let verdicts = || {
-        let payload = decoded("/payload");
-        sandbox.write(
-            "signed",
-            [
-                format!("DSSEv1 28 application/vnd.in-toto+json {} ", payload.len()).as_bytes(),
-                &payload,
-            ]
-            .concat(),
-        );
-        sandbox.write("signature", decoded("/signatures/0/sig"));
-        let openssl = run(Command::new("openssl")
-            .args("pkeyutl -verify -pubin -rawin -in signed -sigfile signature -inkey".split(' ')));
-        [
-            cosign(),
-            openssl,
-            python(
-                &sandbox,
-                "interfaces.py",
-                &["dsse", ENVELOPE, key.to_str().unwrap()],
-            ) == true,
-        ]
-    };
-    assert_eq!(verdicts(), [true; 3]);
-    sandbox.edit(
-        "report.json",
-        "\"verdict\": \"fail\"",
-        "\"verdict\": \"pass\"",
+    assert!(cosign_accepts(&sandbox, &key));
+    assert!(openssl_accepts(&sandbox, &key));
+    assert!(securesystemslib_accepts(&sandbox, &key));
+
+    sandbox.edit("report.json", FAIL, PASS);
+    assert!(
+        !cosign_accepts(&sandbox, &key),
+        "it alone checks a file against the statement"
     );
-    assert!(!cosign(), "it alone checks a file against the statement");
-    sandbox.edit(
-        "report.json",
-        "\"verdict\": \"pass\"",
-        "\"verdict\": \"fail\"",
-    );
-    let (mut envelope, statement) = (
-        sandbox.json(ENVELOPE),
-        String::from_utf8(decoded("/payload")).unwrap(),
-    );
-    envelope["payload"] = BASE64_STANDARD
-        .encode(statement.replace("\"fail\"", "\"pass\""))
-        .into();
+    sandbox.edit("report.json", PASS, FAIL);
+
+    let statement = String::from_utf8(decoded(&sandbox, "/payload")).unwrap();
+    let altered = statement.replace("\"fail\"", "\"pass\"");
+    let mut envelope = sandbox.json(ENVELOPE);
+    envelope["payload"] = BASE64_STANDARD.encode(altered).into();
     sandbox.write(ENVELOPE, envelope.to_string());
-    assert_eq!(verdicts(), [false; 3]);
+    assert!(!cosign_accepts(&sandbox, &key));
+    assert!(!openssl_accepts(&sandbox, &key));
+    assert!(!securesystemslib_accepts(&sandbox, &key));
 }
 
 #[test]
 #[ignore = "needs botocore"]
 fn requests_are_signed_as_botocore_signs_them() {
-    let (sandbox, mock) = (
-        drawn(&["a"], |_| 3),
-        Mock::new(|_| answer(200, "{\"FaceDetails\": []}")),
-    );
+    let sandbox = drawn(&["a"], |_| 3);
+    let mock = Mock::new(|_| answer(200, "{\"FaceDetails\": []}"));
     let example =
         std::fs::read_to_string(repository("audits/candidates/rekognition.toml")).unwrap();
     sandbox.write(
@@ -201,21 +188,25 @@ fn requests_are_signed_as_botocore_signs_them() {
     )
     .judged();
     let calls = mock.calls();
-    let described = calls.iter().map(|call| {
-        json!({"url": mock.address.clone() + &call.url, "headers": call.headers, "body": String::from_utf8_lossy(&call.body)})
-    });
-    sandbox.write("calls.json", json!(Vec::from_iter(described)).to_string());
-    let ours = calls.iter().map(|call| {
-        &call
+    assert_eq!(calls.len(), 21);
+    let mut requests = Vec::new();
+    let mut signatures = Vec::new();
+    for call in calls.iter() {
+        requests.push(json!({
+            "url": mock.address.clone() + &call.url,
+            "headers": call.headers,
+            "body": String::from_utf8_lossy(&call.body),
+        }));
+        let authorization = call
             .headers
             .iter()
-            .find(|(name, _)| name == "authorization")
-            .unwrap()
-            .1
-    });
+            .find(|(name, _)| name == "authorization");
+        signatures.push(&authorization.unwrap().1);
+    }
+    sandbox.write("calls.json", json!(requests).to_string());
     assert_eq!(
-        (python(&sandbox, "interfaces.py", &["sigv4"]), calls.len()),
-        (json!(Vec::from_iter(ours)), 21)
+        python(&sandbox, "interfaces.py", &["sigv4"]),
+        json!(signatures)
     );
 }
 
@@ -255,8 +246,6 @@ fn jobs_pass_the_official_schema_and_junit_parses() {
         .run("diff old new --junit diff.xml --tolerance 0.05")
         .exits(1);
     let failures = python(&sandbox, "interfaces.py", &["junit", "diff.xml"]);
-    assert!(
-        failures.as_array().unwrap().len() == 4 && failures[0] == true,
-        "{failures}"
-    );
+    assert_eq!(failures.as_array().unwrap().len(), 4, "{failures}");
+    assert_eq!(failures[0], true, "{failures}");
 }

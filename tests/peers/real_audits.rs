@@ -1,11 +1,21 @@
 //! Whole audits of real faces.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
-use crate::support::{finish, repository};
+use fer_audit::record::manifest::Manifest;
+
+use crate::support::{Sandbox, finish, repository};
 use crate::{detector, python, real_faces};
 
-const HEAD: &str = "name = \"head\"\nkind = \"recipe\"\nbackbone = \"resnet18\"\nweights = \"hf:timm/resnet18.a1_in1k\"\nsize = 48\ntrain = \"head\"\n";
+/// A recipe that trains only a head, on a pretrained trunk.
+const HEAD: &str = r#"name = "head"
+kind = "recipe"
+backbone = "resnet18"
+weights = "hf:timm/resnet18.a1_in1k"
+size = 48
+train = "head"
+"#;
 
 #[test]
 #[ignore = "needs real faces, the hub, OpenSSL and scikit-learn"]
@@ -19,15 +29,10 @@ fn a_head_recipe_is_certified_on_found_and_on_cropped_faces() {
         .run("certify --candidate head.toml --out found --device cpu")
         .judged();
     sandbox.verify("found").exits(0);
-    assert_eq!(
-        sandbox.json("found/report.json")["corpora"][2]["misses"]
-            .as_object()
-            .unwrap()
-            .values()
-            .filter_map(|count| count.as_u64())
-            .sum::<u64>(),
-        51
-    );
+    let report = sandbox.json("found/report.json");
+    let misses = report["corpora"][2]["misses"].as_object().unwrap();
+    let misses: u64 = misses.values().filter_map(|count| count.as_u64()).sum();
+    assert_eq!(misses, 51);
 
     sandbox.edit("fer-audit.toml", "\"scene\"", "\"cropped\"");
     sandbox
@@ -46,12 +51,10 @@ fn a_head_recipe_is_certified_on_found_and_on_cropped_faces() {
         .unwrap()
         .iter()
         .filter(|leak| leak["a"] == "fer2013/train" && leak["b"] != "fer2013/train");
-    assert_eq!(
-        from_training
-            .map(|leak| leak["exact"].as_u64().unwrap())
-            .sum::<u64>(),
-        62
-    );
+    let exact_copies: u64 = from_training
+        .map(|leak| leak["exact"].as_u64().unwrap())
+        .sum();
+    assert_eq!(exact_copies, 62);
 
     sandbox
         .run("export --candidate head.toml --sources fer2013 --out fit.safetensors --device cpu")
@@ -59,9 +62,14 @@ fn a_head_recipe_is_certified_on_found_and_on_cropped_faces() {
     let repeated = python(&sandbox, "exported.py", &[]);
     println!("PyTorch repeats {repeated} of an exported fit's answers, from Pillow's own decoding");
     // FER-2013's faces need no resizing, so there both sides have the same pixels.
-    assert!(repeated["fer2013"] == 1.0 && repeated["facial_expressions"].as_f64().unwrap() > 0.9);
+    assert_eq!(repeated["fer2013"], 1.0);
+    assert!(repeated["facial_expressions"].as_f64().unwrap() > 0.9);
 
-    // Keys go both ways.
+    check_keys_go_both_ways(&sandbox);
+}
+
+/// OpenSSL reads the key that the tool made, and the tool signs with one that OpenSSL made.
+fn check_keys_go_both_ways(sandbox: &Sandbox) {
     finish(
         Command::new("openssl")
             .args(["pkey", "-noout", "-in"])
@@ -90,14 +98,8 @@ fn a_head_recipe_is_certified_on_found_and_on_cropped_faces() {
 fn all_layers_learn_as_in_pytorch() {
     let sandbox = real_faces("");
     let suite = sandbox.read("fer-audit.toml");
-    sandbox.write(
-        "fer-audit.toml",
-        suite
-            .split("[[corpus]]")
-            .take(2)
-            .collect::<Vec<_>>()
-            .join("[[corpus]]"),
-    );
+    let head_and_first_corpus: Vec<_> = suite.split("[[corpus]]").take(2).collect();
+    sandbox.write("fer-audit.toml", head_and_first_corpus.join("[[corpus]]"));
     finish(
         sandbox
             .command("certify --out out --device cpu --candidate")
@@ -105,20 +107,17 @@ fn all_layers_learn_as_in_pytorch() {
     )
     .exits(3);
     let report = sandbox.json("out/report.json");
-    let (cell, losses) = (
-        &report["cells"][0],
-        report["fits"][0]["history"]["losses"].as_array().unwrap(),
-    );
+    let cell = &report["cells"][0];
+    let losses = report["fits"][0]["history"]["losses"].as_array().unwrap();
     println!("accuracy {}, losses {losses:?}", cell["accuracy"]);
-    assert!(cell["images"] == 1033 && cell["accuracy"].as_f64().unwrap() >= 0.42);
+    assert_eq!(cell["images"], 1033);
+    assert!(cell["accuracy"].as_f64().unwrap() >= 0.42);
     // The mean losses of the same recipe in PyTorch 2.13, over three seeds.
-    assert!(
-        losses.len() == 4
-            && losses
-                .iter()
-                .zip([1.75, 1.51, 1.39, 1.30])
-                .all(|(loss, wanted)| (loss.as_f64().unwrap() - wanted).abs() <= 0.06)
-    );
+    let wanted = [1.75, 1.51, 1.39, 1.30];
+    assert_eq!(losses.len(), wanted.len());
+    for (loss, wanted) in losses.iter().zip(wanted) {
+        assert!((loss.as_f64().unwrap() - wanted).abs() <= 0.06);
+    }
 }
 
 #[test]
@@ -133,28 +132,25 @@ fn init_makes_a_usable_suite_of_the_real_folders() {
     sandbox.run("--suite found.toml lock").exits(0);
     // Each must agree with the table that was derived from the corpus's own names and label files.
     for name in ["facial_expressions", "cmu-faces", "london"] {
-        let manifest = fer_audit::record::manifest::Manifest::parse(
-            sandbox.read(&format!("manifests/{name}.jsonl")).as_bytes(),
-        )
-        .unwrap();
-        let last = |path: &str| path.rsplit('/').next().unwrap().to_owned();
-        let found = manifest.entries.iter().map(|entry| {
-            format!(
-                "{} {} {}",
-                last(&entry.path),
-                entry.label,
-                entry.facts.person.as_ref().unwrap()
-            )
-        });
-        let table = sandbox.read(&format!("tables/{name}.csv"));
-        let wanted = table
-            .lines()
-            .skip(1)
-            .map(|row| last(&row.split(',').take(3).collect::<Vec<_>>().join(" ")));
-        assert_eq!(
-            found.collect::<std::collections::BTreeSet<_>>(),
-            wanted.collect(),
-            "{name}"
-        );
+        let manifest = sandbox.read(&format!("manifests/{name}.jsonl"));
+        let mut found = BTreeSet::new();
+        for entry in Manifest::parse(manifest.as_bytes()).unwrap().entries {
+            let person = entry.facts.person.as_ref().unwrap();
+            found.insert(format!(
+                "{} {} {person}",
+                after_last_slash(&entry.path),
+                entry.label
+            ));
+        }
+        let mut wanted = BTreeSet::new();
+        for row in sandbox.read(&format!("tables/{name}.csv")).lines().skip(1) {
+            let path_label_and_person: Vec<_> = row.split(',').take(3).collect();
+            wanted.insert(after_last_slash(&path_label_and_person.join(" ")).to_owned());
+        }
+        assert_eq!(found, wanted, "{name}");
     }
+}
+
+fn after_last_slash(text: &str) -> &str {
+    text.rsplit('/').next().unwrap()
 }

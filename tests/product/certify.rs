@@ -1,10 +1,13 @@
 //! Whole audits: what they write, and that they repeat and resume exactly.
 
+use std::collections::BTreeSet;
 use std::fs;
+
+use fer_audit::record::protocol::Cell;
 
 use crate::fixtures::{CERTIFY, RECIPE};
 use crate::snapshot;
-use crate::support::{Sandbox, repository};
+use crate::support::{Ran, Sandbox, finish, repository};
 
 const PREDICTIONS: &str = "audits/quick/predictions.csv";
 
@@ -52,10 +55,8 @@ fn predictions_are_the_same_on_one_thread_on_three_and_after_a_kill() {
             .replace("= 16", "= 24"),
     );
     sandbox.run(&format!("{CERTIFY} --threads 1")).judged();
-    let (wanted, fits) = (
-        sandbox.read(PREDICTIONS),
-        sandbox.json("audits/quick/report.json")["fits"].clone(),
-    );
+    let wanted = sandbox.read(PREDICTIONS);
+    let fits = sandbox.json("audits/quick/report.json")["fits"].take();
     sandbox.forget();
 
     sandbox.kill_within_a_fit(&format!("{CERTIFY} --threads 3"));
@@ -83,13 +84,12 @@ fn results_are_keyed_by_content_and_damage_is_made_good() {
         .judged()
         .says("every fit is already in the cache");
 
-    for path in ["answers", "fits", "faces"]
-        .into_iter()
-        .flat_map(|kind| sandbox.files_in(&format!(".fer-audit/{kind}")))
-    {
-        let mut bytes = fs::read(&path).unwrap();
-        bytes[100] ^= 1;
-        fs::write(path, bytes).unwrap();
+    for kind in ["answers", "fits", "faces"] {
+        for path in sandbox.files_in(&format!(".fer-audit/{kind}")) {
+            let mut bytes = fs::read(&path).unwrap();
+            bytes[100] ^= 1;
+            fs::write(path, bytes).unwrap();
+        }
     }
     sandbox
         .run(CERTIFY)
@@ -131,12 +131,8 @@ fn a_head_recipe_computes_features_once_and_learns() {
         !sandbox.path(".fer-audit/faces").exists(),
         "no face is needed once its features are stored"
     );
-    assert!(
-        sandbox.json("audits/quick/report.json")["cells"][0]["accuracy"]
-            .as_f64()
-            .unwrap()
-            > 0.3
-    );
+    let report = sandbox.json("audits/quick/report.json");
+    assert!(report["cells"][0]["accuracy"].as_f64().unwrap() > 0.3);
 }
 
 #[test]
@@ -184,10 +180,9 @@ fn users_text_stays_text() {
             "<h1>Generalisation audit of &lt;script&gt;x&lt;/script&gt; | [a](http://b) "
         )
     );
-    assert!(
-        sandbox.read("out/predictions.csv").contains(",'=1+p")
-            && !sandbox.read("out/predictions.csv").contains(",=1")
-    );
+    let predictions = sandbox.read("out/predictions.csv");
+    assert!(predictions.contains(",'=1+p"));
+    assert!(!predictions.contains(",=1"));
     sandbox.verify("out").exits(0);
 
     sandbox.write(
@@ -197,49 +192,55 @@ fn users_text_stays_text() {
     sandbox
         .run(&format!("{CERTIFY} --out out --template mine.md"))
         .judged();
-    assert!(
-        sandbox.read("out/report.md").starts_with("Verdict ")
-            && !sandbox.read("out/report.html").contains("<img")
-    );
+    assert!(sandbox.read("out/report.md").starts_with("Verdict "));
+    assert!(!sandbox.read("out/report.html").contains("<img"));
+}
+
+/// Runs `plan` on the paper's suite and its ResNet-50 recipe.
+fn plan_the_paper(options: &[&str]) -> Ran {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command("plan --suite fer-audit.toml --candidate resnet50.toml");
+    finish(
+        command
+            .args(options)
+            .current_dir(repository("benchmarks/paper")),
+    )
+    .exits(0)
+}
+
+/// A name for a cell that does not depend on the order of its sources.
+fn cell_name(condition: &str, mut sources: Vec<&str>, target: &str) -> String {
+    sources.sort_unstable();
+    format!("{condition} {sources:?} {target}")
 }
 
 #[test]
 fn the_papers_suite_plans_to_its_fits_and_cells() {
-    let sandbox = Sandbox::new();
-    let plan = |options: &str| {
-        let mut command = sandbox.command(&format!(
-            "plan --suite fer-audit.toml --candidate resnet50.toml{options}"
-        ));
-        crate::support::finish(command.current_dir(repository("benchmarks/paper"))).exits(0)
-    };
-    snapshot!(
-        "plan_of_the_paper",
-        plan("").says("36 source sets, 180 fits, 240 cells").out
-    );
+    let ran = plan_the_paper(&[]).says("36 source sets, 180 fits, 240 cells");
+    snapshot!("plan_of_the_paper", ran.out);
 
-    let normal = |condition: &str, mut sources: Vec<&str>, target: &str| {
-        sources.sort_unstable();
-        format!("{condition} {sources:?} {target}")
-    };
-    let published = fs::read_to_string(repository("benchmarks/paper/results.csv")).unwrap();
-    let rows = published
-        .lines()
-        .map(|line| line.split(',').collect::<Vec<_>>())
-        .filter(|row| row[0] == "resnet50");
-    let published: std::collections::BTreeSet<_> = rows
-        .map(|row| normal(row[1], row[2].split('+').collect(), row[3]))
-        .collect();
-    let ours: serde_json::Value = serde_json::from_str(&plan(" --json").out).unwrap();
-    let cells: Vec<fer_audit::record::protocol::Cell> =
-        serde_json::from_value(ours["cells"].clone()).unwrap();
-    let cells = cells.iter().map(|cell| {
-        normal(
+    let results = fs::read_to_string(repository("benchmarks/paper/results.csv")).unwrap();
+    let mut published = BTreeSet::new();
+    for line in results.lines() {
+        let row: Vec<_> = line.split(',').collect();
+        if row[0] == "resnet50" {
+            published.insert(cell_name(row[1], row[2].split('+').collect(), row[3]));
+        }
+    }
+
+    let mut plan: serde_json::Value =
+        serde_json::from_str(&plan_the_paper(&["--json"]).out).unwrap();
+    let cells: Vec<Cell> = serde_json::from_value(plan["cells"].take()).unwrap();
+    let mut planned = BTreeSet::new();
+    for cell in &cells {
+        let sources = cell.sources.iter().map(String::as_str).collect();
+        planned.insert(cell_name(
             &cell.condition.to_string(),
-            cell.sources.iter().map(String::as_str).collect(),
+            sources,
             &cell.target,
-        )
-    });
-    assert_eq!(published, cells.collect());
+        ));
+    }
+    assert_eq!(published, planned);
 }
 
 #[test]
@@ -258,10 +259,9 @@ fn help_and_bench_say_what_they_should() {
             .exits(0);
         let result: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
         assert!(result["images_per_s"].as_f64().unwrap() > 0.0);
+        let layers = result["layers"].as_array().unwrap();
         assert!(
-            result["layers"]
-                .as_array()
-                .unwrap()
+            layers
                 .iter()
                 .any(|row| row["layer"] == "conv1" && row["kernel"] == "Convolve")
         );

@@ -1,7 +1,7 @@
 //! Plans, workers, schedulers' files, `status` and `clean`.
 
 use std::fs;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 use rand::RngExt;
 use serde_json::{Value, json};
@@ -12,103 +12,117 @@ use crate::support::{Sandbox, finish};
 const PREDICTIONS: &str = "audits/quick/predictions.csv";
 const PLAN: &str = "plan --candidate quick.toml --out plan.json";
 
-/// A workspace in which nothing has run, and the predictions of a local audit of it.
-fn fresh() -> (Sandbox, String) {
+/// A workspace in which nothing has run.
+struct Fresh {
+    sandbox: Sandbox,
+    /// The predictions that an undisturbed local audit of it gives.
+    wanted: String,
+}
+
+fn fresh() -> Fresh {
     let sandbox = Sandbox::drawn(&[0, 1, 2], 6);
     sandbox.run(CERTIFY).judged();
     let wanted = sandbox.read(PREDICTIONS);
     sandbox.forget();
-    (sandbox, wanted)
+    Fresh { sandbox, wanted }
 }
 
+/// What `status` says of `plan.json`.
 fn status(sandbox: &Sandbox) -> Value {
-    serde_json::from_str::<Value>(&sandbox.run("status plan.json --json").exits(0).out).unwrap()[0]
-        .take()
+    let ran = sandbox.run("status plan.json --json").exits(0);
+    serde_json::from_str::<Value>(&ran.out).unwrap()[0].take()
+}
+
+/// Starts the binary, and discards what it prints.
+fn start(sandbox: &Sandbox, arguments: &str) -> Child {
+    let mut command = sandbox.command(arguments);
+    command.stderr(Stdio::null()).stdout(Stdio::null());
+    command.spawn().unwrap()
+}
+
+/// Runs these tasks all at once, while the workspace lies at another path.
+fn work_elsewhere(sandbox: &Sandbox, indices: &[usize]) {
+    let workspace = sandbox.path("");
+    let moved = workspace.with_file_name("moved");
+    fs::rename(&workspace, &moved).unwrap();
+    let mut workers = Vec::new();
+    for index in indices {
+        let mut command = sandbox.command(&format!(
+            "work moved/plan.json --index {index} --device cpu"
+        ));
+        command
+            .current_dir(workspace.parent().unwrap())
+            .stderr(Stdio::null());
+        workers.push(command.spawn().unwrap());
+    }
+    for mut worker in workers {
+        assert!(worker.wait().unwrap().success());
+    }
+    fs::rename(&moved, &workspace).unwrap();
+}
+
+/// Asserts that a worker refuses to run while `file` has `to` in place of `from`.
+#[track_caller]
+fn check_edit_is_refused(sandbox: &Sandbox, file: &str, [from, to]: [&str; 2], complaint: &str) {
+    let before = sandbox.read(file);
+    sandbox.edit(file, from, to);
+    sandbox
+        .run("work plan.json --index 1")
+        .exits(2)
+        .says(complaint);
+    sandbox.write(file, before);
 }
 
 #[test]
 fn workers_in_any_order_and_twice_at_once_give_a_local_runs_predictions() {
-    let (sandbox, wanted) = fresh();
+    let Fresh { sandbox, wanted } = fresh();
     sandbox.run(PLAN).exits(0).says("6 tasks");
     let plan = sandbox.json("plan.json");
-    assert!(
-        plan["tasks"]
-            .as_array()
-            .unwrap()
-            .is_sorted_by_key(|task| -task["passes"].as_i64().unwrap())
-    );
+    let tasks = plan["tasks"].as_array().unwrap();
+    assert!(tasks.is_sorted_by_key(|task| -task["passes"].as_i64().unwrap()));
     sandbox
         .run("work plan.json --index 6")
         .exits(2)
         .says("0 to 5");
     // A worker has no key, and may find the workspace mounted elsewhere.
     fs::remove_dir_all(sandbox.public_key().parent().unwrap()).unwrap();
-    fs::rename(sandbox.path(""), sandbox.path("").with_file_name("moved")).unwrap();
-    let worker = |index: usize| {
-        let mut command = sandbox.command(&format!(
-            "work moved/plan.json --index {index} --device cpu"
-        ));
-        command
-            .current_dir(sandbox.path("").parent().unwrap())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap()
-    };
-    [5, 5, 3, 3, 0, 0]
-        .map(worker)
-        .into_iter()
-        .for_each(|mut child| assert!(child.wait().unwrap().success()));
-    fs::rename(sandbox.path("").with_file_name("moved"), sandbox.path("")).unwrap();
+    work_elsewhere(&sandbox, &[5, 5, 3, 3, 0, 0]);
     assert!(!sandbox.public_key().exists());
-    assert_eq!(
-        [&status(&sandbox)["done"], &status(&sandbox)["left"]],
-        [&json!([0, 3, 5]), &json!([1, 2, 4])]
-    );
+    assert_eq!(status(&sandbox)["done"], json!([0, 3, 5]));
+    assert_eq!(status(&sandbox)["left"], json!([1, 2, 4]));
     sandbox
         .run("certify --plan plan.json")
         .exits(4)
         .says("3 tasks not done (1, 2, 4)");
 
-    for (file, from, to, complaint) in [
-        (
-            "quick.toml",
-            "0.05",
-            "0.06",
-            "has changed since it was frozen",
-        ),
-        (
-            "plan.json",
-            "\"passes\": ",
-            "\"passes\": 1",
-            "it was changed after it was frozen",
-        ),
-        (
-            "plan.json",
-            "\"format\": 1",
-            "\"format\": 2",
-            "upgrade fer-audit",
-        ),
-    ] {
-        let before = sandbox.read(file);
-        sandbox.edit(file, from, to);
-        sandbox
-            .run("work plan.json --index 1")
-            .exits(2)
-            .says(complaint);
-        sandbox.write(file, before);
-    }
+    check_edit_is_refused(
+        &sandbox,
+        "quick.toml",
+        ["0.05", "0.06"],
+        "has changed since it was frozen",
+    );
+    check_edit_is_refused(
+        &sandbox,
+        "plan.json",
+        ["\"passes\": ", "\"passes\": 1"],
+        "it was changed after it was frozen",
+    );
+    check_edit_is_refused(
+        &sandbox,
+        "plan.json",
+        ["\"format\": 1", "\"format\": 2"],
+        "upgrade fer-audit",
+    );
     sandbox
         .run("status")
         .exits(0)
         .says("3 done, 0 running, 1 failed, 2 left")
         .says("1 failed: quick trained on");
-    (0..6).for_each(|index| {
-        drop(
-            sandbox
-                .run(&format!("work plan.json --index {index} --device cpu"))
-                .exits(0),
-        )
-    });
+    for index in 0..6 {
+        sandbox
+            .run(&format!("work plan.json --index {index} --device cpu"))
+            .exits(0);
+    }
 
     sandbox.write("lax.toml", "gap = 0.5");
     sandbox.edit(
@@ -147,15 +161,14 @@ fn workers_in_any_order_and_twice_at_once_give_a_local_runs_predictions() {
 
 #[test]
 fn the_kubernetes_jobs_commands_give_a_local_runs_predictions() {
-    let (sandbox, wanted) = fresh();
+    let Fresh { sandbox, wanted } = fresh();
     sandbox.run(PLAN).exits(0);
     sandbox
         .run("launch kubernetes plan.json --image fer-audit --claim faces --no-gpu --cpus 2")
         .exits(0)
         .says("kubectl apply");
-    for job in
-        ["prepare", "tasks"].map(|name| sandbox.json(&format!("plan.json.kubernetes/{name}.json")))
-    {
+    for name in ["prepare", "tasks"] {
+        let job = sandbox.json(&format!("plan.json.kubernetes/{name}.json"));
         let words: Vec<String> = serde_json::from_value(
             job["spec"]["template"]["spec"]["containers"][0]["args"].clone(),
         )
@@ -212,7 +225,7 @@ fn slurms_scripts_keep_long_and_short_tasks_apart_and_quote_their_words() {
 
 #[test]
 fn clean_frees_all_but_what_an_unfinished_audit_needs() {
-    let (sandbox, wanted) = fresh();
+    let Fresh { sandbox, wanted } = fresh();
     sandbox.write(
         "other.toml",
         RECIPE
@@ -231,14 +244,10 @@ fn clean_frees_all_but_what_an_unfinished_audit_needs() {
     sandbox.run("clean --dry-run").exits(0).says("can be freed");
     assert_eq!(sandbox.contents(".fer-audit").len(), before);
     sandbox.run("clean").exits(0);
-    assert_eq!(
-        ["fits", "faces"].map(|kind| sandbox.files_in(&format!(".fer-audit/{kind}")).len()),
-        [1, 3]
-    );
-    assert!(
-        !sandbox.path(".fer-audit/fits/.draft-left").exists()
-            && sandbox.files_in("baselines").len() == 3
-    );
+    assert_eq!(sandbox.files_in(".fer-audit/fits").len(), 1);
+    assert_eq!(sandbox.files_in(".fer-audit/faces").len(), 3);
+    assert!(!sandbox.path(".fer-audit/fits/.draft-left").exists());
+    assert_eq!(sandbox.files_in("baselines").len(), 3);
     sandbox.run(CERTIFY).judged().says("5 fits to run");
     assert!(sandbox.read(PREDICTIONS) == wanted);
 
@@ -254,51 +263,37 @@ fn clean_frees_all_but_what_an_unfinished_audit_needs() {
 
 #[test]
 fn two_audits_at_once_share_their_work() {
-    let (sandbox, wanted) = fresh();
-    let start = |out: &str| {
-        sandbox
-            .command(&format!("{CERTIFY} --out {out}"))
-            .stderr(Stdio::null())
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap()
-    };
-    ["one", "two"]
-        .map(start)
-        .into_iter()
-        .for_each(|mut child| assert!(matches!(child.wait().unwrap().code(), Some(1 | 3))));
-    assert!(
-        ["one", "two"]
-            .iter()
-            .all(|out| sandbox.read(&format!("{out}/predictions.csv")) == wanted)
-    );
+    let Fresh { sandbox, wanted } = fresh();
+    let one = start(&sandbox, &format!("{CERTIFY} --out one"));
+    let two = start(&sandbox, &format!("{CERTIFY} --out two"));
+    for mut child in [one, two] {
+        assert!(matches!(child.wait().unwrap().code(), Some(1 | 3)));
+    }
+    assert!(sandbox.read("one/predictions.csv") == wanted);
+    assert!(sandbox.read("two/predictions.csv") == wanted);
 }
 
 #[test]
 fn fifty_kills_at_random_moments_change_nothing() {
     let sandbox = Sandbox::drawn(&[0, 2], 5);
-    let start = std::time::Instant::now();
+    let began = std::time::Instant::now();
     sandbox.run(CERTIFY).judged();
-    let (whole, wanted, mut random) = (
-        start.elapsed(),
-        sandbox.read(PREDICTIONS),
-        fer_audit::util::random::stream("kills", &[]),
-    );
+    let whole_run = began.elapsed();
+    let wanted = sandbox.read(PREDICTIONS);
+    let mut random = fer_audit::util::random::stream("kills", &[]);
     let mut kills = 0;
     while kills < 50 {
         sandbox.forget();
         fs::remove_dir_all(sandbox.path("manifests")).unwrap();
         // Two in a row, so that a resume is cut short too.
-        for most in [1.0, 0.4] {
-            let mut child = sandbox
-                .command(CERTIFY)
-                .stderr(Stdio::null())
-                .stdout(Stdio::null())
-                .spawn()
-                .unwrap();
-            std::thread::sleep(whole.mul_f64(random.random_range(0.0..most)));
+        for max_share in [1.0, 0.4] {
+            let mut child = start(&sandbox, CERTIFY);
+            std::thread::sleep(whole_run.mul_f64(random.random_range(0.0..max_share)));
             child.kill().unwrap();
-            kills += usize::from(child.wait().unwrap().code().is_none());
+            // It may have finished before the kill.
+            if child.wait().unwrap().code().is_none() {
+                kills += 1;
+            }
             sandbox.check_no_partial_audit_verifies(&wanted);
         }
         sandbox.run(CERTIFY).judged();
@@ -310,13 +305,10 @@ fn fifty_kills_at_random_moments_change_nothing() {
 fn every_command_has_an_example_and_completes() {
     let sandbox = Sandbox::new();
     let help = sandbox.run("--help").out;
-    let names = help
-        .split("Commands:\n")
-        .nth(1)
-        .unwrap()
+    let (_, commands) = help.split_once("Commands:\n").unwrap();
+    let names: Vec<_> = commands
         .lines()
-        .take_while(|line| !line.is_empty());
-    let names: Vec<_> = names
+        .take_while(|line| !line.is_empty())
         .filter(|line| !line.starts_with("   "))
         .filter_map(|line| line.split_whitespace().next())
         .collect();

@@ -7,15 +7,17 @@ use fer_audit::record::evidence::Files;
 
 use crate::fixtures::{AUDIT, CERTIFY};
 use crate::support::Sandbox;
+use crate::verifying::sign_again;
+
+/// Where a record of the cache holds the number of its format.
+const FORMAT_OFFSET: usize = 20;
 
 #[test]
 fn a_record_that_is_cut_short_is_made_again_and_a_newer_one_is_left_alone() {
     let sandbox = Sandbox::drawn(&[0, 2], 4);
     sandbox.run(CERTIFY).judged();
-    let (wanted, record) = (
-        sandbox.read("audits/quick/predictions.csv"),
-        &sandbox.files_in(".fer-audit/answers")[0],
-    );
+    let wanted = sandbox.read("audits/quick/predictions.csv");
+    let record = &sandbox.files_in(".fer-audit/answers")[0];
     let mut bytes = fs::read(record).unwrap();
     for len in [0, 30, bytes.len() - 1] {
         fs::write(record, &bytes[..len]).unwrap();
@@ -25,7 +27,7 @@ fn a_record_that_is_cut_short_is_made_again_and_a_newer_one_is_left_alone() {
             .says("is damaged, and will be made again");
         assert!(sandbox.read("audits/quick/predictions.csv") == wanted);
     }
-    bytes[20] = 9;
+    bytes[FORMAT_OFFSET] = 9;
     fs::write(record, &bytes).unwrap();
     sandbox.run(CERTIFY).exits(2).says("it has format 9");
     assert!(fs::read(record).unwrap() == bytes);
@@ -41,13 +43,9 @@ fn hostile_files_are_refused_and_not_blamed_on_the_candidate() {
         .run(AUDIT)
         .judged()
         .says("p9_left_fear.pgm is unreadable");
-    assert_eq!(
-        [
-            &sandbox.report()["cells"][0]["accuracy"],
-            &sandbox.report()["corpora"][0]["ledger"]["unreadable"]
-        ],
-        [1.0; 2]
-    );
+    let report = sandbox.report();
+    assert_eq!(report["cells"][0]["accuracy"], 1.0);
+    assert_eq!(report["corpora"][0]["ledger"]["unreadable"], 1.0);
 
     let deep = "[".repeat(100_000);
     sandbox.write(
@@ -62,7 +60,7 @@ fn hostile_files_are_refused_and_not_blamed_on_the_candidate() {
     sandbox.run("status deep.json").exits(2).says("deep.json");
     sandbox.candidate("recorded", &format!("predictions = {deep}"));
     sandbox.run(AUDIT).exits(2).says("it.toml");
-    crate::verifying::sign_again(&sandbox, "audits/it", "evidence.json", |text| {
+    sign_again(&sandbox, "audits/it", "evidence.json", |text| {
         text.replacen("\"settings\": ", &format!("\"settings\": {deep}"), 1)
     });
     sandbox.verify("audits/it").exits(5).says("evidence.json");
@@ -88,7 +86,7 @@ fn hostile_files_are_refused_and_not_blamed_on_the_candidate() {
 fn an_audit_that_claims_a_billion_seeds_is_refused_at_once() {
     let sandbox = Sandbox::drawn(&[0, 2], 4);
     sandbox.run(CERTIFY).judged();
-    crate::verifying::sign_again(&sandbox, "audits/quick", "evidence.json", |text| {
+    sign_again(&sandbox, "audits/quick", "evidence.json", |text| {
         text.replace("\"seeds\": 1", "\"seeds\": 1000000000")
     });
     sandbox.verify("audits/quick").exits(5).says("seeds");
@@ -100,25 +98,20 @@ fn nothing_outside_an_audits_folder_is_read() {
     let sandbox = Sandbox::targets(1);
     sandbox.record(|_, shot| shot.label.to_string());
     sandbox.run(AUDIT).judged();
-    let (attestation, key) = (
-        "audits/it/attestation.dsse.json",
-        keys::signing_key(Some(&sandbox.public_key().with_file_name("key.pem"))).unwrap(),
-    );
+    let attestation = "audits/it/attestation.dsse.json";
+    let key_path = sandbox.public_key().with_file_name("key.pem");
+    let key = keys::signing_key(Some(&key_path)).unwrap();
     let honest = sandbox.read(attestation);
-    let (subjects, predicate): (_, serde_json::Value) = serde_json::from_str::<Envelope>(&honest)
-        .unwrap()
-        .open(&Trust::anyone())
-        .unwrap();
+    let envelope: Envelope = serde_json::from_str(&honest).unwrap();
+    let (subjects, predicate): (_, serde_json::Value) = envelope.open(&Trust::anyone()).unwrap();
     for outside in ["../../it.csv", sandbox.path("it.csv").to_str().unwrap()] {
-        let mut files: Files = subjects
-            .keys()
-            .map(|name| {
-                (
-                    name.clone(),
-                    sandbox.read(&format!("audits/it/{name}")).into(),
-                )
-            })
-            .collect();
+        let mut files = Files::new();
+        for name in subjects.keys() {
+            files.insert(
+                name.clone(),
+                sandbox.read(&format!("audits/it/{name}")).into(),
+            );
+        }
         files.insert(outside.into(), sandbox.read("it.csv").into());
         sandbox.write(
             attestation,
@@ -130,28 +123,18 @@ fn nothing_outside_an_audits_folder_is_read() {
             .says("it.csv is missing");
     }
     sandbox.write(attestation, honest);
-    fs::rename(
-        sandbox.path("audits/it/report.md"),
-        sandbox.path("report.md"),
-    )
-    .unwrap();
-    std::os::unix::fs::symlink(
-        sandbox.path("report.md"),
-        sandbox.path("audits/it/report.md"),
-    )
-    .unwrap();
+
+    let report = sandbox.path("audits/it/report.md");
+    fs::rename(&report, sandbox.path("report.md")).unwrap();
+    std::os::unix::fs::symlink(sandbox.path("report.md"), &report).unwrap();
     sandbox
         .verify("audits/it")
         .exits(5)
         .says("report.md is not a regular file");
-    fs::remove_file(sandbox.path("audits/it/report.md")).unwrap();
-    assert!(
-        std::process::Command::new("mkfifo")
-            .arg(sandbox.path("audits/it/report.md"))
-            .status()
-            .unwrap()
-            .success()
-    );
+
+    fs::remove_file(&report).unwrap();
+    let made_a_pipe = std::process::Command::new("mkfifo").arg(&report).status();
+    assert!(made_a_pipe.unwrap().success());
     sandbox
         .verify("audits/it")
         .exits(5)
@@ -163,14 +146,9 @@ fn a_candidates_own_words_stay_text() {
     let sandbox = Sandbox::targets(1);
     let label = "=1+1<script>\u{1b}[31m";
     sandbox.record(|_, _| label.into());
-    assert!(
-        !sandbox
-            .run(AUDIT)
-            .exits(2)
-            .says("unknown label")
-            .err
-            .contains('\u{1b}')
-    );
+    let ran = sandbox.run(AUDIT).exits(2).says("unknown label");
+    assert!(!ran.err.contains('\u{1b}'));
+
     sandbox.write(
         "it.toml",
         sandbox.read("it.toml") + "[labels]\n\"=1+1<script>\\u001b[31m\" = \"fear\"",
@@ -181,15 +159,11 @@ fn a_candidates_own_words_stay_text() {
         "licence = \"<img src=x> | ![a](b) <!-- chart: gaps -->\"",
     );
     sandbox.run(AUDIT).judged();
-    let (page, rows) = (
-        sandbox.read("audits/it/report.html"),
-        sandbox.read("audits/it/predictions.csv"),
-    );
-    assert!(page.contains("=1+1&lt;script&gt;") && page.contains("&lt;img src=x&gt; | ![a](b)"));
-    assert!(
-        !page.contains("<script")
-            && !page.contains("<img")
-            && !page.contains('\u{1b}')
-            && !rows.contains("=1")
-    );
+    let page = sandbox.read("audits/it/report.html");
+    assert!(page.contains("=1+1&lt;script&gt;"));
+    assert!(page.contains("&lt;img src=x&gt; | ![a](b)"));
+    for harmful in ["<script", "<img", "\u{1b}"] {
+        assert!(!page.contains(harmful), "{harmful:?}");
+    }
+    assert!(!sandbox.read("audits/it/predictions.csv").contains("=1"));
 }

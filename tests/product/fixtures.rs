@@ -10,7 +10,18 @@ use rand::Rng;
 
 use crate::support::Sandbox;
 
-pub const RECIPE: &str = "name = \"quick\"\nkind = \"recipe\"\nbackbone = \"small\"\nweights = \"random\"\nsize = 32\nepochs = 3\nlearning_rate = 0.05\nbatch_size = 16\nseeds = 1\n";
+/// `quick.toml`, a recipe that trains in a moment.
+pub const RECIPE: &str = r#"name = "quick"
+kind = "recipe"
+backbone = "small"
+weights = "random"
+size = 32
+epochs = 3
+learning_rate = 0.05
+batch_size = 16
+seeds = 1
+"#;
+/// Audits `quick.toml` into `audits/quick`.
 pub const CERTIFY: &str = "certify --candidate quick.toml --device cpu";
 
 /// Compares a text with its file in `snapshots/`.
@@ -23,6 +34,7 @@ macro_rules! snapshot {
     };
 }
 
+/// Settings under which a property is tried on the same cases every time.
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(2013);
     proptest::test_runner::Config {
@@ -33,21 +45,20 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     }
 }
 
+/// A grey picture as a PGM file.
 pub fn pgm(picture: &Picture) -> Vec<u8> {
-    [
-        format!("P5\n{} {}\n255\n", picture.width, picture.height).as_bytes(),
-        &picture.pixels,
-    ]
-    .concat()
+    let header = format!("P5\n{} {}\n255\n", picture.width, picture.height);
+    [header.as_bytes(), &picture.pixels].concat()
 }
 
-/// An image that is like no other name's.
+/// A PGM file of random pixels, which differ from those of any other name.
 pub fn noise(name: &str) -> Vec<u8> {
-    let mut pixels = vec![0; 256];
+    const SIZE: usize = 16;
+    let mut pixels = vec![0; SIZE * SIZE];
     fer_audit::util::random::stream(name, &[]).fill_bytes(&mut pixels);
     pgm(&Picture {
-        width: 16,
-        height: 16,
+        width: SIZE,
+        height: SIZE,
         channels: 1,
         pixels,
     })
@@ -56,7 +67,15 @@ pub fn noise(name: &str) -> Vec<u8> {
 /// A suite's entry for the corpus in the folder of that name.
 pub fn entry(name: &str, layout: &str, more: &str) -> String {
     format!(
-        "\n[[corpus]]\nname = \"{name}\"\nroot = \"{name}\"\nlayout = \"{layout}\"\nsetting = \"lab\"\nframing = \"cropped\"\n{more}\n"
+        r#"
+[[corpus]]
+name = "{name}"
+root = "{name}"
+layout = "{layout}"
+setting = "lab"
+framing = "cropped"
+{more}
+"#
     )
 }
 
@@ -69,37 +88,38 @@ impl Sandbox {
         );
     }
 
+    /// Writes an image of noise at each path.
     pub fn images<'a>(&self, paths: impl IntoIterator<Item = &'a str>) {
-        paths
-            .into_iter()
-            .for_each(|path| self.write(path, noise(path)));
+        for path in paths {
+            self.write(path, noise(path));
+        }
     }
 
+    /// Reads the manifest of a locked corpus.
     pub fn manifest(&self, name: &str) -> Manifest {
         Manifest::parse(self.read(&format!("manifests/{name}.jsonl")).as_bytes()).unwrap()
     }
 
     /// Corpora named a, b, c and so on, each of its own people in one of the demo's styles, and `quick.toml`.
     pub fn drawn(styles: &[usize], people: u32) -> Self {
-        let (sandbox, mut suite) = (
-            Self::new(),
-            "name = \"test\"\nbaseline = \"quick.toml\"\n".to_owned(),
-        );
-        for ((name, &style), first) in ('a'..).zip(styles).zip((0..).step_by(1000)) {
+        let sandbox = Self::new();
+        let mut suite = "name = \"test\"\nbaseline = \"quick.toml\"\n".to_owned();
+        let mut first_person = 0;
+        for (name, &style) in ('a'..).zip(styles) {
+            let style = &Style::ALL[style];
             let corpus = entry(
                 &name.to_string(),
                 "pattern",
                 "pattern = \"{subject}_{label}.pgm\"",
             );
-            suite += &corpus.replace("\"lab\"", &format!("\"{}\"", Style::ALL[style].setting));
-            for (person, emotion) in (first..first + people)
-                .flat_map(|person| Emotion::ALL.map(|emotion| (person, emotion)))
-            {
-                sandbox.write(
-                    &format!("{name}/p{person}_{emotion}.pgm"),
-                    pgm(&draw(&Style::ALL[style], person, emotion)),
-                );
+            suite += &corpus.replace("\"lab\"", &format!("\"{}\"", style.setting));
+            for person in first_person..first_person + people {
+                for emotion in Emotion::ALL {
+                    let image = pgm(&draw(style, person, emotion));
+                    sandbox.write(&format!("{name}/p{person}_{emotion}.pgm"), image);
+                }
             }
+            first_person += 1000;
         }
         sandbox.write("fer-audit.toml", suite);
         sandbox.write("quick.toml", RECIPE);
@@ -118,15 +138,16 @@ pub struct Shot {
     pub png: Vec<u8>,
 }
 
-/// Another class than `label`, if `wrong`.
+/// `label`, or if `wrong`, the class after it.
 pub fn unless(wrong: bool, label: Emotion) -> Emotion {
-    Emotion::ALL[(label.index() + usize::from(wrong)) % 7]
+    Emotion::ALL[(label.index() + usize::from(wrong)) % Emotion::ALL.len()]
 }
 
 impl Sandbox {
     /// Corpora of noise named a, b and so on, each with one of `keys`. Each person shows every class.
     pub fn noisy(people: u32, keys: &[&str]) -> Self {
-        let (sandbox, mut suite) = (Self::new(), "name = \"test\"\n".to_owned());
+        let sandbox = Self::new();
+        let mut suite = "name = \"test\"\n".to_owned();
         for (name, keys) in ('a'..).zip(keys) {
             suite += &entry(
                 &name.to_string(),
@@ -135,9 +156,10 @@ impl Sandbox {
             );
             for person in 0..people {
                 let side = if person % 2 == 0 { "left" } else { "right" };
-                let paths =
-                    Emotion::ALL.map(|class| format!("{name}/p{person:03}_{side}_{class}.pgm"));
-                sandbox.images(paths.iter().map(String::as_str));
+                for class in Emotion::ALL {
+                    let path = format!("{name}/p{person:03}_{side}_{class}.pgm");
+                    sandbox.write(&path, noise(&path));
+                }
             }
         }
         sandbox.write("fer-audit.toml", suite);
@@ -151,22 +173,22 @@ impl Sandbox {
 
     /// The test images, in the order of an audit's rows.
     pub fn shots(&self) -> Vec<Shot> {
-        let corpora = lock::open(
-            &Suite::load(&self.path("fer-audit.toml")).unwrap(),
-            lock::Mode::Update,
-        )
-        .unwrap();
-        let shots = corpora.iter().flat_map(|corpus| {
-            corpus.manifest.tests().map(|entry| Shot {
-                corpus: corpus.name().into(),
-                path: entry.path.clone(),
-                label: entry.label,
-                png: corpus.picture(entry).unwrap().png(),
-            })
-        });
-        shots.collect()
+        let suite = Suite::load(&self.path("fer-audit.toml")).unwrap();
+        let mut shots = Vec::new();
+        for corpus in lock::open(&suite, lock::Mode::Update).unwrap() {
+            for entry in corpus.manifest.tests() {
+                shots.push(Shot {
+                    corpus: corpus.name().into(),
+                    path: entry.path.clone(),
+                    label: entry.label,
+                    png: corpus.picture(entry).unwrap().png(),
+                });
+            }
+        }
+        shots
     }
 
+    /// Writes `it.toml`, a candidate of this kind with these further keys.
     pub fn candidate(&self, kind: &str, keys: &str) {
         self.write(
             "it.toml",
@@ -176,51 +198,44 @@ impl Sandbox {
 
     /// Makes `it.toml` a recorded candidate, with the answer that `script` gives for each test image, by its path.
     pub fn record(&self, script: impl Fn(usize, &Shot) -> String) {
-        let shots = self.shots();
-        let rows = shots
-            .iter()
-            .enumerate()
-            .map(|(n, shot)| match script(n, shot).as_str() {
+        let mut table = "corpus,path,status,predicted\n".to_owned();
+        for (number, shot) in self.shots().iter().enumerate() {
+            table += &match script(number, shot).as_str() {
                 "no_face" => format!("{},{},no_face,\n", shot.corpus, shot.path),
                 label => format!("{},{},ok,{label}\n", shot.corpus, shot.path),
-            });
-        self.write(
-            "it.csv",
-            "corpus,path,status,predicted\n".to_owned() + &rows.collect::<String>(),
-        );
+            };
+        }
+        self.write("it.csv", table);
         self.candidate("recorded", "predictions = \"it.csv\"\ntrained_on = []");
     }
 
+    /// The report of the audit of `it.toml`.
     pub fn report(&self) -> serde_json::Value {
         self.json("audits/it/report.json")
     }
 
     /// The status and the class of each answer of the audit.
     pub fn answers(&self) -> Vec<String> {
-        let rows = self.read("audits/it/predictions.csv");
-        rows.lines()
-            .skip(1)
-            .map(|row| {
-                row.split(',')
-                    .skip(5)
-                    .take(2)
-                    .collect::<Vec<_>>()
-                    .join(" ")
-                    .trim()
-                    .into()
-            })
-            .collect()
+        let mut answers = Vec::new();
+        for row in self.read("audits/it/predictions.csv").lines().skip(1) {
+            let status_and_class: Vec<_> = row.split(',').skip(5).take(2).collect();
+            answers.push(status_and_class.join(" ").trim().to_owned());
+        }
+        answers
     }
 
     /// All that is in the files below a folder.
     pub fn contents(&self, folder: &str) -> String {
-        let files = walkdir::WalkDir::new(self.path(folder))
+        let mut contents = String::new();
+        for entry in walkdir::WalkDir::new(self.path(folder))
             .into_iter()
             .flatten()
-            .filter(|entry| entry.file_type().is_file());
-        files
-            .map(|file| String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into_owned())
-            .collect()
+        {
+            if entry.file_type().is_file() {
+                contents += &String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap());
+            }
+        }
+        contents
     }
 }
 

@@ -8,19 +8,25 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+/// A temporary workspace, with a configuration folder of its own beside it.
 pub struct Sandbox {
     folder: TempDir,
     /// Variables that the binary is run with.
     pub environment: BTreeMap<&'static str, OsString>,
 }
 
+/// How a finished program exited, and what it printed.
 pub struct Ran {
+    /// The exit code, or -1 after a signal.
     pub code: i32,
+    /// Standard output.
     pub out: String,
+    /// Standard error.
     pub err: String,
 }
 
 impl Ran {
+    /// Asserts the exit code.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(
@@ -43,6 +49,7 @@ impl Ran {
         self
     }
 
+    /// Asserts that either stream holds these words.
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
         assert!(
@@ -55,20 +62,20 @@ impl Ran {
     }
 }
 
+/// Runs a program to its end.
 pub fn finish(command: &mut Command) -> Ran {
     let output = command
         .output()
         .unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
-    let [out, err] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     Ran {
         code: output.status.code().unwrap_or(-1),
-        out,
-        err,
+        out: String::from_utf8_lossy(&output.stdout).into_owned(),
+        err: String::from_utf8_lossy(&output.stderr).into_owned(),
     }
 }
 
 impl Sandbox {
+    /// An empty workspace.
     pub fn new() -> Self {
         let sandbox = Self {
             folder: tempfile::tempdir().unwrap(),
@@ -83,26 +90,30 @@ impl Sandbox {
         self.folder.path().join("work").join(name)
     }
 
+    /// Writes a file, and any folder that it needs.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), contents).unwrap();
     }
 
+    /// Reads a text file.
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
     }
 
+    /// Reads a JSON file.
     pub fn json(&self, name: &str) -> serde_json::Value {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
+    /// Replaces every `from` in a file, which must hold at least one.
     #[track_caller]
     pub fn edit(&self, name: &str, from: &str, to: &str) {
         assert!(self.read(name).contains(from), "{name} has no `{from}`");
         self.write(name, self.read(name).replace(from, to));
     }
 
-    /// The arguments are split at spaces.
+    /// The binary, ready to run in the workspace. The arguments are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_fer-audit"));
         command
@@ -116,6 +127,7 @@ impl Sandbox {
         command
     }
 
+    /// Runs the binary in the workspace.
     pub fn run(&self, arguments: &str) -> Ran {
         finish(&mut self.command(arguments))
     }
@@ -139,23 +151,23 @@ impl Sandbox {
             .into_iter()
             .flatten()
         {
+            if file.file_name() != "attestation.dsse.json" {
+                continue;
+            }
             let folder = file.path().parent().unwrap();
-            if file.file_name() == "attestation.dsse.json"
-                && finish(
-                    self.command("verify --key")
-                        .arg(self.public_key())
-                        .arg(folder),
-                )
-                .code
-                    == 0
-            {
+            let ran = finish(
+                self.command("verify --key")
+                    .arg(self.public_key())
+                    .arg(folder),
+            );
+            if ran.code == 0 {
                 assert!(fs::read_to_string(folder.join("predictions.csv")).unwrap() == predictions);
                 assert!(folder.join("report.html").exists());
             }
         }
     }
 
-    /// The published files of a folder.
+    /// The files of a folder, without the hidden ones such as drafts. A missing folder has none.
     pub fn files_in(&self, folder: &str) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.path(folder))
             .into_iter()
@@ -189,15 +201,15 @@ impl Sandbox {
 
     /// Removes the cache, the baselines and the audits.
     pub fn forget(&self) {
-        for folder in [".fer-audit", "baselines", "audits"]
-            .map(|name| self.path(name))
-            .iter()
-            .filter(|path| path.exists())
-        {
-            fs::remove_dir_all(folder).unwrap();
+        for name in [".fer-audit", "baselines", "audits"] {
+            let folder = self.path(name);
+            if folder.exists() {
+                fs::remove_dir_all(folder).unwrap();
+            }
         }
     }
 
+    /// Runs `verify` on an audit, with the key that was made on first use.
     pub fn verify(&self, audit: &str) -> Ran {
         finish(
             self.command(&format!("verify {audit} --key"))
