@@ -1,4 +1,7 @@
 //! From folders of images to locked corpora.
+//!
+//! A [`suite`] names the corpora. [`corpus`] lists, hashes, splits and locks each, and [`leakage`] finds the copies
+//! among them. A [`workspace`] joins these into the sets of images that may be trained, validated and tested on.
 
 pub mod corpus;
 pub mod leakage;

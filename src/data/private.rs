@@ -1,7 +1,7 @@
 //! A workspace's `private/` folder: its secret salt, and the count of attempts on each sealed corpus.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,15 +9,18 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, random};
 
+/// The folder's name.
 pub const FOLDER: &str = "private";
 const FORMAT: u32 = 1;
 
+/// The content of `salt.json`.
 #[derive(Serialize, Deserialize)]
 struct Secret {
     format: u32,
     salt: Digest,
 }
 
+/// The folder's path. It is made on first use, for its owner alone.
 pub fn folder(workspace: &Path) -> Result<PathBuf> {
     files::secret_folder(&workspace.join(FOLDER))
 }
@@ -26,23 +29,19 @@ pub fn folder(workspace: &Path) -> Result<PathBuf> {
 pub fn salt(workspace: &Path, purpose: &str) -> Result<Digest> {
     let path = folder(workspace)?.join("salt.json");
     if !path.exists() {
-        files::publish_secret(
-            &path,
-            &files::pretty_json(&Secret {
-                format: FORMAT,
-                salt: random::secret()?,
-            }),
-        )?;
+        let secret = Secret {
+            format: FORMAT,
+            salt: random::secret()?,
+        };
+        files::publish_secret(&path, &files::pretty_json(&secret))?;
     }
-    let secret: Secret = files::versioned_json(
-        &files::read(&path, files::SETTINGS_LIMIT).in_file(&path)?,
-        FORMAT,
-    )
-    .in_file(&path)?;
+    // It is read back even when just made, since another process may have published its own first.
+    let bytes = files::read(&path, files::SETTINGS_LIMIT).in_file(&path)?;
+    let secret: Secret = files::versioned_json(&bytes, FORMAT).in_file(&path)?;
     Ok(Digest::of_value(&(secret.salt, purpose)))
 }
 
-/// Notes that these answers were judged on a sealed corpus, and returns how many different ones have been.
+/// Records that these answers were judged on a sealed corpus, and returns how many different ones have been.
 pub fn count_attempt(
     workspace: &Path,
     corpus: &str,
@@ -50,21 +49,23 @@ pub fn count_attempt(
     candidate: &str,
 ) -> Result<usize> {
     let attempts = folder(workspace)?.join("attempts").join(corpus);
-    let note =
-        serde_json::json!({"format": FORMAT, "candidate": candidate, "at": jiff::Timestamp::now()});
-    files::publish_secret(
-        &attempts.join(format!("{answers}.json")),
-        &files::pretty_json(&note),
-    )?;
-    let entries = fs::read_dir(&attempts).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
-    let entries = entries.map_err(|cause| Error::writing(&attempts, cause))?;
-    Ok(entries
-        .iter()
-        .filter(|entry| {
-            entry
-                .path()
-                .extension()
-                .is_some_and(|ending| ending == "json")
-        })
-        .count())
+    let attempt = serde_json::json!({
+        "format": FORMAT,
+        "candidate": candidate,
+        "at": jiff::Timestamp::now(),
+    });
+    let path = attempts.join(format!("{answers}.json"));
+    files::publish_secret(&path, &files::pretty_json(&attempt))?;
+    count_json_files(&attempts).map_err(|cause| Error::writing(&attempts, cause))
+}
+
+fn count_json_files(folder: &Path) -> io::Result<usize> {
+    let mut count = 0;
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|ending| ending == "json") {
+            count += 1;
+        }
+    }
+    Ok(count)
 }

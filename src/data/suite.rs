@@ -1,46 +1,69 @@
 //! The suite file, which names a workspace's corpora.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::corpus::Layout;
 use crate::record::labels::Labels;
 use crate::record::protocol::Member;
 use crate::record::suite::{Framing, MAX_CORPORA, Setting, Splits};
-use crate::util::error::{Error, Result};
+use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};
 
+const MAX_NAME_BYTES: usize = 100;
+/// The most corpora that an error names.
+const NAMES_SHOWN: usize = 12;
+
+/// The corpora of an audit, and the settings that every audit on them shares.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Suite {
+    /// The name that reports give it.
     pub name: String,
     /// The recipe whose within-corpus results are the baselines.
     pub baseline: Option<PathBuf>,
+    /// The policy's file, if it is not the default policy.
     pub policy: Option<PathBuf>,
+    /// How corpora are split.
     #[serde(default)]
     pub splits: Splits,
     /// MTCNN's weights: a folder, or the facenet-pytorch wheel.
     pub detector: Option<PathBuf>,
+    /// The `[[corpus]]` tables, in order.
     #[serde(default, rename = "corpus")]
     pub corpora: Vec<CorpusSpec>,
+    /// The suite file itself.
     #[serde(skip)]
     pub path: PathBuf,
 }
 
+/// One `[[corpus]]` table: where a corpus is, and how it is read and used.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CorpusSpec {
+    /// Its name in manifests and reports.
     pub name: String,
+    /// The folder that holds its images.
     pub root: PathBuf,
+    /// How its images and labels lie there.
     pub layout: Layout,
+    /// Whether its images were posed in a lab or taken in the wild.
     pub setting: Setting,
+    /// Whether its images are cropped to the face already.
     pub framing: Framing,
+    /// For the `table` layout, the file that lists the images.
     pub table: Option<PathBuf>,
+    /// A template or a regular expression that reads labels, people and attributes from paths.
     pub pattern: Option<String>,
+    /// For the `table` layout, the names of its columns.
     #[serde(default)]
     pub columns: Columns,
+    /// Its own labels, mapped to the seven classes.
     #[serde(default)]
     pub labels: Labels,
+    /// What its images are used for.
     #[serde(default)]
     pub split: Role,
     /// Whether its images may leave this machine.
@@ -49,35 +72,15 @@ pub struct CorpusSpec {
     /// Whether it is secret, so that an audit publishes only its aggregates.
     #[serde(default)]
     pub sealed: bool,
+    /// Its licence, in the user's words.
     pub licence: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Layout {
-    Folders,
-    Table,
-    Pattern,
-    Jaffe,
-    Gemep,
-    Ckplus,
-    OuluCasia,
-    Kdef,
-    Iaslab,
-    Emotionet,
-    Sfew,
-    RafDb,
-    AffWild2,
-    Fer2013,
-    Ferplus,
-    Affectnet,
 }
 
 /// What a corpus's images are used for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
-    /// Its official split, or else one of ours.
+    /// Training, validation and test: by its official splits, or else by computed ones.
     #[default]
     Auto,
     /// A target only.
@@ -87,161 +90,149 @@ pub enum Role {
 }
 
 /// A table's own names for the columns that have a meaning.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Columns {
+    /// The image's path. The default is `path`.
     pub path: Option<String>,
+    /// Its label. The default is `label`.
     pub label: Option<String>,
+    /// The person pictured. The default is `subject`, if the table has it.
     pub subject: Option<String>,
+    /// The video that it is a frame of. There is no default.
     pub video: Option<String>,
+    /// Its official split. The default is `split`, if the table has it.
     pub split: Option<String>,
 }
 
+/// Keys of a `[[corpus]]` table that are wrong, or wrong together.
+#[derive(Debug, thiserror::Error)]
+enum SpecError {
+    #[error(
+        "a name is up to {MAX_NAME_BYTES} letters, digits, `.`, `_` and `-`, and starts with a letter or digit"
+    )]
+    BadName,
+    #[error("the `table` layout needs `table`, the file that lists the images")]
+    MissingTable,
+    #[error("`table` is only for `layout = \"table\"`")]
+    UnusedTable,
+    #[error("`columns` is only for `layout = \"table\"`")]
+    UnusedColumns,
+    #[error("the `pattern` layout needs `pattern`, such as \"{{subject}}_{{label}}.jpg\"")]
+    MissingPattern,
+    #[error("`pattern` is only for the layouts `pattern`, `table` and `gemep`")]
+    UnusedPattern,
+    #[error("this layout has fixed labels, so remove `labels`")]
+    UnusedLabels,
+}
+
 impl Suite {
-    /// Reads the file, and makes its paths start at its folder.
+    /// Reads and checks the file, and makes its relative paths start at its folder.
     pub fn load(path: &Path) -> Result<Self> {
         if !path.exists() {
-            return Err(Error::in_file(
-                path,
-                "no suite file here; write one with `fer-audit init DIR...`, or name one with --suite",
-            ));
+            let cause = "no suite file here; write one with `fer-audit init DIR...`, or name one with --suite";
+            return Err(Error::in_file(path, cause));
         }
-        let mut suite = Self {
-            path: path.to_owned(),
-            ..files::read_toml(path)?
-        };
-        suite.check().map_err(|cause| Error::in_file(path, cause))?;
-        let folder = suite.folder();
-        let corpus_paths = suite
-            .corpora
-            .iter_mut()
-            .flat_map(|corpus| corpus.table.iter_mut().chain([&mut corpus.root]));
-        for path in [&mut suite.baseline, &mut suite.policy, &mut suite.detector]
-            .into_iter()
-            .flatten()
-            .chain(corpus_paths)
-        {
-            *path = folder.join(&*path);
-        }
+        let mut suite: Self = files::read_toml(path)?;
+        suite.path = path.to_owned();
+        suite.check()?;
+        suite.resolve_paths();
         Ok(suite)
     }
 
-    /// The workspace.
+    /// The workspace: the folder that holds the suite file.
     pub fn folder(&self) -> PathBuf {
         files::folder_of(&self.path)
     }
 
     /// Refuses a use by which images leave the machine, unless every corpus allows that.
     pub fn check_upload(&self, purpose: &str) -> Result<()> {
-        let kept: Vec<_> = self
+        let forbidden: Vec<_> = self
             .corpora
             .iter()
             .filter(|corpus| !corpus.upload)
             .map(|corpus| &corpus.name)
             .collect();
-        if kept.is_empty() {
+        if forbidden.is_empty() {
             return Ok(());
         }
-        let remedy = "set `upload = true` on each corpus whose licence allows that, and take the others out of the suite";
-        Err(Error::in_file(
-            &self.path,
-            format!(
-                "{purpose} gives away the images of {}; {remedy}",
-                text::some(&kept, 12)
-            ),
-        ))
+        let names = text::some(&forbidden, NAMES_SHOWN);
+        let remedy = "set `upload = true` on each corpus whose licence allows that, \
+                      and take the others out of the suite";
+        let cause = format!("{purpose} gives away the images of {names}; {remedy}");
+        Err(Error::in_file(&self.path, cause))
     }
 
-    fn check(&self) -> std::result::Result<(), String> {
-        if !(1..=MAX_CORPORA).contains(&self.corpora.len()) {
-            return Err(format!(
-                "a suite has from 1 to {MAX_CORPORA} `[[corpus]]` tables, and this has {}",
-                self.corpora.len()
-            ));
+    fn check(&self) -> Result<()> {
+        let count = self.corpora.len();
+        if !(1..=MAX_CORPORA).contains(&count) {
+            let cause = format!(
+                "a suite has from 1 to {MAX_CORPORA} `[[corpus]]` tables, and this has {count}"
+            );
+            return Err(Error::in_file(&self.path, cause));
         }
-        for (index, corpus) in self.corpora.iter().enumerate() {
+        let mut names = HashSet::new();
+        for corpus in &self.corpora {
+            let name = &corpus.name;
             corpus
                 .check()
-                .map_err(|cause| format!("corpus `{}`: {cause}", corpus.name))?;
-            if self.corpora[..index]
-                .iter()
-                .any(|other| other.name.to_lowercase() == corpus.name.to_lowercase())
-            {
-                return Err(format!(
-                    "two corpora are named `{}`; rename one",
-                    corpus.name
-                ));
+                .map_err(|cause| format!("corpus `{name}`: {cause}"))
+                .in_file(&self.path)?;
+            if !names.insert(name.to_lowercase()) {
+                let cause = format!("two corpora are named `{name}`; rename one");
+                return Err(Error::in_file(&self.path, cause));
             }
         }
         Ok(())
+    }
+
+    fn resolve_paths(&mut self) {
+        let folder = self.folder();
+        let resolve = |path: &Option<PathBuf>| path.as_ref().map(|path| folder.join(path));
+        self.baseline = resolve(&self.baseline);
+        self.policy = resolve(&self.policy);
+        self.detector = resolve(&self.detector);
+        for corpus in &mut self.corpora {
+            corpus.root = folder.join(&corpus.root);
+            corpus.table = resolve(&corpus.table);
+        }
     }
 }
 
 /// Whether a name is safe as a file's name, and between the `+` that joins sources.
 pub fn is_plain_name(name: &str) -> bool {
-    name.len() <= 100
+    let is_allowed = |character: char| character.is_alphanumeric() || "._-".contains(character);
+    name.len() <= MAX_NAME_BYTES
         && name.starts_with(char::is_alphanumeric)
-        && name
-            .chars()
-            .all(|character| character.is_alphanumeric() || "._-".contains(character))
+        && name.chars().all(is_allowed)
 }
 
 impl CorpusSpec {
-    fn check(&self) -> std::result::Result<(), String> {
+    fn check(&self) -> std::result::Result<(), SpecError> {
+        let importer = self.layout.importer();
         let is_table = self.layout == Layout::Table;
-        let Columns {
-            path,
-            label,
-            subject,
-            video,
-            split,
-        } = &self.columns;
-        let faults = [
-            (
-                !is_plain_name(&self.name),
-                "a name is up to 100 letters, digits, `.`, `_` and `-`, and starts with a letter or digit",
-            ),
-            (
-                is_table && self.table.is_none(),
-                "the `table` layout needs `table`, the file that lists the images",
-            ),
-            (
-                !is_table && self.table.is_some(),
-                "`table` is only for `layout = \"table\"`",
-            ),
-            (
-                !is_table
-                    && [path, label, subject, video, split]
-                        .iter()
-                        .any(|name| name.is_some()),
-                "`columns` is only for `layout = \"table\"`",
-            ),
-            (
-                self.layout == Layout::Pattern && self.pattern.is_none(),
-                "the `pattern` layout needs `pattern`, such as \"{subject}_{label}.jpg\"",
-            ),
-            (
-                self.pattern.is_some()
-                    && !matches!(self.layout, Layout::Pattern | Layout::Table | Layout::Gemep),
-                "`pattern` is only for the layouts `pattern`, `table` and `gemep`",
-            ),
-            (
-                !self.labels.0.is_empty()
-                    && !matches!(
-                        self.layout,
-                        Layout::Folders
-                            | Layout::Table
-                            | Layout::Pattern
-                            | Layout::Gemep
-                            | Layout::Iaslab
-                    ),
-                "this layout has fixed labels, so remove `labels`",
-            ),
-        ];
-        faults
-            .into_iter()
-            .find(|(found, _)| *found)
-            .map_or(Ok(()), |(_, message)| Err(message.to_owned()))
+        if !is_plain_name(&self.name) {
+            return Err(SpecError::BadName);
+        }
+        if is_table && self.table.is_none() {
+            return Err(SpecError::MissingTable);
+        }
+        if !is_table && self.table.is_some() {
+            return Err(SpecError::UnusedTable);
+        }
+        if !is_table && self.columns != Columns::default() {
+            return Err(SpecError::UnusedColumns);
+        }
+        if self.layout == Layout::Pattern && self.pattern.is_none() {
+            return Err(SpecError::MissingPattern);
+        }
+        if self.pattern.is_some() && !importer.reads_pattern {
+            return Err(SpecError::UnusedPattern);
+        }
+        if !self.labels.0.is_empty() && !importer.reads_labels {
+            return Err(SpecError::UnusedLabels);
+        }
+        Ok(())
     }
 }
 

@@ -4,103 +4,128 @@ use std::marker::PhantomData;
 
 use crate::cache::store::Store;
 use crate::data::corpus::lock::{self, Mode};
-use crate::data::corpus::{self, Corpus};
+use crate::data::corpus::{Corpus, Folds};
 use crate::data::leakage::Copies;
 use crate::data::suite::{Role, Suite};
 use crate::record::evidence::Leak;
 use crate::record::manifest::Split;
 use crate::record::suite::Splits;
 use crate::util::digest::Digest;
-use crate::util::error::{Error, InFile, Result};
-use crate::util::events;
-use crate::util::text;
+use crate::util::error::{Error, Result};
+use crate::util::{events, text};
 
+/// Marks a [`Part`] as training images.
 pub struct Train;
+/// Marks a [`Part`] as validation images.
 pub struct Validation;
+/// Marks a [`Part`] as test images.
 pub struct Test;
 
-/// One side of a corpus. Only this module makes parts, and training takes no `Part<Test>`.
-pub struct Part<Side> {
-    /// The corpus's place in the suite.
+/// The usable images of one split of a corpus. `S` is [`Train`], [`Validation`] or [`Test`].
+///
+/// Only this module makes parts, and training takes no `Part<Test>`, so training cannot reach a test image.
+pub struct Part<S> {
+    /// The corpus's index in the suite.
     pub corpus: usize,
     indices: Vec<usize>,
     /// Covers the images' bytes, labels and boxes, in order.
     pub digest: Digest,
-    side: PhantomData<Side>,
+    split: PhantomData<S>,
 }
 
-impl<Side> Part<Side> {
-    /// Places among the corpus's entries.
+impl<S> Part<S> {
+    /// The images' indices among the corpus's entries.
     pub fn indices(&self) -> &[usize] {
         &self.indices
     }
 }
 
+/// One corpus's images, by what they may be used for.
 pub struct Parts {
+    /// What a model learns from.
     pub train: Part<Train>,
+    /// What chooses its checkpoint.
     pub validation: Part<Validation>,
+    /// What it is scored on.
     pub test: Part<Test>,
-    /// The images that are in no part, for copying a test image.
+    /// The paths of the images that are in no part, because they copy a test image.
     pub copies: Vec<String>,
-    /// If there are any, a fit is scored on its own corpus only through them: the parts above then overlap.
+    /// The folds of a cross-validated corpus. Its parts above overlap, since every image is a test image, so a fit
+    /// is scored on its own corpus only through these.
     pub folds: Vec<Parts>,
 }
 
+impl Parts {
+    /// Whether it, and each of its folds, has both training and validation images.
+    fn can_be_trained_on(&self) -> bool {
+        !self.train.indices.is_empty()
+            && !self.validation.indices.is_empty()
+            && self.folds.iter().all(Self::can_be_trained_on)
+    }
+}
+
+/// All the data that an audit runs on.
 pub struct Workspace {
+    /// The suite file.
     pub suite: Suite,
+    /// The cache.
     pub store: Store,
+    /// In the suite's order.
     pub corpora: Vec<Corpus>,
-    /// In the order of `corpora`.
+    /// The parts of each corpus, in the same order.
     pub sides: Vec<Parts>,
+    /// The pictures and people that splits share.
     pub leaks: Vec<Leak>,
 }
 
 impl Workspace {
+    /// Locks the suite's corpora as `mode` says, finds the copies among them, and divides each into its parts.
     pub fn open(suite: Suite, store: Store, mode: Mode) -> Result<Self> {
         let corpora = lock::open(&suite, mode)?;
-        let (copies, mut all) = (Copies::find(&corpora, &store)?, Vec::new());
-        for (number, corpus) in corpora.iter().enumerate() {
-            let about = |cause: &str| format!("corpus `{}`: {cause}", corpus.name());
-            let cutter = Cutter {
+        let copies = Copies::find(&corpora, &store)?;
+        let mut all_parts = Vec::new();
+        for (corpus_index, corpus) in corpora.iter().enumerate() {
+            let name = corpus.name();
+            let error =
+                |cause: &str| Error::in_file(&suite.path, format!("corpus `{name}`: {cause}"));
+            let builder = PartsBuilder {
                 corpus,
-                number,
+                corpus_index,
                 copies: (suite.splits == Splits::Honest).then_some(&copies),
             };
-            let sides = match corpus.spec.split {
-                Role::CrossValidate => cutter
-                    .cross_validated()
-                    .map_err(|cause| about(&cause))
-                    .in_file(&suite.path)?,
-                Role::Auto | Role::Test => cutter.cut(&|index| corpus.entries()[index].split),
+            let parts = match corpus.spec.split {
+                Role::Auto | Role::Test => builder.parts(&|index| corpus.entries()[index].split),
+                Role::CrossValidate => {
+                    let folds =
+                        Folds::of(corpus.entries()).map_err(|cause| error(&cause.to_string()))?;
+                    builder.cross_validated(&folds)
+                }
             };
-            if !sides.copies.is_empty() && mode != Mode::Trust {
-                let images = text::count(sides.copies.len(), "image");
-                events::note(about(&format!(
-                    "{images} left out of training, as copies of test images"
-                )));
+            if !parts.copies.is_empty() && mode != Mode::Trust {
+                let images = text::count(parts.copies.len(), "image");
+                events::note(format_args!(
+                    "corpus `{name}`: {images} left out of training, as copies of test images"
+                ));
             }
-            let is_bare = |sides: &Parts| {
-                sides.train.indices.is_empty() || sides.validation.indices.is_empty()
-            };
-            if corpus.spec.split != Role::Test
-                && (is_bare(&sides) || sides.folds.iter().any(is_bare))
-            {
-                let cause = "all its training images, or all its validation images, are copies of test images; remove the corpus that repeats it, or set `split = \"test\"`";
-                return Err(Error::in_file(&suite.path, about(cause)));
+            if corpus.spec.split != Role::Test && !parts.can_be_trained_on() {
+                return Err(error(
+                    "all its training images, or all its validation images, are copies of test images; \
+                     remove the corpus that repeats it, or set `split = \"test\"`",
+                ));
             }
-            all.push(sides);
+            all_parts.push(parts);
         }
         let leaks = copies.leaks();
         Ok(Self {
             suite,
             store,
             corpora,
-            sides: all,
+            sides: all_parts,
             leaks,
         })
     }
 
-    /// A corpus's place in the suite.
+    /// The index in the suite of the corpus with this name.
     pub fn place(&self, name: &str) -> usize {
         self.corpora
             .iter()
@@ -109,68 +134,77 @@ impl Workspace {
     }
 }
 
-struct Cutter<'a> {
+/// Divides one corpus into its parts.
+struct PartsBuilder<'a> {
     corpus: &'a Corpus,
-    number: usize,
-    /// `None` if copies are kept.
+    corpus_index: usize,
+    /// `None` if copies of test images are kept.
     copies: Option<&'a Copies<'a>>,
 }
 
-impl Cutter<'_> {
-    fn cut(&self, side: &dyn Fn(usize) -> Split) -> Parts {
-        let all = 0..self.corpus.entries().len();
-        let spoils = self
+impl PartsBuilder<'_> {
+    /// The parts, given the split of the entry at each index.
+    fn parts(&self, split_of: &dyn Fn(usize) -> Split) -> Parts {
+        let is_test = |index| split_of(index) == Split::Test;
+        let test_copies = self
             .copies
-            .map(|copies| copies.spoilers(self.number, |index| side(index) == Split::Test));
-        let (spoiled, kept): (Vec<_>, Vec<_>) = all.partition(|&index| {
-            side(index) != Split::Test && spoils.as_ref().is_some_and(|spoils| spoils(index))
-        });
-        let on = |split| {
-            kept.iter()
-                .copied()
-                .filter(|&index| side(index) == split)
-                .collect()
+            .map(|copies| copies.of_test_images(self.corpus_index, is_test));
+        let copies_a_test_image = |index| {
+            test_copies
+                .as_ref()
+                .is_some_and(|copies| copies.contains(index))
         };
+
+        let mut train = Vec::new();
+        let mut validation = Vec::new();
+        let mut test = Vec::new();
+        let mut copies = Vec::new();
+        for (index, entry) in self.corpus.entries().iter().enumerate() {
+            match split_of(index) {
+                Split::Test => test.push(index),
+                _ if copies_a_test_image(index) => copies.push(entry.path.clone()),
+                Split::Train => train.push(index),
+                Split::Validation => validation.push(index),
+            }
+        }
         Parts {
-            train: self.part(on(Split::Train)),
-            validation: self.part(on(Split::Validation)),
-            test: self.part(on(Split::Test)),
-            copies: spoiled
-                .iter()
-                .map(|&index| self.corpus.entries()[index].path.clone())
-                .collect(),
+            train: self.part(train),
+            validation: self.part(validation),
+            test: self.part(test),
+            copies,
             folds: Vec::new(),
         }
     }
 
-    /// Each fold is tested once, with the next as validation. As a source for others, the first fold validates.
-    fn cross_validated(&self) -> std::result::Result<Parts, String> {
-        let (count, folds) = corpus::folds(self.corpus.entries())?;
-        let cut = |test: Option<usize>| {
-            self.cut(&|index| match folds[index] {
+    /// Each fold is tested once, with the next as validation. As a source for other corpora, the first fold validates.
+    fn cross_validated(&self, folds: &Folds) -> Parts {
+        let parts_by_fold = |test: Option<usize>, validation: usize| {
+            self.parts(&|index| match folds.of_entry[index] {
                 fold if Some(fold) == test => Split::Test,
-                fold if fold == test.map_or(0, |test| (test + 1) % count) => Split::Validation,
+                fold if fold == validation => Split::Validation,
                 _ => Split::Train,
             })
         };
-        let test = self.part((0..folds.len()).collect());
-        Ok(Parts {
-            test,
-            folds: (0..count).map(|fold| cut(Some(fold))).collect(),
-            ..cut(None)
-        })
+        let mut parts = parts_by_fold(None, 0);
+        parts.test = self.part((0..folds.of_entry.len()).collect());
+        for fold in 0..folds.count {
+            let next = (fold + 1) % folds.count;
+            parts.folds.push(parts_by_fold(Some(fold), next));
+        }
+        parts
     }
 
-    fn part<Side>(&self, indices: Vec<usize>) -> Part<Side> {
-        let entries = indices.iter().map(|&index| &self.corpus.entries()[index]);
-        let digest = Digest::of_parts(
-            entries.map(|entry| [&entry.content()[..], &[entry.label as u8]].concat()),
-        );
+    fn part<S>(&self, indices: Vec<usize>) -> Part<S> {
+        let labelled_contents = indices.iter().map(|&index| {
+            let entry = &self.corpus.entries()[index];
+            [&entry.content()[..], &[entry.label as u8]].concat()
+        });
+        let digest = Digest::of_parts(labelled_contents);
         Part {
-            corpus: self.number,
+            corpus: self.corpus_index,
             indices,
             digest,
-            side: PhantomData,
+            split: PhantomData,
         }
     }
 }

@@ -1,193 +1,242 @@
 //! Reads and hashes a corpus's images into a manifest.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt::Display;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use super::listing::{Item, Listing};
-use super::{layouts, split};
+use super::{InlineImages, layouts, split};
 use crate::data::picture::{self, DecodeError, Picture};
 use crate::data::suite::CorpusSpec;
 use crate::record::manifest::{Entry, Manifest};
 use crate::record::suite::Splits;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::events;
-use crate::util::files;
+use crate::util::{events, files};
 
-/// More unreadable images than this share, in a corpus of at least this size, mean a broken download.
-const UNREADABLE_LIMIT: (f64, usize) = (0.05, 100);
+/// A greater share of unreadable images means a broken download.
+const MAX_UNREADABLE_SHARE: f64 = 0.05;
+/// In a smaller corpus than this, that share says too little.
+const MIN_IMAGES_FOR_SHARE: usize = 100;
+/// Images are read this many at a time, so that the first fault in order is the one reported, and soon.
+const IMAGES_AT_ONCE: usize = 4096;
 
-/// The digests of an image's bytes and pixels, or why it is unreadable.
-type Reading = std::result::Result<[Digest; 2], String>;
+/// A corpus as it is on disk now.
+pub struct Hashed {
+    /// Every readable image.
+    pub manifest: Manifest,
+    /// The bytes of those that are not files.
+    pub inline: InlineImages,
+}
 
-/// The manifest of what is on disk now, and the images that are not files. Every file is hashed afresh;
-/// only those whose bytes the `locked` manifest does not know are decoded.
-pub fn build(
-    spec: &CorpusSpec,
-    splits: Splits,
-    locked: Option<&Manifest>,
-) -> Result<(Manifest, HashMap<String, Vec<u8>>)> {
-    let about =
-        |cause: String| Error::in_file(&spec.root, format!("corpus `{}`: {cause}", spec.name));
+/// The digests of an image's bytes and of its decoded picture.
+struct Digests {
+    sha256: Digest,
+    pixels: Digest,
+}
+
+/// What came of reading one image.
+enum Reading {
+    Readable(Digests),
+    /// With the decoder's reason.
+    Unreadable(String),
+}
+
+/// Lists, hashes and splits a corpus. Every file is hashed afresh, and only those whose bytes the `locked` manifest
+/// does not know are decoded.
+pub fn hash(spec: &CorpusSpec, splits: Splits, locked: Option<&Manifest>) -> Result<Hashed> {
     if !spec.root.is_dir() {
-        return Err(about(
-            "no such folder; correct its `root` in the suite".into(),
+        return Err(corpus_error(
+            spec,
+            "no such folder; correct its `root` in the suite",
         ));
     }
     let mut listing = layouts::list(spec)?;
-    listing.settle(&spec.root)?;
-    let readings = read_all(&spec.root, &listing, locked)?;
-    let Listing {
-        items,
-        mut ledger,
-        mut warnings,
-        ..
-    } = listing;
+    listing.sort_and_deduplicate(&spec.root)?;
+    let readings = ImageReader::new(&spec.root, &listing, locked)?.read_all()?;
 
-    let (listed, mut unreadable) = (items.len(), Vec::new());
-    let readable = items
-        .into_iter()
-        .zip(readings)
-        .filter_map(|(item, reading)| match reading {
-            Ok(digests) => Some((item, digests)),
-            Err(cause) => {
-                warnings.push(format!(
-                    "{} is unreadable, and left out: {cause}",
-                    item.path
-                ));
-                unreadable.push(item.path);
-                None
+    let mut items = Vec::new();
+    let mut digests = Vec::new();
+    let mut unreadable = Vec::new();
+    let mut warnings = listing.warnings;
+    for (item, reading) in listing.items.into_iter().zip(readings) {
+        match reading {
+            Reading::Readable(pair) => {
+                items.push(item);
+                digests.push(pair);
             }
-        });
-    let (items, digests): (Vec<_>, Vec<_>) = readable.unzip();
-    ledger.unreadable = unreadable.len();
-    if let Some(expected) = ledger.expected.filter(|&expected| expected != items.len()) {
-        warnings.push(format!(
-            "{} images are usable, where this release should have {expected}",
-            items.len()
-        ));
-    }
-    warnings.iter().for_each(|warning| {
-        events::note(format_args!("warning: corpus `{}`: {warning}", spec.name))
-    });
-    if listed >= UNREADABLE_LIMIT.1 && unreadable.len() as f64 > UNREADABLE_LIMIT.0 * listed as f64
-    {
-        return Err(about(format!(
-            "{} of its {listed} images are unreadable, which is over 5%; download it again",
-            unreadable.len()
-        )));
-    }
-    if items.is_empty() {
-        return Err(about(
-            "it is empty: no readable image of the seven classes was found; check its `root` and `layout`".into(),
-        ));
+            Reading::Unreadable(cause) => {
+                let path = item.path;
+                warnings.push(format!("{path} is unreadable, and left out: {cause}"));
+                unreadable.push(path);
+            }
+        }
     }
 
-    let sides = split::assign(&items, spec.split, splits).map_err(about)?;
-    let mut inline = HashMap::new();
-    let entries =
-        items
-            .into_iter()
-            .zip(digests)
-            .zip(sides)
-            .map(|((item, [sha256, pixels]), split)| {
-                inline.extend(item.inline.map(|bytes| (item.path.clone(), bytes)));
-                Entry {
-                    path: item.path,
-                    sha256,
-                    pixels,
-                    label: item.label,
-                    split,
-                    facts: item.facts,
-                }
-            });
-    Ok((
-        Manifest {
-            ledger,
-            unreadable,
-            entries: entries.collect(),
-        },
-        inline,
-    ))
+    let usable = items.len();
+    let mut ledger = listing.ledger;
+    ledger.unreadable = unreadable.len();
+    if let Some(expected) = ledger.expected
+        && expected != usable
+    {
+        warnings.push(format!(
+            "{usable} images are usable, where this release should have {expected}"
+        ));
+    }
+    for warning in warnings {
+        events::note(format_args!("warning: corpus `{}`: {warning}", spec.name));
+    }
+    check_counts(spec, usable, unreadable.len())?;
+
+    let assigned =
+        split::assign(&items, spec.split, splits).map_err(|cause| corpus_error(spec, cause))?;
+    let mut inline = InlineImages::new();
+    let mut entries = Vec::with_capacity(usable);
+    for ((item, digests), split) in items.into_iter().zip(digests).zip(assigned) {
+        if let Some(bytes) = item.inline {
+            inline.insert(item.path.clone(), bytes);
+        }
+        entries.push(Entry {
+            path: item.path,
+            sha256: digests.sha256,
+            pixels: digests.pixels,
+            label: item.label,
+            split,
+            facts: item.facts,
+        });
+    }
+    let manifest = Manifest {
+        ledger,
+        unreadable,
+        entries,
+    };
+    Ok(Hashed { manifest, inline })
 }
 
-fn read_all(root: &Path, listing: &Listing, locked: Option<&Manifest>) -> Result<Vec<Reading>> {
-    let real_root = root.canonicalize().in_file(root)?;
-    let leaves_root = |path: &Path| {
-        path.canonicalize()
-            .is_ok_and(|real| !real.starts_with(&real_root))
-    };
-    let outside = |item: &Item| {
-        listing.fault(
+/// Refuses a corpus with too many unreadable images, or with no readable one.
+fn check_counts(spec: &CorpusSpec, usable: usize, unreadable: usize) -> Result<()> {
+    let listed = usable + unreadable;
+    if listed >= MIN_IMAGES_FOR_SHARE && unreadable as f64 > MAX_UNREADABLE_SHARE * listed as f64 {
+        let cause = format!(
+            "{unreadable} of its {listed} images are unreadable, which is over 5%; download it again"
+        );
+        return Err(corpus_error(spec, cause));
+    }
+    if usable == 0 {
+        let cause = "it is empty: no readable image of the seven classes was found; check its `root` and `layout`";
+        return Err(corpus_error(spec, cause));
+    }
+    Ok(())
+}
+
+fn corpus_error(spec: &CorpusSpec, cause: impl Display) -> Error {
+    Error::in_file(&spec.root, format!("corpus `{}`: {cause}", spec.name))
+}
+
+/// Reads a listing's images, and never a file outside the corpus's root.
+struct ImageReader<'a> {
+    root: &'a Path,
+    /// The root with its links resolved.
+    real_root: PathBuf,
+    listing: &'a Listing,
+    locked: Option<&'a Manifest>,
+}
+
+impl<'a> ImageReader<'a> {
+    fn new(root: &'a Path, listing: &'a Listing, locked: Option<&'a Manifest>) -> Result<Self> {
+        let real_root = root.canonicalize().in_file(root)?;
+        Ok(Self {
             root,
-            item,
-            "it lies outside the corpus's root; give a path below the root, with no link out of it",
-        )
-    };
-    let mut folders = HashSet::new();
-    for item in &listing.items {
-        let folder = item.path.rsplit_once('/').map_or("", |(folder, _)| folder);
-        if item.path.contains(char::is_control) {
-            return Err(listing.fault(root, item, "its name holds a control character; rename it"));
-        }
-        let climbs = item
-            .path
-            .split('/')
-            .any(|part| part == ".." || part.is_empty())
-            || Path::new(&item.path).is_absolute();
-        if climbs || (folders.insert(folder) && leaves_root(&root.join(folder))) {
-            return Err(outside(item));
-        }
+            real_root,
+            listing,
+            locked,
+        })
     }
 
-    let read = |item: &Item| -> Result<Reading> {
-        let Item { path, inline, .. } = item;
-        let (file, read): (_, Vec<u8>);
-        let bytes = if let Some(bytes) = inline {
-            bytes
-        } else {
-            file = root.join(path);
-            if file.is_symlink() && leaves_root(&file) {
-                return Err(outside(item));
+    /// A reading for each item, in order.
+    fn read_all(&self) -> Result<Vec<Reading>> {
+        self.check_paths()?;
+        let mut readings = Vec::with_capacity(self.listing.items.len());
+        for items in self.listing.items.chunks(IMAGES_AT_ONCE) {
+            let results: Vec<_> = items.par_iter().map(|item| self.read(item)).collect();
+            for reading in results {
+                readings.push(reading?);
             }
-            read = match files::read(&file, picture::BYTE_LIMIT) {
-                Ok(bytes) => bytes,
-                Err(cause) if cause.kind() == ErrorKind::NotFound => {
-                    return Err(listing.fault(
-                        root,
-                        item,
-                        format!(
-                            "no such file under {}; restore it, or remove it from the corpus",
-                            root.display()
-                        ),
-                    ));
-                }
-                Err(cause) => return Err(listing.fault(root, item, cause)),
-            };
-            &read
-        };
-        let sha256 = Digest::of(bytes);
-        if let Some(known) = locked
-            .and_then(|locked| locked.find(path))
-            .filter(|known| known.sha256 == sha256)
-        {
-            return Ok(Ok([sha256, known.pixels]));
         }
-        match Picture::decode(bytes) {
-            Ok(picture) => Ok(Ok([sha256, picture.digest()])),
-            Err(DecodeError::Unreadable(cause)) => Ok(Err(cause)),
-            Err(too_large) => Err(listing.fault(root, item, too_large)),
-        }
-    };
-    // A run at a time, so that the first fault in order is the one reported, and soon.
-    let mut readings = Vec::with_capacity(listing.items.len());
-    for run in listing.items.chunks(4096) {
-        for reading in run.par_iter().map(read).collect::<Vec<_>>() {
-            readings.push(reading?);
-        }
+        Ok(readings)
     }
-    Ok(readings)
+
+    /// Checks each path's text, and each folder once. A file that is itself a link is checked when it is read.
+    fn check_paths(&self) -> Result<()> {
+        let mut checked_folders = HashSet::new();
+        for item in &self.listing.items {
+            if item.path.contains(char::is_control) {
+                return Err(self.error(item, "its name holds a control character; rename it"));
+            }
+            let has_odd_part = item
+                .path
+                .split('/')
+                .any(|part| part == ".." || part.is_empty());
+            if has_odd_part || Path::new(&item.path).is_absolute() {
+                return Err(self.outside_error(item));
+            }
+            let folder = item.path.rsplit_once('/').map_or("", |(folder, _)| folder);
+            if checked_folders.insert(folder) && self.leaves_root(&self.root.join(folder)) {
+                return Err(self.outside_error(item));
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&self, item: &Item) -> Result<Reading> {
+        let bytes = match &item.inline {
+            Some(bytes) => Cow::Borrowed(bytes.as_slice()),
+            None => Cow::Owned(self.read_file(item)?),
+        };
+        let sha256 = Digest::of(&bytes);
+        let known = self.locked.and_then(|locked| locked.find(&item.path));
+        let pixels = match known {
+            Some(known) if known.sha256 == sha256 => known.pixels,
+            _ => match Picture::decode(&bytes) {
+                Ok(picture) => picture.digest(),
+                Err(DecodeError::Unreadable(cause)) => return Ok(Reading::Unreadable(cause)),
+                Err(too_large) => return Err(self.error(item, too_large)),
+            },
+        };
+        Ok(Reading::Readable(Digests { sha256, pixels }))
+    }
+
+    fn read_file(&self, item: &Item) -> Result<Vec<u8>> {
+        let file = self.root.join(&item.path);
+        if file.is_symlink() && self.leaves_root(&file) {
+            return Err(self.outside_error(item));
+        }
+        files::read(&file, picture::BYTE_LIMIT).map_err(|cause| {
+            if cause.kind() != ErrorKind::NotFound {
+                return self.error(item, cause);
+            }
+            let root = self.root.display();
+            let remedy = "restore it, or remove it from the corpus";
+            self.error(item, format!("no such file under {root}; {remedy}"))
+        })
+    }
+
+    fn leaves_root(&self, path: &Path) -> bool {
+        path.canonicalize()
+            .is_ok_and(|real| !real.starts_with(&self.real_root))
+    }
+
+    fn outside_error(&self, item: &Item) -> Error {
+        let cause =
+            "it lies outside the corpus's root; give a path below the root, with no link out of it";
+        self.error(item, cause)
+    }
+
+    fn error(&self, item: &Item, cause: impl Display) -> Error {
+        self.listing.error_in(self.root, item, cause)
+    }
 }

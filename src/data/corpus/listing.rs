@@ -1,25 +1,35 @@
-//! What a layout finds, before any image is opened.
+//! What an importer finds, before any image is opened.
 
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 
 use crate::record::emotion::Emotion;
 use crate::record::manifest::{Facts, Ledger, Split};
-use crate::util::error::Error;
+use crate::util::error::{Error, Result};
+use crate::util::text;
 
+/// The most paths that a warning names.
+const PATHS_SHOWN: usize = 20;
+
+/// One labelled image.
 #[derive(Clone, Debug)]
 pub struct Item {
+    /// Relative to the corpus's root. A row of a file or a frame of a video follows `#`.
     pub path: String,
+    /// Its class.
     pub label: Emotion,
-    /// The corpus's own split, if it has one.
+    /// Its official split, if the corpus has one.
     pub split: Option<Split>,
+    /// Its person, video, face box and attributes.
     pub facts: Facts,
-    /// The row of the listing's table.
+    /// The row of [`Listing::table`] that lists it.
     pub row: Option<usize>,
     /// The bytes of an image that is not a file of its own.
     pub inline: Option<Vec<u8>>,
 }
 
 impl Item {
+    /// An image of which only the label is known.
     pub fn new(path: impl Into<String>, label: Emotion) -> Self {
         Self {
             path: path.into(),
@@ -31,44 +41,61 @@ impl Item {
         }
     }
 
-    pub fn of(mut self, person: &str) -> Self {
+    /// Names the person pictured.
+    pub fn with_person(mut self, person: &str) -> Self {
         self.facts.person = Some(person.to_owned());
         self
     }
 
-    pub fn within(self, split: Split) -> Self {
-        Self {
-            split: Some(split),
-            ..self
-        }
+    /// Names the video that the image is a frame of.
+    pub fn with_video(mut self, video: &str) -> Self {
+        self.facts.video = Some(video.to_owned());
+        self
+    }
+
+    /// Gives the image's official split.
+    pub fn with_split(mut self, split: Split) -> Self {
+        self.split = Some(split);
+        self
+    }
+
+    /// Gives the row that errors about the image will name.
+    pub fn with_row(mut self, row: usize) -> Self {
+        self.row = Some(row);
+        self
     }
 }
 
+/// A corpus's labelled images, and counts of those that are left out.
 #[derive(Default)]
 pub struct Listing {
     /// Which release of the corpus this is, in words.
     pub release: &'static str,
+    /// The images of the seven classes, in any order.
     pub items: Vec<Item>,
     /// The counts so far.
     pub ledger: Ledger,
     /// The file that items' rows refer to.
     pub table: Option<PathBuf>,
+    /// What the user is told when the corpus is locked.
     pub warnings: Vec<String>,
 }
 
 impl Listing {
+    /// An empty listing. `expected` is the number of usable images in a complete copy, where that is known.
     pub fn new(release: &'static str, expected: Option<usize>) -> Self {
+        let ledger = Ledger {
+            expected,
+            ..Ledger::default()
+        };
         Self {
             release,
-            ledger: Ledger {
-                expected,
-                ..Ledger::default()
-            },
+            ledger,
             ..Self::default()
         }
     }
 
-    /// Adds the image, or counts it if its class is not one of the seven.
+    /// Adds the image, or only counts it if its class is not one of the seven.
     pub fn add(&mut self, class: Option<Emotion>, item: impl FnOnce(Emotion) -> Item) {
         match class {
             Some(label) => self.items.push(item(label)),
@@ -76,25 +103,34 @@ impl Listing {
         }
     }
 
-    /// Counts images that the layout cannot place, and names them to the user.
-    pub fn strays(&mut self, paths: &[impl std::fmt::Display], why: &str) {
-        if !paths.is_empty() {
-            self.ledger.stray += paths.len();
-            self.warnings.push(format!(
-                "{} left out, as {why}: {}",
-                crate::util::text::count(paths.len(), "image"),
-                crate::util::text::some(paths, 20)
-            ));
+    /// As [`Self::add`], for a corpus whose downloads have gaps. With no `path`, the image is counted as missing.
+    pub fn add_if_present(
+        &mut self,
+        class: Option<Emotion>,
+        path: Option<&str>,
+        item: impl FnOnce(&str, Emotion) -> Item,
+    ) {
+        match (class, path) {
+            (Some(label), Some(path)) => self.items.push(item(path, label)),
+            (Some(_), None) => self.ledger.missing += 1,
+            (None, _) => self.ledger.other_class += 1,
         }
     }
 
+    /// Counts images that the importer cannot place, and names them in a warning.
+    pub fn leave_out(&mut self, paths: &[&str], why: &str) {
+        if paths.is_empty() {
+            return;
+        }
+        self.ledger.stray += paths.len();
+        let count = text::count(paths.len(), "image");
+        let shown = text::some(paths, PATHS_SHOWN);
+        self.warnings
+            .push(format!("{count} left out, as {why}: {shown}"));
+    }
+
     /// An error that names the item's file and, if it came from a table, its row.
-    pub fn fault(
-        &self,
-        root: &std::path::Path,
-        item: &Item,
-        cause: impl std::fmt::Display,
-    ) -> Error {
+    pub fn error_in(&self, root: &Path, item: &Item, cause: impl Display) -> Error {
         match (&self.table, item.row) {
             (Some(table), Some(row)) => {
                 Error::in_file(table, format!("row {row}: {}: {cause}", item.path))
@@ -103,66 +139,63 @@ impl Listing {
         }
     }
 
-    /// Sorts the items and leaves one for each path. A path listed with two labels is left out altogether.
-    pub fn settle(&mut self, root: &std::path::Path) -> Result<(), Error> {
-        let Ledger {
-            other_class,
-            stray,
-            missing,
-            ..
-        } = self.ledger;
-        self.ledger.found = self.items.len() + other_class + stray + missing;
+    /// Sorts the items by path and leaves one for each. A path listed with two labels is left out altogether.
+    pub fn sort_and_deduplicate(&mut self, root: &Path) -> Result<()> {
+        let left_out = self.ledger.other_class + self.ledger.stray + self.ledger.missing;
+        self.ledger.found = self.items.len() + left_out;
         self.items
             .sort_by_cached_key(|item| (item.path.to_lowercase(), item.row));
-        let (mut keep, mut conflicts) = (Vec::with_capacity(self.items.len()), Vec::new());
-        for same in self
-            .items
-            .chunk_by(|first, second| first.path.to_lowercase() == second.path.to_lowercase())
-        {
-            let first = &same[0];
-            if let Some(twin) = same.iter().find(|item| item.path != first.path) {
-                return Err(self.fault(
-                    root,
-                    twin,
-                    format!(
-                        "differs from {} only in letter case, which some systems cannot hold; rename one",
-                        first.path
-                    ),
-                ));
-            }
-            if let Some(other) = same
-                .iter()
-                .find(|item| item.split != first.split || item.facts.person != first.facts.person)
-            {
-                return Err(self.fault(
-                    root,
-                    other,
-                    "is listed twice, with different splits or people; remove one row",
-                ));
-            }
-            let agreed = same.iter().all(|item| item.label == first.label);
-            if agreed {
-                self.ledger.stray += same.len() - 1;
+
+        let mut keep = Vec::with_capacity(self.items.len());
+        let mut conflicts = Vec::new();
+        for repeats in self.items.chunk_by(have_one_path) {
+            self.check_repeats(root, repeats)?;
+            let first = &repeats[0];
+            let chosen = if repeats.iter().all(|item| item.label == first.label) {
+                self.ledger.stray += repeats.len() - 1;
+                // The facts that sort first win, so that the order of the rows does not matter.
+                (0..repeats.len()).min_by_key(|&index| &repeats[index].facts)
             } else {
-                self.ledger.conflicting_labels += same.len();
+                self.ledger.conflicting_labels += repeats.len();
                 conflicts.push(first.path.clone());
-            }
-            // The least facts win, so that the order of the rows does not matter.
-            let chosen = (0..same.len())
-                .min_by_key(|&index| &same[index].facts)
-                .filter(|_| agreed);
-            keep.extend((0..same.len()).map(|index| Some(index) == chosen));
+                None
+            };
+            keep.extend((0..repeats.len()).map(|index| Some(index) == chosen));
         }
+
         let mut keep = keep.into_iter();
         self.items.retain(|_| keep.next().unwrap_or_default());
         self.items
             .sort_by(|first, second| first.path.cmp(&second.path));
         if !conflicts.is_empty() {
+            let shown = text::some(&conflicts, PATHS_SHOWN);
             self.warnings.push(format!(
-                "left out, as listed with different labels: {}",
-                crate::util::text::some(&conflicts, 20)
+                "left out, as listed with different labels: {shown}"
             ));
         }
         Ok(())
     }
+
+    /// Refuses items of one path that spell it differently, or that disagree on its split or person.
+    fn check_repeats(&self, root: &Path, repeats: &[Item]) -> Result<()> {
+        let first = &repeats[0];
+        if let Some(other) = repeats.iter().find(|item| item.path != first.path) {
+            let cause = format!(
+                "differs from {} only in letter case, which some systems cannot hold; rename one",
+                first.path
+            );
+            return Err(self.error_in(root, other, cause));
+        }
+        let disagrees =
+            |item: &&Item| item.split != first.split || item.facts.person != first.facts.person;
+        if let Some(other) = repeats.iter().find(disagrees) {
+            let cause = "is listed twice, with different splits or people; remove one row";
+            return Err(self.error_in(root, other, cause));
+        }
+        Ok(())
+    }
+}
+
+fn have_one_path(first: &Item, second: &Item) -> bool {
+    first.path.to_lowercase() == second.path.to_lowercase()
 }

@@ -1,25 +1,28 @@
 //! The lock file, which binds a suite to its manifests, and the refusal of changed data.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Corpus, hashing};
+use super::Corpus;
+use super::hashing::{self, Hashed};
 use crate::data::private;
-use crate::data::suite::Suite;
+use crate::data::suite::{CorpusSpec, Suite};
 use crate::record::manifest::Manifest;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::events;
-use crate::util::files;
+use crate::util::{events, files};
 
+/// The lock file's name, beside the suite file.
 pub const FILE_NAME: &str = "fer-audit.lock";
-const FORMAT: u32 = 1;
+/// The most bytes of a manifest that are read.
 pub const MANIFEST_LIMIT: u64 = 4 << 30;
+const FORMAT: u32 = 1;
 const CHANGES_SHOWN: usize = 50;
 
+/// What to do about the differences between the images on disk and the lock file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     /// Accept what is on disk.
@@ -32,6 +35,97 @@ pub enum Mode {
     Trust,
 }
 
+/// The digest of each manifest that a lock file names. The file must exist.
+pub fn manifests(path: &Path) -> Result<BTreeMap<String, Digest>> {
+    files::open(path, files::SETTINGS_LIMIT).in_file(path)?;
+    Ok(LockFile::read(path)?.manifests)
+}
+
+/// Hashes every corpus of the suite, and compares it with its manifest. One error names all that have changed.
+pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
+    let lock_path = suite.folder().join(FILE_NAME);
+    let mut lock = LockFile::read(&lock_path)?;
+    let mut corpora = Vec::new();
+    let mut refusals = Vec::new();
+    for spec in &suite.corpora {
+        let file = ManifestFile::locate(suite, spec, &lock)?;
+        let stored = file.read(mode)?;
+        if mode == Mode::Trust {
+            corpora.push(open_on_trust(spec, &file, stored)?);
+            continue;
+        }
+
+        let Hashed { manifest, inline } = hashing::hash(spec, suite.splits, stored.as_ref())?;
+        let was_stored = stored.is_some();
+        let mut changes = stored.map_or_else(Vec::new, |stored| manifest.changes_from(&stored));
+        let bytes = manifest.to_bytes();
+        let digest = Manifest::digest(&bytes, file.salt.as_ref());
+        lock.manifests.insert(spec.name.clone(), digest);
+
+        let is_up_to_date = was_stored && changes.is_empty() && file.locked_digest == Some(digest);
+        if !is_up_to_date {
+            if changes.is_empty() {
+                changes.extend(file.unexplained_change(digest, mode));
+            }
+            if !changes.is_empty() {
+                let summary = summarise(spec, &file.path, changes);
+                if mode != Mode::Update {
+                    refusals.push(summary);
+                    continue;
+                }
+                events::note(summary);
+            }
+            files::publish(&file.path, &bytes)?;
+            lock.write(&lock_path)?;
+        }
+        corpora.push(Corpus {
+            spec: spec.clone(),
+            manifest: manifest.into(),
+            digest,
+            salt: file.salt,
+            inline: OnceLock::from(Ok(inline)),
+        });
+    }
+    if !refusals.is_empty() {
+        let remedy = "restore the data, or accept it as it is with `fer-audit lock`";
+        return Err(Error::Input(format!("{}\n{remedy}", refusals.join("\n"))));
+    }
+    Ok(corpora)
+}
+
+fn open_on_trust(
+    spec: &CorpusSpec,
+    file: &ManifestFile,
+    stored: Option<Manifest>,
+) -> Result<Corpus> {
+    let Some((manifest, digest)) = stored.zip(file.locked_digest) else {
+        let cause = "it is missing or not locked; make the plan again";
+        return Err(Error::in_file(&file.path, cause));
+    };
+    Ok(Corpus {
+        spec: spec.clone(),
+        manifest: manifest.into(),
+        digest,
+        salt: file.salt,
+        inline: OnceLock::new(),
+    })
+}
+
+/// Tells the user the first of a corpus's changes.
+fn summarise(spec: &CorpusSpec, manifest_path: &Path, mut changes: Vec<String>) -> String {
+    if changes.len() > CHANGES_SHOWN {
+        let more = changes.len() - CHANGES_SHOWN;
+        changes.truncate(CHANGES_SHOWN);
+        changes.push(format!("and {more} more"));
+    }
+    format!(
+        "corpus `{}` differs from {}:\n  {}",
+        spec.name,
+        manifest_path.display(),
+        changes.join("\n  ")
+    )
+}
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct LockFile {
@@ -41,6 +135,7 @@ struct LockFile {
 }
 
 impl LockFile {
+    /// A file that does not exist reads as one that locks nothing.
     fn read(path: &Path) -> Result<Self> {
         if !path.exists() {
             return Ok(Self {
@@ -48,141 +143,84 @@ impl LockFile {
                 manifests: BTreeMap::new(),
             });
         }
-        let format = files::read_toml::<toml::Table>(path)?
-            .get("format")
-            .and_then(toml::Value::as_integer)
-            .unwrap_or(FORMAT.into());
-        files::check_format(format.try_into().unwrap_or_default(), FORMAT).in_file(path)?;
+        // The format comes first, so that a later version's file is not refused for an unknown key.
+        let keys: toml::Table = files::read_toml(path)?;
+        if let Some(format) = keys.get("format").and_then(toml::Value::as_integer) {
+            files::check_format(format.try_into().unwrap_or_default(), FORMAT).in_file(path)?;
+        }
         files::read_toml(path)
     }
 
     fn write(&self, path: &Path) -> Result<()> {
         let body = toml::to_string(self).expect("a lock file is plain data");
-        files::publish(
-            path,
-            format!("# Written by `fer-audit lock`. Commit it with the manifests.\n{body}")
-                .as_bytes(),
-        )
+        let text = format!("# Written by `fer-audit lock`. Commit it with the manifests.\n{body}");
+        files::publish(path, text.as_bytes())
     }
 }
 
-/// The digest of each manifest that a lock file names.
-pub fn manifests(path: &Path) -> Result<BTreeMap<String, Digest>> {
-    files::open(path, files::SETTINGS_LIMIT).in_file(path)?;
-    Ok(LockFile::read(path)?.manifests)
+/// Where one corpus's manifest is stored, and what the lock file says of it.
+struct ManifestFile {
+    path: PathBuf,
+    /// A sealed corpus's digest is salted.
+    salt: Option<Digest>,
+    locked_digest: Option<Digest>,
 }
 
-/// Hashes every corpus of the suite, and holds it against its manifest.
-pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
-    let (mut corpora, mut refusals) = (Vec::new(), Vec::new());
-    let lock_path = suite.folder().join(FILE_NAME);
-    let mut lock = LockFile::read(&lock_path)?;
-    for spec in &suite.corpora {
+impl ManifestFile {
+    /// A manifest lies under `manifests/`, and a sealed corpus's under `private/manifests/`.
+    fn locate(suite: &Suite, spec: &CorpusSpec, lock: &LockFile) -> Result<Self> {
+        let workspace = suite.folder();
         let name = format!("manifests/{}.jsonl", spec.name);
-        let (mut path, mut salt) = (suite.folder().join(&name), None);
-        if spec.sealed {
-            if path.exists() {
-                return Err(Error::in_file(
-                    &path,
-                    "its corpus is sealed, so delete it, and then run `fer-audit lock`",
-                ));
-            }
-            path = private::folder(&suite.folder())?.join(&name);
-            salt = Some(private::salt(&suite.folder(), &name)?);
-        }
-        let locked = read_manifest(&path, lock.manifests.get(&spec.name), salt.as_ref(), mode)?;
-        if mode == Mode::Trust {
-            let (manifest, &digest) =
-                locked.zip(lock.manifests.get(&spec.name)).ok_or_else(|| {
-                    Error::in_file(&path, "it is missing or not locked; make the plan again")
-                })?;
-            corpora.push(Corpus {
-                spec: spec.clone(),
-                manifest: manifest.into(),
-                digest,
-                salt,
-                inline: OnceLock::new(),
-            });
-            continue;
-        }
-        let (manifest, inline) = hashing::build(spec, suite.splits, locked.as_ref())?;
-        let mut changes = locked
-            .as_ref()
-            .map(|locked| manifest.changes_from(locked))
-            .unwrap_or_default();
-        let is_stored = locked.is_some() && changes.is_empty();
-        drop(locked);
-        let bytes = manifest.to_bytes();
-        let digest = Manifest::digest(&bytes, salt.as_ref());
-        match lock.manifests.insert(spec.name.clone(), digest) {
-            Some(old) if old == digest && is_stored => {}
-            old => {
-                if changes.is_empty() && old.is_some_and(|old| old != digest) {
-                    changes.push(format!(
-                        "its digest is not the locked one, and {} is not there to say why",
-                        path.display()
-                    ));
-                } else if changes.is_empty() && mode == Mode::Check {
-                    changes.push("it has no manifest or no entry in the lock file".into());
-                }
-                let more = changes.len().saturating_sub(CHANGES_SHOWN);
-                changes.truncate(CHANGES_SHOWN);
-                changes.extend((more > 0).then(|| format!("and {more} more")));
-                let summary = format!(
-                    "corpus `{}` differs from {}:\n  {}",
-                    spec.name,
-                    path.display(),
-                    changes.join("\n  ")
-                );
-                if !changes.is_empty() && mode != Mode::Update {
-                    refusals.push(summary);
-                    continue;
-                }
-                if !changes.is_empty() {
-                    events::note(summary);
-                }
-                files::publish(&path, &bytes)?;
-                lock.write(&lock_path)?;
-            }
-        }
-        corpora.push(Corpus {
-            spec: spec.clone(),
-            manifest: manifest.into(),
-            digest,
-            salt,
-            inline: Ok(inline).into(),
-        });
-    }
-    if refusals.is_empty() {
-        return Ok(corpora);
-    }
-    Err(Error::Input(format!(
-        "{}\nrestore the data, or accept it as it is with `fer-audit lock`",
-        refusals.join("\n")
-    )))
-}
-
-/// The stored manifest, unless there is none or it is not the one that was locked.
-fn read_manifest(
-    path: &Path,
-    locked: Option<&Digest>,
-    salt: Option<&Digest>,
-    mode: Mode,
-) -> Result<Option<Manifest>> {
-    if !path.exists() {
-        return Ok(None);
-    }
-    let mut bytes = files::read(path, MANIFEST_LIMIT).in_file(path)?;
-    // Git may have changed the line ends. JSON has no other bare carriage returns.
-    bytes.retain(|&byte| byte != b'\r');
-    if locked.is_some_and(|&locked| locked != Manifest::digest(&bytes, salt)) {
-        return match mode {
-            Mode::Update => Ok(None),
-            _ => Err(Error::in_file(
-                path,
-                "not the manifest that the lock file names; restore it, or run `fer-audit lock`",
-            )),
+        let mut file = Self {
+            path: workspace.join(&name),
+            salt: None,
+            locked_digest: lock.manifests.get(&spec.name).copied(),
         };
+        if spec.sealed {
+            if file.path.exists() {
+                let cause = "its corpus is sealed, so delete it, and then run `fer-audit lock`";
+                return Err(Error::in_file(&file.path, cause));
+            }
+            file.path = private::folder(&workspace)?.join(&name);
+            file.salt = Some(private::salt(&workspace, &name)?);
+        }
+        Ok(file)
     }
-    Manifest::parse(&bytes).map(Some).in_file(path)
+
+    /// The stored manifest, if there is one. One that is not the locked one is refused, or ignored when updating.
+    fn read(&self, mode: Mode) -> Result<Option<Manifest>> {
+        let path = &self.path;
+        if !path.exists() {
+            return Ok(None);
+        }
+        let mut bytes = files::read(path, MANIFEST_LIMIT).in_file(path)?;
+        // Git may have changed the line ends. JSON has no other bare carriage returns.
+        bytes.retain(|&byte| byte != b'\r');
+        if let Some(locked) = self.locked_digest
+            && locked != Manifest::digest(&bytes, self.salt.as_ref())
+        {
+            if mode == Mode::Update {
+                return Ok(None);
+            }
+            let cause =
+                "not the manifest that the lock file names; restore it, or run `fer-audit lock`";
+            return Err(Error::in_file(path, cause));
+        }
+        Manifest::parse(&bytes).map(Some).in_file(path)
+    }
+
+    /// What to report of a corpus that is not up to date, though no stored manifest shows a change.
+    /// It is `None` where the corpus can simply be locked.
+    fn unexplained_change(&self, digest: Digest, mode: Mode) -> Option<String> {
+        if self.locked_digest.is_some_and(|locked| locked != digest) {
+            let path = self.path.display();
+            Some(format!(
+                "its digest is not the locked one, and {path} is not there to say why"
+            ))
+        } else if mode == Mode::Check {
+            Some("it has no manifest or no entry in the lock file".into())
+        } else {
+            None
+        }
+    }
 }

@@ -1,4 +1,7 @@
 //! Corpora: from a folder on disk to a locked manifest.
+//!
+//! An importer in `layouts` lists the labelled images. `hashing` reads them, `split` gives each a split, and
+//! [`lock`] compares the resulting manifest with the stored one.
 
 mod hashing;
 pub mod init;
@@ -8,10 +11,13 @@ pub mod lock;
 mod split;
 mod tree;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-pub use self::split::folds;
+pub use self::layouts::Layout;
+pub(super) use self::split::Folds;
 use crate::data::picture::{self, Picture};
 use crate::data::suite::CorpusSpec;
 use crate::record::manifest::{Entry, Manifest};
@@ -19,67 +25,71 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, lanes};
 
-/// Images in one record of the cache.
+/// The number of images in one record of the cache.
 pub const SHARD: usize = 1024;
+
+/// The bytes, by path, of images that are not files of their own: rows of a CSV, and frames of a video.
+type InlineImages = HashMap<String, Vec<u8>>;
 
 /// A corpus whose files were found to match its manifest.
 pub struct Corpus {
+    /// Its keys in the suite file.
     pub spec: CorpusSpec,
+    /// Its images, with their digests, labels and splits.
     pub manifest: Arc<Manifest>,
+    /// The manifest's digest, as the lock file holds it.
     pub digest: Digest,
     /// For a sealed corpus, the salt of `digest`.
     pub salt: Option<Digest>,
-    /// The images that are not files of their own: rows of a CSV, frames of a video.
-    inline: OnceLock<std::result::Result<HashMap<String, Vec<u8>>, String>>,
+    /// Under [`lock::Mode::Trust`], it is filled only when such an image is first needed.
+    inline: OnceLock<Result<InlineImages>>,
 }
 
 impl Corpus {
+    /// Its name in the suite.
     pub fn name(&self) -> &str {
         &self.spec.name
     }
 
+    /// Its images, in order of path.
     pub fn entries(&self) -> &[Entry] {
         &self.manifest.entries
     }
 
-    /// A corpus that was opened on trust is only listed if it comes to that.
-    fn inline(&self) -> Result<&HashMap<String, Vec<u8>>> {
-        let list = || {
-            // In a lane of its own, since the other jobs of this thread's pool may be waiting here.
-            let listed = lanes::map(&[()], 1, |_, ()| layouts::list(&self.spec))
-                .map_err(|cause| cause.to_string())?;
-            let items = listed.into_iter().flat_map(|listing| listing.items);
-            Ok(items
-                .filter_map(|item| Some((item.path, item.inline?)))
-                .collect())
-        };
-        self.inline
-            .get_or_init(list)
-            .as_ref()
-            .map_err(|cause| Error::Input(cause.clone()))
+    /// Decodes an image, and refuses one whose bytes are not those that were locked.
+    pub fn picture(&self, entry: &Entry) -> Result<Picture> {
+        let path = self.spec.root.join(&entry.path);
+        let bytes = self.bytes(entry, &path)?;
+        if Digest::of(&bytes) != entry.sha256 {
+            let cause = "changed since it was locked; restore it, or run `fer-audit lock`";
+            return Err(Error::in_file(&path, cause));
+        }
+        Picture::decode(&bytes).in_file(&path)
     }
 
-    /// Decodes exactly the bytes that were hashed.
-    pub fn picture(&self, entry: &Entry) -> Result<Picture> {
-        let (path, read);
-        path = self.spec.root.join(&entry.path);
-        let inline = entry
-            .path
-            .contains('#')
-            .then(|| self.inline())
-            .transpose()?;
-        let bytes = if let Some(bytes) = inline.and_then(|inline| inline.get(&entry.path)) {
-            bytes
-        } else {
-            read = files::read(&path, picture::BYTE_LIMIT).in_file(&path)?;
-            &read
-        };
-        if Digest::of(bytes) != entry.sha256 {
-            return Err(Error::in_file(
-                &path,
-                "changed since it was locked; restore it, or run `fer-audit lock`",
-            ));
+    fn bytes(&self, entry: &Entry, path: &Path) -> Result<Cow<'_, [u8]>> {
+        if entry.path.contains('#')
+            && let Some(bytes) = self.inline_images()?.get(&entry.path)
+        {
+            return Ok(Cow::Borrowed(bytes));
         }
-        Picture::decode(bytes).in_file(&path)
+        let bytes = files::read(path, picture::BYTE_LIMIT).in_file(path)?;
+        Ok(Cow::Owned(bytes))
     }
+
+    fn inline_images(&self) -> Result<&InlineImages> {
+        match self.inline.get_or_init(|| list_inline_images(&self.spec)) {
+            Ok(images) => Ok(images),
+            Err(cause) => Err(Error::Input(cause.to_string())),
+        }
+    }
+}
+
+fn list_inline_images(spec: &CorpusSpec) -> Result<InlineImages> {
+    // In a thread pool of its own, since the other jobs of this thread's pool may be waiting for the result.
+    let listings = lanes::map(&[()], 1, |_, ()| layouts::list(spec))?;
+    let items = listings.into_iter().flat_map(|listing| listing.items);
+    Ok(items
+        .filter_map(|item| Some((item.path, item.inline?)))
+        .collect())
 }

@@ -1,78 +1,77 @@
-//! Decides whether two like pictures are one photograph.
+//! Decides whether two similar pictures are one photograph.
 //!
-//! Resampling and compression leave small errors everywhere. Two shots of one sitting agree nearly
+//! Resampling and compression leave small errors everywhere. Two shots of one person in one pose agree nearly
 //! everywhere, and differ greatly at the mouth or the eyes. So the worst small patch decides.
 
 use crate::data::picture::Picture;
 
-/// The most pixels along a picture's longer side that are compared.
-const MAX_DETAIL: usize = 192;
-/// Pictures are compared at this share of the smaller one's size, below which filters and codecs differ.
+/// The greatest width or height of a thumbnail.
+const MAX_SIZE: usize = 192;
+/// Pictures are compared at this share of the smaller one's size, since filters and codecs differ in finer detail.
 const SHARE_OF_SIZE: f64 = 0.35;
-const PATCH: usize = 2;
+const PATCH_SIZE: usize = 2;
 /// The most that a copy's worst patch differs (root mean square), as a share of the picture's contrast.
 const TOLERANCE: f32 = 0.105;
 
-pub struct Detail(Picture);
+/// A picture in grey, small enough that thousands can be held for comparing.
+pub struct Thumbnail(Picture);
 
-impl Detail {
+impl Thumbnail {
+    /// Shrinks the picture if it is large, and keeps its shape.
     pub fn of(picture: Picture) -> Self {
-        let (grey, longer) = (picture.into_grey(), |picture: &Picture| {
-            picture.width.max(picture.height)
-        });
-        let shrink = |side: usize| (side * MAX_DETAIL).div_ceil(longer(&grey));
-        Self(if longer(&grey) > MAX_DETAIL {
-            grey.resized(shrink(grey.width), shrink(grey.height))
-        } else {
-            grey
-        })
+        let grey = picture.into_grey();
+        let longer = grey.width.max(grey.height);
+        if longer <= MAX_SIZE {
+            return Self(grey);
+        }
+        let shrink = |size: usize| (size * MAX_SIZE).div_ceil(longer);
+        Self(grey.resized(shrink(grey.width), shrink(grey.height)))
     }
 }
 
-pub fn is_copy(one: &Detail, other: &Detail, mirrored: bool) -> bool {
-    difference(one, other, mirrored) <= TOLERANCE
+/// Whether `one` is a copy of `other` or, if `mirrored`, of its mirror image.
+pub fn is_copy(one: &Thumbnail, other: &Thumbnail, mirrored: bool) -> bool {
+    worst_difference(&one.0, &other.0, mirrored) <= TOLERANCE
 }
 
-fn difference(Detail(one): &Detail, Detail(other): &Detail, mirrored: bool) -> f32 {
-    let common = |a: usize, b: usize| ((a.min(b) as f64 * SHARE_OF_SIZE) as usize).max(PATCH);
-    let (width, height) = (
-        common(one.width, other.width),
-        common(one.height, other.height),
-    );
-    let (one, other) = (one.resized(width, height), other.resized(width, height));
-    let (one, other) = (
-        standardised(&one),
-        standardised(&if mirrored { other.mirrored() } else { other }),
-    );
-    let squares: Vec<f32> = one
+/// The root mean square difference in the patch where it is greatest.
+fn worst_difference(one: &Picture, other: &Picture, mirrored: bool) -> f32 {
+    let width = common_size(one.width, other.width);
+    let height = common_size(one.height, other.height);
+    let one = one.resized(width, height);
+    let mut other = other.resized(width, height);
+    if mirrored {
+        other = other.mirrored();
+    }
+    let squares: Vec<f32> = standardised(&one)
         .iter()
-        .zip(other)
+        .zip(standardised(&other))
         .map(|(a, b)| (a - b).powi(2))
         .collect();
-    let patch = |top: usize, left: usize| {
-        (top..top + PATCH)
-            .flat_map(|y| &squares[y * width + left..][..PATCH])
-            .sum::<f32>()
-    };
-    let worst = (0..=height - PATCH)
-        .flat_map(|top| (0..=width - PATCH).map(move |left| patch(top, left)))
-        .fold(0.0, f32::max);
-    (worst / (PATCH * PATCH) as f32).sqrt()
+
+    let mut worst: f32 = 0.0;
+    for top in 0..=height - PATCH_SIZE {
+        for left in 0..=width - PATCH_SIZE {
+            let patch =
+                (top..top + PATCH_SIZE).flat_map(|y| &squares[y * width + left..][..PATCH_SIZE]);
+            worst = worst.max(patch.sum());
+        }
+    }
+    (worst / (PATCH_SIZE * PATCH_SIZE) as f32).sqrt()
 }
 
-/// With brightness and contrast taken out.
+fn common_size(one: usize, other: usize) -> usize {
+    let size = (one.min(other) as f64 * SHARE_OF_SIZE) as usize;
+    size.max(PATCH_SIZE)
+}
+
+/// The pixels with brightness and contrast taken out.
 fn standardised(picture: &Picture) -> Vec<f32> {
-    let (values, count) = (
-        picture.pixels.iter().map(|&pixel| f32::from(pixel)),
-        picture.pixels.len() as f32,
-    );
+    let values = picture.pixels.iter().map(|&pixel| f32::from(pixel));
+    let count = picture.pixels.len() as f32;
     let mean = values.clone().sum::<f32>() / count;
-    let deviation = (values
-        .clone()
-        .map(|value| (value - mean).powi(2))
-        .sum::<f32>()
-        / count)
-        .sqrt()
-        .max(1.0);
+    let squares = values.clone().map(|value| (value - mean).powi(2));
+    let variance = squares.sum::<f32>() / count;
+    let deviation = variance.sqrt().max(1.0);
     values.map(|value| (value - mean) / deviation).collect()
 }

@@ -2,13 +2,28 @@
 
 use std::collections::HashMap;
 
-use super::Numbering;
+use super::parse::Numbering;
+use super::{Importer, Layout, Published};
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::corpus::tree::{Tree, file_name, folder_name};
 use crate::record::manifest::Split;
+use crate::record::suite::Setting;
 use crate::util::error::Result;
 
-pub const MARKER: &str =
+/// The importer for [`Layout::AffWild2`].
+pub const IMPORTER: Importer = Importer {
+    layout: Layout::AffWild2,
+    list: |_, tree| list(tree),
+    reads_labels: false,
+    reads_pattern: false,
+    published: Some(Published {
+        is_in: |tree| tree.has(ANNOTATIONS),
+        setting: Setting::Wild,
+    }),
+};
+
+/// A file for each face in a video, with a header and then a label number for each frame.
+const ANNOTATIONS: &str =
     r"^(?<track>(?:.*/)?EXPR[^/]*)/(?<split>Train|Training|Validation)_Set/(?<stem>[^/]+)\.txt$";
 const NUMBERING: Numbering = Numbering(&[
     "neutral",
@@ -20,75 +35,70 @@ const NUMBERING: Numbering = Numbering(&[
     "surprise",
     "other",
 ]);
-const EVERY: usize = 30;
+const UNLABELLED: &str = "-1";
+const FRAME_STEP: usize = 30;
+/// In the seven-class release.
+const EXPECTED: Option<usize> = Some(26_553);
 
-pub fn list(tree: &Tree) -> Result<Listing> {
-    let files: Vec<_> = tree.matching(MARKER).collect();
-    // Of several releases, the paper's has seven classes and lies in `EXPR_Set`.
-    let is_papers = |track: &str| track.to_lowercase().ends_with("expr_set");
-    let track = files
-        .iter()
-        .map(|(_, name)| &name["track"])
-        .min_by_key(|track| !is_papers(track));
-    let track = track.ok_or_else(|| {
-        tree.fault("", "no expression annotations (EXPR_Set or EXPR_..._Challenge); unpack them beside the images")
-    })?;
-    let mut listing = if is_papers(track) {
-        Listing::new("Aff-Wild2, seven classes", Some(26_553))
+fn list(tree: &Tree) -> Result<Listing> {
+    let annotations: Vec<_> = tree.captures(ANNOTATIONS).collect();
+    let tracks = annotations.iter().map(|(_, groups)| &groups["track"]);
+    let Some(track) = tracks.min_by_key(|track| !has_seven_classes(track)) else {
+        let cause = "no expression annotations (EXPR_Set or EXPR_..._Challenge); unpack them beside the images";
+        return Err(tree.error(cause));
+    };
+    let mut listing = if has_seven_classes(track) {
+        Listing::new("Aff-Wild2, seven classes", EXPECTED)
     } else {
         Listing::new("Aff-Wild2, eight classes", None)
     };
 
-    let mut images = HashMap::new();
-    for path in tree
-        .named(r"(?:^|/)\d{5,9}\.(?:jpe?g|png)$")
-        .filter(|path| path.to_lowercase().contains("cropped_aligned"))
-    {
-        let number: usize = file_name(path)
-            .split('.')
-            .next()
-            .and_then(|number| number.parse().ok())
-            .unwrap_or_default();
-        if number % EVERY == 1 {
-            images.entry((folder_name(path), number)).or_insert(path);
+    let frames = sampled_frames(tree);
+    for (file, groups) in &annotations {
+        if &groups["track"] != track {
+            continue;
         }
-    }
-    for (file, name) in files.iter().filter(|(_, name)| &name["track"] == track) {
-        let (stem, split) = (
-            &name["stem"],
-            if name["split"].eq_ignore_ascii_case("validation") {
-                Split::Test
-            } else {
-                Split::Train
-            },
-        );
+        let stem = &groups["stem"];
         let video = stem.trim_end_matches("_left").trim_end_matches("_right");
+        let is_test = groups["split"].eq_ignore_ascii_case("validation");
+        let split = if is_test { Split::Test } else { Split::Train };
+        let text = tree.read_text(file)?;
         // The header is line 0, so a line's number is its frame's.
-        for (number, line) in tree
-            .text(file)?
-            .trim_end()
-            .lines()
-            .enumerate()
-            .skip(1)
-            .step_by(EVERY)
-        {
-            let class = if line.trim() == "-1" {
-                Ok(None)
+        let lines = text.trim_end().lines().enumerate().skip(1);
+        for (number, line) in lines.step_by(FRAME_STEP) {
+            let class = if line.trim() == UNLABELLED {
+                None
             } else {
-                NUMBERING.class(line)
+                NUMBERING
+                    .class(line)
+                    .map_err(|cause| tree.error_in(file, format!("row {}: {cause}", number + 1)))?
             };
-            let class =
-                class.map_err(|cause| tree.fault(file, format!("row {}: {cause}", number + 1)))?;
-            match images.get(&(stem, number)) {
-                None if class.is_some() => listing.ledger.missing += 1,
-                path => listing.add(class, |label| {
-                    let mut item =
-                        Item::new(path.copied().unwrap_or_default(), label).within(split);
-                    item.facts.video = Some(video.to_owned());
-                    item
-                }),
-            }
+            let path = frames.get(&(stem, number)).copied();
+            listing.add_if_present(class, path, |path, label| {
+                Item::new(path, label).with_split(split).with_video(video)
+            });
         }
     }
     Ok(listing)
+}
+
+/// Of several releases, the paper's is preferred. It has seven classes and lies in `EXPR_Set`.
+fn has_seven_classes(track: &str) -> bool {
+    track.to_lowercase().ends_with("expr_set")
+}
+
+/// The paths of the aligned frames 1, 31, 61 and so on, by their folder's name and their number.
+fn sampled_frames(tree: &Tree) -> HashMap<(&str, usize), &str> {
+    let mut frames = HashMap::new();
+    for path in tree.matching(r"(?:^|/)\d{5,9}\.(?:jpe?g|png)$") {
+        if !path.to_lowercase().contains("cropped_aligned") {
+            continue;
+        }
+        let digits = file_name(path).split('.').next().unwrap_or_default();
+        let number: usize = digits.parse().unwrap_or_default();
+        if number % FRAME_STEP == 1 {
+            frames.entry((folder_name(path), number)).or_insert(path);
+        }
+    }
+    frames
 }

@@ -1,19 +1,36 @@
 //! AffectNet's manually annotated images, in its CSV release or its npy release. Its validation set is the test.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::Numbering;
+use super::parse::{self, BoxFormat, Numbering};
+use super::{Importer, Layout, Published};
 use crate::data::corpus::listing::{Item, Listing};
-use crate::data::corpus::tree::{IMAGE, Tree};
+use crate::data::corpus::tree::{IMAGE_ENDING, Tree};
+use crate::record::emotion::Emotion;
 use crate::record::manifest::Split;
-use crate::util::error::{InFile, Result};
+use crate::record::suite::Setting;
+use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
 use crate::util::table::Table;
 
-pub const MARKER: &str =
+/// The importer for [`Layout::Affectnet`].
+pub const IMPORTER: Importer = Importer {
+    layout: Layout::Affectnet,
+    list: |_, tree| list(tree),
+    reads_labels: false,
+    reads_pattern: false,
+    published: Some(Published {
+        is_in: |tree| tree.has(MARKER),
+        setting: Setting::Wild,
+    }),
+};
+
+const MARKER: &str =
     r"(?:^|/)(?:Manually_Annotated[^/]*/|(?:train|val)_set/annotations/\d+_exp\.npy$)";
+const NPY_IMAGE_STEM: &str = r"^(?<set>(?:.*/)?(?<split>train|val)_set)/images/(?<id>\d+)";
 const NUMBERING: Numbering = Numbering(&[
     "neutral",
     "happiness",
@@ -27,6 +44,7 @@ const NUMBERING: Numbering = Numbering(&[
     "uncertain",
     "no face",
 ]);
+/// The lists' columns, in order. Some copies have no header.
 const COLUMNS: [&str; 9] = [
     "subDirectory_filePath",
     "face_x",
@@ -39,109 +57,119 @@ const COLUMNS: [&str; 9] = [
     "arousal",
 ];
 const EXPECTED: Option<usize> = Some(287_401);
+const MAX_NPY_BYTES: u64 = 1 << 20;
 
-fn is_manual(path: &&str) -> bool {
+fn list(tree: &Tree) -> Result<Listing> {
+    let find_list = |regex| tree.matching(regex).find(|path| is_manual(path));
+    let training = find_list(r"(?:^|/)training\.csv$");
+    let validation = find_list(r"(?:^|/)validation\.csv$");
+    if let Some((training, validation)) = training.zip(validation) {
+        return list_csv_release(tree, training, validation);
+    }
+    if tree.has(r"_exp\.npy$") {
+        return list_npy_release(tree);
+    }
+    let cause = "AffectNet needs training.csv and validation.csv, or the `annotations` folders; \
+                 unpack them beside the images";
+    Err(tree.error(cause))
+}
+
+fn is_manual(path: &str) -> bool {
     !path.to_lowercase().contains("automatically_annotated")
 }
 
-pub fn list(tree: &Tree) -> Result<Listing> {
-    let lists = ["training", "validation"]
-        .map(|name| tree.named(&format!(r"(?:^|/){name}\.csv$")).find(is_manual));
-    match lists {
-        [Some(training), Some(validation)] => csv_release(tree, [(training, Split::Train), (validation, Split::Test)]),
-        _ if tree.has(r"_exp\.npy$") => npy_release(tree),
-        _ => Err(tree.fault("", "AffectNet needs training.csv and validation.csv, or the `annotations` folders; unpack them beside the images")),
-    }
-}
-
-fn csv_release(tree: &Tree, lists: [(&str, Split); 2]) -> Result<Listing> {
-    // The lists give the last two parts of each path.
-    let tail = |path: &str| {
-        path[path
-            .rmatch_indices('/')
-            .nth(1)
-            .map_or(0, |(slash, _)| slash + 1)..]
-            .to_lowercase()
-    };
+fn list_csv_release(tree: &Tree, training: &str, validation: &str) -> Result<Listing> {
     let images: HashMap<_, _> = tree
         .images()
-        .filter(is_manual)
-        .map(|path| (tail(path), path))
+        .filter(|path| is_manual(path))
+        .map(|path| (folder_and_name(path).to_lowercase(), path))
         .collect();
     let mut listing = Listing::new("AffectNet, the CSV release", EXPECTED);
-    for (list, split) in lists {
+    for (list, split) in [(training, Split::Train), (validation, Split::Test)] {
         let table = Table::read_known(&tree.root.join(list), &COLUMNS)?;
-        let columns = COLUMNS[..7]
-            .iter()
-            .map(|name| table.need(name))
-            .collect::<Result<Vec<_>>>()?;
+        let path_column = table.need("subDirectory_filePath")?;
+        let box_columns = [
+            table.need("face_x")?,
+            table.need("face_y")?,
+            table.need("face_width")?,
+            table.need("face_height")?,
+        ];
+        // Not read, but a list without it is not the release's own.
+        table.need("facial_landmarks")?;
+        let label_column = table.need("expression")?;
         for row in &table.rows {
             let class = NUMBERING
-                .class(row.cell(columns[6]))
+                .class(row.cell(label_column))
                 .map_err(|cause| table.fault(row, cause))?;
-            match images.get(&row.cell(columns[0]).to_lowercase()) {
-                None if class.is_some() => listing.ledger.missing += 1,
-                path => listing.add(class, |label| {
-                    let mut item =
-                        Item::new(path.copied().unwrap_or_default(), label).within(split);
-                    let numbers = columns[1..5].iter().map(|&column| row.cell(column));
-                    item.facts.face = super::face_box(numbers, |[x, y, width, height]| {
-                        [x, y, x + width, y + height]
-                    });
-                    item
-                }),
-            }
+            let path = images.get(&row.cell(path_column).to_lowercase()).copied();
+            listing.add_if_present(class, path, |path, label| {
+                let mut item = Item::new(path, label).with_split(split);
+                let numbers = box_columns.iter().map(|&column| row.cell(column));
+                item.facts.face = parse::face_box(numbers, BoxFormat::CornerAndSize);
+                item
+            });
         }
     }
     Ok(listing)
 }
 
-fn npy_release(tree: &Tree) -> Result<Listing> {
+/// The last two parts of a path, which is how the lists name an image.
+fn folder_and_name(path: &str) -> &str {
+    match path.rmatch_indices('/').nth(1) {
+        Some((slash, _)) => &path[slash + 1..],
+        None => path,
+    }
+}
+
+fn list_npy_release(tree: &Tree) -> Result<Listing> {
     let images: Vec<_> = tree
-        .matching(&format!(
-            r"^(?<set>(?:.*/)?(?<split>train|val)_set)/images/(?<id>\d+){IMAGE}"
-        ))
+        .captures(&format!("{NPY_IMAGE_STEM}{IMAGE_ENDING}"))
         .collect();
-    let class = |(_, name): &(&str, regex::Captures)| {
-        let path = tree.root.join(format!(
-            "{}/annotations/{}_exp.npy",
-            &name["set"], &name["id"]
-        ));
-        let value = npy_scalar(&files::read(&path, 1 << 20).in_file(&path)?)
-            .ok_or("not a NumPy file of one string or integer");
-        NUMBERING.class(&value.in_file(&path)?).in_file(&path)
-    };
+    let classes: Vec<_> = images
+        .par_iter()
+        .map(|(_, groups)| {
+            let label_file = format!("{}/annotations/{}_exp.npy", &groups["set"], &groups["id"]);
+            read_npy_class(&tree.root.join(label_file))
+        })
+        .collect();
+
     let mut listing = Listing::new("AffectNet, the npy release", EXPECTED);
-    for ((path, name), class) in images
-        .iter()
-        .zip(images.par_iter().map(class).collect::<Vec<_>>())
-    {
-        let split = if name["split"].eq_ignore_ascii_case("val") {
-            Split::Test
-        } else {
-            Split::Train
-        };
-        listing.add(class?, |label| Item::new(*path, label).within(split));
+    for ((path, groups), class) in images.iter().zip(classes) {
+        let is_test = groups["split"].eq_ignore_ascii_case("val");
+        let split = if is_test { Split::Test } else { Split::Train };
+        listing.add(class?, |label| Item::new(*path, label).with_split(split));
     }
     Ok(listing)
+}
+
+fn read_npy_class(path: &Path) -> Result<Option<Emotion>> {
+    let bytes = files::read(path, MAX_NPY_BYTES).in_file(path)?;
+    let Some(number) = npy_scalar(&bytes) else {
+        return Err(Error::in_file(
+            path,
+            "not a NumPy file of one string or integer",
+        ));
+    };
+    NUMBERING.class(&number).in_file(path)
 }
 
 /// The one small value of an npy file, as text. The release stores the label as a string, whose first byte
 /// would read as 48 more than the label.
 fn npy_scalar(bytes: &[u8]) -> Option<String> {
-    let rest = bytes.strip_prefix(b"\x93NUMPY")?;
-    let (header, data) = rest.get(4..)?.split_at_checked(
-        rest.get(4..)?
-            .iter()
-            .skip(2)
-            .position(|&byte| byte == b'\n')?
-            + 3,
-    )?;
+    // Two bytes of version follow the magic, and then the header's length in two bytes or four.
+    let rest = bytes.strip_prefix(b"\x93NUMPY")?.get(4..)?;
+    // The header ends at a newline. The first two bytes may still be its length, so they are not searched.
+    let newline = 2 + rest.iter().skip(2).position(|&byte| byte == b'\n')?;
+    let (header, data) = rest.split_at(newline + 1);
+
+    // A dtype such as `<U1` or `<i8` gives the byte order and then the kind.
     let header = String::from_utf8_lossy(header);
-    let digits = data.iter().filter(|&&byte| byte != 0);
-    match header.split("'descr': '").nth(1)?.as_bytes().get(1)? {
-        b'U' | b'S' => Some(digits.map(|&byte| char::from(byte)).collect()),
-        b'i' | b'u' if digits.clone().count() <= 1 => Some(digits.sum::<u8>().to_string()),
+    let dtype = header.split("'descr': '").nth(1)?;
+    let kind = dtype.as_bytes().get(1)?;
+    let nonzero = data.iter().filter(|&&byte| byte != 0);
+    match kind {
+        b'U' | b'S' => Some(nonzero.map(|&byte| char::from(byte)).collect()),
+        b'i' | b'u' if nonzero.clone().count() <= 1 => Some(nonzero.sum::<u8>().to_string()),
         _ => None,
     }
 }

@@ -2,13 +2,28 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Numbering, fer2013};
+use super::parse::Numbering;
+use super::{Importer, Layout, Published, fer2013};
 use crate::data::corpus::listing::{Item, Listing};
-use crate::data::corpus::tree::{IMAGE, Tree, folder_name};
+use crate::data::corpus::tree::{IMAGE_ENDING, Tree, folder_name};
 use crate::record::emotion::Emotion;
+use crate::record::suite::Setting;
 use crate::util::error::Result;
 
-pub const MARKER: &str = r"(?:^|/)(?:S\d{3}_\d{3}_\d{8}\.[a-z]+|ckextended\.csv)$";
+/// The importer for [`Layout::Ckplus`].
+pub const IMPORTER: Importer = Importer {
+    layout: Layout::Ckplus,
+    list: |_, tree| list(tree),
+    reads_labels: false,
+    reads_pattern: false,
+    published: Some(Published {
+        is_in: |tree| tree.has(MARKER),
+        setting: Setting::Lab,
+    }),
+};
+
+const MARKER: &str = r"(?:^|/)(?:S\d{3}_\d{3}_\d{8}\.[a-z]+|ckextended\.csv)$";
+const FRAME_STEM: &str = r"(?:^|/)(?<sequence>S\d{3}_\d{3})_(?<frame>\d{8})";
 const NUMBERING: Numbering = Numbering(&[
     "neutral",
     "anger",
@@ -30,75 +45,103 @@ const CSV_NUMBERING: Numbering = Numbering(&[
     "neutral",
     "contempt",
 ]);
+const EXPECTED: Option<usize> = Some(432);
+const EXPECTED_IN_REPACK: Option<usize> = Some(309);
 
-pub fn list(tree: &Tree) -> Result<Listing> {
-    let mut labels = HashMap::new();
-    for (path, name) in tree.matching(r"(?:^|/)(S\d{3}_\d{3})_\d{8}_emotion\.txt$") {
-        labels.insert(
-            name[1].to_uppercase(),
-            NUMBERING
-                .class(&tree.text(path)?)
-                .map_err(|cause| tree.fault(path, cause))?,
-        );
+/// The paths of frames, by sequence (`S005_001`) and then by number. Numbers have a fixed width, so they sort as text.
+type Sequences<'a> = BTreeMap<String, BTreeMap<String, &'a str>>;
+/// The class of each sequence that has a label file.
+type Classes = HashMap<String, Option<Emotion>>;
+
+fn list(tree: &Tree) -> Result<Listing> {
+    let classes = read_label_files(tree)?;
+    // The CK+48 repack has no label files, and keeps its frames in class folders instead.
+    let is_repack = classes.is_empty();
+    let sequences = find_sequences(tree, is_repack);
+    if sequences.is_empty() {
+        list_csv_repack(tree)
+    } else if is_repack {
+        Ok(list_folder_repack(&sequences))
+    } else {
+        Ok(list_release(&sequences, classes))
     }
-    let is_class_folder = |path: &str| {
-        Emotion::parse(folder_name(path)).is_some()
-            || folder_name(path).eq_ignore_ascii_case("contempt")
-    };
-    // Frame numbers have a fixed width, so they sort as text.
-    let mut sequences = BTreeMap::<String, BTreeMap<String, &str>>::new();
-    for (path, name) in tree.matching(&format!(r"(?:^|/)(S\d{{3}}_\d{{3}})_(\d{{8}}){IMAGE}")) {
-        if is_class_folder(path) == labels.is_empty() {
-            sequences
-                .entry(name[1].to_uppercase())
-                .or_default()
-                .entry(name[2].to_owned())
-                .or_insert(path);
+}
+
+fn read_label_files(tree: &Tree) -> Result<Classes> {
+    let mut classes = Classes::new();
+    for (path, groups) in tree.captures(&format!(r"{FRAME_STEM}_emotion\.txt$")) {
+        let number = tree.read_text(path)?;
+        let class = NUMBERING
+            .class(&number)
+            .map_err(|cause| tree.error_in(path, cause))?;
+        classes.insert(groups["sequence"].to_uppercase(), class);
+    }
+    Ok(classes)
+}
+
+/// The frames that lie in class folders, or else those that do not.
+fn find_sequences(tree: &Tree, in_class_folders: bool) -> Sequences<'_> {
+    let mut sequences = Sequences::new();
+    for (path, groups) in tree.captures(&format!("{FRAME_STEM}{IMAGE_ENDING}")) {
+        let folder = folder_name(path);
+        let is_class_folder =
+            Emotion::parse(folder).is_some() || folder.eq_ignore_ascii_case("contempt");
+        if is_class_folder == in_class_folders {
+            let frames = sequences
+                .entry(groups["sequence"].to_uppercase())
+                .or_default();
+            frames.entry(groups["frame"].to_owned()).or_insert(path);
         }
     }
-    if sequences.is_empty() {
-        return match tree.named(r"(?:^|/)ckextended\.csv$").next() {
-            Some(path) => fer2013::list_csv(
-                tree,
-                path,
-                &CSV_NUMBERING,
-                Listing::new("CK+ as ckextended.csv, which names no people", None),
-            ),
-            None => Err(tree.fault(
-                "",
-                "CK+ needs both its images and its `Emotion` labels, which come in separate archives; unpack both here",
-            )),
-        };
-    }
+    sequences
+}
 
-    let repack = labels.is_empty();
-    let mut listing = if repack {
-        Listing::new("the CK+48 repack, which has no neutral", Some(309))
-    } else {
-        Listing::new("CK+", Some(432))
-    };
+fn list_release(sequences: &Sequences, mut classes: Classes) -> Listing {
+    let mut listing = Listing::new("CK+", EXPECTED);
     let mut people = HashSet::new();
-    for (sequence, frames) in &sequences {
-        let (person, mut frames) = (&sequence[..4], frames.values().copied());
-        if !repack && people.insert(person) {
-            listing.items.extend(
-                frames
-                    .next()
-                    .map(|first| Item::new(first, Emotion::Neutral).of(person)),
-            );
+    for (sequence, frames) in sequences {
+        let person = person_in(sequence);
+        let mut frames = frames.values().copied();
+        let is_new_person = people.insert(person);
+        if is_new_person && let Some(first) = frames.next() {
+            let neutral = Item::new(first, Emotion::Neutral);
+            listing.items.push(neutral.with_person(person));
         }
         // A sequence with no label file is unlabelled, not neutral.
-        let Some(last) = frames.next_back() else {
-            continue;
-        };
-        if let Some(class) = if repack {
-            Some(Emotion::parse(folder_name(last)))
-        } else {
-            labels.remove(sequence)
-        } {
-            listing.add(class, |label| Item::new(last, label).of(person));
+        if let Some(last) = frames.next_back()
+            && let Some(class) = classes.remove(sequence)
+        {
+            listing.add(class, |label| Item::new(last, label).with_person(person));
         }
     }
-    listing.ledger.missing = labels.len();
-    Ok(listing)
+    // The labels that remain have no frames.
+    listing.ledger.missing = classes.len();
+    listing
+}
+
+fn list_folder_repack(sequences: &Sequences) -> Listing {
+    let mut listing = Listing::new("the CK+48 repack, which has no neutral", EXPECTED_IN_REPACK);
+    for (sequence, frames) in sequences {
+        if let Some(&last) = frames.values().next_back() {
+            let class = Emotion::parse(folder_name(last));
+            let person = person_in(sequence);
+            listing.add(class, |label| Item::new(last, label).with_person(person));
+        }
+    }
+    listing
+}
+
+fn list_csv_repack(tree: &Tree) -> Result<Listing> {
+    let Some(path) = tree.find(r"(?:^|/)ckextended\.csv$") else {
+        let cause = "CK+ needs both its images and its `Emotion` labels, which come in separate archives; \
+                     unpack both here";
+        return Err(tree.error(cause));
+    };
+    let empty = Listing::new("CK+ as ckextended.csv, which names no people", None);
+    fer2013::list_csv(tree, path, &CSV_NUMBERING, empty)
+}
+
+/// `S005` for the sequence `S005_001`.
+fn person_in(sequence: &str) -> &str {
+    &sequence[.."S005".len()]
 }

@@ -1,16 +1,44 @@
 //! FER-2013, as a CSV of pixels or as folders of JPEGs, and its relabelling FER+.
 
-use super::Numbering;
+use super::parse::{self, Numbering};
+use super::{Importer, Layout, Published};
 use crate::data::corpus::listing::{Item, Listing};
-use crate::data::corpus::tree::{IMAGE, Tree, file_name};
+use crate::data::corpus::tree::{IMAGE_ENDING, Tree, file_name};
 use crate::record::emotion::Emotion;
 use crate::record::manifest::Split;
+use crate::record::suite::Setting;
 use crate::util::error::Result;
 use crate::util::table::{Row, Table};
 
-pub const MARKER: &str =
+/// The importer for [`Layout::Fer2013`].
+pub const IMPORTER: Importer = Importer {
+    layout: Layout::Fer2013,
+    list: |_, tree| list(tree),
+    reads_labels: false,
+    reads_pattern: false,
+    published: Some(Published {
+        is_in: |tree| tree.has(MARKER),
+        setting: Setting::Wild,
+    }),
+};
+
+/// The importer for [`Layout::Ferplus`].
+pub const PLUS_IMPORTER: Importer = Importer {
+    layout: Layout::Ferplus,
+    list: |_, tree| list_plus(tree),
+    reads_labels: false,
+    reads_pattern: false,
+    published: Some(Published {
+        is_in: |tree| tree.has(VOTES_FILE),
+        setting: Setting::Wild,
+    }),
+};
+
+const MARKER: &str =
     r"(?:^|/)(?:fer2013\.csv|icml_face_data\.csv|(?:Training|P[a-z]+Test)_\d+\.[a-z]+)$";
-pub const PLUS_MARKER: &str = r"(?:^|/)fer2013new\.csv$";
+const REPACKED_STEM: &str =
+    r"(?:^|/)(?<split>train|training|val|valid|validation|test|P[a-z]+Test)/(?<class>[^/]+)/[^/]+";
+const VOTES_FILE: &str = r"(?:^|/)fer2013new\.csv$";
 const NUMBERING: Numbering = Numbering(&[
     "anger",
     "disgust",
@@ -20,7 +48,7 @@ const NUMBERING: Numbering = Numbering(&[
     "surprise",
     "neutral",
 ]);
-const VOTES: [&str; 10] = [
+const VOTE_COLUMNS: [&str; 10] = [
     "neutral",
     "happiness",
     "surprise",
@@ -33,149 +61,146 @@ const VOTES: [&str; 10] = [
     "nf",
 ];
 const EXPECTED: Option<usize> = Some(35_887);
-const SIDE: usize = 48;
+const EXPECTED_IN_TRAIN_CSV: Option<usize> = Some(28_709);
+/// Training, validation and test.
+const EXPECTED_IN_PLUS: Option<usize> = Some(24_941 + 3_186 + 3_137);
+const IMAGE_SIZE: usize = 48;
 
-fn pixel_table(tree: &Tree) -> Option<&str> {
-    [r"(?:^|/)fer2013\.csv$", r"(?:^|/)icml_face_data\.csv$"]
-        .into_iter()
-        .find_map(|name| tree.named(name).next())
-}
-
-pub fn list(tree: &Tree) -> Result<Listing> {
-    if let Some(path) = pixel_table(tree) {
-        return list_csv(
-            tree,
-            path,
-            &NUMBERING,
-            Listing::new("FER-2013, the CSV of pixels", EXPECTED),
-        );
+fn list(tree: &Tree) -> Result<Listing> {
+    if let Some(path) = find_pixel_table(tree) {
+        let empty = Listing::new("FER-2013, the CSV of pixels", EXPECTED);
+        return list_csv(tree, path, &NUMBERING, empty);
     }
-    let mut listing = Listing::new("FER-2013, repacked as folders of images", EXPECTED);
-    for (path, name) in tree.matching(&format!(
-        r"(?:^|/)(?<split>train|training|val|valid|validation|test|P[a-z]+Test)/(?<class>[^/]+)/[^/]+{IMAGE}"
-    )) {
-        let label = Emotion::parse(&name["class"])
-            .ok_or_else(|| tree.fault(path, "its folder is not named after one of the seven classes"))?;
-        // `test` merges the public and the private test, which the names still tell apart.
-        let by_name = file_name(path)
-            .split('_')
-            .next()
-            .and_then(Split::parse)
-            .filter(|_| name["split"].eq_ignore_ascii_case("test"));
-        listing.items.push(Item { split: by_name.or(Split::parse(&name["split"])), ..Item::new(path, label) });
-    }
-    match tree
-        .named(r"(?:^|/)train\.csv$")
-        .next()
-        .filter(|_| listing.items.is_empty())
+    let repack = list_repack(tree)?;
+    if repack.items.is_empty()
+        && let Some(path) = tree.find(r"(?:^|/)train\.csv$")
     {
-        Some(path) => list_csv(
-            tree,
-            path,
-            &NUMBERING,
-            Listing::new("FER-2013, the challenge's train.csv alone", Some(28_709)),
-        ),
-        None => Ok(listing),
+        let release = "FER-2013, the challenge's train.csv alone";
+        let empty = Listing::new(release, EXPECTED_IN_TRAIN_CSV);
+        return list_csv(tree, path, &NUMBERING, empty);
     }
+    Ok(repack)
 }
 
-pub(super) fn list_csv(
+fn find_pixel_table(tree: &Tree) -> Option<&str> {
+    tree.find(r"(?:^|/)fer2013\.csv$")
+        .or_else(|| tree.find(r"(?:^|/)icml_face_data\.csv$"))
+}
+
+fn list_repack(tree: &Tree) -> Result<Listing> {
+    let mut listing = Listing::new("FER-2013, repacked as folders of images", EXPECTED);
+    for (path, groups) in tree.captures(&format!("{REPACKED_STEM}{IMAGE_ENDING}")) {
+        let Some(label) = Emotion::parse(&groups["class"]) else {
+            let cause = "its folder is not named after one of the seven classes";
+            return Err(tree.error_in(path, cause));
+        };
+        let mut item = Item::new(path, label);
+        item.split = Split::parse(&groups["split"]);
+        // `test` merges the public and the private test, which the files' names still tell apart.
+        if groups["split"].eq_ignore_ascii_case("test") {
+            let prefix = file_name(path).split('_').next();
+            item.split = prefix.and_then(Split::parse).or(item.split);
+        }
+        listing.items.push(item);
+    }
+    Ok(listing)
+}
+
+/// Adds the rows of a CSV with the columns `emotion` and `pixels` to `listing`.
+pub fn list_csv(
     tree: &Tree,
     path: &str,
     numbering: &Numbering,
     listing: Listing,
 ) -> Result<Listing> {
     let table = Table::read(&tree.root.join(path), &["emotion", "pixels"])?;
-    let emotion = table.need("emotion")?;
-    let class = |row: &Row| {
-        numbering.class(row.cell(emotion)).map_err(|cause| {
-            table.fault(
-                row,
-                format!("{cause}; a file with the label 7 is CK+'s ckextended.csv"),
-            )
+    let label_column = table.need("emotion")?;
+    let classes = table.rows.iter().map(|row| {
+        numbering.class(row.cell(label_column)).map_err(|cause| {
+            let hint = "a file with the label 7 is CK+'s ckextended.csv";
+            table.fault(row, format!("{cause}; {hint}"))
         })
-    };
-    with_classes(&table, path, table.rows.iter().map(class), listing)
+    });
+    add_rows(&table, path, classes, listing)
 }
 
-/// FER+ by its makers' majority rule: single votes are dropped, and the winner needs over half of the rest.
-pub fn list_plus(tree: &Tree) -> Result<Listing> {
-    let files = pixel_table(tree).zip(tree.named(PLUS_MARKER).next());
-    let (path, votes) = files.ok_or_else(|| {
-        tree.fault("", "FER+ needs fer2013new.csv and FER-2013's fer2013.csv; folders of images cannot be joined to it")
-    })?;
-    let (table, votes) = (
-        Table::read(&tree.root.join(path), &["pixels"])?,
-        Table::read(&tree.root.join(votes), &VOTES)?,
-    );
+/// FER-2013's pixels, joined row by row to FER+'s votes.
+fn list_plus(tree: &Tree) -> Result<Listing> {
+    let Some((path, votes_path)) = find_pixel_table(tree).zip(tree.find(VOTES_FILE)) else {
+        let cause = "FER+ needs fer2013new.csv and FER-2013's fer2013.csv; folders of images cannot be joined to it";
+        return Err(tree.error(cause));
+    };
+    let table = Table::read(&tree.root.join(path), &["pixels"])?;
+    let votes = Table::read(&tree.root.join(votes_path), &VOTE_COLUMNS)?;
     if table.rows.len() != votes.rows.len() {
-        return Err(tree.fault(
-            path,
-            format!(
-                "it has {} rows and fer2013new.csv has {}; they are joined by position",
-                table.rows.len(),
-                votes.rows.len()
-            ),
-        ));
+        let cause = format!(
+            "it has {} rows and fer2013new.csv has {}; they are joined by position",
+            table.rows.len(),
+            votes.rows.len()
+        );
+        return Err(tree.error_in(path, cause));
     }
-    let columns = VOTES
+    let columns = VOTE_COLUMNS
         .iter()
         .map(|name| votes.need(name))
         .collect::<Result<Vec<_>>>()?;
-    let class = |row| {
-        let counts = columns.iter().map(|&column| {
-            votes
-                .number(row, column)
-                .map(|count| if count > 1.0 { count } else { 0.0 })
-        });
-        let counts = counts.collect::<Result<Vec<_>>>()?;
-        Ok(counts
-            .iter()
-            .position(|count| 2.0 * count > counts.iter().sum())
-            .and_then(|winner| Emotion::parse(VOTES[winner])))
-    };
-    with_classes(
-        &table,
-        path,
-        votes.rows.iter().map(class),
-        Listing::new(
-            "FER+, by the votes in fer2013new.csv",
-            Some(24_941 + 3_186 + 3_137),
-        ),
-    )
+    let classes = votes
+        .rows
+        .iter()
+        .map(|row| majority_class(&votes, row, &columns));
+    let empty = Listing::new("FER+, by the votes in fer2013new.csv", EXPECTED_IN_PLUS);
+    add_rows(&table, path, classes, empty)
 }
 
-fn with_classes(
+/// The rule of FER+'s makers: single votes are dropped, and the winner needs over half of the rest.
+fn majority_class(votes: &Table, row: &Row, columns: &[usize]) -> Result<Option<Emotion>> {
+    let mut counts = Vec::with_capacity(columns.len());
+    for &column in columns {
+        let count = votes.number(row, column)?;
+        counts.push(if count > 1.0 { count } else { 0.0 });
+    }
+    let total: f64 = counts.iter().sum();
+    let winner = counts.iter().position(|count| 2.0 * count > total);
+    Ok(winner.and_then(|winner| Emotion::parse(VOTE_COLUMNS[winner])))
+}
+
+/// Adds an image for each row of a table of pixels. `classes` gives the rows' classes in order.
+fn add_rows(
     table: &Table,
     path: &str,
     classes: impl Iterator<Item = Result<Option<Emotion>>>,
     mut listing: Listing,
 ) -> Result<Listing> {
-    let (pixels, usage) = (table.need("pixels")?, table.column("usage"));
+    let pixels_column = table.need("pixels")?;
+    let split_column = table.column("usage");
     listing.table = Some(table.path.clone());
     for (index, (row, class)) in table.rows.iter().zip(classes).enumerate() {
-        let split = usage.map(|usage| {
-            Split::parse(row.cell(usage))
-                .ok_or_else(|| table.fault(row, super::table::unknown_split(row.cell(usage))))
-        });
-        let values = row
-            .cell(pixels)
-            .split_ascii_whitespace()
-            .map(str::parse)
-            .collect::<std::result::Result<Vec<u8>, _>>();
-        let values = values.ok().filter(|values| values.len() == SIDE * SIDE);
-        let values =
-            values.ok_or_else(|| table.fault(row, "`pixels` is not 2304 numbers from 0 to 255"))?;
-        let (split, inline) = (
-            split.transpose()?,
-            Some([format!("P5\n{SIDE} {SIDE}\n255\n").into_bytes(), values].concat()),
-        );
+        let Some(image) = pgm_file(row.cell(pixels_column)) else {
+            return Err(table.fault(row, "`pixels` is not 2304 numbers from 0 to 255"));
+        };
+        let mut split = None;
+        if let Some(column) = split_column {
+            split = Some(parse::split(row.cell(column)).map_err(|cause| table.fault(row, cause))?);
+        }
         listing.add(class?, |label| Item {
             split,
-            inline,
+            inline: Some(image),
             row: Some(row.line),
             ..Item::new(format!("{path}#{index:05}"), label)
         });
     }
     Ok(listing)
+}
+
+/// A cell of grey levels as a PGM file, so that it is hashed and decoded as any other image is.
+fn pgm_file(cell: &str) -> Option<Vec<u8>> {
+    let pixels: Vec<u8> = cell
+        .split_ascii_whitespace()
+        .map(|level| level.parse().ok())
+        .collect::<Option<_>>()?;
+    if pixels.len() != IMAGE_SIZE * IMAGE_SIZE {
+        return None;
+    }
+    let header = format!("P5\n{IMAGE_SIZE} {IMAGE_SIZE}\n255\n");
+    Some([header.into_bytes(), pixels].concat())
 }

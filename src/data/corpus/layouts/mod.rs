@@ -1,4 +1,15 @@
-//! The ways that corpora lie on disk. Each layout turns a folder into a listing.
+//! The ways that corpora lie on disk. Each layout has an importer, which turns a folder into a [`Listing`].
+//!
+//! # Adding a layout
+//!
+//! 1. Write a module here with a `list` function and an [`Importer`] constant. `sfew.rs` reads labels from paths,
+//!    and `emotionet.rs` reads them from a table.
+//! 2. Add a variant to [`Layout`]. Its name in kebab case is what a suite file says.
+//! 3. Add the constant to [`IMPORTERS`].
+//! 4. Test it on a small mock of the release in `tests/product/importers.rs`, and describe it in `docs/corpora.md`.
+//!
+//! An importer only says which images there are, with their labels, people and official splits. Sorting, repeats,
+//! unsafe paths, hashing, decoding and splitting are handled afterwards, alike for every layout.
 
 mod aff_wild2;
 mod affectnet;
@@ -10,105 +21,131 @@ mod gemep;
 mod iaslab;
 mod named;
 mod oulu_casia;
-pub mod pattern;
+mod parse;
+mod pattern;
 mod raf_db;
 mod sfew;
 mod table;
 
+use serde::{Deserialize, Serialize};
+
 use super::listing::Listing;
 use super::tree::Tree;
-use crate::data::suite::{CorpusSpec, Layout};
-use crate::record::emotion::Emotion;
+use crate::data::suite::CorpusSpec;
 use crate::record::suite::Setting;
 use crate::util::error::Result;
 
+/// How a corpus's images and labels lie on disk: a suite's `layout` key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layout {
+    /// Any corpus with a folder for each class.
+    Folders,
+    /// Any corpus with a table that lists its images.
+    Table,
+    /// Any corpus with labels in its file names.
+    Pattern,
+    /// JAFFE.
+    Jaffe,
+    /// GEMEP's core set of videos.
+    Gemep,
+    /// CK+, the extended Cohn-Kanade set.
+    Ckplus,
+    /// Oulu-CASIA.
+    OuluCasia,
+    /// KDEF.
+    Kdef,
+    /// The IASLab face set.
+    Iaslab,
+    /// EmotioNet.
+    Emotionet,
+    /// SFEW 2.0.
+    Sfew,
+    /// RAF-DB's basic set.
+    RafDb,
+    /// Aff-Wild2's expression track.
+    AffWild2,
+    /// FER-2013.
+    Fer2013,
+    /// FER-2013's images with FER+'s labels.
+    Ferplus,
+    /// AffectNet.
+    Affectnet,
+}
+
+/// One importer for each layout. [`recognise`] takes the first that matches, so FER+ comes before FER-2013.
+const IMPORTERS: &[Importer] = &[
+    folders::IMPORTER,
+    table::IMPORTER,
+    pattern::IMPORTER,
+    ckplus::IMPORTER,
+    oulu_casia::IMPORTER,
+    named::KDEF_IMPORTER,
+    named::JAFFE_IMPORTER,
+    iaslab::IMPORTER,
+    gemep::IMPORTER,
+    emotionet::IMPORTER,
+    raf_db::IMPORTER,
+    aff_wild2::IMPORTER,
+    affectnet::IMPORTER,
+    fer2013::PLUS_IMPORTER,
+    fer2013::IMPORTER,
+    sfew::IMPORTER,
+];
+
+/// All that the rest of the program knows about a layout.
+pub struct Importer {
+    /// The layout that it reads.
+    pub layout: Layout,
+    /// Finds the labelled images among the files under the corpus's root.
+    pub list: fn(&CorpusSpec, &Tree) -> Result<Listing>,
+    /// Whether `list` reads the corpus's `labels` key. If not, a suite that sets the key is refused.
+    pub reads_labels: bool,
+    /// Likewise for the `pattern` key.
+    pub reads_pattern: bool,
+    /// How `fer-audit init` knows the corpus. It is `None` for a layout that any corpus can have.
+    pub published: Option<Published>,
+}
+
+/// What `fer-audit init` needs to draft a published corpus's entry.
+pub struct Published {
+    /// Whether a folder holds this corpus.
+    pub is_in: fn(&Tree) -> bool,
+    /// Where its images were taken.
+    pub setting: Setting,
+}
+
+impl Layout {
+    pub(in crate::data) fn importer(self) -> &'static Importer {
+        IMPORTERS
+            .iter()
+            .find(|importer| importer.layout == self)
+            .expect("every layout is in IMPORTERS")
+    }
+}
+
+/// Lists a corpus's images as they are on disk now.
 pub fn list(spec: &CorpusSpec) -> Result<Listing> {
+    // A table names its images, so its root, which may hold far more, is not searched.
     if spec.layout == Layout::Table {
-        table::list(spec)
-    } else {
-        list_in(spec, &Tree::walk(&spec.root)?)
+        return table::list(spec);
     }
+    list_in(spec, &Tree::walk(&spec.root)?)
 }
 
+/// As [`list`], for a root that has been searched already.
 pub fn list_in(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
-    match spec.layout {
-        Layout::Table => table::list(spec),
-        Layout::Folders => folders::list(spec, tree),
-        Layout::Pattern => pattern::list(spec, tree),
-        Layout::Jaffe => Ok(named::jaffe(tree)),
-        Layout::Gemep => gemep::list(spec, tree),
-        Layout::Ckplus => ckplus::list(tree),
-        Layout::OuluCasia => oulu_casia::list(tree),
-        Layout::Kdef => Ok(named::kdef(tree)),
-        Layout::Iaslab => Ok(iaslab::list(spec, tree)),
-        Layout::Emotionet => emotionet::list(tree),
-        Layout::Sfew => sfew::list(tree),
-        Layout::RafDb => raf_db::list(tree),
-        Layout::AffWild2 => aff_wild2::list(tree),
-        Layout::Fer2013 => fer2013::list(tree),
-        Layout::Ferplus => fer2013::list_plus(tree),
-        Layout::Affectnet => affectnet::list(tree),
-    }
+    (spec.layout.importer().list)(spec, tree)
 }
 
-/// The published corpus that a folder holds, if it holds one.
+/// The layout and the setting of the published corpus that a folder holds, if it holds one.
 pub fn recognise(tree: &Tree) -> Option<(Layout, Setting)> {
-    let markers = [
-        (Layout::Ckplus, Setting::Lab, ckplus::MARKER),
-        (Layout::OuluCasia, Setting::Lab, oulu_casia::MARKER),
-        (Layout::Kdef, Setting::Lab, named::KDEF),
-        (Layout::Jaffe, Setting::Lab, named::JAFFE),
-        (Layout::Iaslab, Setting::Lab, iaslab::MARKER),
-        (Layout::Gemep, Setting::Lab, gemep::MARKER),
-        (Layout::Emotionet, Setting::Wild, emotionet::MARKER),
-        (Layout::RafDb, Setting::Wild, raf_db::MARKER),
-        (Layout::AffWild2, Setting::Wild, aff_wild2::MARKER),
-        (Layout::Affectnet, Setting::Wild, affectnet::MARKER),
-        (Layout::Ferplus, Setting::Wild, fer2013::PLUS_MARKER),
-        (Layout::Fer2013, Setting::Wild, fer2013::MARKER),
-        (Layout::Sfew, Setting::Wild, sfew::MARKER),
-    ];
-    let root = tree.root.to_string_lossy().to_lowercase();
-    let found = markers.into_iter().find(|&(layout, _, marker)| {
-        tree.has(marker) || (layout == Layout::Iaslab && root.contains("iaslab"))
-    });
-    found.map(|(layout, setting, _)| (layout, setting))
-}
-
-/// A corpus's own numbers for its classes: the name at each place, from 0. Other names are left out.
-struct Numbering(&'static [&'static str]);
-
-impl Numbering {
-    fn class(&self, text: &str) -> std::result::Result<Option<Emotion>, String> {
-        let number = text
-            .trim()
-            .parse::<f64>()
-            .ok()
-            .filter(|number| number.fract() == 0.0 && *number >= 0.0);
-        match number
-            .and_then(|number| self.0.get(number as usize))
-            .filter(|name| !name.is_empty())
+    for importer in IMPORTERS {
+        if let Some(published) = &importer.published
+            && (published.is_in)(tree)
         {
-            Some(name) => Ok(Emotion::parse(name)),
-            None => Err(format!(
-                "`{}` is not one of this corpus's label numbers",
-                text.trim()
-            )),
+            return Some((importer.layout, published.setting));
         }
     }
-}
-
-/// A face's box from four numbers, which `corners` turns into left, top, right and bottom.
-/// Corpora hold a few boxes that make no sense, and those images are treated as having none.
-fn face_box<'a>(
-    numbers: impl Iterator<Item = &'a str>,
-    corners: fn([f64; 4]) -> [f64; 4],
-) -> Option<[i32; 4]> {
-    let numbers: Vec<f64> = numbers
-        .take(4)
-        .map(|number| number.parse().ok())
-        .collect::<Option<_>>()?;
-    let [left, top, right, bottom] =
-        corners(numbers.try_into().ok()?).map(|edge| edge.round() as i32);
-    (left < right && top < bottom).then_some([left, top, right, bottom])
+    None
 }

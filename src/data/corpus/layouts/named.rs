@@ -1,64 +1,101 @@
-//! JAFFE and KDEF, whose file names say everything.
+//! JAFFE and KDEF, whose file names give the person, the expression and the take.
 
 use std::collections::HashSet;
 
+use super::{Importer, Layout, Published};
 use crate::data::corpus::listing::{Item, Listing};
-use crate::data::corpus::tree::{IMAGE, Tree};
+use crate::data::corpus::tree::{IMAGE_ENDING, Tree, built_in_regex};
 use crate::record::emotion::Emotion;
+use crate::record::suite::Setting;
 
-pub const JAFFE: &str =
+/// The importer for [`Layout::Jaffe`].
+pub const JAFFE_IMPORTER: Importer = Importer {
+    layout: Layout::Jaffe,
+    list: |_, tree| Ok(list_jaffe(tree)),
+    reads_labels: false,
+    reads_pattern: false,
+    published: Some(Published {
+        is_in: |tree| tree.has(JAFFE_NAMES),
+        setting: Setting::Lab,
+    }),
+};
+
+/// The importer for [`Layout::Kdef`].
+pub const KDEF_IMPORTER: Importer = Importer {
+    layout: Layout::Kdef,
+    list: |_, tree| Ok(list_kdef(tree)),
+    reads_labels: false,
+    reads_pattern: false,
+    published: Some(Published {
+        is_in: |tree| tree.has(KDEF_NAMES),
+        setting: Setting::Lab,
+    }),
+};
+
+const JAFFE_NAMES: &str =
     r"(?:^|/)(?<subject>[a-z]{2})[.-](?<code>AN|DI|FE|HA|NE|SA|SU)(?<take>\d)(?:\.\d+)?\.[a-z]+$";
 /// Frontal views only. The averaged faces have no series and no number, so they do not match.
-pub const KDEF: &str =
+const KDEF_NAMES: &str =
     r"(?:^|/)(?<take>[AB])(?<subject>[FM]\d\d)(?<code>AF|AN|DI|HA|NE|SA|SU)S\.[a-z]+$";
+const JAFFE_EXPECTED: Option<usize> = Some(213);
+const KDEF_EXPECTED: Option<usize> = Some(980);
 
-pub fn jaffe(tree: &Tree) -> Listing {
-    list(tree, JAFFE, Listing::new("JAFFE", Some(213)))
+fn list_jaffe(tree: &Tree) -> Listing {
+    list(tree, JAFFE_NAMES, Listing::new("JAFFE", JAFFE_EXPECTED))
 }
 
 /// A person is the sex and the number: the two series show the same people.
-pub fn kdef(tree: &Tree) -> Listing {
-    let mut listing = list(tree, KDEF, Listing::new("KDEF, frontal views", Some(980)));
-    for facts in listing.items.iter_mut().map(|item| &mut item.facts) {
-        let is_female = facts
-            .person
-            .as_ref()
-            .is_some_and(|person| person.starts_with('F'));
-        facts.attributes.push((
-            "sex".into(),
-            if is_female { "female" } else { "male" }.into(),
-        ));
+fn list_kdef(tree: &Tree) -> Listing {
+    let empty = Listing::new("KDEF, frontal views", KDEF_EXPECTED);
+    let mut listing = list(tree, KDEF_NAMES, empty);
+    for item in &mut listing.items {
+        let person = item.facts.person.as_deref().unwrap_or_default();
+        let sex = if person.starts_with('F') {
+            "female"
+        } else {
+            "male"
+        };
+        item.facts.attributes.push(("sex".into(), sex.into()));
     }
     listing
 }
 
+/// Adds one image for each person, expression and take that `names` finds.
 fn list(tree: &Tree, names: &str, mut listing: Listing) -> Listing {
-    let is_image = crate::data::corpus::tree::expression(IMAGE);
+    let image_ending = built_in_regex(IMAGE_ENDING);
     let mut images: Vec<_> = tree
-        .matching(names)
-        .filter(|(path, _)| is_image.is_match(path))
+        .captures(names)
+        .filter(|(path, _)| image_ending.is_match(path))
         .collect();
-    // Converted copies circulate beside JAFFE's original TIFFs.
+    // Converted copies circulate beside JAFFE's original TIFFs, so the TIFFs come first.
     images.sort_by_key(|(path, _)| !path.to_lowercase().contains(".tif"));
-    let (mut seen, mut copies) = (HashSet::new(), Vec::new());
-    for (path, name) in images {
-        let [subject, code, take] =
-            ["subject", "code", "take"].map(|group| name[group].to_uppercase());
-        let label = match code.as_str() {
-            "AN" => Emotion::Anger,
-            "DI" => Emotion::Disgust,
-            "FE" | "AF" => Emotion::Fear,
-            "HA" => Emotion::Happiness,
-            "SA" => Emotion::Sadness,
-            "SU" => Emotion::Surprise,
-            _ => Emotion::Neutral,
-        };
-        if seen.insert((subject.clone(), label, take)) {
-            listing.items.push(Item::new(path, label).of(&subject));
+
+    let mut seen = HashSet::new();
+    let mut copies = Vec::new();
+    for (path, groups) in images {
+        let person = groups["subject"].to_uppercase();
+        let label = class_of(&groups["code"]);
+        let take = groups["take"].to_uppercase();
+        if seen.insert((person.clone(), label, take)) {
+            listing
+                .items
+                .push(Item::new(path, label).with_person(&person));
         } else {
             copies.push(path);
         }
     }
-    listing.strays(&copies, "they repeat another file's shot");
+    listing.leave_out(&copies, "they repeat another file's shot");
     listing
+}
+
+fn class_of(code: &str) -> Emotion {
+    match code.to_uppercase().as_str() {
+        "AN" => Emotion::Anger,
+        "DI" => Emotion::Disgust,
+        "FE" | "AF" => Emotion::Fear,
+        "HA" => Emotion::Happiness,
+        "SA" => Emotion::Sadness,
+        "SU" => Emotion::Surprise,
+        _ => Emotion::Neutral,
+    }
 }

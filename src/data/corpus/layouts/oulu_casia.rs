@@ -2,66 +2,78 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::{Importer, Layout, Published};
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::corpus::tree::Tree;
 use crate::record::emotion::Emotion;
+use crate::record::suite::Setting;
 use crate::util::error::Result;
 
-pub const MARKER: &str = r"^(?<set>(?:.*/)?)VL/Strong/(?<person>P\d{3})/(?<class>[a-z]+)/(?<frame>\d{1,9})\.(?:jpe?g|png|bmp)$";
+/// The importer for [`Layout::OuluCasia`].
+pub const IMPORTER: Importer = Importer {
+    layout: Layout::OuluCasia,
+    list: |_, tree| list(tree),
+    reads_labels: false,
+    reads_pattern: false,
+    published: Some(Published {
+        is_in: |tree| tree.has(FRAMES),
+        setting: Setting::Lab,
+    }),
+};
 
-pub fn list(tree: &Tree) -> Result<Listing> {
-    let frames: Vec<_> = tree.matching(MARKER).collect();
-    // A preprocessed set has the same inner tree, and the two must never be merged.
-    let mut sets: BTreeSet<_> = frames.iter().map(|(_, name)| &name["set"]).collect();
-    if sets
-        .iter()
-        .any(|set| set.to_lowercase().contains("originalimg"))
-    {
-        sets.retain(|set| set.to_lowercase().contains("originalimg"));
+const FRAMES: &str = r"^(?<set>(?:.*/)?)VL/Strong/(?<person>P\d{3})/(?<class>[a-z]+)/(?<frame>\d{1,9})\.(?:jpe?g|png|bmp)$";
+const EXPECTED: Option<usize> = Some(560);
+
+/// The paths of one expression's frames, by number.
+type Sequence<'a> = BTreeMap<u32, &'a str>;
+
+fn list(tree: &Tree) -> Result<Listing> {
+    let frames: Vec<_> = tree.captures(FRAMES).collect();
+    let sets = frames.iter().map(|(_, groups)| &groups["set"]).collect();
+    let set = choose_set(tree, sets)?;
+
+    let mut people = BTreeMap::<String, BTreeMap<Emotion, Sequence>>::new();
+    for (path, groups) in &frames {
+        if set != Some(&groups["set"]) {
+            continue;
+        }
+        let Some(label) = Emotion::parse(&groups["class"]) else {
+            let cause = "its folder is not one of Oulu-CASIA's six expressions";
+            return Err(tree.error_in(path, cause));
+        };
+        let sequences = people.entry(groups["person"].to_uppercase()).or_default();
+        let number = groups["frame"].parse().unwrap_or_default();
+        sequences.entry(label).or_default().insert(number, path);
     }
-    if sets.len() > 1 {
-        return Err(tree.fault(
-            "",
-            format!(
-                "it holds several sets ({}); point `root` at one",
-                Vec::from_iter(sets).join(", ")
-            ),
-        ));
-    }
-    let mut people = BTreeMap::<String, BTreeMap<Emotion, BTreeMap<u32, &str>>>::new();
-    for (path, name) in frames
-        .iter()
-        .filter(|(_, name)| sets.contains(&name["set"]))
-    {
-        let label = Emotion::parse(&name["class"]).ok_or_else(|| {
-            tree.fault(
-                path,
-                "its folder is not one of Oulu-CASIA's six expressions",
-            )
-        })?;
-        let sequence = people
-            .entry(name["person"].to_uppercase())
-            .or_default()
-            .entry(label)
-            .or_default();
-        sequence.insert(name["frame"].parse().unwrap_or_default(), path);
-    }
-    let mut listing = Listing::new("Oulu-CASIA, visible light, strong", Some(560));
+
+    let mut listing = Listing::new("Oulu-CASIA, visible light, strong", EXPECTED);
     for (person, sequences) in &people {
-        let first = sequences
-            .values()
-            .flat_map(BTreeMap::values)
-            .next()
-            .map(|path| (Emotion::Neutral, path));
-        let peaks = sequences
-            .iter()
-            .filter_map(|(&label, frames)| Some((label, frames.values().next_back()?)));
-        listing.items.extend(
-            first
-                .into_iter()
-                .chain(peaks)
-                .map(|(label, &path)| Item::new(path, label).of(person)),
-        );
+        if let Some(&first) = sequences.values().flat_map(Sequence::values).next() {
+            let neutral = Item::new(first, Emotion::Neutral);
+            listing.items.push(neutral.with_person(person));
+        }
+        for (&label, sequence) in sequences {
+            if let Some(&last) = sequence.values().next_back() {
+                listing
+                    .items
+                    .push(Item::new(last, label).with_person(person));
+            }
+        }
     }
     Ok(listing)
+}
+
+/// The folder to read. A preprocessed set has the same inner tree as the original, and the two must never be merged.
+fn choose_set<'a>(tree: &Tree, mut sets: BTreeSet<&'a str>) -> Result<Option<&'a str>> {
+    let is_original = |set: &&str| set.to_lowercase().contains("originalimg");
+    if sets.iter().any(is_original) {
+        sets.retain(is_original);
+    }
+    if sets.len() > 1 {
+        let sets = Vec::from_iter(sets).join(", ");
+        return Err(tree.error(format!(
+            "it holds several sets ({sets}); point `root` at one"
+        )));
+    }
+    Ok(sets.pop_first())
 }

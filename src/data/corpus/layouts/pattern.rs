@@ -2,17 +2,55 @@
 
 use regex::{Regex, RegexBuilder};
 
-use super::table::unknown_split;
+use super::parse::{self, ParseError};
+use super::{Importer, Layout};
 use crate::data::corpus::listing::{Item, Listing};
-use crate::data::corpus::tree::{Tree, expression};
+use crate::data::corpus::tree::{Tree, built_in_regex};
 use crate::data::suite::CorpusSpec;
-use crate::record::manifest::Split;
 use crate::util::error::{Error, Result};
 
-pub struct Pattern(Regex);
+/// The importer for [`Layout::Pattern`].
+pub const IMPORTER: Importer = Importer {
+    layout: Layout::Pattern,
+    list,
+    reads_labels: true,
+    reads_pattern: true,
+    published: None,
+};
 
-/// The named parts of one path, in order of name.
-pub struct Fields<'a>(Vec<(&'a str, &'a str)>);
+fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
+    let pattern = Pattern::of(spec)?.expect("checked with the suite");
+    let mut listing = Listing::new("labels in file names", None);
+    let mut unmatched = Vec::new();
+    for path in tree.images() {
+        let Some(fields) = pattern.fields(path) else {
+            unmatched.push(path);
+            continue;
+        };
+        let Some(label) = fields.get("label") else {
+            let cause = "the corpus's `pattern` finds no label; put {label} in it";
+            return Err(tree.error_in(path, cause));
+        };
+        let class = spec
+            .labels
+            .class(label)
+            .map_err(|cause| tree.error_in(path, cause))?;
+        let Some(class) = class else {
+            listing.ledger.other_class += 1;
+            continue;
+        };
+        let mut item = Item::new(path, class);
+        fields
+            .apply_to(&mut item)
+            .map_err(|cause| tree.error_in(path, cause))?;
+        listing.items.push(item);
+    }
+    listing.leave_out(&unmatched, "they do not match the `pattern`");
+    Ok(listing)
+}
+
+/// A corpus's `pattern` key, compiled.
+pub struct Pattern(Regex);
 
 impl Pattern {
     /// The corpus's pattern, if it has one: a template, or a regular expression with named groups.
@@ -20,26 +58,26 @@ impl Pattern {
         let Some(text) = &spec.pattern else {
             return Ok(None);
         };
-        let source = if text.contains("(?<") || text.contains("(?P<") {
+        let has_named_groups = text.contains("(?<") || text.contains("(?P<");
+        let source = if has_named_groups {
             text.clone()
         } else {
-            from_template(text)
+            template_to_regex(text)
         };
-        let built = RegexBuilder::new(&source).case_insensitive(true).build();
-        built.map(|built| Some(Self(built))).map_err(|cause| {
-            Error::Input(format!(
+        match RegexBuilder::new(&source).case_insensitive(true).build() {
+            Ok(regex) => Ok(Some(Self(regex))),
+            Err(cause) => Err(Error::Input(format!(
                 "corpus `{}`: its `pattern` is not valid: {cause}",
                 spec.name
-            ))
-        })
+            ))),
+        }
     }
 
+    /// The named parts of a path, if it matches.
     pub fn fields<'a>(&'a self, path: &'a str) -> Option<Fields<'a>> {
         let groups = self.0.captures(path)?;
-        let mut fields: Vec<_> = self
-            .0
-            .capture_names()
-            .flatten()
+        let names = self.0.capture_names().flatten();
+        let mut fields: Vec<_> = names
             .filter_map(|name| Some((name, groups.name(name)?.as_str())))
             .collect();
         fields.sort_unstable();
@@ -47,89 +85,54 @@ impl Pattern {
     }
 }
 
+/// Turns a template such as `{subject}_{label}.jpg` into a regex for the end of a path.
 /// A field holds no `/`, nor the punctuation beside it, so a name can be read in only one way.
-fn from_template(template: &str) -> String {
-    let (mut source, mut done) = (String::from("(?:^|/)"), 0);
-    for hole in expression(r"\{(\w*)\}|\*").captures_iter(template) {
-        let place = hole.get_match().range();
-        source += &regex::escape(&template[done..place.start]);
-        let beside = template[..place.start]
-            .chars()
-            .next_back()
-            .into_iter()
-            .chain(template[place.end..].chars().next());
-        let stops = regex::escape(
-            &beside
-                .filter(|character| !character.is_alphanumeric())
-                .collect::<String>(),
-        );
-        source += &match hole.get(1).map(|name| name.as_str()) {
+fn template_to_regex(template: &str) -> String {
+    let mut source = String::from("(?:^|/)");
+    let mut copied_up_to = 0;
+    for placeholder in built_in_regex(r"\{(\w*)\}|\*").captures_iter(template) {
+        let range = placeholder.get_match().range();
+        source += &regex::escape(&template[copied_up_to..range.start]);
+
+        let before = template[..range.start].chars().next_back();
+        let after = template[range.end..].chars().next();
+        let neighbours = before.into_iter().chain(after);
+        let punctuation: String = neighbours
+            .filter(|character| !character.is_alphanumeric())
+            .collect();
+        let punctuation = regex::escape(&punctuation);
+
+        source += &match placeholder.get(1).map(|name| name.as_str()) {
             None => "[^/]*".into(),
-            Some("") => format!("[^/{stops}]+"),
-            Some(name) => format!("(?<{}>[^/{stops}]+)", name.to_lowercase()),
+            Some("") => format!("[^/{punctuation}]+"),
+            Some(name) => format!("(?<{}>[^/{punctuation}]+)", name.to_lowercase()),
         };
-        done = place.end;
+        copied_up_to = range.end;
     }
-    source + &regex::escape(&template[done..]) + "$"
+    source + &regex::escape(&template[copied_up_to..]) + "$"
 }
 
+/// The names and values of one path's parts, in order of name.
+pub struct Fields<'a>(Vec<(&'a str, &'a str)>);
+
 impl Fields<'_> {
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0
-            .iter()
-            .find(|field| field.0 == name)
-            .map(|field| field.1)
+    fn get(&self, wanted: &str) -> Option<&str> {
+        let (_, value) = self.0.iter().find(|(name, _)| *name == wanted)?;
+        Some(value)
     }
 
-    /// Gives the item everything but its label.
-    pub fn describe(&self, item: &mut Item) -> std::result::Result<(), String> {
+    /// Gives the item everything but its label. A field with no meaning of its own becomes an attribute.
+    pub fn apply_to(&self, item: &mut Item) -> std::result::Result<(), ParseError> {
+        let facts = &mut item.facts;
         for &(name, value) in &self.0 {
             match name {
                 "label" => {}
-                "subject" | "person" => item.facts.person = Some(value.to_owned()),
-                "video" => item.facts.video = Some(value.to_owned()),
-                "split" => {
-                    item.split = Some(Split::parse(value).ok_or_else(|| unknown_split(value))?)
-                }
-                _ => item
-                    .facts
-                    .attributes
-                    .push((name.to_owned(), value.to_owned())),
+                "subject" | "person" => facts.person = Some(value.to_owned()),
+                "video" => facts.video = Some(value.to_owned()),
+                "split" => item.split = Some(parse::split(value)?),
+                _ => facts.attributes.push((name.to_owned(), value.to_owned())),
             }
         }
         Ok(())
     }
-}
-
-pub fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
-    let pattern = Pattern::of(spec)?.expect("checked with the suite");
-    let (mut listing, mut unmatched) = (Listing::new("labels in file names", None), Vec::new());
-    for path in tree.images() {
-        let Some(fields) = pattern.fields(path) else {
-            unmatched.push(path);
-            continue;
-        };
-        let label = fields.get("label").ok_or_else(|| {
-            tree.fault(
-                path,
-                "the corpus's `pattern` finds no label; put {label} in it",
-            )
-        })?;
-        match spec
-            .labels
-            .class(label)
-            .map_err(|cause| tree.fault(path, cause))?
-        {
-            Some(class) => {
-                let mut item = Item::new(path, class);
-                fields
-                    .describe(&mut item)
-                    .map_err(|cause| tree.fault(path, cause))?;
-                listing.items.push(item);
-            }
-            None => listing.ledger.other_class += 1,
-        }
-    }
-    listing.strays(&unmatched, "they do not match the `pattern`");
-    Ok(listing)
 }

@@ -1,116 +1,186 @@
 //! A table with a row for each image.
 
 use super::pattern::Pattern;
+use super::{Importer, Layout, parse};
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::suite::CorpusSpec;
-use crate::record::manifest::Split;
+use crate::record::labels::Labels;
+use crate::record::manifest::Facts;
 use crate::util::error::Result;
-use crate::util::table::Table;
+use crate::util::table::{Row, Table};
 
+/// The importer for [`Layout::Table`].
+pub const IMPORTER: Importer = Importer {
+    layout: Layout::Table,
+    list: |spec, _| list(spec),
+    reads_labels: true,
+    reads_pattern: true,
+    published: None,
+};
+
+/// Columns that probably name people, but are read so only if the suite says it.
+const LIKELY_PERSON_COLUMNS: [&str; 6] = [
+    "person",
+    "participant",
+    "actor",
+    "identity",
+    "subject_id",
+    "subject id",
+];
+
+/// Lists the images that the corpus's table names.
 pub fn list(spec: &CorpusSpec) -> Result<Listing> {
-    let (file, names) = (
-        spec.table.as_ref().expect("checked with the suite"),
-        &spec.columns,
-    );
-    let [path, label] = [(&names.path, "path"), (&names.label, "label")]
-        .map(|(name, usual)| name.as_deref().unwrap_or(usual));
-    let table = Table::read(file, &[path, label])?;
-    let optional = |name: &Option<String>, usual: Option<&str>| match name {
-        Some(name) => table.need(name).map(Some),
-        None => Ok(usual.and_then(|usual| table.column(usual))),
-    };
-    let (path, label) = (table.need(path)?, table.need(label)?);
-    let (subject, video, split) = (
-        optional(&names.subject, Some("subject"))?,
-        optional(&names.video, None)?,
-        optional(&names.split, Some("split"))?,
-    );
-    let is_attribute = |&column: &usize| {
-        ![Some(path), Some(label), subject, video, split].contains(&Some(column))
-            && !table.columns[column].is_empty()
-    };
-    let attributes: Vec<_> = (0..table.columns.len()).filter(is_attribute).collect();
-    let split = split.filter(|&column| table.rows.iter().any(|row| !row.cell(column).is_empty()));
-    let pattern = Pattern::of(spec)?;
+    let file = spec.table.as_ref().expect("checked with the suite");
+    let path_name = spec.columns.path.as_deref().unwrap_or("path");
+    let label_name = spec.columns.label.as_deref().unwrap_or("label");
+    let table = Table::read(file, &[path_name, label_name])?;
+    let reader = RowReader::new(spec, &table, path_name, label_name)?;
 
-    let mut listing = Listing {
-        table: Some(file.clone()),
-        ..Listing::new("a table", None)
-    };
-    let alike = [
-        "person",
-        "participant",
-        "actor",
-        "identity",
-        "subject_id",
-        "subject id",
-    ]
-    .into_iter()
-    .find(|name| table.column(name).is_some());
-    if let Some(name) = alike.filter(|_| subject.is_none() && pattern.is_none()) {
+    let mut listing = Listing::new("a table", None);
+    listing.table = Some(file.clone());
+    if let Some(name) = reader.overlooked_person_column() {
+        let remedy = format!("if it names people, set `columns.subject = \"{name}\"`");
         listing.warnings.push(format!(
-            "the column `{name}` is only an attribute; if it names people, set `columns.subject = \"{name}\"`"
+            "the column `{name}` is only an attribute; {remedy}"
         ));
     }
     for row in &table.rows {
-        let filled = |column: usize| Some(row.cell(column)).filter(|cell| !cell.is_empty());
-        let needed = |column: usize| {
-            filled(column)
-                .ok_or_else(|| table.fault(row, format!("`{}` is empty", table.columns[column])))
-        };
-        let path = needed(path)?
-            .replace('\\', "/")
-            .split('/')
-            .filter(|&part| part != ".")
-            .collect::<Vec<_>>()
-            .join("/");
-        let Some(class) = spec
-            .labels
-            .class(needed(label)?)
-            .map_err(|cause| table.fault(row, cause))?
-        else {
-            listing.ledger.other_class += 1;
-            continue;
-        };
-        let mut item = Item {
-            row: Some(row.line),
-            ..Item::new(path.as_str(), class)
-        };
-        if let Some(pattern) = &pattern {
-            let fields = pattern.fields(&path).ok_or_else(|| {
-                table.fault(row, format!("{path} does not match the corpus's `pattern`"))
-            })?;
-            fields
-                .describe(&mut item)
-                .map_err(|cause| table.fault(row, cause))?;
+        match reader.item(row)? {
+            Some(item) => listing.items.push(item),
+            None => listing.ledger.other_class += 1,
         }
-        if let Some(text) = split.map(needed).transpose()? {
-            item.split =
-                Some(Split::parse(text).ok_or_else(|| table.fault(row, unknown_split(text)))?);
-        }
-        let facts = &mut item.facts;
-        facts.person = subject
-            .and_then(filled)
-            .map(str::to_owned)
-            .or(facts.person.take());
-        facts.video = video
-            .and_then(filled)
-            .map(str::to_owned)
-            .or(facts.video.take());
-        facts
-            .attributes
-            .extend(attributes.iter().filter_map(|&column| {
-                Some((table.columns[column].clone(), filled(column)?.to_owned()))
-            }));
-        facts.attributes.sort();
-        facts
-            .attributes
-            .dedup_by(|later, earlier| later.0 == earlier.0);
-        listing.items.push(item);
     }
     Ok(listing)
 }
 
-pub fn unknown_split(text: &str) -> String {
-    format!("unknown split `{text}`; use train, validation or test")
+/// Turns a table's rows into items. The numbers are those of columns.
+struct RowReader<'a> {
+    table: &'a Table,
+    labels: &'a Labels,
+    pattern: Option<Pattern>,
+    path: usize,
+    label: usize,
+    subject: Option<usize>,
+    video: Option<usize>,
+    /// `None` also if the column is empty throughout.
+    split: Option<usize>,
+    /// Every other column that has a name.
+    attributes: Vec<usize>,
+}
+
+impl<'a> RowReader<'a> {
+    fn new(
+        spec: &'a CorpusSpec,
+        table: &'a Table,
+        path_name: &str,
+        label_name: &str,
+    ) -> Result<Self> {
+        // A column that the suite names must exist. One that is found by its default name need not.
+        let named_or = |name: &Option<String>, default: Option<usize>| match name {
+            Some(name) => table.need(name).map(Some),
+            None => Ok(default),
+        };
+        let path = table.need(path_name)?;
+        let label = table.need(label_name)?;
+        let subject = named_or(&spec.columns.subject, table.column("subject"))?;
+        let video = named_or(&spec.columns.video, None)?;
+        let split = named_or(&spec.columns.split, table.column("split"))?;
+
+        let taken = [Some(path), Some(label), subject, video, split];
+        let attributes = (0..table.columns.len())
+            .filter(|&column| !taken.contains(&Some(column)) && !table.columns[column].is_empty())
+            .collect();
+        let has_values =
+            |&column: &usize| table.rows.iter().any(|row| filled(row, column).is_some());
+        Ok(Self {
+            table,
+            labels: &spec.labels,
+            pattern: Pattern::of(spec)?,
+            path,
+            label,
+            subject,
+            video,
+            split: split.filter(has_values),
+            attributes,
+        })
+    }
+
+    /// A column that seems to name people, if nothing else names them.
+    fn overlooked_person_column(&self) -> Option<&'static str> {
+        if self.subject.is_some() || self.pattern.is_some() {
+            return None;
+        }
+        LIKELY_PERSON_COLUMNS
+            .into_iter()
+            .find(|name| self.table.column(name).is_some())
+    }
+
+    /// The row's image, which is `None` if its class is not one of the seven.
+    fn item(&self, row: &Row) -> Result<Option<Item>> {
+        let table = self.table;
+        let path = normalised(self.required(row, self.path)?);
+        let label = self.required(row, self.label)?;
+        let class = self
+            .labels
+            .class(label)
+            .map_err(|cause| table.fault(row, cause))?;
+        let Some(class) = class else {
+            return Ok(None);
+        };
+        let mut item = Item::new(path.as_str(), class).with_row(row.line);
+        if let Some(pattern) = &self.pattern {
+            let Some(fields) = pattern.fields(&path) else {
+                let cause = format!("{path} does not match the corpus's `pattern`");
+                return Err(table.fault(row, cause));
+            };
+            fields
+                .apply_to(&mut item)
+                .map_err(|cause| table.fault(row, cause))?;
+        }
+        if let Some(column) = self.split {
+            let name = self.required(row, column)?;
+            item.split = Some(parse::split(name).map_err(|cause| table.fault(row, cause))?);
+        }
+        self.add_facts(row, &mut item.facts);
+        Ok(Some(item))
+    }
+
+    /// Adds the row's person, video and attributes to those that the pattern found. The first two replace the pattern's.
+    fn add_facts(&self, row: &Row, facts: &mut Facts) {
+        if let Some(person) = self.subject.and_then(|column| filled(row, column)) {
+            facts.person = Some(person.to_owned());
+        }
+        if let Some(video) = self.video.and_then(|column| filled(row, column)) {
+            facts.video = Some(video.to_owned());
+        }
+        for &column in &self.attributes {
+            if let Some(value) = filled(row, column) {
+                let name = self.table.columns[column].clone();
+                facts.attributes.push((name, value.to_owned()));
+            }
+        }
+        facts.attributes.sort();
+        facts
+            .attributes
+            .dedup_by(|(later, _), (earlier, _)| later == earlier);
+    }
+
+    fn required<'r>(&self, row: &'r Row, column: usize) -> Result<&'r str> {
+        let name = &self.table.columns[column];
+        filled(row, column).ok_or_else(|| self.table.fault(row, format!("`{name}` is empty")))
+    }
+}
+
+/// A cell, unless it is empty.
+fn filled(row: &Row, column: usize) -> Option<&str> {
+    Some(row.cell(column)).filter(|cell| !cell.is_empty())
+}
+
+/// A path with `/` between its parts, and no `.` among them.
+fn normalised(path: &str) -> String {
+    let parts: Vec<_> = path
+        .split(['/', '\\'])
+        .filter(|&part| part != ".")
+        .collect();
+    parts.join("/")
 }
