@@ -9,105 +9,163 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::picture::Picture;
 
-/// Of the weights' fractions.
-const BITS: u32 = 22;
+/// Weights are fixed-point numbers with this many bits after the point, as Pillow's are.
+const FRACTION_BITS: u32 = 22;
+/// A weight of one.
+const ONE: i32 = 1 << FRACTION_BITS;
 
+/// One of Pillow's resampling filters.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Filter {
+    /// The nearest pixel.
     Nearest,
+    /// A triangle.
     #[default]
     Bilinear,
-    /// Keys's, with a = -0.5.
+    /// Keys's cubic, with a = -0.5.
     Bicubic,
+    /// A windowed sinc with three lobes.
     Lanczos,
 }
 
+/// The old pixels along one axis that make up one new pixel.
+struct Taps {
+    /// The first of them.
+    first: usize,
+    /// Its weight, and those of the pixels that follow.
+    weights: Vec<i32>,
+}
+
 impl Filter {
-    /// Across first, and then down, rounding to 8 bits between.
+    /// Resizes across first, and then down, rounding to 8 bits between.
     pub fn resize(self, picture: &Picture, [width, height]: [usize; 2]) -> Picture {
-        let (channels, across) = (picture.channels, self.taps(picture.width, width));
-        let level = |sum: i32| ((sum + (1 << (BITS - 1))) >> BITS).clamp(0, 255) as u8;
-        let mut narrowed = Vec::with_capacity(picture.height * width * channels);
-        for row in picture.pixels.chunks(picture.width * channels) {
-            for (first, weights) in &across {
-                narrowed.extend((0..channels).map(|channel| {
-                    let values = row[first * channels + channel..].iter().step_by(channels);
-                    level(
-                        values
-                            .zip(weights)
-                            .map(|(&value, weight)| i32::from(value) * weight)
-                            .sum(),
-                    )
-                }));
-            }
-        }
-        let (mut pixels, line) = (
-            Vec::with_capacity(height * width * channels),
-            width * channels,
-        );
-        for (first, weights) in self.taps(picture.height, height) {
-            let mut sums = vec![0; line];
-            for (row, weight) in narrowed[first * line..].chunks(line).zip(weights) {
-                sums.iter_mut()
-                    .zip(row)
-                    .for_each(|(sum, &value)| *sum += i32::from(value) * weight);
-            }
-            pixels.extend(sums.into_iter().map(level));
-        }
-        Picture {
-            width,
-            height,
-            channels,
-            pixels,
-        }
+        let across = resize_across(picture, &self.taps(picture.width, width));
+        resize_down(&across, &self.taps(picture.height, height))
     }
 
-    /// For each new place along one axis, the first old one that counts, and the weights from there on.
-    fn taps(self, old: usize, new: usize) -> Vec<(usize, Vec<i32>)> {
-        let (reach, curve): (f64, fn(f64) -> f64) = match self {
-            Self::Nearest => {
-                return (0..new)
-                    .map(|place| ((2 * place + 1) * old / (2 * new), vec![1 << BITS]))
-                    .collect();
+    /// The taps of each new pixel along one axis.
+    fn taps(self, old_size: usize, new_size: usize) -> Vec<Taps> {
+        let taps_at = |position| match self {
+            Self::Nearest => Taps {
+                first: (2 * position + 1) * old_size / (2 * new_size),
+                weights: vec![ONE],
+            },
+            Self::Bilinear => BILINEAR.taps(position, old_size, new_size),
+            Self::Bicubic => BICUBIC.taps(position, old_size, new_size),
+            Self::Lanczos => LANCZOS.taps(position, old_size, new_size),
+        };
+        (0..new_size).map(taps_at).collect()
+    }
+}
+
+fn resize_across(picture: &Picture, columns: &[Taps]) -> Picture {
+    let channels = picture.channels;
+    let mut pixels = Vec::with_capacity(picture.height * columns.len() * channels);
+    for row in picture.pixels.chunks(picture.width * channels) {
+        for taps in columns {
+            for channel in 0..channels {
+                let start = taps.first * channels + channel;
+                let values = row[start..].iter().step_by(channels);
+                let products = values
+                    .zip(&taps.weights)
+                    .map(|(&value, weight)| i32::from(value) * weight);
+                pixels.push(to_level(products.sum()));
             }
-            Self::Bilinear => (1.0, |x| 1.0 - x),
-            Self::Bicubic => (2.0, |x| {
-                if x < 1.0 {
-                    (1.5 * x - 2.5) * x * x + 1.0
-                } else {
-                    -0.5 * (((x - 5.0) * x + 8.0) * x - 4.0)
-                }
-            }),
-            Self::Lanczos => (3.0, |x| {
-                if x == 0.0 {
-                    1.0
-                } else {
-                    3.0 * (PI * x).sin() * (PI * x / 3.0).sin() / (PI * x).powi(2)
-                }
-            }),
-        };
-        let step = old as f64 / new as f64;
-        // Shrinking widens the curve, which averages.
+        }
+    }
+    Picture {
+        width: columns.len(),
+        pixels,
+        ..*picture
+    }
+}
+
+fn resize_down(picture: &Picture, rows: &[Taps]) -> Picture {
+    let row_length = picture.width * picture.channels;
+    let mut pixels = Vec::with_capacity(rows.len() * row_length);
+    for taps in rows {
+        let mut sums = vec![0; row_length];
+        let old_rows = picture.pixels[taps.first * row_length..].chunks(row_length);
+        for (row, &weight) in old_rows.zip(&taps.weights) {
+            for (sum, &value) in sums.iter_mut().zip(row) {
+                *sum += i32::from(value) * weight;
+            }
+        }
+        pixels.extend(sums.into_iter().map(to_level));
+    }
+    Picture {
+        height: rows.len(),
+        pixels,
+        ..*picture
+    }
+}
+
+/// Rounds a fixed-point sum to a byte.
+fn to_level(sum: i32) -> u8 {
+    ((sum + ONE / 2) >> FRACTION_BITS).clamp(0, 255) as u8
+}
+
+/// A filter's weight as a function of distance.
+struct Kernel {
+    /// The distance from which the weight is zero.
+    support: f64,
+    weight: fn(f64) -> f64,
+}
+
+const BILINEAR: Kernel = Kernel {
+    support: 1.0,
+    weight: |x| 1.0 - x,
+};
+const BICUBIC: Kernel = Kernel {
+    support: 2.0,
+    weight: bicubic,
+};
+const LANCZOS: Kernel = Kernel {
+    support: 3.0,
+    weight: lanczos,
+};
+
+impl Kernel {
+    fn taps(&self, position: usize, old_size: usize, new_size: usize) -> Taps {
+        let step = old_size as f64 / new_size as f64;
+        // Shrinking widens the kernel, so that it averages.
         let spread = step.max(1.0);
-        let at = |place: usize| {
-            let centre = (place as f64 + 0.5) * step;
-            let [first, end] =
-                [-reach, reach].map(|side| ((centre + side * spread + 0.5) as usize).min(old));
-            let distances =
-                (first..end).map(|source| ((source as f64 + 0.5 - centre) / spread).abs());
-            let weights: Vec<_> = distances
-                .map(|x| if x < reach { curve(x) } else { 0.0 })
-                .collect();
-            let sum: f64 = weights.iter().sum();
-            (
-                first,
-                weights
-                    .iter()
-                    .map(|weight| (weight / sum * f64::from(1 << BITS)).round() as i32)
-                    .collect(),
-            )
+        let centre = (position as f64 + 0.5) * step;
+        let radius = self.support * spread;
+        let first = ((centre - radius + 0.5) as usize).min(old_size);
+        let end = ((centre + radius + 0.5) as usize).min(old_size);
+
+        let weight_of = |old: usize| {
+            let distance = ((old as f64 + 0.5 - centre) / spread).abs();
+            if distance < self.support {
+                (self.weight)(distance)
+            } else {
+                0.0
+            }
         };
-        (0..new).map(at).collect()
+        let weights: Vec<_> = (first..end).map(weight_of).collect();
+        let sum: f64 = weights.iter().sum();
+        let to_fixed_point = |weight: &f64| (weight / sum * f64::from(ONE)).round() as i32;
+        Taps {
+            first,
+            weights: weights.iter().map(to_fixed_point).collect(),
+        }
+    }
+}
+
+fn bicubic(x: f64) -> f64 {
+    if x < 1.0 {
+        (1.5 * x - 2.5) * x * x + 1.0
+    } else {
+        -0.5 * (((x - 5.0) * x + 8.0) * x - 4.0)
+    }
+}
+
+fn lanczos(x: f64) -> f64 {
+    if x == 0.0 {
+        1.0
+    } else {
+        3.0 * (PI * x).sin() * (PI * x / 3.0).sin() / (PI * x).powi(2)
     }
 }
