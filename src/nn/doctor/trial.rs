@@ -154,13 +154,13 @@ impl Trial<'_> {
 
     /// Twice a batch of noise.
     fn faces(&self) -> Vec<u8> {
-        let mut faces = vec![0; 2 * self.batch * self.architecture.side().pow(2)];
+        let mut faces = vec![0; 2 * self.batch * self.architecture.size().pow(2)];
         random::stream("doctor's faces", &[]).fill_bytes(&mut faces);
         faces
     }
 
     fn input<'f>(&self, faces: &'f [u8], random: &mut Stream) -> Input<'f> {
-        let len = self.architecture.side().pow(2);
+        let len = self.architecture.size().pow(2);
         if len == 0 {
             return Input::Features(
                 (0..self.batch * self.architecture.features())

@@ -6,12 +6,18 @@ use super::graph::Architecture;
 use super::inception;
 use super::resnet::{self, Port};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+/// The smallest faces that any backbone takes, in pixels.
+const MIN_SIZE: usize = 16;
+
+/// The value of a recipe's `backbone`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Backbone {
     /// Five convolutions, for the demo and for quick checks.
     Small,
+    /// torchvision's and timm's ResNet-18.
     Resnet18,
+    /// Their ResNet-50.
     Resnet50,
     /// Caffe's ResNet-50, as cydonia999/VGGFace2-pytorch publishes it.
     Resnet50Vggface2,
@@ -20,14 +26,13 @@ pub enum Backbone {
     /// facenet-pytorch's.
     InceptionResnetV1,
     /// A frozen vision transformer, whose shape is in its own configuration.
-    #[value(skip)]
     Vit,
-    #[value(skip)]
+    /// A frozen DINOv2, likewise.
     Dinov2,
 }
 
 impl Backbone {
-    /// A transformer's `model_type`.
+    /// The `model_type` in a transformer's `config.json`. `None` for a convolutional network.
     pub fn transformer(self) -> Option<&'static str> {
         match self {
             Self::Vit => Some("vit"),
@@ -36,24 +41,25 @@ impl Backbone {
         }
     }
 
-    /// The convolutional network for faces of `side` pixels, which must be at least [`Self::min_size`].
-    pub fn architecture(self, side: usize) -> Architecture {
+    /// The convolutional network for faces of `size` pixels, which must be at least [`Self::min_size`].
+    pub fn architecture(self, size: usize) -> Architecture {
         match self {
-            Self::Small => resnet::small(side),
-            Self::InceptionResnetV1 => inception::inception_resnet_v1(side),
-            Self::Resnet18 => resnet::resnet18(side),
-            Self::Resnet50 => resnet::resnet50(side, Port::Torch),
-            Self::Resnet50Vggface2 => resnet::resnet50(side, Port::Caffe),
-            Self::Resnet50Vggface2Dag => resnet::resnet50(side, Port::CaffeDag),
+            Self::Small => resnet::small(size),
+            Self::InceptionResnetV1 => inception::inception_resnet_v1(size),
+            Self::Resnet18 => resnet::resnet18(size),
+            Self::Resnet50 => resnet::resnet50(size, Port::Torch),
+            Self::Resnet50Vggface2 => resnet::resnet50(size, Port::Caffe),
+            Self::Resnet50Vggface2Dag => resnet::resnet50(size, Port::CaffeDag),
             Self::Vit | Self::Dinov2 => unreachable!("a transformer is built from its own files"),
         }
     }
 
+    /// The smallest faces that it takes, in pixels.
     pub fn min_size(self) -> usize {
         if self == Self::InceptionResnetV1 {
             inception::MIN_SIZE
         } else {
-            16
+            MIN_SIZE
         }
     }
 

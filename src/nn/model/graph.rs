@@ -5,21 +5,29 @@ use std::ops::Range;
 use crate::engine::{Conv, Grid, Window};
 use crate::record::emotion::CLASSES;
 
+/// The channels that every first convolution has weights for: red, green and blue.
+pub(super) const COLOURS: usize = 3;
+
 /// The output of the layer with this index.
 pub type Value = usize;
 
 /// A trunk, whose last layer is averaged into features, and a linear classifier over them.
 #[derive(Clone)]
 pub struct Architecture {
-    pub(super) side: usize,
+    /// The width and height of its input, in pixels.
+    pub(super) size: usize,
     pub(super) scaling: Scaling,
+    /// Each reads only those before it.
     pub(super) layers: Vec<Layer>,
+    /// The trunk's tensors, as a file of weights names them.
     pub(super) tensors: Vec<NamedTensor>,
+    /// The number of features, which is that of the last layer's channels.
     pub(super) features: usize,
+    /// The number of the trunk's parameters.
     pub(super) parameters: usize,
+    /// The number of batch norm's running means and variances.
     pub(super) statistics: usize,
-    /// The channels that dropout acts on, and the share that it drops.
-    pub(super) dropout: (usize, f32),
+    pub(super) dropout: Dropout,
     /// Whether it reads scaled colour pictures in place of grey faces. Such a network is never trained.
     pub(super) is_colour: bool,
 }
@@ -27,17 +35,31 @@ pub struct Architecture {
 /// Input channel `c` is `(grey - mean[c]) / deviation[c]`, with grey from 0 to 255.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scaling {
-    pub mean: [f32; 3],
-    pub deviation: [f32; 3],
+    /// What is taken from each channel.
+    pub mean: [f32; COLOURS],
+    /// What each channel is then divided by.
+    pub deviation: [f32; COLOURS],
 }
 
+/// A network's one dropout. It has no channels if the network has none.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Dropout {
+    pub channels: usize,
+    /// The share that is dropped.
+    pub share: f32,
+}
+
+/// One step of a trunk.
 #[derive(Clone)]
 pub(super) struct Layer {
+    /// How timings and errors name it.
     pub name: String,
+    /// The shape of what it gives for one image.
     pub output: Grid,
     pub operation: Operation,
 }
 
+/// What a layer computes, and from which values.
 #[derive(Clone)]
 pub(super) enum Operation {
     Unit(Unit),
@@ -46,6 +68,7 @@ pub(super) enum Operation {
         input: Value,
         window: Window,
     },
+    /// Joins the channels of several values.
     Concatenate(Vec<Value>),
     /// Each channel's mean, with dropout in training.
     Average(Value),
@@ -57,10 +80,14 @@ pub(super) struct Unit {
     /// `None` for the stem, which reads the faces.
     pub input: Option<Value>,
     pub window: Window,
+    /// The convolution's place among the parameters.
     pub weights: Range<usize>,
+    /// The place of batch norm's scales, and then its shifts, among the parameters.
     pub affine: Range<usize>,
+    /// The place of its means, and then its variances, among the statistics.
     pub running: Range<usize>,
     pub epsilon: f32,
+    /// Added before the ReLU.
     pub shortcut: Option<Value>,
     pub relu: bool,
 }
@@ -76,54 +103,41 @@ pub(super) struct Residual {
     pub relu: bool,
 }
 
-pub(super) struct ResidualSpec {
-    pub name: String,
-    pub input: Value,
-    pub shortcut: Value,
-    pub scale: f32,
-    pub relu: bool,
-}
-
-/// What a model's definition says of a [`Unit`].
-pub(super) struct UnitSpec {
-    /// The convolution's and the batch norm's names in a weights file.
-    pub names: [String; 2],
-    pub input: Option<Value>,
-    pub window: Window,
-    pub filters: usize,
-    pub epsilon: f32,
-    pub shortcut: Option<Value>,
-    pub relu: bool,
-}
-
+/// One tensor of a file of weights, and where we keep its values.
 #[derive(Clone)]
 pub(super) struct NamedTensor {
     pub name: String,
     /// As PyTorch has it.
     pub shape: Vec<usize>,
     pub role: Role,
+    /// Its first place among the parameters, or among the statistics.
     pub start: usize,
 }
 
+/// What a tensor is to its layer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     /// Stored `[tap][channel][filter]`.
     Filter,
     /// Stored `[channel][tap][filter]`, so that the channels can be mixed into one.
     StemFilter,
+    /// Batch norm's scale.
     Gamma,
+    /// Batch norm's shift, or a convolution's bias.
     Beta,
     RunningMean,
     RunningVariance,
 }
 
 impl Role {
+    /// Whether it lies among the statistics, and not among the parameters.
     pub fn is_statistic(self) -> bool {
         matches!(self, Self::RunningMean | Self::RunningVariance)
     }
 }
 
 impl Operation {
+    /// Every value that it reads.
     pub fn inputs(&self) -> Vec<Value> {
         match self {
             Self::Unit(unit) => unit.input.into_iter().chain(unit.shortcut).collect(),
@@ -137,49 +151,52 @@ impl Operation {
 impl Architecture {
     /// A classifier with no trunk, for features that are already computed.
     pub fn head_only(features: usize) -> Self {
+        let unscaled = Scaling {
+            mean: [0.0; COLOURS],
+            deviation: [1.0; COLOURS],
+        };
         Self {
             features,
-            ..Self::new(
-                0,
-                Scaling {
-                    mean: [0.0; 3],
-                    deviation: [1.0; 3],
-                },
-            )
+            ..Self::new(0, unscaled)
         }
     }
 
-    pub(super) fn new(side: usize, scaling: Scaling) -> Self {
+    /// A network with no layers yet. `builder.rs` adds them.
+    pub(super) fn new(size: usize, scaling: Scaling) -> Self {
         Self {
-            side,
+            size,
             scaling,
             layers: Vec::new(),
             tensors: Vec::new(),
             features: 0,
             parameters: 0,
             statistics: 0,
-            dropout: (0, 0.0),
+            dropout: Dropout::default(),
             is_colour: false,
         }
     }
 
+    /// The number of features that the classifier reads.
     pub fn features(&self) -> usize {
         self.features
     }
 
+    /// The number of layers in the trunk.
     pub fn layers(&self) -> usize {
         self.layers.len()
     }
 
+    /// How it scales grey levels into its input channels.
     pub fn scaling(&self) -> Scaling {
         self.scaling
     }
 
-    pub fn side(&self) -> usize {
-        self.side
+    /// The width and height of its input, in pixels. It is 0 if there is no trunk.
+    pub fn size(&self) -> usize {
+        self.size
     }
 
-    /// The classifier's place among the parameters: it comes last.
+    /// The classifier's place among the parameters. It comes last: its weights, and then its biases.
     pub fn head(&self) -> Range<usize> {
         self.parameters..self.parameters + CLASSES * (self.features + 1)
     }
@@ -189,163 +206,16 @@ impl Architecture {
         self.layers.iter().map(|layer| layer.output.values()).sum()
     }
 
-    pub(super) fn unit(&mut self, spec: UnitSpec) -> Value {
-        let UnitSpec {
-            names: [conv, norm],
-            input,
-            window,
-            filters,
-            epsilon,
-            shortcut,
-            relu,
-        } = spec;
-        let (grid, role) = match input {
-            Some(input) => (self.layers[input].output, Role::Filter),
-            None => (
-                Grid::square(self.side, 3),
-                if self.is_colour {
-                    Role::Filter
-                } else {
-                    Role::StemFilter
-                },
-            ),
-        };
-        let weights = self.tensor(
-            format!("{conv}.weight"),
-            vec![filters, grid.channels, window.size[0], window.size[1]],
-            role,
-        );
-        let mut pair = |parts: [(&str, Role); 2]| {
-            let [first, second] = parts
-                .map(|(part, role)| self.tensor(format!("{norm}.{part}"), vec![filters], role));
-            first.start..second.end
-        };
-        let affine = pair([("weight", Role::Gamma), ("bias", Role::Beta)]);
-        let running = pair([
-            ("running_mean", Role::RunningMean),
-            ("running_var", Role::RunningVariance),
-        ]);
-        let unit = Unit {
-            input,
-            window,
-            weights,
-            affine,
-            running,
-            epsilon,
-            shortcut,
-            relu,
-        };
-        self.push(conv, window.over(grid, filters), Operation::Unit(unit))
+    /// The shape of a value, for one image.
+    pub(super) fn grid(&self, value: Value) -> Grid {
+        self.layers[value].output
     }
 
-    /// A unit over one pixel, whose weights PyTorch stores as a matrix.
-    pub(super) fn dense(&mut self, spec: UnitSpec) -> Value {
-        let (weights, value) = (self.tensors.len(), self.unit(spec));
-        self.tensors[weights].shape.truncate(2);
-        value
-    }
-
-    pub(super) fn residual(
-        &mut self,
-        ResidualSpec {
-            name,
-            input,
-            shortcut,
-            scale,
-            relu,
-        }: ResidualSpec,
-    ) -> Value {
-        let (channels, output) = (
-            self.layers[input].output.channels,
-            self.layers[shortcut].output,
-        );
-        let weights = self.tensor(
-            format!("{name}.weight"),
-            vec![output.channels, channels, 1, 1],
-            Role::Filter,
-        );
-        let parameters = weights.start
-            ..self
-                .tensor(format!("{name}.bias"), vec![output.channels], Role::Beta)
-                .end;
-        self.push(
-            name,
-            output,
-            Operation::Residual(Residual {
-                input,
-                shortcut,
-                parameters,
-                scale,
-                relu,
-            }),
-        )
-    }
-
-    pub(super) fn concatenate(&mut self, name: &str, inputs: Vec<Value>) -> Value {
-        let channels = inputs
-            .iter()
-            .map(|&input| self.layers[input].output.channels)
-            .sum();
-        self.push(
-            name.to_owned(),
-            Grid {
-                channels,
-                ..self.layers[inputs[0]].output
-            },
-            Operation::Concatenate(inputs),
-        )
-    }
-
-    pub(super) fn average_with_dropout(&mut self, name: &str, input: Value, share: f32) -> Value {
-        self.dropout = (self.layers[input].output.channels, share);
-        self.push(
-            name.to_owned(),
-            Grid::square(1, self.dropout.0),
-            Operation::Average(input),
-        )
-    }
-
-    pub(super) fn max_pool(&mut self, name: &str, input: Value, window: Window) -> Value {
-        let grid = self.layers[input].output;
-        self.push(
-            name.to_owned(),
-            window.over(grid, grid.channels),
-            Operation::MaxPool { input, window },
-        )
-    }
-
-    fn push(&mut self, name: String, output: Grid, operation: Operation) -> Value {
-        self.features = output.channels;
-        self.layers.push(Layer {
-            name,
-            output,
-            operation,
-        });
-        self.layers.len() - 1
-    }
-
-    fn tensor(&mut self, name: String, shape: Vec<usize>, role: Role) -> Range<usize> {
-        let end = if role.is_statistic() {
-            &mut self.statistics
-        } else {
-            &mut self.parameters
-        };
-        let place = *end..*end + shape.iter().product::<usize>();
-        *end = place.end;
-        self.tensors.push(NamedTensor {
-            name,
-            shape,
-            role,
-            start: place.start,
-        });
-        place
-    }
-
-    /// The convolution of a unit that is not the stem.
+    /// The convolution of a layer that is not the stem.
     pub(super) fn conv(&self, layer: &Layer, input: Value, window: Window, batch: usize) -> Conv {
         Conv {
             batch,
-            input: self.layers[input].output,
+            input: self.grid(input),
             window,
             filters: layer.output.channels,
         }
@@ -353,11 +223,11 @@ impl Architecture {
 
     /// The convolution of a unit, unless it is a stem that reads grey faces.
     pub(super) fn plain_conv(&self, layer: &Layer, unit: &Unit, batch: usize) -> Option<Conv> {
-        let pictures = self.is_colour.then(|| Grid::square(self.side, 3));
-        let input = unit
-            .input
-            .map(|input| self.layers[input].output)
-            .or(pictures)?;
+        let input = match unit.input {
+            Some(input) => self.grid(input),
+            None if self.is_colour => Grid::square(self.size, COLOURS),
+            None => return None,
+        };
         Some(Conv {
             batch,
             input,
@@ -366,20 +236,19 @@ impl Architecture {
         })
     }
 
-    /// The values of one image, as the network is given it.
-    pub(super) fn image(&self) -> usize {
-        self.side * self.side * if self.is_colour { 3 } else { 1 }
+    /// The number of values in one image, as the network is given it.
+    pub(super) fn image_len(&self) -> usize {
+        let channels = if self.is_colour { COLOURS } else { 1 };
+        self.size * self.size * channels
     }
 
-    /// For each value, the last layer that reads it. The features read the last.
+    /// For each value, the index of the last layer that reads it. The last value outlives every layer.
     pub(super) fn last_readers(&self) -> Vec<usize> {
         let mut readers = vec![self.layers.len(); self.layers.len()];
         for (index, layer) in self.layers.iter().enumerate() {
-            layer
-                .operation
-                .inputs()
-                .into_iter()
-                .for_each(|input| readers[input] = index);
+            for input in layer.operation.inputs() {
+                readers[input] = index;
+            }
         }
         readers
     }

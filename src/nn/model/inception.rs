@@ -1,118 +1,143 @@
 //! Inception-ResNet-v1 (Szegedy et al., AAAI 2017), with the tensor names of facenet-pytorch.
 
-use super::graph::{Architecture, ResidualSpec, Scaling, UnitSpec, Value};
+use super::builder::{ResidualSpec, UnitNames, UnitSpec};
+use super::graph::{Architecture, Scaling, Value};
 use crate::engine::Window;
 
-/// Under this, the last reduction has no pixel left.
+/// For smaller faces, the last reduction has no pixel left.
 pub const MIN_SIZE: usize = 75;
+const SCALING: Scaling = Scaling {
+    mean: [127.5; 3],
+    deviation: [128.0; 3],
+};
 const EPSILON: f32 = 1e-3;
-const POINT: Window = Window::POINT;
-const SAME: Window = Window::same(3, 1);
-const VALID: Window = Window::valid(3, 1);
-const HALVING: Window = Window::valid(3, 2);
+const DROPOUT: f32 = 0.6;
+const FEATURES: usize = 512;
 
-/// Units in a row: the filters and the window of each.
-type Branch<'a> = &'a [(usize, Window)];
-
-/// A window of one row, and then of one column.
-const fn cross(len: usize) -> [Window; 2] {
-    [
-        Window {
-            size: [1, len],
-            pad: [0, len / 2],
-            ..POINT
-        },
-        Window {
-            size: [len, 1],
-            pad: [len / 2, 0],
-            ..POINT
-        },
-    ]
+/// One unit of the network.
+#[derive(Clone, Copy)]
+struct Part {
+    filters: usize,
+    window: Window,
 }
 
-pub fn inception_resnet_v1(side: usize) -> Architecture {
-    let mut architecture = Architecture::new(
-        side,
-        Scaling {
-            mean: [127.5; 3],
-            deviation: [128.0; 3],
-        },
-    );
+/// Units in a row.
+type Branch = &'static [Part];
+
+/// Branches whose outputs are joined, projected, scaled and added to their input.
+struct Block {
+    branches: &'static [Branch],
+    scale: f32,
+    relu: bool,
+}
+
+const BLOCK_35: Block = Block {
+    branches: &[
+        &[point(32)],
+        &[point(32), same(32)],
+        &[point(32), same(32), same(32)],
+    ],
+    scale: 0.17,
+    relu: true,
+};
+const BLOCK_17: Block = Block {
+    branches: &[&[point(128)], &[point(128), row(7, 128), column(7, 128)]],
+    scale: 0.1,
+    relu: true,
+};
+const BLOCK_8: Block = Block {
+    branches: &[&[point(192)], &[point(192), row(3, 192), column(3, 192)]],
+    scale: 0.2,
+    relu: true,
+};
+const LAST_BLOCK: Block = Block {
+    scale: 1.0,
+    relu: false,
+    ..BLOCK_8
+};
+const MIXED_6A: &[Branch] = &[&[halving(384)], &[point(192), same(192), halving(256)]];
+const MIXED_7A: &[Branch] = &[
+    &[point(256), halving(384)],
+    &[point(256), halving(256)],
+    &[point(256), same(256), halving(256)],
+];
+const HALVING: Window = Window::valid(3, 2);
+
+/// 1 x 1.
+const fn point(filters: usize) -> Part {
+    let window = Window::POINT;
+    Part { filters, window }
+}
+
+/// 3 x 3, padded.
+const fn same(filters: usize) -> Part {
+    let window = Window::same(3, 1);
+    Part { filters, window }
+}
+
+/// 3 x 3, not padded.
+const fn valid(filters: usize) -> Part {
+    let window = Window::valid(3, 1);
+    Part { filters, window }
+}
+
+/// 3 x 3, not padded, with a stride of 2.
+const fn halving(filters: usize) -> Part {
+    let window = HALVING;
+    Part { filters, window }
+}
+
+/// 1 x `len`, padded.
+const fn row(len: usize, filters: usize) -> Part {
+    let window = Window {
+        size: [1, len],
+        pad: [0, len / 2],
+        ..Window::POINT
+    };
+    Part { filters, window }
+}
+
+/// `len` x 1, padded.
+const fn column(len: usize, filters: usize) -> Part {
+    let window = Window {
+        size: [len, 1],
+        pad: [len / 2, 0],
+        ..Window::POINT
+    };
+    Part { filters, window }
+}
+
+/// The network for faces of `size` pixels, which must be at least [`MIN_SIZE`].
+pub fn inception_resnet_v1(size: usize) -> Architecture {
+    let mut architecture = Architecture::new(size, SCALING);
     let net = &mut architecture;
-    let mut value = unit(net, "conv2d_1a", None, (32, HALVING));
-    for (name, part) in [
-        ("2a", (32, VALID)),
-        ("2b", (64, SAME)),
-        ("3b", (80, POINT)),
-        ("4a", (192, VALID)),
-        ("4b", (256, HALVING)),
-    ] {
-        value = unit(net, &format!("conv2d_{name}"), Some(value), part);
-        if name == "2b" {
-            value = net.max_pool("maxpool_3a", value, HALVING);
-        }
+    let mut value = unit(net, "conv2d_1a", None, halving(32));
+    value = unit(net, "conv2d_2a", Some(value), valid(32));
+    value = unit(net, "conv2d_2b", Some(value), same(64));
+    value = net.max_pool("maxpool_3a", value, HALVING);
+    value = unit(net, "conv2d_3b", Some(value), point(80));
+    value = unit(net, "conv2d_4a", Some(value), valid(192));
+    value = unit(net, "conv2d_4b", Some(value), halving(256));
+
+    for index in 0..5 {
+        value = block(net, &format!("repeat_1.{index}"), value, &BLOCK_35);
     }
+    value = reduction(net, "mixed_6a", value, MIXED_6A);
+    for index in 0..10 {
+        value = block(net, &format!("repeat_2.{index}"), value, &BLOCK_17);
+    }
+    value = reduction(net, "mixed_7a", value, MIXED_7A);
+    for index in 0..5 {
+        value = block(net, &format!("repeat_3.{index}"), value, &BLOCK_8);
+    }
+    value = block(net, "block8", value, &LAST_BLOCK);
 
-    let block35: [Branch; 3] = [
-        &[(32, POINT)],
-        &[(32, POINT), (32, SAME)],
-        &[(32, POINT), (32, SAME), (32, SAME)],
-    ];
-    let block17: [Branch; 2] = [
-        &[(128, POINT)],
-        &[(128, POINT), (128, cross(7)[0]), (128, cross(7)[1])],
-    ];
-    let block8: [Branch; 2] = [
-        &[(192, POINT)],
-        &[(192, POINT), (192, cross(3)[0]), (192, cross(3)[1])],
-    ];
-    value = (0..5).fold(value, |value, index| {
-        block(
-            net,
-            &format!("repeat_1.{index}"),
-            value,
-            &block35,
-            0.17,
-            true,
-        )
-    });
-    value = reduction(
-        net,
-        "mixed_6a",
-        value,
-        &[
-            &[(384, HALVING)],
-            &[(192, POINT), (192, SAME), (256, HALVING)],
-        ],
-    );
-    value = (0..10).fold(value, |value, index| {
-        block(
-            net,
-            &format!("repeat_2.{index}"),
-            value,
-            &block17,
-            0.1,
-            true,
-        )
-    });
-    let mixed_7a: [Branch; 3] = [
-        &[(256, POINT), (384, HALVING)],
-        &[(256, POINT), (256, HALVING)],
-        &[(256, POINT), (256, SAME), (256, HALVING)],
-    ];
-    value = reduction(net, "mixed_7a", value, &mixed_7a);
-    value = (0..5).fold(value, |value, index| {
-        block(net, &format!("repeat_3.{index}"), value, &block8, 0.2, true)
-    });
-    value = block(net, "block8", value, &block8, 1.0, false);
-
-    let input = Some(net.average_with_dropout("avgpool_1a", value, 0.6));
-    let names = ["last_linear".into(), "last_bn".into()];
+    value = net.average_with_dropout("avgpool_1a", value, DROPOUT);
     net.dense(UnitSpec {
-        names,
-        input,
-        window: POINT,
-        filters: 512,
+        names: UnitNames::new("last_linear", "last_bn"),
+        input: Some(value),
+        window: Window::POINT,
+        filters: FEATURES,
         epsilon: EPSILON,
         shortcut: None,
         relu: false,
@@ -120,67 +145,51 @@ pub fn inception_resnet_v1(side: usize) -> Architecture {
     architecture
 }
 
-fn unit(
-    net: &mut Architecture,
-    name: &str,
-    input: Option<Value>,
-    (filters, window): (usize, Window),
-) -> Value {
-    let names = [format!("{name}.conv"), format!("{name}.bn")];
+fn unit(net: &mut Architecture, name: &str, input: Option<Value>, part: Part) -> Value {
     net.unit(UnitSpec {
-        names,
+        names: UnitNames::new(format!("{name}.conv"), format!("{name}.bn")),
         input,
-        window,
-        filters,
+        window: part.window,
+        filters: part.filters,
         epsilon: EPSILON,
         shortcut: None,
         relu: true,
     })
 }
 
+/// Adds branches that all read `input`, and returns the output of each.
 fn branches(net: &mut Architecture, name: &str, input: Value, branches: &[Branch]) -> Vec<Value> {
-    let branch = |(number, parts): (usize, &Branch)| {
-        parts
-            .iter()
-            .enumerate()
-            .fold(input, |value, (index, &part)| {
-                let place = if parts.len() == 1 {
-                    String::new()
-                } else {
-                    format!(".{index}")
-                };
-                unit(
-                    net,
-                    &format!("{name}.branch{number}{place}"),
-                    Some(value),
-                    part,
-                )
-            })
-    };
-    branches.iter().enumerate().map(branch).collect()
+    let mut outputs = Vec::new();
+    for (number, parts) in branches.iter().enumerate() {
+        let mut value = input;
+        for (index, &part) in parts.iter().enumerate() {
+            let name = if parts.len() == 1 {
+                format!("{name}.branch{number}")
+            } else {
+                format!("{name}.branch{number}.{index}")
+            };
+            value = unit(net, &name, Some(value), part);
+        }
+        outputs.push(value);
+    }
+    outputs
 }
 
-fn block(
-    net: &mut Architecture,
-    name: &str,
-    shortcut: Value,
-    parts: &[Branch],
-    scale: f32,
-    relu: bool,
-) -> Value {
-    let ends = branches(net, name, shortcut, parts);
-    let input = net.concatenate(name, ends);
+fn block(net: &mut Architecture, name: &str, input: Value, block: &Block) -> Value {
+    let outputs = branches(net, name, input, block.branches);
+    let joined = net.concatenate(name, outputs);
     net.residual(ResidualSpec {
         name: format!("{name}.conv2d"),
-        input,
-        shortcut,
-        scale,
-        relu,
+        input: joined,
+        shortcut: input,
+        scale: block.scale,
+        relu: block.relu,
     })
 }
 
-fn reduction(net: &mut Architecture, name: &str, input: Value, parts: &[Branch]) -> Value {
-    let mut ends = branches(net, name, input, parts);
-    ends.push(net.max_pool(&format!("{name}.pool"), input, HALVING));
-    net.concatenate(name, ends)
+/// Halves the grid: joins some strided branches and a pool.
+fn reduction(net: &mut Architecture, name: &str, input: Value, strided: &[Branch]) -> Value {
+    let mut outputs = branches(net, name, input, strided);
+    outputs.push(net.max_pool(&format!("{name}.pool"), input, HALVING));
+    net.concatenate(name, outputs)
 }

@@ -2,9 +2,11 @@
 
 use crate::engine::{Face, copy_faces};
 
+/// The images of one batch, in any of the forms that a network reads.
 pub enum Input<'a> {
+    /// Grey faces where they lie, each with whether to mirror it.
     Faces(Vec<Face<'a>>),
-    /// Faces end to end.
+    /// Grey faces end to end.
     Pixels(Vec<u8>),
     /// Colour pictures end to end, channels last, for a network that reads those.
     Scaled(Vec<f32>),

@@ -13,27 +13,37 @@ use crate::engine::{
 use crate::util::error::Result;
 use crate::util::random::{self, Stream};
 
+/// The value of a recipe's `optimiser`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Rule {
+    /// Stochastic gradient descent with momentum.
     Sgd,
+    /// Adam with decoupled weight decay.
     Adamw,
 }
 
+/// A rule for updates, with its settings.
 #[derive(Clone, Copy)]
 pub struct Optimiser {
+    /// Which rule.
     pub rule: Rule,
+    /// SGD's momentum, or the decay of AdamW's first moment.
     pub momentum: f32,
+    /// How hard the weights are pulled towards zero.
     pub weight_decay: f32,
 }
 
 /// What an objective can reach between a step's two passes. All floats, with a row for each image.
 #[derive(Clone, Copy)]
 pub struct Midway {
+    /// The number of images.
     pub batch: usize,
+    /// The trunk's pooled features.
     pub features: Span,
+    /// The classifier's scores.
     pub logits: Span,
-    /// May be rewritten.
+    /// The weight of each class in the loss. An objective may rewrite them.
     pub targets: Span,
     /// Added to the gradient that the classifier passes back. It is zero unless written.
     pub feature_gradient: Span,
@@ -42,6 +52,7 @@ pub struct Midway {
 /// Adds an objective's kernels to a step. It is called once for each size of batch.
 pub type Steering<'a> = &'a dyn Fn(&mut Program, Midway);
 
+/// What a network keeps between steps of training.
 pub(super) struct Learning {
     optimiser: Optimiser,
     gradients: Span,
@@ -50,7 +61,9 @@ pub(super) struct Learning {
     loss: Span,
     targets: Span,
     logit_gradient: Span,
+    /// The features' gradient from the classifier.
     classifier_gradient: Span,
+    /// That from the objective.
     objective_gradient: Span,
     /// The sum of those two.
     feature_gradient: Span,
@@ -59,23 +72,35 @@ pub(super) struct Learning {
     programs: HashMap<usize, Program>,
 }
 
+/// The learning rate, and AdamW's two corrections of bias.
+const RATE_LEN: usize = 3;
 const NOT_STARTED: &str = "training starts with `start_learning`";
+
+impl Optimiser {
+    /// SGD with no weight decay.
+    pub fn sgd(momentum: f32) -> Self {
+        Self {
+            rule: Rule::Sgd,
+            momentum,
+            weight_decay: 0.0,
+        }
+    }
+}
 
 impl Network<'_> {
     /// Makes room for training, from the given momenta or from rest.
     pub fn start_learning(&mut self, optimiser: Optimiser, momenta: Option<&[f32]>) -> Result<()> {
-        let stem = self
-            .stem
-            .as_ref()
-            .map(|stem| stem.room(&mut self.machine, Purpose::Training))
-            .transpose()?;
+        let stem = match &self.stem {
+            Some(stem) => Some(stem.allocate(&mut self.machine, Purpose::Training)?),
+            None => None,
+        };
         let moments = if optimiser.rule == Rule::Adamw { 2 } else { 1 };
         let mut floats = |len| self.machine.keep(Element::Float, len);
         let learning = Learning {
             optimiser,
             gradients: floats(self.weights.parameters.len)?,
             momenta: floats(moments * self.weights.parameters.len)?,
-            rate: floats(3)?,
+            rate: floats(RATE_LEN)?,
             loss: floats(1)?,
             targets: floats(self.ends.logits.len)?,
             logit_gradient: floats(self.ends.logits.len)?,
@@ -139,7 +164,7 @@ impl Network<'_> {
         let factors = random::dropout(
             random,
             self.weights.dropout.len,
-            self.architecture.dropout.1,
+            self.architecture.dropout.share,
         );
         self.machine.backend.write(self.weights.dropout, &factors)
     }
@@ -170,6 +195,7 @@ impl Network<'_> {
         self.machine.run(&learning.programs[&batch])
     }
 
+    /// One whole step: the forward pass, the objective's kernels, the backward pass and the update.
     fn compile_step(&mut self, learning: &Learning, batch: usize, steering: Steering) -> Program {
         let mut program = Program::default();
         let faces = self.faces(batch);
@@ -180,13 +206,13 @@ impl Network<'_> {
             weights,
             logits,
         } = classifier;
-        let stem = self.stem.as_ref().zip(learning.stem);
-        let mut trunk = stem.map(|stem| {
+        let mut trunk = self.stem.as_ref().zip(learning.stem).map(|(stem, ready)| {
             Pass::new(
                 self.architecture,
                 &mut self.machine,
                 self.weights,
                 stem,
+                ready,
                 batch,
             )
         });
@@ -246,19 +272,26 @@ impl Network<'_> {
             trunk.backward(&mut program, total, learning.gradients);
         }
 
+        learning.update(&mut program, self.weights.parameters);
+        program
+    }
+}
+
+impl Learning {
+    /// Adds the optimiser's kernel.
+    fn update(&self, program: &mut Program, parameters: Span) {
         let update = Sgd {
-            parameters: self.weights.parameters,
-            gradients: learning.gradients,
-            momenta: learning.momenta,
-            rate: learning.rate,
-            momentum: learning.optimiser.momentum,
-            weight_decay: learning.optimiser.weight_decay,
+            parameters,
+            gradients: self.gradients,
+            momenta: self.momenta,
+            rate: self.rate,
+            momentum: self.optimiser.momentum,
+            weight_decay: self.optimiser.weight_decay,
             active: None,
         };
-        match learning.optimiser.rule {
+        match self.optimiser.rule {
             Rule::Sgd => program.push("update", update),
             Rule::Adamw => program.push("update", AdamW(update)),
         }
-        program
     }
 }

@@ -1,8 +1,13 @@
 //! Networks as data, and their compilation to programs for the engine.
+//!
+//! A [`Backbone`] names a [`Trunk`]. An [`Architecture`] describes the layers that the engine runs, and a [`State`]
+//! holds their numbers. A [`Network`] is the two together on a device, where it can take steps and give answers.
 
 mod backbone;
 mod branches;
+mod builder;
 mod encoder;
+mod folding;
 mod graph;
 mod inception;
 mod inference;

@@ -12,6 +12,7 @@ use crate::engine::{Backend, Element, Linear, Machine, Mix, Span};
 use crate::record::emotion::CLASSES;
 use crate::util::error::Result;
 
+/// Where a network's numbers lie on its device.
 #[derive(Clone, Copy)]
 pub(super) struct Weights {
     pub parameters: Span,
@@ -34,12 +35,15 @@ pub(super) struct Ends {
     pub logits: Span,
 }
 
+/// An architecture with its weights, on one device.
 pub struct Network<'a> {
     pub(super) architecture: &'a Architecture,
     pub(super) machine: Machine,
     pub(super) weights: Weights,
     pub(super) ends: Ends,
+    /// `None` unless it reads grey faces.
     pub(super) stem: Option<Stem>,
+    /// `None` until training starts.
     pub(super) learning: Option<Learning>,
     pub(super) scoring: Scoring,
 }
@@ -58,7 +62,7 @@ impl<'a> Network<'a> {
             statistics: machine.upload(Element::Float, &state.statistics)?,
             dropout: machine.upload(
                 Element::Float,
-                &vec![1.0; capacity * architecture.dropout.0],
+                &vec![1.0; capacity * architecture.dropout.channels],
             )?,
         };
         let pixel = if architecture.is_colour {
@@ -67,7 +71,7 @@ impl<'a> Network<'a> {
             Element::Byte
         };
         let ends = Ends {
-            faces: machine.keep(pixel, capacity * architecture.image())?,
+            faces: machine.keep(pixel, capacity * architecture.image_len())?,
             features: machine.keep(Element::Float, capacity * architecture.features)?,
             logits: machine.keep(Element::Float, capacity * CLASSES)?,
         };
@@ -88,6 +92,7 @@ impl<'a> Network<'a> {
         self.ends.logits.len / CLASSES
     }
 
+    /// Its description.
     pub fn architecture(&self) -> &'a Architecture {
         self.architecture
     }
@@ -97,7 +102,7 @@ impl<'a> Network<'a> {
         &mut self.machine
     }
 
-    /// This waits for the device.
+    /// The present weights. This waits for the device.
     pub fn state(&mut self) -> Result<State> {
         let Weights {
             parameters,
@@ -110,6 +115,7 @@ impl<'a> Network<'a> {
         })
     }
 
+    /// Replaces the weights.
     pub fn set_state(&mut self, state: &State) -> Result<()> {
         self.scoring.weights_changed();
         self.machine
@@ -141,7 +147,7 @@ impl<'a> Network<'a> {
         Ok(())
     }
 
-    /// This waits for the device.
+    /// The weights in a snapshot. This waits for the device.
     pub fn state_in(&mut self, snapshot: Snapshot) -> Result<State> {
         let backend = &mut self.machine.backend;
         Ok(State {
@@ -153,7 +159,7 @@ impl<'a> Network<'a> {
     /// Sends a batch to the device, and returns its size.
     pub(super) fn feed(&mut self, input: &Input) -> Result<usize> {
         let backend = &mut self.machine.backend;
-        let image = self.architecture.image();
+        let image_len = self.architecture.image_len();
         match input {
             Input::Features(rows) => {
                 backend.write(self.ends.features.first(rows.len()), rows)?;
@@ -161,16 +167,16 @@ impl<'a> Network<'a> {
             }
             Input::Scaled(values) => {
                 backend.write(self.ends.faces.first(values.len()), values)?;
-                Ok(values.len() / image)
+                Ok(values.len() / image_len)
             }
             Input::Pixels(pixels) => {
                 backend.write_bytes(self.ends.faces.first(pixels.len()), &mut |bytes| {
                     bytes.copy_from_slice(pixels)
                 })?;
-                Ok(pixels.len() / image)
+                Ok(pixels.len() / image_len)
             }
             Input::Faces(faces) => {
-                backend.write_faces(self.ends.faces.first(faces.len() * image), faces)?;
+                backend.write_faces(self.ends.faces.first(faces.len() * image_len), faces)?;
                 Ok(faces.len())
             }
         }
@@ -178,7 +184,7 @@ impl<'a> Network<'a> {
 
     /// Where the faces of a batch lie.
     pub(super) fn faces(&self, batch: usize) -> Span {
-        self.ends.faces.first(batch * self.architecture.image())
+        self.ends.faces.first(batch * self.architecture.image_len())
     }
 
     /// The classifier over the features of a batch.

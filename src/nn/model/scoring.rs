@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::inference::Folded;
+use super::folding::Folded;
 use super::input::Input;
 use super::network::Network;
 use crate::engine::{Element, Linear, Mix, Program, Span};
@@ -11,6 +11,7 @@ use crate::util::error::Result;
 /// The results of up to this many batches gather on the device before the host waits for them.
 const BATCHES_IN_FLIGHT: usize = 32;
 
+/// What to read from a network.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Output {
     /// Each image's scores for the classes.
@@ -19,6 +20,7 @@ pub enum Output {
     Features,
 }
 
+/// What a network keeps between batches of inference.
 #[derive(Default)]
 pub(super) struct Scoring {
     folded: Option<Folded>,
@@ -31,17 +33,20 @@ pub(super) struct Scoring {
 }
 
 impl Scoring {
+    /// Makes the next batch fold the weights again.
     pub fn weights_changed(&mut self) {
         self.is_current = false;
     }
 }
 
 impl Network<'_> {
+    /// One batch's scores for the classes. This waits for the device.
     pub fn logits(&mut self, input: &Input) -> Result<Vec<f32>> {
         let logits = self.infer(input)?.logits;
         self.machine.backend.read(logits)
     }
 
+    /// One batch's pooled features. This waits for the device.
     pub fn features(&mut self, input: &Input) -> Result<Vec<f32>> {
         let features = self.infer(input)?.features;
         self.machine.backend.read(features)
@@ -75,6 +80,7 @@ impl Network<'_> {
         Ok(results)
     }
 
+    /// The buffer in which results of this kind gather.
     fn queue(&mut self, output: Output) -> Result<Span> {
         if let Some(&queue) = self.scoring.queues.get(&output) {
             return Ok(queue);

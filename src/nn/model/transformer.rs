@@ -6,29 +6,36 @@
 
 use std::collections::HashMap;
 
-use candle_core::{DType, Device, IndexOp, Result, Tensor};
+use candle_core::{DType, Device, IndexOp, Result, Tensor, bail};
 use candle_nn::{Activation, VarBuilder};
 use candle_transformers::models::vit;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::encoder::Encoder;
-use super::graph::Scaling;
+use super::graph::{COLOURS, Scaling};
 use super::input::Input;
 use crate::nn::weights::Tensors;
 
 /// Tokens in one pass: enough to fill the products, and few enough to stay in a core's cache.
 const TOKENS_AT_ONCE: usize = 400;
+/// Parts of DINOv2's tensor names, each with the ViT's word for it.
 const DINOV2_NAMES: [(&str, &str); 4] = [
     ("norm1", "layernorm_before"),
     ("norm2", "layernorm_after"),
     ("mlp.fc1", "intermediate.dense"),
     ("mlp.fc2", "output.dense"),
 ];
+/// The prefixes of tensors that belong to a classifier or a pooler, which are not part of the trunk.
+const HEAD_PREFIXES: [&str; 3] = ["classifier.", "pooler.", "fc."];
 
-/// What bears on the features, of a model's `config.json`.
+/// Tensors of floats, under the names that candle's ViT reads.
+type Weights = HashMap<String, Tensor>;
+
+/// The part of a model's `config.json` that bears on the features.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Config {
+    /// `vit` or `dinov2`.
     pub model_type: String,
     hidden_size: usize,
     num_hidden_layers: usize,
@@ -38,106 +45,100 @@ pub struct Config {
     patch_size: usize,
 }
 
+impl Config {
+    /// Refuses a transformer that cannot run here on pictures of this size.
+    fn check(&self, size: usize) -> Result<()> {
+        let patch_size = self.patch_size;
+        if !size.is_multiple_of(patch_size) {
+            bail!("`size` must be a multiple of its patches' side, {patch_size}");
+        }
+        let has_heads =
+            self.hidden_size > 0 && self.hidden_size.is_multiple_of(self.num_attention_heads);
+        if self.hidden_act != "gelu" || !has_heads || self.num_hidden_layers == 0 {
+            bail!("its config.json is not that of a standard transformer with GELU");
+        }
+        Ok(())
+    }
+
+    /// candle's configuration. What this one leaves out is read from the first layer's tensors.
+    fn for_candle(&self, size: usize, weights: &Weights) -> vit::Config {
+        let of_first_layer = |part: &str| weights.get(&format!("encoder.layer.0.{part}"));
+        let intermediate_bias = of_first_layer("intermediate.dense.bias");
+        vit::Config {
+            hidden_size: self.hidden_size,
+            num_hidden_layers: self.num_hidden_layers,
+            num_attention_heads: self.num_attention_heads,
+            intermediate_size: intermediate_bias.map_or(1, |bias| bias.elem_count().max(1)),
+            hidden_act: Activation::Gelu,
+            layer_norm_eps: self.layer_norm_eps,
+            image_size: size,
+            patch_size: self.patch_size,
+            num_channels: COLOURS,
+            qkv_bias: of_first_layer("attention.attention.query.bias").is_some(),
+        }
+    }
+}
+
+/// A vision transformer with its weights, for pictures of one size.
 pub struct Transformer {
+    /// Its shape.
     pub config: Config,
+    /// The width and height of its pictures, in pixels.
     pub side: usize,
+    /// How it scales grey levels into its input channels.
     pub scaling: Scaling,
-    /// Under the names of the published file.
+    /// The trunk's tensors, under the names of the published file.
     pub tensors: Tensors,
     embeddings: vit::Embeddings,
     encoder: Encoder,
 }
 
 impl Transformer {
+    /// Builds it from the tensors of a published file, whatever size it was trained for.
     pub fn new(
         config: Config,
         mut tensors: Tensors,
-        side: usize,
+        size: usize,
         scaling: Scaling,
     ) -> Result<Self> {
-        let Config {
-            hidden_size,
-            patch_size,
-            num_attention_heads,
-            num_hidden_layers,
-            ..
-        } = config;
-        if !side.is_multiple_of(patch_size) {
-            candle_core::bail!("`size` must be a multiple of its patches' side, {patch_size}");
-        }
-        let has_heads = hidden_size > 0 && hidden_size.is_multiple_of(num_attention_heads);
-        if config.hidden_act != "gelu" || !has_heads || num_hidden_layers == 0 {
-            candle_core::bail!("its config.json is not that of a standard transformer with GELU");
-        }
-        tensors.retain(|name, _| {
-            !["classifier.", "pooler.", "fc."]
-                .iter()
-                .any(|head| name.starts_with(head))
-        });
-        let mut named = HashMap::new();
-        for (name, tensor) in &tensors {
-            let name = name
-                .strip_prefix(&format!("{}.", config.model_type))
-                .unwrap_or(name)
-                .to_owned();
-            let name = DINOV2_NAMES
-                .iter()
-                .fold(name, |name, (theirs, ours)| name.replace(theirs, ours));
-            named.insert(name, tensor.to_dtype(DType::F32)?);
-        }
-        let layers = named
+        config.check(size)?;
+        tensors.retain(|name, _| !HEAD_PREFIXES.iter().any(|head| name.starts_with(head)));
+        let mut weights = with_vit_names(&tensors, &config.model_type)?;
+
+        let layers = weights
             .keys()
             .filter(|name| name.ends_with("query.weight"))
             .count();
-        if layers != num_hidden_layers {
-            candle_core::bail!(
-                "it has {layers} layers of a transformer, and its config.json says {num_hidden_layers}"
-            );
+        let declared = config.num_hidden_layers;
+        if layers != declared {
+            bail!("it has {layers} layers of a transformer, and its config.json says {declared}");
         }
-        for layer in (0..layers).map(|layer| format!("encoder.layer.{layer}")) {
-            for (scale, branch) in [
-                ("layer_scale1", "attention.output.dense"),
-                ("layer_scale2", "output.dense"),
-            ] {
-                let Some(scale) = named.remove(&format!("{layer}.{scale}.lambda1")) else {
-                    continue;
-                };
-                change(&mut named, &format!("{layer}.{branch}.weight"), |old| {
-                    old.broadcast_mul(&scale.unsqueeze(1)?)
-                })?;
-                change(&mut named, &format!("{layer}.{branch}.bias"), |old| {
-                    old * &scale
-                })?;
-            }
+        for number in 0..layers {
+            let layer = format!("encoder.layer.{number}");
+            fold_scale(
+                &mut weights,
+                &layer,
+                "layer_scale1",
+                "attention.output.dense",
+            )?;
+            fold_scale(&mut weights, &layer, "layer_scale2", "output.dense")?;
         }
-        change(&mut named, "embeddings.position_embeddings", |old| {
-            positions(old, side / patch_size)
-        })?;
-        let first = |part: &str| named.get(&format!("encoder.layer.0.{part}"));
-        let settings = vit::Config {
-            hidden_size,
-            num_hidden_layers,
-            num_attention_heads,
-            intermediate_size: first("intermediate.dense.bias")
-                .map_or(1, |bias| bias.elem_count().max(1)),
-            hidden_act: Activation::Gelu,
-            layer_norm_eps: config.layer_norm_eps,
-            image_size: side,
-            patch_size,
-            num_channels: 3,
-            qkv_bias: first("attention.attention.query.bias").is_some(),
-        };
-        let weights = VarBuilder::from_tensors(named, DType::F32, &Device::Cpu);
+        let positions = tensor_mut(&mut weights, "embeddings.position_embeddings")?;
+        *positions = resize_positions(positions, size / config.patch_size)?;
+
+        let settings = config.for_candle(size, &weights);
+        let weights = VarBuilder::from_tensors(weights, DType::F32, &Device::Cpu);
         Ok(Self {
             embeddings: vit::Embeddings::new(&settings, false, weights.pp("embeddings"))?,
             encoder: Encoder::new(&settings, &weights)?,
             config,
-            side,
+            side: size,
             scaling,
             tensors,
         })
     }
 
+    /// The number of features for one picture.
     pub fn width(&self) -> usize {
         self.config.hidden_size
     }
@@ -145,73 +146,107 @@ impl Transformer {
     /// The class token of each of a batch of scaled pictures.
     pub fn forward(&self, pictures: &Tensor) -> Result<Vec<f32>> {
         let tokens = self.embeddings.forward(pictures, None, false)?;
-        Ok(self
-            .encoder
-            .run(tokens.flatten_all()?.to_vec1()?, tokens.dim(1)?))
+        let tokens_per_picture = tokens.dim(1)?;
+        let values = tokens.flatten_all()?.to_vec1()?;
+        Ok(self.encoder.run(values, tokens_per_picture))
     }
 
     /// The features of grey faces, row by row.
     pub fn features(&self, faces: &Input) -> Result<Vec<f32>> {
-        let (face, Scaling { mean, deviation }) = (self.side * self.side, self.scaling);
-        let of = |faces: &[u8]| {
-            let scaled = faces.chunks(face).flat_map(|face| {
-                (0..3).flat_map(move |channel| {
-                    face.iter()
-                        .map(move |&grey| (f32::from(grey) - mean[channel]) / deviation[channel])
-                })
-            });
-            let pictures =
-                Tensor::from_iter(scaled, &Device::Cpu)?.reshape(((), 3, self.side, self.side))?;
-            self.forward(&pictures)
-        };
-        let at_once = (TOKENS_AT_ONCE * self.config.patch_size.pow(2) / face).max(1);
-        Ok(faces
+        let face_len = self.side * self.side;
+        let at_once = (TOKENS_AT_ONCE * self.config.patch_size.pow(2) / face_len).max(1);
+        let features: Result<Vec<_>> = faces
             .pixels()
-            .par_chunks(at_once * face)
-            .map(of)
-            .collect::<Result<Vec<_>>>()?
-            .concat())
+            .par_chunks(at_once * face_len)
+            .map(|faces| self.forward(&self.pictures(faces)?))
+            .collect();
+        Ok(features?.concat())
+    }
+
+    /// Grey faces as scaled pictures, channels first.
+    fn pictures(&self, faces: &[u8]) -> Result<Tensor> {
+        let size = self.side;
+        let Scaling { mean, deviation } = self.scaling;
+        let mut values = Vec::with_capacity(COLOURS * faces.len());
+        for face in faces.chunks(size * size) {
+            for (mean, deviation) in mean.into_iter().zip(deviation) {
+                values.extend(
+                    face.iter()
+                        .map(|&grey| (f32::from(grey) - mean) / deviation),
+                );
+            }
+        }
+        let shape = (faces.len() / (size * size), COLOURS, size, size);
+        Tensor::from_vec(values, shape, &Device::Cpu)
     }
 }
 
-fn change(
-    named: &mut HashMap<String, Tensor>,
-    name: &str,
-    to: impl Fn(&Tensor) -> Result<Tensor>,
-) -> Result<()> {
-    let tensor = named
-        .get_mut(name)
-        .ok_or_else(|| candle_core::Error::msg(format!("{name} is missing")))?;
-    *tensor = to(tensor)?;
+/// The tensors as floats, without the model's prefix and with a ViT's names in place of DINOv2's.
+fn with_vit_names(tensors: &Tensors, model_type: &str) -> Result<Weights> {
+    let prefix = format!("{model_type}.");
+    let mut weights = Weights::new();
+    for (name, tensor) in tensors {
+        let mut name = name.strip_prefix(&prefix).unwrap_or(name).to_owned();
+        for (in_dinov2, in_vit) in DINOV2_NAMES {
+            name = name.replace(in_dinov2, in_vit);
+        }
+        weights.insert(name, tensor.to_dtype(DType::F32)?);
+    }
+    Ok(weights)
+}
+
+/// If a branch of this layer has a learned scale, folds it into the dense layer that ends the branch.
+fn fold_scale(weights: &mut Weights, layer: &str, scale: &str, dense: &str) -> Result<()> {
+    let Some(scale) = weights.remove(&format!("{layer}.{scale}.lambda1")) else {
+        return Ok(());
+    };
+    let matrix = tensor_mut(weights, &format!("{layer}.{dense}.weight"))?;
+    *matrix = matrix.broadcast_mul(&scale.unsqueeze(1)?)?;
+    let bias = tensor_mut(weights, &format!("{layer}.{dense}.bias"))?;
+    *bias = (&*bias * &scale)?;
     Ok(())
 }
 
-/// Position embeddings for a grid of another side, by PyTorch's bicubic rule.
-fn positions(trained: &Tensor, side: usize) -> Result<Tensor> {
-    const A: f64 = -0.75;
+fn tensor_mut<'w>(weights: &'w mut Weights, name: &str) -> Result<&'w mut Tensor> {
+    let missing = || candle_core::Error::msg(format!("{name} is missing"));
+    weights.get_mut(name).ok_or_else(missing)
+}
+
+/// Position embeddings for a grid of `new` x `new` patches. The class token's, which is first, stays as it is.
+fn resize_positions(trained: &Tensor, new: usize) -> Result<Tensor> {
     let (_, tokens, width) = trained.dims3()?;
     let old = tokens.saturating_sub(1).isqrt().max(1);
-    let mut weights = vec![0.0_f32; side * old];
+    let weights = Tensor::from_vec(bicubic_weights(old, new), (new, old), &Device::Cpu)?;
+    let old_grid = trained.i((0, 1..))?.reshape((old, old * width))?;
+    let new_rows = weights.matmul(&old_grid)?.reshape((new, old, width))?;
+    let new_grid = weights
+        .broadcast_matmul(&new_rows)?
+        .reshape((1, new * new, width))?;
+    Tensor::cat(&[trained.i((.., ..1))?, new_grid], 1)
+}
+
+/// For each of `new` places, the weight of each of `old` places, by PyTorch's bicubic rule.
+fn bicubic_weights(old: usize, new: usize) -> Vec<f32> {
+    let mut weights = vec![0.0; new * old];
     for (index, row) in weights.chunks_mut(old).enumerate() {
-        let at = (index as f64 + 0.5) * old as f64 / side as f64 - 0.5;
-        for tap in (-1..=2).map(|step| at.floor() + f64::from(step)) {
-            let x = (at - tap).abs();
-            let weight = if x <= 1.0 {
-                ((A + 2.0) * x - (A + 3.0)) * x * x + 1.0
-            } else {
-                A * (((x - 5.0) * x + 8.0) * x - 4.0)
-            };
-            row[(tap as usize).min(old - 1)] += weight as f32;
+        let centre = (index as f64 + 0.5) * old as f64 / new as f64 - 0.5;
+        for step in -1..=2 {
+            let tap = centre.floor() + f64::from(step);
+            // A tap beyond either edge reads the edge.
+            row[(tap as usize).min(old - 1)] += cubic((centre - tap).abs()) as f32;
         }
     }
-    let weights = Tensor::from_vec(weights, (side, old), &Device::Cpu)?;
-    let rows = weights
-        .matmul(&trained.i((0, 1..))?.reshape((old, old * width))?)?
-        .reshape((side, old, width))?;
-    let grid = weights
-        .broadcast_matmul(&rows)?
-        .reshape((1, side * side, width))?;
-    Tensor::cat(&[trained.i((.., ..1))?, grid], 1)
+    weights
+}
+
+/// Keys's cubic kernel at a distance of up to 2, with PyTorch's coefficient.
+fn cubic(x: f64) -> f64 {
+    const A: f64 = -0.75;
+    if x <= 1.0 {
+        ((A + 2.0) * x - (A + 3.0)) * x * x + 1.0
+    } else {
+        A * (((x - 5.0) * x + 8.0) * x - 4.0)
+    }
 }
 
 impl From<candle_core::Error> for crate::util::error::Error {
