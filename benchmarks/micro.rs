@@ -8,49 +8,37 @@ use fer_audit::data::picture::Picture;
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::engine::{Element, Machine, Program};
 use fer_audit::judge::analysis::interval::{Difference, Estimate};
-use fer_audit::nn::model::{Backbone, Input, Midway, Network, Optimiser, Rule, State};
+use fer_audit::nn::model::{Backbone, Input, Midway, Network, Optimiser, State};
 use fer_audit::nn::training::Recipe;
-use fer_audit::nn::training::objective::{Batch, Objective, Room, method};
+use fer_audit::nn::training::objective::{Allocator, Batch, Objective, method};
 use fer_audit::record::emotion::{CLASSES, Emotion};
 use fer_audit::util::random;
 use rand::RngExt;
 
+fn face(width: usize, height: usize) -> Picture {
+    draw(&Style::ALL[2], 0, Emotion::Fear).resized(width, height)
+}
+
+/// A step of training and a batch of inference, on the CPU.
 fn networks(criterion: &mut Criterion) {
     const BATCH: usize = 32;
     let mut group = criterion.benchmark_group("network");
     group
         .sample_size(10)
         .throughput(Throughput::Elements(BATCH as u64));
-    for (backbone, side) in [
+    for (backbone, size) in [
         (Backbone::Small, 48),
         (Backbone::Resnet18, 64),
         (Backbone::Resnet50, 64),
     ] {
-        let (architecture, face) = (
-            backbone.architecture(side),
-            draw(&Style::ALL[2], 0, Emotion::Fear).resized(side, side),
-        );
-        let mut network = Network::new(
-            &architecture,
-            Box::<Cpu>::default(),
-            &State::random(&architecture, 0),
-            BATCH,
-        )
-        .unwrap();
-        network
-            .start_learning(
-                Optimiser {
-                    rule: Rule::Sgd,
-                    momentum: 0.9,
-                    weight_decay: 0.0,
-                },
-                None,
-            )
-            .unwrap();
-        let (input, targets) = (
-            Input::Faces(vec![(&face.pixels, false); BATCH]),
-            [0.01; BATCH * CLASSES],
-        );
+        let architecture = backbone.architecture(size);
+        let state = State::random(&architecture, 0);
+        let mut network =
+            Network::new(&architecture, Box::<Cpu>::default(), &state, BATCH).unwrap();
+        network.start_learning(Optimiser::sgd(0.9), None).unwrap();
+        let face = face(size, size);
+        let input = Input::Faces(vec![(&face.pixels, false); BATCH]);
+        let targets = [0.01; BATCH * CLASSES];
         group.bench_function(format!("train {backbone:?}"), |bencher| {
             bencher.iter(|| network.step(&input, &targets).unwrap())
         });
@@ -63,23 +51,18 @@ fn networks(criterion: &mut Criterion) {
 /// What each objective adds to a step at the paper's sizes: 128 faces of 224 px from 11 sources, and 2,048 features.
 fn objectives(criterion: &mut Criterion) {
     const BATCH: usize = 128;
+    const SOURCES: usize = 11;
+    const FEATURES: usize = 2048;
     let mut group = criterion.benchmark_group("objective");
     group.sample_size(10);
-    let (face, mut random) = (
-        draw(&Style::ALL[2], 0, Emotion::Fear).resized(224, 224),
-        random::stream("bench", &[]),
-    );
-    let (labels, domains) = (0..BATCH)
-        .map(|row| (Emotion::ALL[row % CLASSES], row % 11))
-        .unzip();
-    let (batch, features): (_, Vec<f32>) = (
-        Batch {
-            labels,
-            domains,
-            rate: 1e-3,
-        },
-        (0..BATCH * 2048).map(|_| random.random()).collect(),
-    );
+    let face = face(224, 224);
+    let mut random = random::stream("bench", &[]);
+    let batch = Batch {
+        labels: (0..BATCH).map(|row| Emotion::ALL[row % CLASSES]).collect(),
+        domains: (0..BATCH).map(|row| row % SOURCES).collect(),
+        rate: 1e-3,
+    };
+    let features: Vec<f32> = (0..BATCH * FEATURES).map(|_| random.random()).collect();
     for objective in [
         Objective::EntropyRegularisation,
         Objective::Coral,
@@ -88,21 +71,16 @@ fn objectives(criterion: &mut Criterion) {
         Objective::Mixup,
     ] {
         let mut machine = Machine::new(Box::<Cpu>::default());
-        let mut room = Room {
+        let mut allocator = Allocator {
             machine: &mut machine,
             capacity: BATCH,
-            features: 2048,
+            features: FEATURES,
         };
-        let method = method(
-            &mut room,
-            &Recipe {
-                objective,
-                ..Recipe::default()
-            },
-            &[1000; 11],
-            0,
-        )
-        .unwrap();
+        let recipe = Recipe {
+            objective,
+            ..Recipe::default()
+        };
+        let method = method(&mut allocator, &recipe, &[1000; SOURCES], 0).unwrap();
         let mut upload = |len: usize| machine.upload(Element::Float, &features[..len]).unwrap();
         let midway = Midway {
             batch: BATCH,
@@ -127,20 +105,22 @@ fn objectives(criterion: &mut Criterion) {
 }
 
 fn pictures(criterion: &mut Criterion) {
-    let png = draw(&Style::ALL[2], 0, Emotion::Fear)
-        .resized(640, 480)
-        .png();
+    let png = face(640, 480).png();
     criterion.bench_function("decode and hash 640 x 480", |bencher| {
         bencher.iter(|| Picture::decode(black_box(&png)).unwrap().digest())
     });
 }
 
+/// Whether each of many images was answered rightly, with one in every `period` wrong.
+fn outcomes(period: usize) -> Vec<f64> {
+    (0..140_000)
+        .map(|image| f64::from(image % period > 0))
+        .collect()
+}
+
 fn intervals(criterion: &mut Criterion) {
-    let [first, second] = [3, 5].map(|period| {
-        (0..140_000)
-            .map(|image| f64::from(image % period > 0))
-            .collect::<Vec<_>>()
-    });
+    let first = outcomes(3);
+    let second = outcomes(5);
     let clusters: Vec<_> = (0..first.len()).map(|image| image / 7).collect();
     criterion.bench_function("gap over 20,000 people", |bencher| {
         bencher.iter(|| Difference::new(&first, &second, black_box(&clusters)).interval(0.05))

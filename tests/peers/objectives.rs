@@ -2,11 +2,11 @@
 
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::engine::{Element, Machine, Program, Span};
-use fer_audit::nn::model::{Architecture, Input, Midway, Network, Optimiser, Rule, State};
+use fer_audit::nn::model::{Architecture, Input, Midway, Network, Optimiser, State};
 use fer_audit::nn::training::Recipe;
-use fer_audit::nn::training::objective::{Batch, Objective, Room, method};
+use fer_audit::nn::training::objective::{Allocator, Batch, Objective, method};
 use fer_audit::record::emotion::{CLASSES, Emotion};
-use fer_audit::util::random;
+use fer_audit::util::random::{self, Stream};
 use rand::RngExt;
 use serde_json::json;
 
@@ -14,6 +14,10 @@ use crate::python;
 use crate::support::Sandbox;
 
 const FEATURES: usize = 12;
+
+fn noise(len: usize, random: &mut Stream) -> Vec<f32> {
+    (0..len).map(|_| random.random_range(-3.0..9.0)).collect()
+}
 
 fn read_all(machine: &mut Machine, spans: Vec<Span>) -> Vec<Vec<f32>> {
     spans
@@ -43,26 +47,18 @@ fn gradients_of_features_and_heads_agree_with_pytorch() {
         Objective::GroupDro,
     ] {
         let mut machine = Machine::new(Box::<Cpu>::default());
-        let mut room = Room {
+        let mut allocator = Allocator {
             machine: &mut machine,
             capacity: images + 2,
             features: FEATURES,
         };
-        let method = method(
-            &mut room,
-            &Recipe {
-                objective,
-                ..Recipe::default()
-            },
-            &sizes,
-            0,
-        )
-        .unwrap();
-        let [features, logits]: [Vec<f32>; 2] = [FEATURES, CLASSES].map(|width| {
-            (0..width * images)
-                .map(|_| random.random_range(-3.0..9.0))
-                .collect()
-        });
+        let recipe = Recipe {
+            objective,
+            ..Recipe::default()
+        };
+        let method = method(&mut allocator, &recipe, &sizes, 0).unwrap();
+        let features = noise(images * FEATURES, &mut random);
+        let logits = noise(images * CLASSES, &mut random);
         let mut upload = |values: &[f32]| machine.upload(Element::Float, values).unwrap();
         let midway = Midway {
             batch: images,
@@ -96,6 +92,7 @@ fn gradients_of_features_and_heads_agree_with_pytorch() {
     }
 }
 
+/// Has PyTorch redo a step, and holds every result to its own.
 fn check(sandbox: &Sandbox, step: &serde_json::Value) {
     sandbox.write("step.json", step.to_string());
     let errors = python(sandbox, "objectives.py", &[]);
@@ -108,53 +105,37 @@ fn check(sandbox: &Sandbox, step: &serde_json::Value) {
 #[test]
 #[ignore = "needs PyTorch"]
 fn plain_and_mixed_steps_agree_with_pytorch() {
-    let (sandbox, mut random, head) = (
-        Sandbox::new(),
-        random::stream("mixup", &[]),
-        Architecture::head_only(12),
-    );
+    let sandbox = Sandbox::new();
+    let mut random = random::stream("mixup", &[]);
+    let head = Architecture::head_only(FEATURES);
+    let images = Emotion::ALL.len();
     let batch = Batch {
         labels: Emotion::ALL.into(),
         domains: vec![0, 1, 1, 3, 1, 0, 3],
         rate: 0.1,
     };
     for (objective, strengths) in [(Objective::Erm, None), (Objective::Mixup, Some(vec![2.0]))] {
-        let features: Vec<f32> = (0..7 * 12)
-            .map(|_| random.random_range(-3.0..9.0))
-            .collect();
-        let (mut input, mut targets) = (Input::Features(features.clone()), batch.targets());
+        let features = noise(images * FEATURES, &mut random);
+        let mut input = Input::Features(features.clone());
+        let mut targets = batch.targets();
         let start = State::zeros(&head).with_new_head(&head, 0);
-        let mut network = Network::new(&head, Box::<Cpu>::default(), &start, 7).unwrap();
-        let mut room = Room {
+        let mut network = Network::new(&head, Box::<Cpu>::default(), &start, images).unwrap();
+        let mut allocator = Allocator {
             machine: network.machine(),
-            capacity: 7,
+            capacity: images,
             features: FEATURES,
         };
-        let method = method(
-            &mut room,
-            &Recipe {
-                objective,
-                strengths,
-                ..Recipe::default()
-            },
-            &[9; 4],
-            0,
-        )
-        .unwrap();
+        let recipe = Recipe {
+            objective,
+            strengths,
+            ..Recipe::default()
+        };
+        let method = method(&mut allocator, &recipe, &[9; 4], 0).unwrap();
         method.prepare(&batch, &mut input, &mut targets, &mut random);
-        network
-            .start_learning(
-                Optimiser {
-                    rule: Rule::Sgd,
-                    momentum: 0.0,
-                    weight_decay: 0.0,
-                },
-                None,
-            )
-            .unwrap();
+        network.start_learning(Optimiser::sgd(0.0), None).unwrap();
         network.step(&input, &targets).unwrap();
         let step = json!({
-            "objective": objective, "sizes": [9, 9, 9, 9], "domains": batch.domains, "labels": Vec::from_iter(0..7),
+            "objective": objective, "sizes": [9, 9, 9, 9], "domains": batch.domains, "labels": Vec::from_iter(0..images),
             "features": features, "targets": targets, "head": start.parameters,
             "loss": network.take_loss().unwrap(), "head_gradient": network.gradients().unwrap(),
         });

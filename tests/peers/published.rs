@@ -6,13 +6,13 @@ use fer_audit::nn::model::{Input, Trunk};
 use fer_audit::nn::weights::Hub;
 use fer_audit::produce::candidate::Candidate;
 
-use crate::networks::faces;
+use crate::networks::{assert_features_agree, faces};
 use crate::support::{Sandbox, finish, repository};
 use crate::{data, peer, python, real_faces, real_targets};
 
-fn recipe(backbone: &str, model: &str, side: usize) -> String {
+fn recipe(backbone: &str, model: &str, size: usize) -> String {
     format!(
-        "name = \"it\"\nkind = \"recipe\"\nbackbone = \"{backbone}\"\nweights = \"hf:{model}\"\nsize = {side}\ntrain = \"head\"\nseeds = 1\n"
+        "name = \"it\"\nkind = \"recipe\"\nbackbone = \"{backbone}\"\nweights = \"hf:{model}\"\nsize = {size}\ntrain = \"head\"\nseeds = 1\n"
     )
 }
 
@@ -24,30 +24,16 @@ fn frozen_transformers_agree_with_the_transformers_library() {
         ("vit", "google/vit-base-patch16-224"),
         ("dinov2", "facebook/dinov2-small"),
     ] {
-        for side in [224, 112] {
-            sandbox.write("it.toml", recipe(backbone, model, side));
-            let (candidate, faces) = (
-                Candidate::load(&sandbox.path("it.toml"), &Hub::Online).unwrap(),
-                faces(&sandbox, 0, 3, side),
-            );
+        for size in [224, 112] {
+            sandbox.write("it.toml", recipe(backbone, model, size));
+            let candidate = Candidate::load(&sandbox.path("it.toml"), &Hub::Online).unwrap();
+            let faces = faces(&sandbox, 0, 3, size);
             let Trunk::Transformer { transformer, .. } = &candidate.learner().unwrap().trunk else {
                 panic!("{backbone} is a transformer");
             };
             let found = transformer.features(&Input::Pixels(faces)).unwrap();
-            let wanted: Vec<f32> =
-                serde_json::from_value(python(&sandbox, "published.py", &["features", model]))
-                    .unwrap();
-            let worst = found
-                .iter()
-                .zip(&wanted)
-                .map(|(found, wanted)| (found - wanted).abs())
-                .fold(0.0, f32::max);
-            println!("{model} at {side} px: features differ by at most {worst:.1e}");
-            assert!(
-                found.len() == wanted.len()
-                    && worst < 1e-3
-                    && wanted.iter().any(|&value| value > 0.5)
-            );
+            let wanted = python(&sandbox, "published.py", &["features", model]);
+            assert_features_agree(&format!("{model} at {size} px"), &found, wanted);
         }
     }
 }
@@ -94,18 +80,17 @@ fn a_transformers_fit_runs_from_a_plan_with_no_hub_and_is_exported_whole() {
             .filter_map(|row| Some(row.strip_prefix(start)?.rsplit_once(',')?.0.to_owned()))
             .collect()
     };
-    assert!(
-        answers("fixed", ",0,").len() > 30 && answers("fixed", ",0,") == answers("it", "london,0,")
-    );
+    let exported = answers("fixed", ",0,");
+    assert!(exported.len() > 30);
+    assert_eq!(exported, answers("it", "london,0,"));
 }
 
 #[test]
 #[ignore = "needs Pillow and real faces"]
 fn resizing_gives_pillows_pixels() {
-    let (sandbox, picture) = (
-        Sandbox::new(),
-        Picture::decode(&std::fs::read(data("faces/odd-images/plain.png")).unwrap()).unwrap(),
-    );
+    let sandbox = Sandbox::new();
+    let png = std::fs::read(data("faces/odd-images/plain.png")).unwrap();
+    let picture = Picture::decode(&png).unwrap();
     sandbox.write("picture.png", picture.png());
     let found = [
         Filter::Nearest,
@@ -134,11 +119,13 @@ fn agrees(sandbox: &Sandbox, arguments: &[&str], example: &str) {
     finish(command.env("ORT_DYLIB_PATH", peer("libonnxruntime.so"))).judged();
     let found = python(sandbox, "published.py", &["agreement", "out"]);
     println!("{arguments:?}: {found}");
-    let [same, images, classes] =
-        ["same", "images", "classes"].map(|key| found[key].as_f64().unwrap());
-    assert!(same >= 0.995 * images && images > 1000.0 && classes > 4.0);
+    let count = |key: &str| found[key].as_f64().unwrap();
+    assert!(count("same") >= 0.995 * count("images"));
+    assert!(count("images") > 1000.0);
+    assert!(count("classes") > 4.0);
 }
 
+/// Real test images, all taken as faces that are already cropped.
 fn cropped() -> Sandbox {
     let sandbox = real_targets();
     sandbox.edit("fer-audit.toml", "scene", "cropped");
@@ -150,7 +137,7 @@ fn cropped() -> Sandbox {
 fn an_onnx_export_agrees_with_pytorch_and_nothing_about_it_is_guessed() {
     let sandbox = cropped();
     agrees(&sandbox, &["onnx"], "onnx");
-    let usual = format!(
+    let sound = format!(
         "runtime = {:?}\n{}",
         peer("libonnxruntime.so"),
         sandbox.read("it.toml")
@@ -166,7 +153,7 @@ fn an_onnx_export_agrees_with_pytorch_and_nothing_about_it_is_guessed() {
         ("libonnxruntime", "absent", "pip install onnxruntime"),
     ];
     for (from, to, complaint) in faults {
-        sandbox.write("it.toml", usual.replace(from, to));
+        sandbox.write("it.toml", sound.replace(from, to));
         sandbox
             .run("certify --candidate it.toml --out out")
             .exits(2)

@@ -5,13 +5,28 @@ use crate::support::Sandbox;
 
 const AUDIT: &str = "certify --candidate fixed.toml --device cpu";
 
+/// Writes the checkpoint's candidate file, which ends with this line.
 fn declare(sandbox: &Sandbox, trained_on: &str) {
-    sandbox.write(
-        "fixed.toml",
-        format!(
-            "name = \"fixed\"\nkind = \"checkpoint\"\nweights = \"fit.safetensors\"\n{trained_on}"
-        ),
-    );
+    let keys = "name = \"fixed\"\nkind = \"checkpoint\"\nweights = \"fit.safetensors\"";
+    sandbox.write("fixed.toml", format!("{keys}\n{trained_on}"));
+}
+
+/// The rest of each row of an audit's predictions that starts with `prefix`, which gives the sources and the seed.
+fn rows(sandbox: &Sandbox, audit: &str, prefix: &str) -> Vec<String> {
+    let predictions = sandbox.read(&format!("audits/{audit}/predictions.csv"));
+    let rows = predictions
+        .lines()
+        .filter_map(|row| row.strip_prefix(prefix));
+    rows.map(str::to_owned).collect()
+}
+
+/// The exposure of each cell in the checkpoint's report.
+fn exposures(sandbox: &Sandbox) -> Vec<String> {
+    let report = sandbox.json("audits/fixed/report.json");
+    let cells = report["cells"].as_array().unwrap().iter();
+    cells
+        .map(|cell| cell["exposure"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
@@ -30,15 +45,9 @@ fn an_exported_fit_gives_the_fits_own_predictions() {
         declare(&sandbox, "trained_on = [\"a\"]");
         sandbox.run(AUDIT).judged();
         sandbox.verify("audits/fixed").exits(0);
-        let rows = |audit: &str, start: &str| -> Vec<String> {
-            sandbox
-                .read(&format!("audits/{audit}/predictions.csv"))
-                .lines()
-                .filter_map(|row| Some(row.strip_prefix(start)?.to_owned()))
-                .collect()
-        };
-        assert_eq!(rows("fixed", ",0,").len(), 14);
-        assert_eq!(rows("fixed", ",0,"), rows("quick", "a,1,"), "{layers}");
+        let exported = rows(&sandbox, "fixed", ",0,");
+        assert_eq!(exported.len(), 14);
+        assert_eq!(exported, rows(&sandbox, "quick", "a,1,"), "{layers}");
     }
 }
 
@@ -52,14 +61,6 @@ fn only_corpora_that_are_declared_unseen_count_towards_a_pass() {
     sandbox
         .run("export --candidate quick.toml --sources a --out fit.safetensors --device cpu")
         .exits(0);
-    let exposures = || {
-        sandbox.json("audits/fixed/report.json")["cells"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|cell| cell["exposure"].as_str().unwrap().to_owned())
-            .collect::<Vec<_>>()
-    };
     let cases = [
         ("trained_on = []", 0, ["seen", "held-out", "held-out"]),
         ("trained_on = [\"b\"]", 3, ["seen", "seen", "held-out"]),
@@ -68,13 +69,10 @@ fn only_corpora_that_are_declared_unseen_count_towards_a_pass() {
     for (declaration, code, wanted) in cases {
         declare(&sandbox, declaration);
         sandbox.run(AUDIT).exits(code);
-        assert_eq!(exposures(), wanted);
+        assert_eq!(exposures(&sandbox), wanted);
     }
-    assert!(
-        sandbox
-            .read("audits/fixed/report.md")
-            .contains("does not declare")
-    );
+    let report = sandbox.read("audits/fixed/report.md");
+    assert!(report.contains("does not declare"));
     declare(&sandbox, "trained_on = [\"A\"]");
     sandbox.run(AUDIT).exits(2).says("`trained_on` names `A`");
 }

@@ -6,37 +6,35 @@ use fer_audit::engine::Machine;
 use fer_audit::engine::cpu::Cpu;
 use fer_audit::nn::model::Input;
 use fer_audit::nn::training::Recipe;
-use fer_audit::nn::training::objective::{Batch, Objective, Room, method};
-use fer_audit::record::emotion::Emotion;
+use fer_audit::nn::training::objective::{Allocator, Batch, Objective, method};
+use fer_audit::record::emotion::{CLASSES, Emotion};
+use fer_audit::util::random;
 
 use crate::fixtures::{CERTIFY, RECIPE};
 use crate::support::Sandbox;
 
 #[test]
 fn each_objective_changes_the_fit_and_resumes_from_a_kill_to_the_same_predictions() {
-    let (sandbox, mut seen) = (Sandbox::drawn(&[0, 1, 2], 10), Vec::new());
+    let sandbox = Sandbox::drawn(&[0, 1, 2], 10);
     sandbox.edit("fer-audit.toml", "baseline = \"quick.toml\"", "");
     let certify = format!("{CERTIFY} --conditions leave-one-out");
-    let objectives = [
-        "erm",
-        "entropy-regularisation",
-        "coral",
-        "dann",
-        "group-dro",
-        "mixup",
-    ]
-    .map(|name| format!("objective = \"{name}\""));
-    for objective in objectives.into_iter().chain([
-        "optimiser = \"adamw\"".into(),
-        "sampler = \"class-balanced\"".into(),
-    ]) {
+    let settings = [
+        "objective = \"erm\"",
+        "objective = \"entropy-regularisation\"",
+        "objective = \"coral\"",
+        "objective = \"dann\"",
+        "objective = \"group-dro\"",
+        "objective = \"mixup\"",
+        "optimiser = \"adamw\"",
+        "sampler = \"class-balanced\"",
+    ];
+    let mut seen = Vec::new();
+    for setting in settings {
         // 112 images in batches of 37 leave one over.
-        sandbox.write(
-            "quick.toml",
-            RECIPE
-                .replace("= 16", "= 37")
-                .replace("epochs = 3", &format!("epochs = 6\n{objective}")),
-        );
+        let recipe = RECIPE
+            .replace("= 16", "= 37")
+            .replace("epochs = 3", &format!("epochs = 6\n{setting}"));
+        sandbox.write("quick.toml", recipe);
         sandbox.run(&certify).judged();
         let wanted = sandbox.read("audits/quick/predictions.csv");
         fs::remove_dir_all(sandbox.path(".fer-audit")).unwrap();
@@ -44,12 +42,9 @@ fn each_objective_changes_the_fit_and_resumes_from_a_kill_to_the_same_prediction
         sandbox.run(&certify).judged();
         assert!(
             sandbox.read("audits/quick/predictions.csv") == wanted,
-            "{objective} does not resume exactly"
+            "{setting} does not resume exactly"
         );
-        assert!(
-            !seen.contains(&wanted),
-            "{objective} is the same as another"
-        );
+        assert!(!seen.contains(&wanted), "{setting} is the same as another");
         seen.push(wanted);
     }
 }
@@ -66,37 +61,35 @@ fn mixup_blends_faces_and_targets_alike_and_only_across_sources() {
         strengths: Some(vec![5.0]),
         ..Recipe::default()
     };
-    let mut room = Room {
+    let mut allocator = Allocator {
         machine: &mut Machine::new(Box::<Cpu>::default()),
         capacity: 4,
         features: 1,
     };
-    let method = method(&mut room, &recipe, &[9, 9, 9], 0).unwrap();
+    let method = method(&mut allocator, &recipe, &[9, 9, 9], 0).unwrap();
     let greys = [0, 80, 160, 240];
-    let (faces, mut targets) = (greys.map(|grey| [grey; 4]), batch.targets());
+    let faces = greys.map(|grey| [grey; 4]);
     let mut input = Input::Faces(faces.iter().map(|face| (&face[..], true)).collect());
+    let mut targets = batch.targets();
     method.prepare(
         &batch,
         &mut input,
         &mut targets,
-        &mut fer_audit::util::random::stream("test", &[]),
+        &mut random::stream("test", &[]),
     );
-    for (row, (face, shares)) in input.pixels().chunks(4).zip(targets.chunks(7)).enumerate() {
-        let parts: Vec<_> = (0..4).filter(|&image| shares[image] > 0.0).collect();
-        assert!(
-            parts.len() == 2
-                && parts.contains(&row)
-                && parts.contains(&1)
-                && (shares.iter().sum::<f32>() - 0.25).abs() < 1e-6
-        );
-        assert!(
-            (parts
-                .iter()
-                .map(|&image| 4.0 * shares[image] * f32::from(greys[image]))
-                .sum::<f32>()
-                - f32::from(face[0]))
-            .abs()
-                <= 0.5
-        );
+
+    // Image n has class n, so a row of targets says which images were blended, and in what shares.
+    let pixels = input.pixels();
+    for (row, (face, shares)) in pixels.chunks(4).zip(targets.chunks(CLASSES)).enumerate() {
+        let blended: Vec<_> = (0..4).filter(|&image| shares[image] > 0.0).collect();
+        assert_eq!(blended.len(), 2);
+        assert!(blended.contains(&row));
+        assert!(blended.contains(&1), "image 1 is alone in its source");
+        assert!((shares.iter().sum::<f32>() - 0.25).abs() < 1e-6);
+        let wanted_grey: f32 = blended
+            .iter()
+            .map(|&image| 4.0 * shares[image] * f32::from(greys[image]))
+            .sum();
+        assert!((wanted_grey - f32::from(face[0])).abs() <= 0.5);
     }
 }

@@ -4,17 +4,21 @@ use std::fmt;
 
 use crate::util::error::Error;
 
+/// How far one result of a device is from the right one.
 #[derive(Clone, Debug)]
 pub struct Check {
+    /// What was checked.
     pub name: String,
     /// The layer and the shape at which it was measured, if it is of one kernel.
     pub place: Option<String>,
     /// The error relative to the size of the right result, or why there is none.
     pub error: Result<f32, String>,
+    /// The largest error that passes.
     pub limit: f32,
 }
 
 impl Check {
+    /// A check that was made.
     pub fn measured(name: &str, error: f32, limit: f32) -> Self {
         Self {
             name: name.to_owned(),
@@ -34,12 +38,13 @@ impl Check {
         }
     }
 
+    /// Whether it was made, and its error is within its limit.
     pub fn passed(&self) -> bool {
         self.error.as_ref().is_ok_and(|&error| error <= self.limit)
     }
 
     /// How much of its limit it uses.
-    fn strain(&self) -> f32 {
+    fn share_of_limit(&self) -> f32 {
         match self.error {
             Ok(error) if self.passed() => error / self.limit.max(f32::MIN_POSITIVE),
             _ => f32::INFINITY,
@@ -52,7 +57,7 @@ pub fn worst_of_each_name(checks: impl IntoIterator<Item = Check>) -> Vec<Check>
     let mut worst: Vec<Check> = Vec::new();
     for check in checks {
         match worst.iter_mut().find(|earlier| earlier.name == check.name) {
-            Some(earlier) if check.strain() > earlier.strain() => *earlier = check,
+            Some(earlier) if check.share_of_limit() > earlier.share_of_limit() => *earlier = check,
             Some(_) => {}
             None => worst.push(check),
         }
@@ -74,12 +79,8 @@ pub fn relative_error(found: &[f32], wanted: &[f32]) -> f32 {
 
 impl fmt::Display for Check {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            formatter,
-            "{} {}: ",
-            if self.passed() { "ok    " } else { "FAILED" },
-            self.name
-        )?;
+        let verdict = if self.passed() { "ok    " } else { "FAILED" };
+        write!(formatter, "{verdict} {}: ", self.name)?;
         match &self.error {
             Ok(error) => write!(formatter, "error {error:.1e}, limit {:.0e}", self.limit)?,
             Err(cause) => formatter.write_str(cause)?,

@@ -7,7 +7,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::Sender;
 
 use super::check::{Check, relative_error};
-use super::operands::{Cut, Operand, Role, Sample, operands};
+use super::operands::{Operand, Role, operands};
+use super::sample::{Cut, Sample};
 use crate::engine::cpu::{Cpu, Isa};
 use crate::engine::{
     Backend, Conv, CopyChannels, Element, Face, Kernel, Machine, Pack, Preferences, Program,
@@ -15,6 +16,7 @@ use crate::engine::{
 };
 use crate::util::error::Result;
 
+/// Wraps the back end that is tested.
 pub struct Checked {
     tested: Box<dyn Backend>,
     reference: Isa,
@@ -28,6 +30,7 @@ pub struct Checked {
     seen_programs: HashSet<u64>,
 }
 
+/// What a filter was packed from.
 struct Unpacked {
     pack: Pack,
     weights: Vec<f32>,
@@ -38,6 +41,7 @@ struct Unpacked {
 struct Expected {
     /// On the tested device.
     span: Span,
+    on_cpu: Span,
     role: Role,
     cuts: Vec<Cut>,
     before: Vec<f32>,
@@ -74,6 +78,7 @@ fn numbers(backend: &mut dyn Backend, span: Span, role: Role) -> Result<Vec<f32>
 }
 
 impl Checked {
+    /// The CPU computes with `reference`, and each check is sent to `checks`.
     pub fn new(
         tested: Box<dyn Backend>,
         reference: Isa,
@@ -110,22 +115,11 @@ impl Checked {
         outcome.is_ok()
     }
 
+    /// Launches a kernel, and checks it if no kernel like it has been checked.
     fn check(&mut self, layer: &str, kernel: &Kernel) -> Result<()> {
         let mut results = Vec::new();
         if let Kernel::Pack(pack) = kernel {
-            let weights = self.tested.read(pack.weights)?;
-            let scale = pack
-                .scale
-                .map(|scale| self.tested.read(scale))
-                .transpose()?;
-            self.filters.insert(
-                pack.filter.buffer,
-                Unpacked {
-                    pack: pack.clone(),
-                    weights,
-                    scale,
-                },
-            );
+            self.remember(pack)?;
         } else if self.seen_kernels.insert(signature(kernel)) {
             for &sample in Sample::all_of(kernel) {
                 results.extend(self.expect(kernel, sample)?);
@@ -141,6 +135,22 @@ impl Checked {
                 ..check
             });
         }
+        Ok(())
+    }
+
+    /// Keeps what a filter is packed from, so that the CPU can pack it in its own way.
+    fn remember(&mut self, pack: &Pack) -> Result<()> {
+        let weights = self.tested.read(pack.weights)?;
+        let scale = match pack.scale {
+            Some(scale) => Some(self.tested.read(scale)?),
+            None => None,
+        };
+        let unpacked = Unpacked {
+            pack: pack.clone(),
+            weights,
+            scale,
+        };
+        self.filters.insert(pack.filter.buffer, unpacked);
         Ok(())
     }
 
@@ -170,37 +180,33 @@ impl Checked {
                         .write_bytes(span, &mut |place| place.copy_from_slice(&bytes))?;
                     span
                 }
-                Role::Read | Role::Updated(_) | Role::Nudged(_) => {
+                Role::Read | Role::Updated(_) | Role::SlightlyUpdated(_) => {
                     before = self.fetch(on_device, role, &cuts)?;
                     cpu.upload(Element::Float, &before)?
                 }
             };
             if !matches!(role, Role::Read | Role::ReadBytes | Role::Filter) {
-                results.push((
-                    *span,
-                    Expected {
-                        span: on_device,
-                        role,
-                        cuts,
-                        before,
-                        after: Vec::new(),
-                    },
-                ));
+                results.push(Expected {
+                    span: on_device,
+                    on_cpu: *span,
+                    role,
+                    cuts,
+                    before,
+                    after: Vec::new(),
+                });
             }
         }
         cpu.backend.launch(&kernel)?;
-        let finish = |(on_cpu, result): (Span, Expected)| {
-            Ok(Expected {
-                after: numbers(&mut *cpu.backend, on_cpu, result.role)?,
-                ..result
-            })
-        };
-        results.into_iter().map(finish).collect()
+        for result in &mut results {
+            result.after = numbers(&mut *cpu.backend, result.on_cpu, result.role)?;
+        }
+        Ok(results)
     }
 
+    /// Compares what the tested device now holds with what the CPU gave.
     fn compare(&mut self, name: &str, mut expected: Expected) -> Result<Check> {
         let mut found = self.fetch(expected.span, expected.role, &expected.cuts)?;
-        if let Role::Nudged(_) = expected.role {
+        if let Role::SlightlyUpdated(_) = expected.role {
             for values in [&mut found, &mut expected.after] {
                 for (value, before) in values.iter_mut().zip(&expected.before) {
                     *value -= before;
@@ -208,7 +214,7 @@ impl Checked {
             }
         }
         let limit = match expected.role {
-            Role::Written(limit) | Role::Updated(limit) | Role::Nudged(limit) => {
+            Role::Written(limit) | Role::Updated(limit) | Role::SlightlyUpdated(limit) => {
                 limit.min(self.max_limit)
             }
             _ => 0.0,
@@ -267,20 +273,17 @@ impl Unpacked {
             cpu.backend.filter_len(&self.pack.conv, self.pack.purpose),
         )?;
         let weights = cpu.upload(Element::Float, &self.weights)?;
-        let scale = self
-            .scale
-            .as_ref()
-            .map(|scale| cpu.upload(Element::Float, scale))
-            .transpose()?;
-        cpu.backend.launch(
-            &Pack {
-                weights,
-                scale,
-                filter,
-                ..self.pack
-            }
-            .into(),
-        )?;
+        let scale = match &self.scale {
+            Some(scale) => Some(cpu.upload(Element::Float, scale)?),
+            None => None,
+        };
+        let pack = Pack {
+            weights,
+            scale,
+            filter,
+            ..self.pack
+        };
+        cpu.backend.launch(&pack.into())?;
         Ok(filter)
     }
 }

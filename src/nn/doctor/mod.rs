@@ -3,7 +3,10 @@
 mod check;
 mod checked;
 mod operands;
+mod sample;
 mod trial;
+
+use std::process::Command;
 
 pub use self::check::Check;
 pub use self::trial::{Training, Trial};
@@ -13,6 +16,7 @@ use crate::nn::model::{Architecture, Backbone, Rule};
 use crate::nn::training::Recipe;
 use crate::nn::training::objective::Objective;
 use crate::nn::training::recipe::Layers;
+use crate::util::error::Result;
 use crate::util::text;
 
 /// Odd, so that no kernel's tiles come out even.
@@ -24,33 +28,26 @@ const LANES: usize = 2;
 /// What this build and machine have, and what they lack.
 pub fn surroundings() -> Vec<String> {
     let threads = text::count(rayon::current_num_threads(), "thread");
-    let mut lines = vec![format!(
-        "cpu: {threads}, vectors of {}",
-        text::count(Isa::default().widths().lanes, "float")
-    )];
+    let floats = text::count(Isa::default().widths().lanes, "float");
+    let mut lines = vec![format!("cpu: {threads}, vectors of {floats}")];
     #[cfg(feature = "cuda")]
     for library in crate::engine::cuda::libraries::each() {
-        lines.push(format!(
-            "cuda: {}",
-            library.map_or_else(|absence| absence, |library| library.to_string())
-        ));
+        lines.push(match library {
+            Ok(library) => format!("cuda: {library}"),
+            Err(absence) => format!("cuda: {absence}"),
+        });
     }
     #[cfg(not(feature = "cuda"))]
     lines.push("cuda: not in this build".to_owned());
-    let ffmpeg = std::process::Command::new("ffmpeg")
-        .arg("-version")
-        .output();
-    lines.push(format!(
-        "ffmpeg: {}",
-        if ffmpeg.is_ok() {
-            "found"
-        } else {
-            "not found; only GEMEP needs it"
-        }
-    ));
+    let ffmpeg = match Command::new("ffmpeg").arg("-version").output() {
+        Ok(_) => "found",
+        Err(_) => "not found; only GEMEP needs it",
+    };
+    lines.push(format!("ffmpeg: {ffmpeg}"));
     lines
 }
 
+/// What a device is compared with, in words.
 pub fn reference_name(device: Device) -> &'static str {
     if device == Device::Cpu {
         "itself without vector instructions"
@@ -61,6 +58,11 @@ pub fn reference_name(device: Device) -> &'static str {
 
 /// Checks every kernel, on small batches through each kind of network, objective and optimiser.
 pub fn examine(device: Device, report: &mut dyn FnMut(Check)) {
+    examine_objectives(device, report);
+    examine_backbones(device, report);
+}
+
+fn examine_objectives(device: Device, report: &mut dyn FnMut(Check)) {
     let small = Backbone::Small.architecture(48);
     for objective in Objective::ALL {
         let recipe = Recipe {
@@ -83,17 +85,21 @@ pub fn examine(device: Device, report: &mut dyn FnMut(Check)) {
             report_as(&name, trial.compare_whole_steps(device), report);
         }
     }
+}
+
+/// The deep backbones, on small faces and with the other optimiser.
+fn examine_backbones(device: Device, report: &mut dyn FnMut(Check)) {
     let recipe = Recipe {
         optimiser: Rule::Adamw,
         ..Recipe::default()
     };
-    for (backbone, side) in [(Backbone::Resnet50, 33), (Backbone::InceptionResnetV1, 75)] {
+    for (backbone, size) in [(Backbone::Resnet50, 33), (Backbone::InceptionResnetV1, 75)] {
         let training = Some(Training {
             recipe: &recipe,
             sources: 1,
         });
         let trial = Trial {
-            architecture: &backbone.architecture(side),
+            architecture: &backbone.architecture(size),
             batch: BATCH,
             training,
         };
@@ -126,11 +132,8 @@ fn name_of(value: &impl serde::Serialize) -> String {
     word.as_str().unwrap_or_default().to_owned()
 }
 
-fn report_as(
-    name: &str,
-    checks: crate::util::error::Result<Vec<Check>>,
-    report: &mut dyn FnMut(Check),
-) {
+/// Reports checks under the name of their trial. A trial that could not run is one failed check.
+fn report_as(name: &str, checks: Result<Vec<Check>>, report: &mut dyn FnMut(Check)) {
     let checks = checks.unwrap_or_else(|error| vec![Check::impossible("running it", &error)]);
     for check in checks {
         report(Check {

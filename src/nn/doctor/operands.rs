@@ -1,14 +1,7 @@
-//! What each kernel reads and writes, and how a sample of a large one is taken.
-//!
-//! Most kernels treat each image alone, so their sample is one image. Those that sum over the batch treat each
-//! channel alone, so their sample is a few channels of the whole batch.
+//! What each kernel reads and writes, and how far each of its results may be from the CPU's.
 
-use crate::engine::{Activation, AdamW, Conv, Gate, Kernel, Span};
-
-/// A kernel with more activations than this is sampled.
-const MAX_WHOLE: usize = 1 << 20;
-/// The channels in a sample. A GPU moves them in eights.
-const CHANNELS: usize = 8;
+use super::sample::{Cut, Sample, widened};
+use crate::engine::{Activation, AdamW, Gate, Kernel, Span};
 
 /// A result that was rounded to bf16, or that a rounded activation's sign can change.
 const ROUNDED: f32 = 1e-2;
@@ -17,23 +10,7 @@ const SUMMED: f32 = 1e-3;
 /// Other work on floats.
 const PRECISE: f32 = 1e-4;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sample {
-    Whole,
-    First,
-    Middle,
-    Last,
-}
-
-/// Of each `period` elements, keeps `len` from `start` on.
-#[derive(Clone, Copy)]
-pub struct Cut {
-    pub period: usize,
-    pub start: usize,
-    pub len: usize,
-}
-
-/// A result has the limit of its error on a GPU.
+/// What a kernel does with an operand. The number is the limit of a result's error on a GPU.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Read,
@@ -44,82 +21,17 @@ pub enum Role {
     WrittenBytes,
     Updated(f32),
     /// Updated by so little that it is judged by its change.
-    Nudged(f32),
+    SlightlyUpdated(f32),
     /// A packed filter, whose layout is each back end's own.
     Filter,
 }
 
+/// One buffer that a kernel reads or writes.
 pub struct Operand<'a> {
     pub span: &'a mut Span,
     pub role: Role,
     /// Applied in turn, they leave the sample.
     pub cuts: Vec<Cut>,
-}
-
-impl Cut {
-    pub fn apply<T: Copy>(self, values: &[T]) -> Vec<T> {
-        values
-            .chunks(self.period)
-            .flat_map(|run| &run[self.start..][..self.len])
-            .copied()
-            .collect()
-    }
-}
-
-impl Sample {
-    /// Those that a kernel is checked on.
-    pub fn all_of(kernel: &Kernel) -> &'static [Self] {
-        let activations = match kernel {
-            Kernel::Patches(kernel) => kernel.output.len,
-            Kernel::Convolve(kernel) => kernel.input.len.max(kernel.output.len),
-            Kernel::InputGradient(kernel) => kernel.gradient.len.max(kernel.output.len),
-            Kernel::WeightGradient(kernel) => kernel.input.len.max(kernel.gradient.len),
-            Kernel::Normalise(kernel) => kernel.input.len,
-            Kernel::NormaliseGradient(kernel) => kernel.input.len,
-            Kernel::MaxPool(kernel) => kernel.input.len,
-            Kernel::MaxPoolGradient(kernel) => kernel.output.len,
-            Kernel::SumImages(kernel) => kernel.input.len,
-            Kernel::BiasGradient(kernel) => kernel.gradient.len,
-            _ => 0,
-        };
-        if activations > MAX_WHOLE {
-            &[Self::First, Self::Middle, Self::Last]
-        } else {
-            &[Self::Whole]
-        }
-    }
-
-    /// `len` of `count` things, as a cut of their indices. A whole sample has no cut.
-    fn of(self, count: usize, len: usize) -> Option<Cut> {
-        let runs = count / len;
-        let run = match self {
-            Self::Whole => return None,
-            _ if runs == 0 || !count.is_multiple_of(len) => return None,
-            Self::First => 0,
-            Self::Middle => runs / 2,
-            Self::Last => runs - 1,
-        };
-        Some(Cut {
-            period: count,
-            start: run * len,
-            len,
-        })
-    }
-
-    fn image(self, batch: usize) -> Option<Cut> {
-        self.of(batch, 1)
-    }
-
-    /// The same, and `conv` becomes that of the sample.
-    fn image_of(self, conv: &mut Conv) -> Option<Cut> {
-        let image = self.image(conv.batch);
-        conv.batch = image.map_or(conv.batch, |cut| cut.len);
-        image
-    }
-
-    fn channels(self, channels: usize) -> Option<Cut> {
-        self.of(channels, CHANNELS)
-    }
 }
 
 fn whole(span: &mut Span, role: Role) -> Operand<'_> {
@@ -149,18 +61,9 @@ fn by_image(span: &mut Span, role: Role, image: Option<Cut>) -> Operand<'_> {
     }
 }
 
-/// A cut of indices, as a cut of elements that come `width` to an index.
-fn widened(cut: Cut, width: usize) -> Cut {
-    Cut {
-        period: cut.period * width,
-        start: cut.start * width,
-        len: cut.len * width,
-    }
-}
-
 /// Gives `kernel` the shape of the sample, and lists its operands, whose spans the caller must then replace.
 pub fn operands(kernel: &mut Kernel, sample: Sample) -> Vec<Operand<'_>> {
-    use Role::{Filter, Nudged, Read, ReadBytes, Updated, Written, WrittenBytes};
+    use Role::{Filter, Read, ReadBytes, SlightlyUpdated, Updated, Written, WrittenBytes};
     let output = |accumulate: bool, limit: f32| {
         if accumulate {
             Updated(limit)
@@ -353,7 +256,7 @@ pub fn operands(kernel: &mut Kernel, sample: Sample) -> Vec<Operand<'_>> {
             all.push(whole(&mut kernel.gradients, Read));
             all.push(whole(&mut kernel.rate, Read));
             all.push(whole(&mut kernel.momenta, Updated(PRECISE)));
-            all.push(whole(&mut kernel.parameters, Nudged(SUMMED)));
+            all.push(whole(&mut kernel.parameters, SlightlyUpdated(SUMMED)));
         }
     }
     all

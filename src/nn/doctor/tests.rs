@@ -1,3 +1,5 @@
+//! The doctor must pass a sound back end, and name the kernel that a faulty one gets wrong.
+
 use super::*;
 use crate::engine::cpu::Cpu;
 use crate::engine::{Backend, Conv, Element, Kernel, Preferences, Purpose, Span};
@@ -6,26 +8,29 @@ use crate::util::error::Result;
 /// Runs a kernel wrongly, or returns `None` to have it run as it should.
 type Fault = fn(&mut Cpu, &Kernel) -> Option<()>;
 
-struct Faulty(Cpu, Fault);
+struct Faulty {
+    cpu: Cpu,
+    fault: Fault,
+}
 
 impl Backend for Faulty {
     fn allocate(&mut self, buffer: usize, element: Element, len: usize) -> Result<()> {
-        self.0.allocate(buffer, element, len)
+        self.cpu.allocate(buffer, element, len)
     }
     fn write(&mut self, span: Span, values: &[f32]) -> Result<()> {
-        self.0.write(span, values)
+        self.cpu.write(span, values)
     }
     fn write_bytes(&mut self, span: Span, fill: &mut dyn FnMut(&mut [u8])) -> Result<()> {
-        self.0.write_bytes(span, fill)
+        self.cpu.write_bytes(span, fill)
     }
     fn read(&mut self, span: Span) -> Result<Vec<f32>> {
-        self.0.read(span)
+        self.cpu.read(span)
     }
     fn read_bytes(&mut self, span: Span) -> Result<Vec<u8>> {
-        self.0.read_bytes(span)
+        self.cpu.read_bytes(span)
     }
     fn filter_len(&self, conv: &Conv, purpose: Purpose) -> usize {
-        self.0.filter_len(conv, purpose)
+        self.cpu.filter_len(conv, purpose)
     }
     fn preferences(&self) -> Preferences {
         Preferences {
@@ -34,15 +39,15 @@ impl Backend for Faulty {
         }
     }
     fn launch(&mut self, kernel: &Kernel) -> Result<()> {
-        match self.1(&mut self.0, kernel) {
+        match (self.fault)(&mut self.cpu, kernel) {
             Some(()) => Ok(()),
-            None => self.0.launch(kernel),
+            None => self.cpu.launch(kernel),
         }
     }
 }
 
 /// Runs a kernel, and then quarters the second half of one of its results.
-fn spoil(cpu: &mut Cpu, kernel: &Kernel, result: Span) -> Option<()> {
+fn corrupt(cpu: &mut Cpu, kernel: &Kernel, result: Span) -> Option<()> {
     cpu.launch(kernel).unwrap();
     let half = result.part(result.len / 2, result.len / 2);
     let quartered: Vec<_> = cpu
@@ -67,7 +72,10 @@ fn failures(batch: usize, fault: Fault) -> Vec<String> {
     };
     let checks = trial
         .run_on(Device::Cpu, 1, &|| {
-            Ok(Box::new(Faulty(Cpu::default(), fault)))
+            Ok(Box::new(Faulty {
+                cpu: Cpu::default(),
+                fault,
+            }))
         })
         .unwrap();
     checks
@@ -85,23 +93,23 @@ fn a_wrong_kernel_is_named_and_no_other_whether_it_is_sampled_or_not() {
             matches!(kernel, Kernel::Sgd(_)).then_some(())
         }),
         (&["MaxPoolGradient"], |cpu, kernel| match kernel {
-            Kernel::MaxPoolGradient(pool) => spoil(cpu, kernel, pool.output),
+            Kernel::MaxPoolGradient(pool) => corrupt(cpu, kernel, pool.output),
             _ => None,
         }),
         (&["Convolve"], |cpu, kernel| match kernel {
             Kernel::Convolve(stem) if stem.conv.input.height == 24 => {
-                spoil(cpu, kernel, stem.output)
+                corrupt(cpu, kernel, stem.output)
             }
             _ => None,
         }),
         (&["WeightGradient"], |cpu, kernel| match kernel {
             Kernel::WeightGradient(stem) if stem.conv.input.height == 24 => {
-                spoil(cpu, kernel, stem.output)
+                corrupt(cpu, kernel, stem.output)
             }
             _ => None,
         }),
         (&["Normalise"], |cpu, kernel| match kernel {
-            Kernel::Normalise(norm) => spoil(cpu, kernel, norm.running),
+            Kernel::Normalise(norm) => corrupt(cpu, kernel, norm.running),
             _ => None,
         }),
     ];

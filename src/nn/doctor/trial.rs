@@ -23,18 +23,25 @@ const RATE: f32 = 1e-3;
 const WEIGHT_DECAY: f64 = 0.1;
 /// The CPU is compared with itself, so no result is rounded.
 const LIMIT_ON_A_CPU: f32 = 1e-4;
+/// The limits of whole steps on a GPU are multiples of this.
+const LIMIT_ON_A_GPU: f32 = 1e-2;
 
+/// The work on which a device is checked.
 pub struct Trial<'a> {
+    /// The network.
     pub architecture: &'a Architecture,
+    /// The images in a step.
     pub batch: usize,
     /// `None` for a network that only infers.
     pub training: Option<Training<'a>>,
 }
 
+/// How a trial trains its network.
 #[derive(Clone, Copy)]
 pub struct Training<'a> {
     /// Gives the objective and the optimiser.
     pub recipe: &'a Recipe,
+    /// How many sources the images seem to come from.
     pub sources: usize,
 }
 
@@ -48,30 +55,25 @@ struct Outcome {
 }
 
 impl Outcome {
+    fn bits(&self) -> impl Iterator<Item = u32> {
+        let parts = [
+            &self.loss,
+            &self.gradients,
+            &self.weight_changes,
+            &self.scores,
+        ];
+        parts.into_iter().flatten().map(|value| value.to_bits())
+    }
+
     /// The share of numbers that differ in any bit.
     fn difference(&self, other: &Self) -> f32 {
-        let bits = |outcome: &Self| -> Vec<u32> {
-            let parts = [
-                &outcome.loss,
-                &outcome.gradients,
-                &outcome.weight_changes,
-                &outcome.scores,
-            ];
-            parts
-                .into_iter()
-                .flatten()
-                .map(|value| value.to_bits())
-                .collect()
-        };
-        let own = bits(self);
-        own.iter()
-            .zip(bits(other))
-            .filter(|&(&own, other)| own != other)
-            .count() as f32
-            / own.len() as f32
+        let pairs = self.bits().zip(other.bits());
+        let different = pairs.filter(|(own, other)| own != other).count();
+        different as f32 / self.bits().count() as f32
     }
 }
 
+/// The instructions with which the CPU computes the right results for a device.
 fn reference_for(device: Device) -> Isa {
     if device == Device::Cpu {
         Isa::Native(pulp::Arch::Scalar)
@@ -87,6 +89,7 @@ impl Trial<'_> {
         self.run_on(device, lanes, &|| device.open())
     }
 
+    /// The same as [`Self::run`], on the back ends that `open` gives.
     pub(super) fn run_on(
         &self,
         device: Device,
@@ -106,12 +109,11 @@ impl Trial<'_> {
         };
         let (sender, receiver) = mpsc::channel();
         let checked = Checked::new(open()?, reference_for(device), max_limit, sender);
-        let first = self.exercise(Box::new(checked), &faces)?;
+        let first = self.take_steps(Box::new(checked), &faces)?;
         let mut checks: Vec<_> = receiver.try_iter().collect();
         if checks.iter().all(|check| check.error.is_ok()) {
-            for again in lanes::map(&vec![(); lanes], lanes, |_, ()| {
-                self.exercise(open()?, &faces)
-            })? {
+            let repeat = |_, &(): &()| self.take_steps(open()?, &faces);
+            for again in lanes::map(&vec![(); lanes], lanes, repeat)? {
                 checks.push(Check::measured(
                     "the same bits again",
                     first.difference(&again),
@@ -125,12 +127,12 @@ impl Trial<'_> {
     /// Compares what whole steps give with what they give on the CPU.
     pub(super) fn compare_whole_steps(&self, device: Device) -> Result<Vec<Check>> {
         let faces = self.faces();
-        let found = self.exercise(device.open()?, &faces)?;
-        let wanted = self.exercise(Box::new(Cpu::with_isa(reference_for(device))), &faces)?;
+        let found = self.take_steps(device.open()?, &faces)?;
+        let wanted = self.take_steps(Box::new(Cpu::with_isa(reference_for(device))), &faces)?;
         let unit = if device == Device::Cpu {
             LIMIT_ON_A_CPU
         } else {
-            1e-2
+            LIMIT_ON_A_GPU
         };
         let check = |name: &str, found: &[f32], wanted: &[f32], units: f32| {
             Check::measured(
@@ -162,22 +164,19 @@ impl Trial<'_> {
     fn input<'f>(&self, faces: &'f [u8], random: &mut Stream) -> Input<'f> {
         let len = self.architecture.size().pow(2);
         if len == 0 {
-            return Input::Features(
-                (0..self.batch * self.architecture.features())
-                    .map(|_| random.random())
-                    .collect(),
-            );
+            let count = self.batch * self.architecture.features();
+            return Input::Features((0..count).map(|_| random.random()).collect());
         }
         let pick = |image: usize| {
-            (
-                &faces[(2 * image + random.random_range(0..2)) * len..][..len],
-                random.random(),
-            )
+            let index = 2 * image + random.random_range(0..2);
+            let mirrored = random.random();
+            (&faces[index * len..][..len], mirrored)
         };
         Input::Faces((0..self.batch).map(pick).collect())
     }
 
-    fn exercise(&self, backend: Box<dyn Backend>, faces: &[u8]) -> Result<Outcome> {
+    /// Trains, if it is to, and then infers. The random draws are the same on every call.
+    fn take_steps(&self, backend: Box<dyn Backend>, faces: &[u8]) -> Result<Outcome> {
         let mut random = random::stream("doctor", &[]);
         let start = State::random(self.architecture, 0).with_new_head(self.architecture, 0);
         let start = start.with_uneven_norms(self.architecture, &mut random);

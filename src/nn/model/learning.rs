@@ -50,7 +50,7 @@ pub struct Midway {
 }
 
 /// Adds an objective's kernels to a step. It is called once for each size of batch.
-pub type Steering<'a> = &'a dyn Fn(&mut Program, Midway);
+pub type ObjectiveKernels<'a> = &'a dyn Fn(&mut Program, Midway);
 
 /// What a network keeps between steps of training.
 pub(super) struct Learning {
@@ -171,20 +171,20 @@ impl Network<'_> {
 
     /// One update. Each image has a row of `targets`, which sums to its weight in the loss.
     pub fn step(&mut self, input: &Input, targets: &[f32]) -> Result<()> {
-        self.steered_step(input, targets, &|_, _| {})
+        self.step_with_objective(input, targets, &|_, _| {})
     }
 
     /// An update with an objective's kernels between its passes. All steps of a network must have the same.
-    pub fn steered_step(
+    pub fn step_with_objective(
         &mut self,
         input: &Input,
         targets: &[f32],
-        steering: Steering,
+        objective: ObjectiveKernels,
     ) -> Result<()> {
         let batch = self.feed(input)?;
         let mut learning = self.learning.take().expect(NOT_STARTED);
         if !learning.programs.contains_key(&batch) {
-            let program = self.compile_step(&learning, batch, steering);
+            let program = self.compile_step(&learning, batch, objective);
             learning.programs.insert(batch, program);
         }
         let learning = self.learning.insert(learning);
@@ -196,7 +196,12 @@ impl Network<'_> {
     }
 
     /// One whole step: the forward pass, the objective's kernels, the backward pass and the update.
-    fn compile_step(&mut self, learning: &Learning, batch: usize, steering: Steering) -> Program {
+    fn compile_step(
+        &mut self,
+        learning: &Learning,
+        batch: usize,
+        objective: ObjectiveKernels,
+    ) -> Program {
         let mut program = Program::default();
         let faces = self.faces(batch);
         let classifier = self.classifier(batch);
@@ -224,7 +229,7 @@ impl Network<'_> {
         let targets = learning.targets.first(logits.len);
         let of_objective = learning.objective_gradient.first(features.len);
         let plain_steps = program.steps.len();
-        steering(
+        objective(
             &mut program,
             Midway {
                 batch,
@@ -234,7 +239,7 @@ impl Network<'_> {
                 feature_gradient: of_objective,
             },
         );
-        let is_steered = program.steps.len() > plain_steps;
+        let has_objective_kernels = program.steps.len() > plain_steps;
 
         let gradient = learning.logit_gradient.first(logits.len);
         let of_classifier = learning.classifier_gradient.first(features.len);
@@ -259,7 +264,7 @@ impl Network<'_> {
         program.push("head", backward);
         if let Some(trunk) = trunk {
             let mut total = of_classifier;
-            if is_steered {
+            if has_objective_kernels {
                 total = learning.feature_gradient.first(features.len);
                 program.push(
                     "head",

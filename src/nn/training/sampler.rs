@@ -11,13 +11,17 @@ use crate::util::random::Stream;
 /// One image of a fit.
 #[derive(Clone, Copy)]
 pub struct Example {
+    /// Its corpus's place in the suite.
     pub corpus: usize,
+    /// Its place among that corpus's entries.
     pub index: usize,
     /// Its source's place among the fit's sources.
     pub domain: usize,
+    /// Its class.
     pub label: Emotion,
 }
 
+/// The value of a recipe's `sampler`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sampler {
@@ -30,7 +34,8 @@ pub enum Sampler {
 }
 
 impl Sampler {
-    /// Places in `examples`. No image of a group repeats until all of that group have come.
+    /// One epoch, as places in `examples`. The groups take turns, and no image of a group repeats until all of that
+    /// group have come.
     pub fn order(self, examples: &[Example], random: &mut Stream) -> Vec<usize> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (place, example) in examples.iter().enumerate() {
@@ -42,21 +47,25 @@ impl Sampler {
             groups.entry(group).or_default().push(place);
         }
         let mut groups: Vec<_> = groups.into_values().collect();
-        let next = |position: usize| {
-            let (turn, group) = (position / groups.len(), position % groups.len());
-            let group = &mut groups[group];
-            if turn % group.len() == 0 {
+        let group_count = groups.len();
+        let mut order = Vec::with_capacity(examples.len());
+        for position in 0..examples.len() {
+            let group = &mut groups[position % group_count];
+            let taken = position / group_count;
+            let next = taken % group.len();
+            if next == 0 {
                 group.shuffle(random);
             }
-            group[turn % group.len()]
-        };
-        (0..examples.len()).map(next).collect()
+            order.push(group[next]);
+        }
+        order
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::util::random;
 
     #[test]
     fn each_sampler_balances_what_it_names() {
@@ -67,12 +76,9 @@ mod tests {
             label: Emotion::ALL[index % 10 / 9],
         };
         let examples: Vec<_> = (0..40).map(example).collect();
-        let count = |sampler: Sampler, of: usize| {
-            sampler
-                .order(&examples, &mut crate::util::random::stream("test", &[]))
-                .iter()
-                .filter(|&&place| place == of)
-                .count()
+        let count = |sampler: Sampler, wanted: usize| {
+            let order = sampler.order(&examples, &mut random::stream("test", &[]));
+            order.iter().filter(|&&place| place == wanted).count()
         };
         assert!((0..40).all(|place| count(Sampler::Pooled, place) == 1));
         assert_eq!(

@@ -1,13 +1,15 @@
 //! A network with its optimiser and its objective: all that takes a step.
 
 use super::Recipe;
-use super::objective::{self, Batch, Method, Room};
+use super::objective::{self, Allocator, Batch, Method};
 use crate::engine::Span;
 use crate::nn::model::{Input, Network, Optimiser};
 use crate::util::error::Result;
 use crate::util::random::Stream;
 
+/// Takes the steps of one fit.
 pub struct Trainer<'a> {
+    /// What is being trained.
     pub network: Network<'a>,
     method: Box<dyn Method>,
 }
@@ -26,12 +28,12 @@ impl<'a> Trainer<'a> {
             weight_decay: recipe.weight_decay as f32,
         };
         network.start_learning(optimiser, None)?;
-        let mut room = Room {
+        let mut allocator = Allocator {
             capacity: network.capacity(),
             features: network.architecture().features(),
             machine: network.machine(),
         };
-        let method = objective::method(&mut room, recipe, sizes, seed)?;
+        let method = objective::method(&mut allocator, recipe, sizes, seed)?;
         Ok(Self { network, method })
     }
 
@@ -50,7 +52,7 @@ impl<'a> Trainer<'a> {
         self.method
             .feed(&mut *self.network.machine().backend, batch, random)?;
         self.network
-            .steered_step(&input, &targets, &|program, midway| {
+            .step_with_objective(&input, &targets, &|program, midway| {
                 self.method.compile(program, midway)
             })
     }
@@ -71,6 +73,7 @@ impl<'a> Trainer<'a> {
         Ok(values)
     }
 
+    /// Restores what [`Self::state`] gave.
     pub fn set_state(&mut self, mut values: &[f32]) -> Result<()> {
         for span in self.spans() {
             let part = values

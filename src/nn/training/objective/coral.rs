@@ -12,15 +12,15 @@
 //! where `*` and `^2` go element by element. `A`, `C` and `Q` depend only on which source each image is from.
 //! The second term needs no centring on its way back, since `Q * Y Y'` already sums to zero over each source.
 
-use super::{Batch, Method, Room};
+use super::{Allocator, Batch, LAYER, Method};
 use crate::engine::{Backend, Matmul, Matrix, Multiply, Program, Span};
 use crate::nn::model::Midway;
 use crate::util::error::Result;
 use crate::util::random::Stream;
 
-const LAYER: &str = "objective";
-
+/// The buffers of the penalty. It learns nothing of its own.
 pub struct Coral {
+    /// The penalty's strength.
     gamma: f64,
     features: usize,
     // Image by image, written by the host for each step: C, 2 A and 4 Q.
@@ -34,16 +34,17 @@ pub struct Coral {
 }
 
 impl Coral {
-    pub fn new(room: &mut Room, gamma: f64) -> Result<Self> {
-        let pairs = room.capacity * room.capacity;
+    /// Allocates its buffers.
+    pub fn new(allocator: &mut Allocator, gamma: f64) -> Result<Self> {
+        let pairs = allocator.capacity * allocator.capacity;
         Ok(Self {
             gamma,
-            features: room.features,
-            centring: room.floats(pairs)?,
-            mean_weights: room.floats(pairs)?,
-            covariance_weights: room.floats(pairs)?,
-            centred: room.floats(room.capacity * room.features)?,
-            products: room.floats(pairs)?,
+            features: allocator.features,
+            centring: allocator.floats(pairs)?,
+            mean_weights: allocator.floats(pairs)?,
+            covariance_weights: allocator.floats(pairs)?,
+            centred: allocator.floats(allocator.capacity * allocator.features)?,
+            products: allocator.floats(pairs)?,
         })
     }
 }
@@ -52,11 +53,8 @@ impl Method for Coral {
     fn feed(&self, backend: &mut dyn Backend, batch: &Batch, _: &mut Stream) -> Result<()> {
         let images = batch.domains.len();
         // One image has no covariance.
-        let sources: Vec<_> = batch
-            .groups()
-            .into_iter()
-            .filter(|(_, rows)| rows.len() > 1)
-            .collect();
+        let mut sources = batch.groups();
+        sources.retain(|source| source.rows.len() > 1);
         let count = sources.len() as f64;
         let scale = self.gamma / (count * (count - 1.0) / 2.0).max(1.0);
         let width = self.features as f64;
@@ -64,9 +62,12 @@ impl Method for Coral {
         let mut centring = vec![0.0; images * images];
         let mut mean_weights = centring.clone();
         let mut covariance_weights = centring.clone();
-        for (one, rows) in &sources {
-            for (other, columns) in &sources {
-                let weight = scale * if one == other { count - 1.0 } else { -1.0 };
+        for one in &sources {
+            for other in &sources {
+                let rows = &one.rows;
+                let columns = &other.rows;
+                let is_same = one.domain == other.domain;
+                let weight = scale * if is_same { count - 1.0 } else { -1.0 };
                 let of_means = 2.0 * weight / (rows.len() * columns.len()) as f64 / width;
                 let of_covariances = 4.0 * weight
                     / ((rows.len() - 1) * (columns.len() - 1)) as f64
@@ -76,7 +77,7 @@ impl Method for Coral {
                         let place = row * images + column;
                         mean_weights[place] = of_means as f32;
                         covariance_weights[place] = of_covariances as f32;
-                        if one == other {
+                        if is_same {
                             centring[place] =
                                 f32::from(row == column) - (rows.len() as f32).recip();
                         }

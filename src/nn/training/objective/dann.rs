@@ -2,34 +2,38 @@
 //! trunk gets that head's gradient reversed. The head has DomainBed's shape.
 
 use super::heads::{Heads, Shape, Term};
-use super::{Batch, Method, Room};
+use super::{Allocator, Batch, Method};
 use crate::engine::{Backend, Program, Span};
 use crate::nn::model::Midway;
 use crate::nn::training::Recipe;
 use crate::util::error::Result;
 use crate::util::random::Stream;
 
+const HIDDEN_WIDTH: usize = 256;
+
+/// The head that names sources, and how hard the trunk works against it.
 pub struct Dann {
     lambda: f32,
     discriminator: Heads,
 }
 
 impl Dann {
+    /// Draws a head for so many sources.
     pub fn new(
-        room: &mut Room,
+        allocator: &mut Allocator,
         recipe: &Recipe,
         domains: usize,
         random: &mut Stream,
     ) -> Result<Self> {
         let shape = Shape {
             heads: 1,
-            widths: vec![256, 256, domains],
+            widths: vec![HIDDEN_WIDTH, HIDDEN_WIDTH, domains],
             gain: 1.0,
             dropout: 0.0,
         };
         Ok(Self {
             lambda: recipe.strengths()[0] as f32,
-            discriminator: Heads::new(room, recipe, &shape, random)?,
+            discriminator: Heads::new(allocator, recipe, &shape, random)?,
         })
     }
 }

@@ -4,7 +4,7 @@
 //! that it passes back. The trunk runs once a step, where the authors' code runs it twice.
 
 use super::heads::{Heads, Shape, Term};
-use super::{Batch, Method, Room};
+use super::{Allocator, Batch, Method};
 use crate::engine::{Backend, Program, Span};
 use crate::nn::model::Midway;
 use crate::nn::training::Recipe;
@@ -14,7 +14,11 @@ use crate::util::random::Stream;
 
 /// The class heads learn at this share of the trunk's rate, as in the authors' code.
 const CLASS_HEAD_RATE: f32 = 0.1;
+const HIDDEN_WIDTHS: [usize; 2] = [1024, 256];
+/// The factor of the heads' first weights.
+const INITIAL_GAIN: f32 = 0.1;
 
+/// The three kinds of head, and the strength of each.
 pub struct EntropyRegularisation {
     source_alpha: f32,
     opposed_alpha: f32,
@@ -28,8 +32,9 @@ pub struct EntropyRegularisation {
 }
 
 impl EntropyRegularisation {
+    /// Draws the heads for sources of these sizes.
     pub fn new(
-        room: &mut Room,
+        allocator: &mut Allocator,
         recipe: &Recipe,
         sizes: &[usize],
         random: &mut Stream,
@@ -37,8 +42,8 @@ impl EntropyRegularisation {
         let dropout = recipe.head_dropout() as f32;
         let shape = |heads, outputs| Shape {
             heads,
-            widths: vec![1024, 256, outputs],
-            gain: 0.1,
+            widths: [&HIDDEN_WIDTHS[..], &[outputs]].concat(),
+            gain: INITIAL_GAIN,
             dropout,
         };
         let alphas = recipe.strengths();
@@ -47,8 +52,8 @@ impl EntropyRegularisation {
             opposed_alpha: alphas[1] as f32,
             stabilising_alpha: alphas[2] as f32,
             sizes: sizes.to_vec(),
-            source_head: Heads::new(room, recipe, &shape(1, sizes.len()), random)?,
-            class_heads: Heads::new(room, recipe, &shape(2 * sizes.len(), CLASSES), random)?,
+            source_head: Heads::new(allocator, recipe, &shape(1, sizes.len()), random)?,
+            class_heads: Heads::new(allocator, recipe, &shape(2 * sizes.len(), CLASSES), random)?,
         })
     }
 
@@ -97,14 +102,15 @@ impl EntropyRegularisation {
 
     /// Each image's weight, such that the classes count alike among a source's images, and also among the others.
     fn balanced_weights(&self, batch: &Batch, source: usize) -> Vec<f32> {
-        let side_of = |row: usize| usize::from(batch.domains[row] == source);
+        // One group is the source's own images, and the other is all the rest.
+        let group_of = |row: usize| usize::from(batch.domains[row] == source);
         let mut counts = [[0; CLASSES]; 2];
         for (row, label) in batch.labels.iter().enumerate() {
-            counts[side_of(row)][label.index()] += 1;
+            counts[group_of(row)][label.index()] += 1;
         }
         let mut weights = Vec::new();
         for (row, label) in batch.labels.iter().enumerate() {
-            let counts = &counts[side_of(row)];
+            let counts = &counts[group_of(row)];
             let classes = counts.iter().filter(|&&count| count > 0).count();
             weights.push(((self.sizes.len() * classes * counts[label.index()]) as f32).recip());
         }

@@ -1,15 +1,15 @@
 //! Group DRO (Sagawa et al., ICLR 2020): each source's weight in the loss grows with its own loss.
 
-use super::{Batch, Method, Room};
+use super::{Allocator, Batch, Group, LAYER, Method};
 use crate::engine::{Backend, Matmul, Matrix, Mix, Program, Softmax, Span};
 use crate::nn::model::Midway;
 use crate::record::emotion::CLASSES;
 use crate::util::error::Result;
 use crate::util::random::Stream;
 
-const LAYER: &str = "objective";
-
+/// The sources' weights, and the buffers that update them.
 pub struct GroupDro {
+    /// The step size of those updates.
     eta: f32,
     /// The sources' weights as logarithms, so that no weight ever rounds to zero for good.
     log_weights: Span,
@@ -25,17 +25,18 @@ pub struct GroupDro {
 }
 
 impl GroupDro {
-    pub fn new(room: &mut Room, eta: f64, domains: usize) -> Result<Self> {
-        let scores = room.capacity * CLASSES;
+    /// Starts with equal weights for so many sources.
+    pub fn new(allocator: &mut Allocator, eta: f64, domains: usize) -> Result<Self> {
+        let scores = allocator.capacity * CLASSES;
         Ok(Self {
             eta: eta as f32,
-            log_weights: room.floats(domains)?,
-            weights: room.floats(domains)?,
-            source_targets: room.floats(domains * scores)?,
-            log_probabilities: room.floats(scores)?,
-            probabilities: room.floats(scores)?,
-            log_likelihoods: room.floats(domains)?,
-            grown: room.floats(domains)?,
+            log_weights: allocator.floats(domains)?,
+            weights: allocator.floats(domains)?,
+            source_targets: allocator.floats(domains * scores)?,
+            log_probabilities: allocator.floats(scores)?,
+            probabilities: allocator.floats(scores)?,
+            log_likelihoods: allocator.floats(domains)?,
+            grown: allocator.floats(domains)?,
         })
     }
 }
@@ -44,10 +45,10 @@ impl Method for GroupDro {
     fn feed(&self, backend: &mut dyn Backend, batch: &Batch, _: &mut Stream) -> Result<()> {
         let scores = batch.labels.len() * CLASSES;
         let mut targets = vec![0.0; self.weights.len * scores];
-        for (domain, rows) in batch.groups() {
+        for Group { domain, rows } in batch.groups() {
             for &row in &rows {
-                targets[domain * scores + row * CLASSES + batch.labels[row].index()] =
-                    (rows.len() as f32).recip();
+                let place = domain * scores + row * CLASSES + batch.labels[row].index();
+                targets[place] = (rows.len() as f32).recip();
             }
         }
         backend.write(self.source_targets.first(targets.len()), &targets)

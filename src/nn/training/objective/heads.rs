@@ -5,7 +5,7 @@
 
 use rand::RngExt;
 
-use super::Room;
+use super::{Allocator, LAYER};
 use crate::engine::{
     Backend, CrossEntropy, Element, Machine, Matmul, Matrix, Multiply, Program, Rectify, ScaleRows,
     Sgd, Span,
@@ -15,21 +15,22 @@ use crate::nn::training::Recipe;
 use crate::util::error::Result;
 use crate::util::random::{self, Stream};
 
-const LAYER: &str = "objective";
-
 /// Linear layers with ReLU between them, and dropout before the last.
 pub struct Shape {
+    /// How many heads have this shape.
     pub heads: usize,
     /// Of the layers' outputs.
     pub widths: Vec<usize>,
     /// The factor of Xavier's uniform initialisation.
     pub gain: f32,
+    /// The share that is dropped.
     pub dropout: f32,
 }
 
 /// What one image is to one head.
 #[derive(Clone, Copy, Default)]
 pub struct Term {
+    /// What the head should answer.
     pub class: usize,
     /// Of the image's cross-entropy in the head's loss.
     pub weight: f32,
@@ -46,6 +47,7 @@ struct Tensor {
     momenta: Span,
 }
 
+/// The same linear layer of every head.
 struct Layer {
     inputs: usize,
     outputs: usize,
@@ -59,6 +61,7 @@ struct Layer {
     scaled_gradient: Span,
 }
 
+/// Some heads of one shape, with their buffers on a device.
 pub struct Heads {
     count: usize,
     layers: Vec<Layer>,
@@ -91,15 +94,16 @@ impl Tensor {
 }
 
 impl Heads {
+    /// Draws their weights. They learn with the recipe's momentum and weight decay.
     pub fn new(
-        room: &mut Room,
+        allocator: &mut Allocator,
         recipe: &Recipe,
         shape: &Shape,
         random: &mut Stream,
     ) -> Result<Self> {
-        let rows = shape.heads * room.capacity;
+        let rows = shape.heads * allocator.capacity;
         let mut layers = Vec::new();
-        let mut inputs = room.features;
+        let mut inputs = allocator.features;
         for &outputs in &shape.widths {
             let bound = shape.gain * (6.0 / (inputs + outputs) as f32).sqrt();
             let weights: Vec<_> = (0..shape.heads * outputs * inputs)
@@ -108,11 +112,11 @@ impl Heads {
             layers.push(Layer {
                 inputs,
                 outputs,
-                weights: Tensor::new(room.machine, &weights)?,
-                biases: Tensor::new(room.machine, &vec![0.0; shape.heads * outputs])?,
-                activations: room.floats(rows * outputs)?,
-                gradient: room.floats(rows * outputs)?,
-                scaled_gradient: room.floats(rows * outputs)?,
+                weights: Tensor::new(allocator.machine, &weights)?,
+                biases: Tensor::new(allocator.machine, &vec![0.0; shape.heads * outputs])?,
+                activations: allocator.floats(rows * outputs)?,
+                gradient: allocator.floats(rows * outputs)?,
+                scaled_gradient: allocator.floats(rows * outputs)?,
             });
             inputs = outputs;
         }
@@ -122,17 +126,18 @@ impl Heads {
             dropout: shape.dropout,
             momentum: recipe.momentum as f32,
             weight_decay: recipe.weight_decay as f32,
-            ones: room
-                .machine
-                .upload(Element::Float, &vec![1.0; room.capacity.max(shape.heads)])?,
-            feature_gradients: room.floats(rows * room.features)?,
-            loss: room.floats(1)?,
-            targets: room.floats(rows * last.outputs)?,
-            teaches: room.floats(rows)?,
-            to_trunk: room.floats(rows)?,
-            dropout_factors: room.floats(rows * last.inputs)?,
-            rate: room.floats(1)?,
-            active: room.floats(shape.heads)?,
+            ones: allocator.machine.upload(
+                Element::Float,
+                &vec![1.0; allocator.capacity.max(shape.heads)],
+            )?,
+            feature_gradients: allocator.floats(rows * allocator.features)?,
+            loss: allocator.floats(1)?,
+            targets: allocator.floats(rows * last.outputs)?,
+            teaches: allocator.floats(rows)?,
+            to_trunk: allocator.floats(rows)?,
+            dropout_factors: allocator.floats(rows * last.inputs)?,
+            rate: allocator.floats(1)?,
+            active: allocator.floats(shape.heads)?,
             layers,
         })
     }

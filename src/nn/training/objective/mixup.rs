@@ -6,54 +6,67 @@ use rand_distr::{Beta, Distribution};
 
 use super::{Batch, Method};
 use crate::nn::model::Input;
-use crate::record::emotion::CLASSES;
 use crate::util::random::Stream;
 
+/// Changes each batch on the host, and needs no kernels.
 pub struct Mixup {
+    /// Both parameters of the beta distribution from which the shares are drawn.
     pub alpha: f64,
+}
+
+/// How one row of a batch is blended.
+#[derive(Clone, Copy)]
+struct Blend {
+    /// The row that it is blended with.
+    partner: usize,
+    /// The share that it keeps of itself.
+    share: f32,
+}
+
+impl Mixup {
+    /// A blend for each row. All the rows of one source keep the same share.
+    fn draw(&self, batch: &Batch, random: &mut Stream) -> Vec<Blend> {
+        let shares = Beta::new(self.alpha, self.alpha).expect("checked with the recipe");
+        let mut ring = batch.groups();
+        ring.shuffle(random);
+        let unblended = Blend {
+            partner: 0,
+            share: 1.0,
+        };
+        let mut blends = vec![unblended; batch.labels.len()];
+        for (place, source) in ring.iter().enumerate() {
+            let next = &ring[(place + 1) % ring.len()];
+            let share = shares.sample(random) as f32;
+            for (&row, &partner) in source.rows.iter().zip(next.rows.iter().cycle()) {
+                blends[row] = Blend { partner, share };
+            }
+        }
+        blends
+    }
 }
 
 impl Method for Mixup {
     fn prepare(&self, batch: &Batch, input: &mut Input, targets: &mut [f32], random: &mut Stream) {
-        let (mut ring, shares) = (
-            batch.groups(),
-            Beta::new(self.alpha, self.alpha).expect("checked with the recipe"),
-        );
-        ring.shuffle(random);
-        // Each row's partner, and the share that the row keeps of itself.
-        let mut blends = vec![(0, 1.0); batch.labels.len()];
-        for ((_, rows), (_, partners)) in ring.iter().zip(ring.iter().cycle().skip(1)) {
-            let share = shares.sample(random) as f32;
-            rows.iter()
-                .zip(partners.iter().cycle())
-                .for_each(|(&row, &partner)| blends[row] = (partner, share));
-        }
-        targets.copy_from_slice(&blend(targets, CLASSES, &blends));
+        let blends = self.draw(batch, random);
+        targets.copy_from_slice(&blend(targets, &blends));
         *input = match &*input {
-            Input::Features(rows) => {
-                Input::Features(blend(rows, rows.len() / blends.len(), &blends))
-            }
+            Input::Features(rows) => Input::Features(blend(rows, &blends)),
             faces => {
-                let pixels: Vec<_> = faces.pixels().into_iter().map(f32::from).collect();
-                Input::Pixels(
-                    blend(&pixels, pixels.len() / blends.len(), &blends)
-                        .into_iter()
-                        .map(|grey| (grey + 0.5) as u8)
-                        .collect(),
-                )
+                let greys: Vec<_> = faces.pixels().into_iter().map(f32::from).collect();
+                let blended = blend(&greys, &blends).into_iter();
+                Input::Pixels(blended.map(|grey| (grey + 0.5) as u8).collect())
             }
         };
     }
 }
 
-fn blend(rows: &[f32], width: usize, blends: &[(usize, f32)]) -> Vec<f32> {
+/// Blends equally long rows, of which there is one for each blend.
+fn blend(rows: &[f32], blends: &[Blend]) -> Vec<f32> {
+    let width = rows.len() / blends.len();
     let mut blended = Vec::with_capacity(rows.len());
-    for (row, &(partner, share)) in rows.chunks(width).zip(blends) {
-        blended.extend(
-            row.iter()
-                .zip(&rows[partner * width..])
-                .map(|(own, other)| share * own + (1.0 - share) * other),
-        );
+    for (row, &Blend { partner, share }) in rows.chunks(width).zip(blends) {
+        let pairs = row.iter().zip(&rows[partner * width..]);
+        blended.extend(pairs.map(|(own, other)| share * own + (1.0 - share) * other));
     }
     blended
 }

@@ -9,31 +9,49 @@ mod group_dro;
 mod heads;
 mod mixup;
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use self::coral::Coral;
+use self::dann::Dann;
+use self::entropy_regularisation::EntropyRegularisation;
+use self::group_dro::GroupDro;
+use self::mixup::Mixup;
 use super::Recipe;
 use super::sampler::Sampler;
 use crate::engine::{Backend, Element, Machine, NUMERICS, Program, Span};
 use crate::nn::model::{Input, Midway};
 use crate::record::emotion::{CLASSES, Emotion};
 use crate::util::error::Result;
-use crate::util::random::Stream;
+use crate::util::random::{self, Stream};
 
+/// How timings and errors name every method's kernels.
+const LAYER: &str = "objective";
+
+/// The value of a recipe's `objective`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Objective {
     /// Empirical risk minimisation: the mean cross-entropy.
     Erm,
+    /// Entropy regularisation (Zhao et al., NeurIPS 2020).
     EntropyRegularisation,
+    /// Deep CORAL (Sun and Saenko, 2016).
     Coral,
+    /// Domain-adversarial training (Ganin et al., JMLR 2016).
     Dann,
+    /// Group DRO (Sagawa et al., ICLR 2020).
     GroupDro,
+    /// Mixup across sources (Zhang et al., ICLR 2018).
     Mixup,
 }
 
 /// The labels of a batch, and the source that each image is from.
 pub struct Batch {
+    /// Each image's class.
     pub labels: Vec<Emotion>,
+    /// Each image's source, by its place among the fit's sources.
     pub domains: Vec<usize>,
     /// The trunk's learning rate.
     pub rate: f32,
@@ -64,7 +82,8 @@ struct Erm;
 impl Method for Erm {}
 
 /// Where a method keeps its buffers, and the sizes that they must suit.
-pub struct Room<'a> {
+pub struct Allocator<'a> {
+    /// The network's own.
     pub machine: &'a mut Machine,
     /// The most images in a batch.
     pub capacity: usize,
@@ -72,13 +91,14 @@ pub struct Room<'a> {
     pub features: usize,
 }
 
-impl Room<'_> {
+impl Allocator<'_> {
     fn floats(&mut self, len: usize) -> Result<Span> {
         self.machine.keep(Element::Float, len)
     }
 }
 
 impl Objective {
+    /// Every objective.
     pub const ALL: [Self; 6] = [
         Self::Erm,
         Self::EntropyRegularisation,
@@ -96,6 +116,7 @@ impl Objective {
         }
     }
 
+    /// The sampler for a recipe that names none.
     pub fn default_sampler(self) -> Sampler {
         match self {
             Self::Erm | Self::EntropyRegularisation => Sampler::Pooled,
@@ -117,30 +138,38 @@ impl Objective {
 
 /// The recipe's method, for sources of these sizes. With one source, every method is plain training.
 pub fn method(
-    room: &mut Room,
+    allocator: &mut Allocator,
     recipe: &Recipe,
     sizes: &[usize],
     seed: u32,
 ) -> Result<Box<dyn Method>> {
+    if sizes.len() == 1 {
+        return Ok(Box::new(Erm));
+    }
     let strengths = recipe.strengths();
-    let random = &mut crate::util::random::stream("objective", &[seed]);
+    let random = &mut random::stream("objective", &[seed]);
     Ok(match recipe.objective {
-        _ if sizes.len() == 1 => Box::new(Erm),
         Objective::Erm => Box::new(Erm),
-        Objective::EntropyRegularisation => Box::new(
-            entropy_regularisation::EntropyRegularisation::new(room, recipe, sizes, random)?,
-        ),
-        Objective::Coral => Box::new(coral::Coral::new(room, strengths[0])?),
-        Objective::Dann => Box::new(dann::Dann::new(room, recipe, sizes.len(), random)?),
-        Objective::GroupDro => Box::new(group_dro::GroupDro::new(room, strengths[0], sizes.len())?),
-        Objective::Mixup => Box::new(mixup::Mixup {
+        Objective::EntropyRegularisation => Box::new(EntropyRegularisation::new(
+            allocator, recipe, sizes, random,
+        )?),
+        Objective::Coral => Box::new(Coral::new(allocator, strengths[0])?),
+        Objective::Dann => Box::new(Dann::new(allocator, recipe, sizes.len(), random)?),
+        Objective::GroupDro => Box::new(GroupDro::new(allocator, strengths[0], sizes.len())?),
+        Objective::Mixup => Box::new(Mixup {
             alpha: strengths[0],
         }),
     })
 }
 
+/// The images of a batch that are from one source.
+struct Group {
+    domain: usize,
+    rows: Vec<usize>,
+}
+
 impl Batch {
-    /// One row for each image, which weighs them all alike.
+    /// The one-hot targets: a row for each image, scaled so that the loss is their mean.
     pub fn targets(&self) -> Vec<f32> {
         let mut targets = vec![0.0; self.labels.len() * CLASSES];
         for (row, label) in targets.chunks_mut(CLASSES).zip(&self.labels) {
@@ -149,13 +178,15 @@ impl Batch {
         targets
     }
 
-    /// Each domain that is present, with the rows of its images.
-    fn groups(&self) -> Vec<(usize, Vec<usize>)> {
-        let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
-        self.domains
-            .iter()
-            .enumerate()
-            .for_each(|(row, &domain)| groups.entry(domain).or_default().push(row));
-        groups.into_iter().collect()
+    /// A group for each source that is present, in the order of the sources.
+    fn groups(&self) -> Vec<Group> {
+        let mut by_domain = BTreeMap::<_, Vec<_>>::new();
+        for (row, &domain) in self.domains.iter().enumerate() {
+            by_domain.entry(domain).or_default().push(row);
+        }
+        let groups = by_domain.into_iter();
+        groups
+            .map(|(domain, rows)| Group { domain, rows })
+            .collect()
     }
 }
