@@ -96,7 +96,7 @@ fn features_agree_with_pytorch_from_every_file_format() {
             let faces = faces(&sandbox, 0, FACES, size);
             let wanted = python(&sandbox, "networks.py", &["features", name]);
             let architecture = backbone.architecture(size);
-            let state = State::from_tensors(&architecture, &tensors).unwrap();
+            let state = State::import(&architecture, &tensors).unwrap();
             let mut network =
                 Network::new(&architecture, Box::<Cpu>::default(), &state, FACES).unwrap();
             let found = network.features(&batch(&faces, size)).unwrap();
@@ -134,7 +134,7 @@ fn gradients_agree_with_pytorchs_in_f64() {
         let architecture = backbone.architecture(SIZE);
         python(&sandbox, "networks.py", &["save", name]);
         let tensors = read(&sandbox, "weights.safetensors");
-        let trunk = State::from_tensors(&architecture, &tensors).unwrap();
+        let trunk = State::import(&architecture, &tensors).unwrap();
         let start = trunk.with_new_head(&architecture, 0);
         save(&sandbox, &architecture, &start, "start.safetensors");
         for number in 0..BATCHES {

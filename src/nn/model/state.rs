@@ -131,16 +131,8 @@ impl State {
         self
     }
 
-    /// The same as [`Self::from_tensors`], with its error as text.
-    pub fn import(architecture: &Architecture, tensors: &Tensors) -> Result<Self, String> {
-        Self::from_tensors(architecture, tensors).map_err(|error| error.to_string())
-    }
-
     /// Reads a trunk. The error names what is missing, surplus, misshapen or not finite.
-    pub fn from_tensors(
-        architecture: &Architecture,
-        tensors: &Tensors,
-    ) -> Result<Self, WeightsError> {
+    pub fn import(architecture: &Architecture, tensors: &Tensors) -> Result<Self, WeightsError> {
         let mut state = Self::zeros(architecture);
         let mut misshapen = Vec::new();
         let mut missing = Vec::new();

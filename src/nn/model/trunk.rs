@@ -101,7 +101,7 @@ impl Trunk {
     /// The state of [`Self::architecture`] with the trunk's weights from a file, and a classifier of zeros.
     pub fn import(&self, tensors: &Tensors) -> std::result::Result<State, WeightsError> {
         match self {
-            Self::Convolutional(architecture) => State::from_tensors(architecture, tensors),
+            Self::Convolutional(architecture) => State::import(architecture, tensors),
             Self::Transformer { head, .. } => Ok(State::zeros(head)),
         }
     }
