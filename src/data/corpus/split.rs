@@ -24,7 +24,8 @@ pub enum SplitError {
     NoTraining,
     /// Some split would be empty.
     #[error(
-        "a split needs {needed} people (or images, where people are unknown), and it has {found}; add more, or set `split = \"test\"`"
+        "a split needs {needed} people (or images, where people are unknown), and it has {found}; \
+         add more, or set `split = \"test\"`"
     )]
     TooFewForSplits { needed: usize, found: usize },
     /// Some fold would be empty.

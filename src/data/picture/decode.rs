@@ -39,7 +39,9 @@ impl From<image::ImageError> for DecodeError {
 }
 
 impl Picture {
-    /// Decodes an image's file. It tells the format by content, applies EXIF rotation, scales to 8 bits and drops alpha.
+    /// Decodes an image's file.
+    ///
+    /// It tells the format by content, applies EXIF rotation, scales to 8 bits and drops alpha.
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let image = match image::guess_format(bytes) {
             Ok(ImageFormat::Jpeg) => decode_jpeg(bytes)?,

@@ -79,7 +79,8 @@ pub fn grey_face(
 /// The aligned face in a picture, `size` pixels square. `found` is `None` for a cropped corpus, whose pictures are
 /// used whole.
 ///
-/// No image is dropped. Where the detector missed, the face is the corpus's box if there is one, else the whole picture.
+/// No image is dropped. Where the detector missed, the face is the corpus's box if there is one, and else the
+/// whole picture.
 pub fn face_in(picture: &Picture, entry: &Entry, found: Option<Found>, size: usize) -> Picture {
     let Some(found) = found else {
         return picture.resized(size, size);

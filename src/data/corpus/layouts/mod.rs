@@ -6,7 +6,7 @@
 //!    and `emotionet.rs` reads them from a table.
 //! 2. Add a variant to [`Layout`]. Its name in kebab case is what a suite file says.
 //! 3. Add the constant to [`IMPORTERS`].
-//! 4. Test it on a small mock of the release in `tests/product/importers.rs`, and describe it in `docs/corpora.md`.
+//! 4. Test it on a small mock of the release in `tests/product/importers/`, and describe it in `docs/corpora.md`.
 //!
 //! An importer only says which images there are, with their labels, people and official splits. Sorting, repeats,
 //! unsafe paths, hashing, decoding and splitting are handled afterwards, alike for every layout.

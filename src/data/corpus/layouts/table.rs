@@ -145,7 +145,8 @@ impl<'a> RowReader<'a> {
         Ok(Some(item))
     }
 
-    /// Adds the row's person, video and attributes to those that the pattern found. The first two replace the pattern's.
+    /// Adds the row's person, video and attributes to those that the pattern found.
+    /// A person or a video in the row replaces the pattern's.
     fn add_facts(&self, row: &Row, facts: &mut Facts) {
         if let Some(person) = self.subject.and_then(|column| filled(row, column)) {
             facts.person = Some(person.to_owned());
