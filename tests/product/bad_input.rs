@@ -8,15 +8,9 @@ use crate::fixtures::{CERTIFY, RECIPE, entry};
 use crate::snapshot;
 use crate::support::Sandbox;
 
-#[test]
-fn each_mistake_is_named_with_its_remedy() {
-    let sandbox = Sandbox::drawn(&[0, 2], 4);
-    let (architecture, suite) = (
-        Backbone::Small.architecture(32),
-        sandbox
-            .read("fer-audit.toml")
-            .replace("baseline = \"quick.toml\"\n", ""),
-    );
+/// Writes `wrong.safetensors`, in which one tensor has the wrong shape, one is missing and one is unknown.
+fn write_wrong_weights(sandbox: &Sandbox) {
+    let architecture = Backbone::Small.architecture(32);
     let mut tensors: HashMap<_, _> = State::random(&architecture, 0)
         .export(&architecture)
         .unwrap()
@@ -26,13 +20,35 @@ fn each_mistake_is_named_with_its_remedy() {
     let moved = tensors.remove("bn1.bias").unwrap();
     tensors.insert("extra".into(), moved);
     candle_core::safetensors::save(&tensors, sandbox.path("wrong.safetensors")).unwrap();
+}
+
+/// The error that certifying with this suite and recipe prints, having written nothing.
+#[track_caller]
+fn error_with(sandbox: &Sandbox, suite: &str, recipe: &str) -> String {
+    sandbox.write("fer-audit.toml", suite);
+    sandbox.write("quick.toml", recipe);
+    let ran = sandbox.run(&format!("{CERTIFY} --threads 1")).exits(2);
+    assert!(ran.out.is_empty());
+    assert!(!sandbox.path("audits").exists());
+    let start = ran.err.find("error: ").unwrap();
+    format!("{}\n", &ran.err[start..])
+}
+
+#[test]
+fn each_mistake_is_named_with_its_remedy() {
+    let sandbox = Sandbox::drawn(&[0, 2], 4);
+    let suite = sandbox
+        .read("fer-audit.toml")
+        .replace("baseline = \"quick.toml\"\n", "");
+    write_wrong_weights(&sandbox);
     sandbox.write("page.safetensors", "<!DOCTYPE html><title>404</title>");
     sandbox.write("program.pkl", b"cos\nsystem\n(S'true'\ntR.");
     sandbox.write("strict.toml", "gap = 10\n");
     sandbox.write("empty/notes.txt", "");
     sandbox.images(["odd/bored/1.png", "few/sad/1.png", "few/sad/2.png"]);
 
-    let recipes = [
+    // Each replaces some text of a good recipe.
+    let recipe_mistakes = [
         ("epochs", "epoch"),
         ("\"recipe\"", "\"keras\""),
         ("small", "vgg"),
@@ -50,7 +66,7 @@ fn each_mistake_is_named_with_its_remedy() {
         ("0.05", "1e30"),
     ];
     let with_corpus = |name: &str| format!("name = \"test\"\n{}", entry(name, "folders", ""));
-    let suites = [
+    let bad_suites = [
         suite.replacen("framing", "frame", 1),
         suite.replacen("cropped", "scene", 1),
         suite.replace("name = \"b\"", "name = \"A\""),
@@ -63,17 +79,13 @@ fn each_mistake_is_named_with_its_remedy() {
         with_corpus("odd"),
         with_corpus("few"),
     ];
-    let cases = recipes
-        .map(|(from, to)| (suite.clone(), RECIPE.replace(from, to)))
-        .into_iter()
-        .chain(suites.map(|suite| (suite, RECIPE.to_owned())));
+
     let mut messages = String::new();
-    for (suite, recipe) in cases {
-        sandbox.write("fer-audit.toml", suite);
-        sandbox.write("quick.toml", recipe);
-        let ran = sandbox.run(&format!("{CERTIFY} --threads 1")).exits(2);
-        assert!(ran.out.is_empty() && !sandbox.path("audits").exists());
-        messages += &format!("{}\n", &ran.err[ran.err.find("error: ").unwrap()..]);
+    for (from, to) in recipe_mistakes {
+        messages += &error_with(&sandbox, &suite, &RECIPE.replace(from, to));
+    }
+    for bad_suite in bad_suites {
+        messages += &error_with(&sandbox, &bad_suite, RECIPE);
     }
     snapshot!("errors", messages);
 }

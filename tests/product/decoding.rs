@@ -10,12 +10,14 @@ use proptest::prelude::*;
 
 use crate::fixtures::seeded;
 
-fn face() -> (Picture, DynamicImage) {
-    let picture = draw(&Style::ALL[2], 1, Emotion::Disgust).resized(40, 56);
-    (
-        picture.clone(),
-        GrayImage::from_raw(40, 56, picture.pixels).unwrap().into(),
-    )
+/// It is taller than it is wide, so that a wrong turn shows.
+fn face() -> Picture {
+    draw(&Style::ALL[2], 1, Emotion::Disgust).resized(40, 56)
+}
+
+fn to_image(grey: &Picture) -> DynamicImage {
+    let image = GrayImage::from_raw(grey.width as u32, grey.height as u32, grey.pixels.clone());
+    image.unwrap().into()
 }
 
 fn encoded(image: &DynamicImage, format: ImageFormat) -> Vec<u8> {
@@ -26,7 +28,8 @@ fn encoded(image: &DynamicImage, format: ImageFormat) -> Vec<u8> {
 
 #[test]
 fn lossless_formats_give_the_same_pixels() {
-    let (picture, image) = face();
+    let picture = face();
+    let image = to_image(&picture);
     let forms: [(DynamicImage, _); 6] = [
         (image.to_luma16().into(), ImageFormat::Png),
         (image.to_luma_alpha8().into(), ImageFormat::Png),
@@ -50,14 +53,8 @@ fn lossless_formats_give_the_same_pixels() {
     );
 }
 
-/// Stored on its side, with a tag that says so.
+/// A PNG of a grey picture that is stored on its side, with an EXIF tag that says so.
 pub fn turned_png(upright: &Picture) -> Vec<u8> {
-    let image = GrayImage::from_raw(
-        upright.width as u32,
-        upright.height as u32,
-        upright.pixels.clone(),
-    )
-    .unwrap();
     let mut bytes = Vec::new();
     let mut encoder = image::codecs::png::PngEncoder::new(&mut bytes);
     // One tag: orientation 6, which asks for a quarter turn clockwise.
@@ -66,7 +63,7 @@ pub fn turned_png(upright: &Picture) -> Vec<u8> {
             b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0".to_vec(),
         )
         .unwrap();
-    DynamicImage::from(image)
+    to_image(upright)
         .rotate270()
         .write_with_encoder(encoder)
         .unwrap();
@@ -75,16 +72,20 @@ pub fn turned_png(upright: &Picture) -> Vec<u8> {
 
 #[test]
 fn exif_rotation_is_applied() {
-    assert_eq!(Picture::decode(&turned_png(&face().0)).unwrap(), face().0);
+    assert_eq!(Picture::decode(&turned_png(&face())).unwrap(), face());
 }
 
 proptest! {
     #![proptest_config(seeded(200))]
 
     #[test]
-    fn a_file_cut_short_is_unreadable(format in prop::sample::select(vec![ImageFormat::Jpeg, ImageFormat::Png, ImageFormat::Bmp, ImageFormat::Pnm]), share in 0.0..0.95) {
-        let bytes = encoded(&face().1, format);
+    fn a_file_cut_short_is_unreadable(
+        format in prop::sample::select(vec![ImageFormat::Jpeg, ImageFormat::Png, ImageFormat::Bmp, ImageFormat::Pnm]),
+        share in 0.0..0.95,
+    ) {
+        let bytes = encoded(&to_image(&face()), format);
         prop_assert!(Picture::decode(&bytes).is_ok());
-        prop_assert!(Picture::decode(&bytes[..(bytes.len() as f64 * share) as usize]).is_err());
+        let length = (bytes.len() as f64 * share) as usize;
+        prop_assert!(Picture::decode(&bytes[..length]).is_err());
     }
 }

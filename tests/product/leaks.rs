@@ -6,6 +6,7 @@ use fer_audit::record::manifest::Split;
 use crate::fixtures::{CERTIFY, entry, pgm};
 use crate::support::Sandbox;
 
+/// What two splits share, by the report: exact copies, all copies, conflicting labels and people.
 fn leak(sandbox: &Sandbox, a: &str, b: &str) -> [u64; 4] {
     let report = sandbox.json("audits/quick/report.json");
     let row = report["leakage"]
@@ -21,17 +22,17 @@ fn leak(sandbox: &Sandbox, a: &str, b: &str) -> [u64; 4] {
 fn copies_of_test_images_are_counted_and_left_out_unless_the_splits_are_the_papers() {
     let sandbox = Sandbox::drawn(&[2, 3], 10);
     sandbox.run("lock").exits(0);
-    let [a, b] = ["a", "b"].map(|name| sandbox.manifest(name));
-    let (tests, victims): (Vec<_>, Vec<_>) = (
-        b.tests().collect(),
-        a.entries
-            .iter()
-            .filter(|entry| entry.split == Split::Train)
-            .collect(),
-    );
+    let source = sandbox.manifest("a");
+    let target = sandbox.manifest("b");
+    let training: Vec<_> = source
+        .entries
+        .iter()
+        .filter(|entry| entry.split == Split::Train)
+        .collect();
+    let tests: Vec<_> = target.tests().collect();
     let picture = |index: usize| {
-        Picture::decode(&std::fs::read(sandbox.path(&format!("b/{}", tests[index].path))).unwrap())
-            .unwrap()
+        let path = sandbox.path(&format!("b/{}", tests[index].path));
+        Picture::decode(&std::fs::read(path).unwrap()).unwrap()
     };
     let copies = [
         picture(0).png(),
@@ -39,8 +40,8 @@ fn copies_of_test_images_are_counted_and_left_out_unless_the_splits_are_the_pape
         pgm(&picture(2).resized(100, 100)),
     ];
     // Each is filed under the label of the image that it replaces: the same for the first two, and not for the last.
-    for (victim, copy) in [0, 1, 6].into_iter().zip(copies) {
-        sandbox.write(&format!("a/{}", victims[victim].path), copy);
+    for (replaced, copy) in [0, 1, 6].into_iter().zip(copies) {
+        sandbox.write(&format!("a/{}", training[replaced].path), copy);
     }
     sandbox.run("lock").exits(0);
     sandbox
@@ -49,14 +50,9 @@ fn copies_of_test_images_are_counted_and_left_out_unless_the_splits_are_the_pape
         .says("corpus `a`: 3 images left out of training");
     assert_eq!(leak(&sandbox, "a/train", "b/test"), [1, 3, 1, 1]);
     let corpus = sandbox.json("audits/quick/report.json")["corpora"][0].clone();
-    assert_eq!(
-        [
-            &corpus["train"],
-            &corpus["ledger"]["used"],
-            &corpus["ledger"]["copies_of_test_images"]
-        ],
-        [53, 67, 3]
-    );
+    assert_eq!(corpus["train"], 53);
+    assert_eq!(corpus["ledger"]["used"], 67);
+    assert_eq!(corpus["ledger"]["copies_of_test_images"], 3);
 
     sandbox.edit(
         "fer-audit.toml",
@@ -69,10 +65,8 @@ fn copies_of_test_images_are_counted_and_left_out_unless_the_splits_are_the_pape
         sandbox.json("audits/quick/report.json")["corpora"][0]["ledger"]["used"],
         70
     );
-    assert!(
-        leak(&sandbox, "a/train", "a/test")[3] > 1,
-        "the paper's split shares people"
-    );
+    let [.., people] = leak(&sandbox, "a/train", "a/test");
+    assert!(people > 1, "the paper's split shares people");
 }
 
 #[test]
@@ -83,21 +77,13 @@ fn a_name_is_one_person_across_corpora_and_a_number_is_not() {
         ("a", ["Full_Name", "001", "002", "003"]),
         ("b", ["004", "005", "full_name", "001"]),
     ] {
-        let rows = people
-            .iter()
-            .zip(["train", "train", "test", "test"])
-            .map(|(person, split)| format!("{person}.png,sad,{person},{split}\n"));
-        sandbox.write(
-            &format!("{name}.csv"),
-            format!(
-                "path,label,subject,split\n{}v.png,sad,v,validation\n",
-                rows.collect::<String>()
-            ),
-        );
-        people
-            .iter()
-            .chain(&["v"])
-            .for_each(|person| sandbox.images([format!("{name}/{person}.png").as_str()]));
+        let splits = ["train", "train", "test", "test"];
+        let mut table = "path,label,subject,split\n".to_owned();
+        for (person, split) in people.into_iter().zip(splits).chain([("v", "validation")]) {
+            table += &format!("{person}.png,sad,{person},{split}\n");
+            sandbox.images([format!("{name}/{person}.png").as_str()]);
+        }
+        sandbox.write(&format!("{name}.csv"), table);
         suite += &entry(name, "table", &format!("table = \"{name}.csv\""));
     }
     sandbox.write("fer-audit.toml", suite);

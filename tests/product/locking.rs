@@ -6,6 +6,7 @@ use crate::fixtures::{CERTIFY, noise};
 use crate::snapshot;
 use crate::support::Sandbox;
 
+/// One corpus of four images, listed in `a.csv`.
 fn small() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.suite_of("table", "table = \"a.csv\"");
@@ -36,6 +37,7 @@ fn a_manifest_and_its_lock_read_as_they_did() {
 fn changed_data_is_refused_by_name_until_it_is_locked_again() {
     let sandbox = Sandbox::drawn(&[0, 2], 4);
     sandbox.run("lock").exits(0);
+    // The changed file keeps its time, so only its bytes can tell.
     let file = fs::File::options()
         .write(true)
         .open(sandbox.path("a/p0_fear.pgm"))
@@ -71,7 +73,8 @@ fn changed_data_is_refused_by_name_until_it_is_locked_again() {
 #[cfg(unix)]
 #[test]
 fn a_second_lab_gets_the_same_manifest_or_the_files_that_differ() {
-    let (first, second) = (small(), small());
+    let first = small();
+    let second = small();
     first.run("lock").exits(0);
     fs::rename(second.path("a"), second.path("../elsewhere")).unwrap();
     std::os::unix::fs::symlink("../elsewhere", second.path("a")).unwrap();
@@ -96,25 +99,25 @@ fn dangerous_rows_are_refused_by_row() {
     sandbox.images(["secret/1.png", "a/1.PNG"]);
     std::os::unix::fs::symlink("../secret/1.png", sandbox.path("a/link.png")).unwrap();
     std::os::unix::fs::symlink("../secret", sandbox.path("a/linked")).unwrap();
-    assert!(
-        std::process::Command::new("mkfifo")
-            .arg(sandbox.path("a/pipe.png"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    let mkfifo = std::process::Command::new("mkfifo")
+        .arg(sandbox.path("a/pipe.png"))
+        .status();
+    assert!(mkfifo.unwrap().success());
     sandbox.write("a/huge.pgm", "P5\n60000 60000\n255\n");
     let absolute = sandbox.path("secret/1.png").display().to_string();
-    let outside = ["../secret/1.png", &absolute, "link.png", "linked/1.png"]
-        .map(|path| (path, "outside the corpus's root"));
-    let others = [
+    let outside = "outside the corpus's root";
+    let cases = [
+        ("../secret/1.png", outside),
+        (&absolute, outside),
+        ("link.png", outside),
+        ("linked/1.png", outside),
         ("pipe.png", "not a regular file"),
         ("huge.pgm", "past the limit"),
         ("absent.png", "no such file"),
         ("1.PNG", "letter case"),
         ("\"a\nb\"", "control character"),
     ];
-    for (path, cause) in outside.into_iter().chain(others) {
+    for (path, cause) in cases {
         sandbox.write("a.csv", format!("{clean}\n{path},sad,y\n"));
         sandbox
             .run("lock")
@@ -132,35 +135,28 @@ fn the_ledger_sums_and_a_few_unreadable_images_do_not_stop_the_work() {
     sandbox.images(paths.iter().map(String::as_str));
     let rows: String = paths
         .iter()
-        .map(|path| format!("{},sad\n", &path[2..]))
+        .map(|path| format!("{},sad\n", path.trim_start_matches("a/")))
         .collect();
     sandbox.write(
         "a.csv",
         format!("path,label\n{rows}50.png,sadness\n51.png,fear\n52.png,contempt\n"),
     );
-    paths[..5]
-        .iter()
-        .for_each(|path| sandbox.write(path, "<html>"));
+    for path in &paths[..5] {
+        sandbox.write(path, "<html>");
+    }
     sandbox
         .run("lock")
         .exits(0)
         .says("4.png is unreadable")
         .says("different labels: 51.png");
-    let (ledger, used) = (
-        sandbox.manifest("a").ledger,
-        sandbox.manifest("a").entries.len(),
-    );
-    assert_eq!(
-        [
-            ledger.found,
-            used,
-            ledger.unreadable,
-            ledger.conflicting_labels,
-            ledger.stray,
-            ledger.other_class
-        ],
-        [104, 95, 5, 2, 1, 1]
-    );
+    let manifest = sandbox.manifest("a");
+    assert_eq!(manifest.ledger.found, 104);
+    assert_eq!(manifest.entries.len(), 95);
+    assert_eq!(manifest.ledger.unreadable, 5);
+    assert_eq!(manifest.ledger.conflicting_labels, 2);
+    assert_eq!(manifest.ledger.stray, 1);
+    assert_eq!(manifest.ledger.other_class, 1);
+
     sandbox.write(&paths[5], "");
     sandbox
         .run("lock")
