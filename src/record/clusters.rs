@@ -7,27 +7,40 @@ use super::manifest::Facts;
 /// Numbers the images so that those sharing a person or a video, even through others, share a number.
 /// An image with neither is a cluster of its own. Numbers count up from 0 in order of first appearance.
 pub fn clusters<'a>(images: impl Iterator<Item = &'a Facts>) -> Vec<usize> {
-    fn root(parents: &mut [usize], mut index: usize) -> usize {
-        while parents[index] != index {
-            parents[index] = parents[parents[index]];
-            index = parents[index];
-        }
-        index
-    }
-    let (mut parents, mut firsts) = (Vec::new(), HashMap::new());
-    for (index, facts) in images.enumerate() {
-        parents.push(index);
+    // A union-find forest, in which the root of each cluster is its first image.
+    let mut parents = Vec::new();
+    let mut first_images = HashMap::new();
+    for (image, facts) in images.enumerate() {
+        parents.push(image);
+        // A person and a video may have the same name, so the key says which it is.
         for (kind, name) in [&facts.person, &facts.video].into_iter().enumerate() {
-            let Some(name) = name else { continue };
-            let first = *firsts.entry((kind, name.to_lowercase())).or_insert(index);
-            let (one, other) = (root(&mut parents, first), root(&mut parents, index));
-            parents[one.max(other)] = one.min(other);
+            if let Some(name) = name {
+                let key = (kind, name.to_lowercase());
+                let first = *first_images.entry(key).or_insert(image);
+                join(&mut parents, first, image);
+            }
         }
     }
-    let (mut numbers, count) = (HashMap::new(), parents.len());
-    let number = |index| {
+    let mut numbers = HashMap::new();
+    let mut clusters = Vec::with_capacity(parents.len());
+    for image in 0..parents.len() {
         let next = numbers.len();
-        *numbers.entry(root(&mut parents, index)).or_insert(next)
-    };
-    (0..count).map(number).collect()
+        clusters.push(*numbers.entry(root(&mut parents, image)).or_insert(next));
+    }
+    clusters
+}
+
+fn join(parents: &mut [usize], one: usize, other: usize) {
+    let one = root(parents, one);
+    let other = root(parents, other);
+    parents[one.max(other)] = one.min(other);
+}
+
+/// Finds an image's root, and halves the path to it on the way.
+fn root(parents: &mut [usize], mut image: usize) -> usize {
+    while parents[image] != image {
+        parents[image] = parents[parents[image]];
+        image = parents[image];
+    }
+    image
 }

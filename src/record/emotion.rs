@@ -4,22 +4,31 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// The number of classes.
 pub const CLASSES: usize = 7;
 
-/// In the order of a classifier's outputs.
+/// One of the seven classes, in the order of a classifier's outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Emotion {
+    /// An angry face.
     Anger,
+    /// A disgusted face.
     Disgust,
+    /// A fearful face.
     Fear,
+    /// A happy face.
     Happiness,
+    /// A sad face.
     Sadness,
+    /// A surprised face.
     Surprise,
+    /// A face that shows none of the others.
     Neutral,
 }
 
 impl Emotion {
+    /// Every class, in order.
     pub const ALL: [Self; CLASSES] = [
         Self::Anger,
         Self::Disgust,
@@ -30,10 +39,12 @@ impl Emotion {
         Self::Neutral,
     ];
 
+    /// Its place in [`Self::ALL`].
     pub fn index(self) -> usize {
         self as usize
     }
 
+    /// The spelling that the tool writes.
     pub fn name(self) -> &'static str {
         self.spellings()[0]
     }

@@ -14,28 +14,43 @@ use super::emotion::Emotion;
 )]
 pub struct Labels(pub BTreeMap<String, Option<Emotion>>);
 
+/// What a user maps a label to, to leave it out.
 const SKIP: &str = "skip";
+/// Many corpora have this eighth class, and none of the seven is a synonym of it.
+const CONTEMPT: &str = "contempt";
+
+/// Why a user's table of labels is refused.
+#[derive(Debug, thiserror::Error)]
+pub enum LabelsError {
+    /// A label maps to a word that is no class.
+    #[error(
+        "the label `{label}` maps to `{class}`; use one of {} or {SKIP}",
+        Emotion::ALL.map(Emotion::name).join(", ")
+    )]
+    UnknownClass {
+        /// The user's label.
+        label: String,
+        /// The word.
+        class: String,
+    },
+    /// A label maps to two classes.
+    #[error("the label `{0}` is mapped twice, and letter case does not count")]
+    MappedTwice(String),
+}
 
 impl TryFrom<BTreeMap<String, String>> for Labels {
-    type Error = String;
+    type Error = LabelsError;
 
-    fn try_from(entries: BTreeMap<String, String>) -> std::result::Result<Self, String> {
+    fn try_from(entries: BTreeMap<String, String>) -> Result<Self, LabelsError> {
         let mut labels = BTreeMap::new();
         for (label, class) in entries {
             let emotion = Emotion::parse(&class);
             if emotion.is_none() && !class.eq_ignore_ascii_case(SKIP) {
-                let classes = Emotion::ALL.map(Emotion::name).join(", ");
-                return Err(format!(
-                    "the label `{label}` maps to `{class}`; use one of {classes} or {SKIP}"
-                ));
+                return Err(LabelsError::UnknownClass { label, class });
             }
-            if labels
-                .insert(label.trim().to_lowercase(), emotion)
-                .is_some_and(|other| other != emotion)
-            {
-                return Err(format!(
-                    "the label `{label}` is mapped twice, and letter case does not count"
-                ));
+            let earlier = labels.insert(label.trim().to_lowercase(), emotion);
+            if earlier.is_some_and(|earlier| earlier != emotion) {
+                return Err(LabelsError::MappedTwice(label));
             }
         }
         Ok(Self(labels))
@@ -54,22 +69,19 @@ impl From<Labels> for BTreeMap<String, String> {
 
 impl Labels {
     /// The class of a label, which is `None` for one to skip. The error says how to map an unknown label.
-    pub fn class(&self, label: &str) -> std::result::Result<Option<Emotion>, String> {
+    pub fn class(&self, label: &str) -> Result<Option<Emotion>, String> {
         // The usual label is in lower case already, and a large audit reads millions.
         if let Some(&class) = self.0.get(label) {
             return Ok(class);
         }
         let key = label.trim().to_lowercase();
-        if let Some(class) = self
-            .0
-            .get(&key)
-            .copied()
-            .or_else(|| Emotion::parse(&key).map(Some))
-        {
+        if let Some(&class) = self.0.get(&key) {
             return Ok(class);
         }
-        // Many corpora have this eighth class, and none of the seven is a synonym of it.
-        if key == "contempt" {
+        if let Some(class) = Emotion::parse(&key) {
+            return Ok(Some(class));
+        }
+        if key == CONTEMPT {
             return Ok(None);
         }
         Err(format!(

@@ -1,8 +1,8 @@
 //! A manifest: every image of a corpus with its digests, label and split. One JSON object a line.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::record::emotion::Emotion;
@@ -11,15 +11,20 @@ use crate::util::files;
 
 const FORMAT: u32 = 1;
 
+/// What an image is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Split {
+    /// Fits learn from it.
     Train,
+    /// It helps to choose a fit's best epoch.
     Validation,
+    /// Candidates are scored on it.
     Test,
 }
 
 impl Split {
+    /// Reads any name that the public corpora give a split, in any letter case.
     pub fn parse(text: &str) -> Option<Self> {
         match text.trim().to_lowercase().as_str() {
             "train" | "training" => Some(Self::Train),
@@ -32,7 +37,11 @@ impl Split {
 
 impl fmt::Display for Split {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(["train", "validation", "test"][*self as usize])
+        formatter.write_str(match self {
+            Self::Train => "train",
+            Self::Validation => "validation",
+            Self::Test => "test",
+        })
     }
 }
 
@@ -40,8 +49,10 @@ impl fmt::Display for Split {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Facts {
+    /// Who is shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub person: Option<String>,
+    /// The video that it is a frame of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub video: Option<String>,
     /// The labelled face: left, top, right, bottom.
@@ -52,16 +63,21 @@ pub struct Facts {
     pub attributes: Vec<(String, String)>,
 }
 
+/// One image of a corpus.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     /// From the corpus's root, with `/`. A row of a file or a frame of a video follows `#`.
     pub path: String,
+    /// The digest of the image's bytes.
     pub sha256: Digest,
     /// The digest of the decoded picture.
     pub pixels: Digest,
+    /// Its true class.
     pub label: Emotion,
+    /// What it is used for.
     pub split: Split,
+    /// What else the corpus says of it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub facts: Facts,
 }
@@ -69,17 +85,9 @@ pub struct Entry {
 impl Entry {
     /// All that its prepared face depends on: the image's bytes, and the box if there is one.
     pub fn content(&self) -> Vec<u8> {
-        self.sha256
-            .0
-            .into_iter()
-            .chain(
-                self.facts
-                    .face
-                    .unwrap_or_default()
-                    .into_iter()
-                    .flat_map(i32::to_le_bytes),
-            )
-            .collect()
+        let face = self.facts.face.unwrap_or_default();
+        let face_bytes = face.into_iter().flat_map(i32::to_le_bytes);
+        self.sha256.0.into_iter().chain(face_bytes).collect()
     }
 }
 
@@ -92,24 +100,32 @@ fn is_default(facts: &Facts) -> bool {
 pub struct Ledger {
     /// The images of the seven classes that this release of the corpus should have, where that is known.
     pub expected: Option<usize>,
+    /// Every image that the corpus lists or holds.
     pub found: usize,
+    /// Labelled with none of the seven classes.
     pub other_class: usize,
     /// Named unlike the rest, or listed a second time.
     pub stray: usize,
+    /// Given more than one label.
     pub conflicting_labels: usize,
     /// Listed by a corpus whose downloads are known to have gaps.
     pub missing: usize,
+    /// Not decodable as a picture.
     pub unreadable: usize,
 }
 
+/// The locked contents of one corpus.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Manifest {
+    /// How many images were found, and why some are left out.
     pub ledger: Ledger,
+    /// The paths of the images that could not be decoded.
     pub unreadable: Vec<String>,
-    /// In order of path.
+    /// The images that are used, in order of path.
     pub entries: Vec<Entry>,
 }
 
+/// The first line of a manifest's file.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Header {
@@ -119,11 +135,16 @@ struct Header {
 }
 
 impl Manifest {
-    /// With a salt, it tells nothing to someone who can guess the images and tries each label.
+    /// The digest of a manifest's file. With a salt, it tells nothing to someone who can guess the images and
+    /// tries each label.
     pub fn digest(bytes: &[u8], salt: Option<&Digest>) -> Digest {
-        Digest::of_parts(salt.map(|salt| &salt.0[..]).into_iter().chain([bytes]))
+        match salt {
+            Some(salt) => Digest::of_parts([&salt.0[..], bytes]),
+            None => Digest::of(bytes),
+        }
     }
 
+    /// Its file: a header line, and then a line for each entry.
     pub fn to_bytes(&self) -> Vec<u8> {
         let header = Header {
             format: FORMAT,
@@ -139,14 +160,12 @@ impl Manifest {
         bytes
     }
 
+    /// Reads what [`Self::to_bytes`] writes.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        use rayon::prelude::*;
-        let lines: Vec<_> = str::from_utf8(bytes)
-            .map_err(|cause| cause.to_string())?
-            .lines()
-            .collect();
-        let header: Header =
-            files::versioned_json(lines.first().unwrap_or(&"").as_bytes(), FORMAT)?;
+        let text = str::from_utf8(bytes).map_err(|cause| cause.to_string())?;
+        let lines: Vec<_> = text.lines().collect();
+        let first_line = lines.first().copied().unwrap_or_default();
+        let header: Header = files::versioned_json(first_line.as_bytes(), FORMAT)?;
         let parse = |(index, line): (usize, &&str)| {
             serde_json::from_str(line).map_err(|cause| format!("line {}: {cause}", index + 1))
         };
@@ -163,6 +182,7 @@ impl Manifest {
         })
     }
 
+    /// The entry with this path.
     pub fn find(&self, path: &str) -> Option<&Entry> {
         self.entries
             .binary_search_by(|entry| entry.path.as_str().cmp(path))
@@ -170,6 +190,7 @@ impl Manifest {
             .map(|index| &self.entries[index])
     }
 
+    /// The test images, in the order that every list of answers follows.
     pub fn tests(&self) -> impl Iterator<Item = &Entry> + Clone {
         self.entries
             .iter()
@@ -178,43 +199,38 @@ impl Manifest {
 
     /// Each way in which `self` differs from the `locked` manifest, as a line for the user.
     pub fn changes_from(&self, locked: &Self) -> Vec<String> {
-        let gone = locked
-            .entries
-            .iter()
-            .filter(|entry| self.find(&entry.path).is_none());
-        let mut changes: Vec<_> = gone
-            .map(|entry| format!("{} is gone or unreadable", entry.path))
-            .collect();
-        let mut moved = Vec::new();
-        for entry in &self.entries {
-            match locked.find(&entry.path) {
-                None => changes.push(format!("{} is new", entry.path)),
-                Some(old) if old.sha256 != entry.sha256 => {
-                    changes.push(format!("{} has other bytes", entry.path))
-                }
-                Some(old) if old.label != entry.label => changes.push(format!(
-                    "{} was {} and is {}",
-                    entry.path, old.label, entry.label
-                )),
-                Some(old) if old.facts != entry.facts => changes.push(format!(
-                    "{} has another person, box or attribute",
-                    entry.path
-                )),
-                Some(old) if old != entry => {
-                    moved.push(format!("{} is in another split", entry.path))
-                }
-                Some(_) => {}
+        let mut changes = Vec::new();
+        for Entry { path, .. } in &locked.entries {
+            if self.find(path).is_none() {
+                changes.push(format!("{path} is gone or unreadable"));
             }
         }
-        // One new image moves others, which would bury the cause.
-        if changes.is_empty() {
-            changes = moved;
+        let mut moves = Vec::new();
+        for entry in &self.entries {
+            let path = &entry.path;
+            let Some(old) = locked.find(path) else {
+                changes.push(format!("{path} is new"));
+                continue;
+            };
+            if old.sha256 != entry.sha256 {
+                changes.push(format!("{path} has other bytes"));
+            } else if old.label != entry.label {
+                changes.push(format!("{path} was {} and is {}", old.label, entry.label));
+            } else if old.facts != entry.facts {
+                changes.push(format!("{path} has another person, box or attribute"));
+            } else if old != entry {
+                moves.push(format!("{path} is in another split"));
+            }
         }
-        let newly_unreadable = self
-            .unreadable
-            .iter()
-            .filter(|path| !locked.unreadable.contains(path) && locked.find(path).is_none());
-        changes.extend(newly_unreadable.map(|path| format!("{path} is new and unreadable")));
+        // One new image moves others to another split, and listing those would bury the cause.
+        if changes.is_empty() {
+            changes = moves;
+        }
+        for path in &self.unreadable {
+            if !locked.unreadable.contains(path) && locked.find(path).is_none() {
+                changes.push(format!("{path} is new and unreadable"));
+            }
+        }
         if changes.is_empty() && self != locked {
             changes.push("the images that are left out differ".into());
         }
@@ -222,8 +238,11 @@ impl Manifest {
     }
 }
 
+/// Stores a sorted list of names and values as a JSON object.
 mod as_map {
-    use super::{BTreeMap, Deserialize};
+    use std::collections::BTreeMap;
+
+    use serde::Deserialize;
 
     pub fn serialize<S: serde::Serializer>(
         pairs: &[(String, String)],

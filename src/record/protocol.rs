@@ -6,59 +6,84 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::record::suite::Setting;
+use crate::util::text::count;
 
+/// The most seeds in one audit.
 pub const MAX_SEEDS: u32 = 1000;
 
+/// How a cell's sources relate to its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Condition {
+    /// Trained on the target's own training images.
     WithinCorpus,
+    /// Trained on one other corpus.
     SingleSource,
+    /// Trained on the other corpora of the target's setting.
     WithinSetting,
+    /// Trained on all but one of the corpora of the other setting.
     CrossSetting,
+    /// Trained on every corpus but the target.
     LeaveOneOut,
     /// A predictor that the tool did not train. Its cells have no sources.
     Fixed,
 }
 
+impl Condition {
+    /// Whether its cells decide the verdict.
+    pub fn decides(self) -> bool {
+        matches!(self, Self::LeaveOneOut | Self::Fixed)
+    }
+
+    /// The experiment that it is part of.
+    fn experiment(self) -> Option<Experiment> {
+        match self {
+            Self::WithinCorpus | Self::SingleSource => Some(Experiment::RoundRobin),
+            Self::WithinSetting | Self::CrossSetting => Some(Experiment::Settings),
+            Self::LeaveOneOut => Some(Experiment::LeaveOneOut),
+            Self::Fixed => None,
+        }
+    }
+}
+
 impl fmt::Display for Condition {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(
-            [
-                "within-corpus",
-                "single-source",
-                "within-setting",
-                "cross-setting",
-                "leave-one-out",
-                "fixed",
-            ][*self as usize],
-        )
+        formatter.write_str(match self {
+            Self::WithinCorpus => "within-corpus",
+            Self::SingleSource => "single-source",
+            Self::WithinSetting => "within-setting",
+            Self::CrossSetting => "cross-setting",
+            Self::LeaveOneOut => "leave-one-out",
+            Self::Fixed => "fixed",
+        })
     }
 }
 
 /// A group of conditions that can be asked for.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Experiment {
-    /// Each corpus alone, scored on itself and on every other
+    /// Each corpus alone, scored on itself and on every other.
     RoundRobin,
-    /// All but one corpus of a setting, scored on that one and on the other setting
+    /// All but one corpus of a setting, scored on that one and on the other setting.
     Settings,
-    /// All corpora but the target; these cells decide the verdict
+    /// All corpora but the target. These cells decide the verdict.
     LeaveOneOut,
 }
 
 impl Experiment {
+    /// Every experiment.
     pub const ALL: [Self; 3] = [Self::RoundRobin, Self::Settings, Self::LeaveOneOut];
 }
 
 /// What the protocol needs to know of a corpus.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
+    /// The corpus's name.
     pub name: String,
+    /// Where its pictures were taken.
     pub setting: Setting,
+    /// Whether it is only scored on, and never trained on.
     pub target_only: bool,
 }
 
@@ -66,11 +91,14 @@ pub struct Member {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Design {
+    /// The tool has it trained on each set of sources.
     Learner {
+        /// The groups of conditions that are run.
         experiments: Vec<Experiment>,
     },
-    /// `trained_on` is `None` if the predictor does not declare it.
+    /// It is already trained, and is scored once on each corpus.
     Predictor {
+        /// The corpora that it declares it was trained on, or `None` if it does not say.
         trained_on: Option<Sources>,
     },
 }
@@ -79,27 +107,25 @@ pub enum Design {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Exposure {
+    /// The model learned from nothing of the target.
     HeldOut,
+    /// The model learned from the target corpus.
     Seen,
     /// Some of its test images or people are in a corpus that the model learned from.
     Overlapping,
+    /// A predictor does not say what it learned from.
     Undeclared,
 }
 
 impl Exposure {
+    /// Whether the model is known to have learned from the target, in whole or in part.
     pub fn is_seen(self) -> bool {
         matches!(self, Self::Seen | Self::Overlapping)
     }
 }
 
-impl Condition {
-    /// Whether its cells decide the verdict.
-    pub fn decides(self) -> bool {
-        matches!(self, Self::LeaveOneOut | Self::Fixed)
-    }
-}
-
 impl Design {
+    /// The cells that a candidate of this design must answer, on a suite of these corpora.
     pub fn plan(&self, members: &[Member], seeds: u32) -> Plan {
         match self {
             Self::Learner { experiments } => Plan::new(members, experiments, seeds),
@@ -108,80 +134,64 @@ impl Design {
     }
 }
 
-/// The names of the corpora that a fit trains on, in order.
+/// The names of the corpora that a fit trains on, sorted.
 pub type Sources = Vec<String>;
 
+/// One set of sources, scored on one target.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Cell {
+    /// How the sources relate to the target.
     pub condition: Condition,
+    /// The corpora that are trained on, which are none for a predictor.
     pub sources: Sources,
+    /// The corpus whose test images are scored.
     pub target: String,
 }
 
+/// All the cells of an audit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Plan {
+    /// The number of times that each set of sources is fitted.
     pub seeds: u32,
+    /// In order of condition.
     pub cells: Vec<Cell>,
 }
 
 impl Plan {
+    /// A learner's plan: every cell of these experiments that has a source.
     pub fn new(members: &[Member], experiments: &[Experiment], seeds: u32) -> Self {
-        let sources = |keep: &dyn Fn(&Member) -> bool| -> Sources {
-            let kept = members
-                .iter()
-                .filter(|member| !member.target_only && keep(member));
-            kept.map(|member| member.name.clone())
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .collect()
-        };
         let mut cells = Vec::new();
-        let mut add = |experiment, condition, sources: &Sources, target: &Member| {
+        let mut add = |condition: Condition, sources: &Sources, target: &Member| {
+            let is_asked_for = condition
+                .experiment()
+                .is_some_and(|experiment| experiments.contains(&experiment));
             let cell = Cell {
                 condition,
                 sources: sources.clone(),
                 target: target.name.clone(),
             };
-            if experiments.contains(&experiment) && !sources.is_empty() && !cells.contains(&cell) {
+            if is_asked_for && !sources.is_empty() && !cells.contains(&cell) {
                 cells.push(cell);
             }
         };
         for member in members {
-            let alone = sources(&|other| other == member);
-            let peers = sources(&|other| other != member && other.setting == member.setting);
-            add(
-                Experiment::RoundRobin,
-                Condition::WithinCorpus,
-                &alone,
-                member,
+            let others = members.iter().filter(|&other| other != member);
+            let alone = sources_among([member]);
+            let all_others = sources_among(others.clone());
+            let peers = sources_among(
+                others
+                    .clone()
+                    .filter(|other| other.setting == member.setting),
             );
-            add(
-                Experiment::Settings,
-                Condition::WithinSetting,
-                &peers,
-                member,
-            );
-            add(
-                Experiment::LeaveOneOut,
-                Condition::LeaveOneOut,
-                &sources(&|other| other != member),
-                member,
-            );
-            for target in members.iter().filter(|&target| target != member) {
-                add(
-                    Experiment::RoundRobin,
-                    Condition::SingleSource,
-                    &alone,
-                    target,
-                );
+
+            add(Condition::WithinCorpus, &alone, member);
+            add(Condition::WithinSetting, &peers, member);
+            add(Condition::LeaveOneOut, &all_others, member);
+            for target in others {
+                add(Condition::SingleSource, &alone, target);
                 if target.setting != member.setting {
-                    add(
-                        Experiment::Settings,
-                        Condition::CrossSetting,
-                        &peers,
-                        target,
-                    );
+                    add(Condition::CrossSetting, &peers, target);
                 }
             }
         }
@@ -226,27 +236,31 @@ impl Plan {
         sets
     }
 
+    /// The number of fits: one for each set of sources and each seed.
     pub fn fits(&self) -> usize {
         self.source_sets().len() * self.seeds as usize
     }
 }
 
+/// The sorted names of those corpora that may be trained on.
+fn sources_among<'a>(members: impl IntoIterator<Item = &'a Member>) -> Sources {
+    let names: BTreeSet<_> = members
+        .into_iter()
+        .filter(|member| !member.target_only)
+        .map(|member| member.name.clone())
+        .collect();
+    names.into_iter().collect()
+}
+
 impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        use crate::util::text::count;
-        if self
-            .cells
-            .iter()
-            .any(|cell| cell.condition == Condition::Fixed)
-        {
+        let is_fixed = |cell: &Cell| cell.condition == Condition::Fixed;
+        if self.cells.iter().any(is_fixed) {
             return formatter.write_str(&count(self.cells.len(), "fixed cell"));
         }
         let sets = count(self.source_sets().len(), "source set");
-        write!(
-            formatter,
-            "{sets}, {}, {}",
-            count(self.fits(), "fit"),
-            count(self.cells.len(), "cell")
-        )
+        let fits = count(self.fits(), "fit");
+        let cells = count(self.cells.len(), "cell");
+        write!(formatter, "{sets}, {fits}, {cells}")
     }
 }
