@@ -10,17 +10,21 @@ use ed25519_dalek::pkcs8::{
 };
 use ed25519_dalek::{SigningKey, VerifyingKey};
 
+use crate::record::suite::SUITE_FILE;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-use crate::util::events;
-use crate::util::{files, random};
+use crate::util::{events, files, random};
+
+/// How OpenSSH's encoding of such a key begins: the name of its type and the key's length, 32.
+const SSH_PREFIX: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
 
 /// OpenSSH's fingerprint, the one form of key id that every DSSE verifier takes.
 pub fn fingerprint(key: &VerifyingKey) -> String {
-    let wire = Digest::of_parts([&b"\0\0\0\x0bssh-ed25519\0\0\0\x20"[..], key.as_bytes()]);
-    format!("SHA256:{}", STANDARD_NO_PAD.encode(wire.0))
+    let digest = Digest::of_parts([SSH_PREFIX, key.as_bytes()]);
+    format!("SHA256:{}", STANDARD_NO_PAD.encode(digest.0))
 }
 
+/// Where the user's own private key is kept.
 pub fn default_path() -> Result<PathBuf> {
     let folder = dirs::config_dir().ok_or_else(|| {
         Error::Input("there is no configuration folder for a key; set HOME, or name a key".into())
@@ -33,6 +37,7 @@ pub fn public_path(private: &Path) -> PathBuf {
     private.with_extension("pub.pem")
 }
 
+/// Reads a public key's file.
 pub fn read_public(path: &Path) -> Result<VerifyingKey> {
     let pem = files::read_text(path, files::SETTINGS_LIMIT)?;
     VerifyingKey::from_public_key_pem(pem.trim()).map_err(|_| {
@@ -45,27 +50,13 @@ pub fn read_public(path: &Path) -> Result<VerifyingKey> {
 
 /// The named key, or the user's own, which is made on first use.
 pub fn signing_key(named: Option<&Path>) -> Result<SigningKey> {
-    let path = named.map_or_else(default_path, |path| Ok(path.to_owned()))?;
-    if named.is_none() {
-        // Another process may make it first, and then that key serves.
-        let is_new = !path.exists() && write_new(&path)?;
-        let verb = if is_new {
-            "made a signing key at"
-        } else {
-            "signing with"
-        };
-        events::note(format_args!(
-            "{verb} {}; its public half is {}",
-            path.display(),
-            public_path(&path).display()
-        ));
-    } else if let Some(workspace) = workspace_of(&path) {
-        events::note(format_args!(
-            "warning: the private key {} lies in the workspace {}; move it out",
-            path.display(),
-            workspace.display()
-        ));
-    }
+    let path = match named {
+        Some(path) => {
+            warn_if_in_workspace(path);
+            path.to_owned()
+        }
+        None => own_key()?,
+    };
     let pem = files::read_text(&path, files::SETTINGS_LIMIT)?;
     SigningKey::from_pkcs8_pem(pem.trim()).map_err(|_| {
         Error::in_file(
@@ -75,9 +66,42 @@ pub fn signing_key(named: Option<&Path>) -> Result<SigningKey> {
     })
 }
 
-/// Makes a key pair. It never replaces a key, and never puts a named one in a workspace, which gets shared.
+fn warn_if_in_workspace(path: &Path) {
+    if let Some(workspace) = workspace_of(path) {
+        events::note(format_args!(
+            "warning: the private key {} lies in the workspace {}; move it out",
+            path.display(),
+            workspace.display()
+        ));
+    }
+}
+
+/// The path of the user's own key, after making it if there is none.
+fn own_key() -> Result<PathBuf> {
+    let path = default_path()?;
+    // Another process may make it first, and then that key serves.
+    let is_new = !path.exists() && write_new(&path)?;
+    let verb = if is_new {
+        "made a signing key at"
+    } else {
+        "signing with"
+    };
+    events::note(format_args!(
+        "{verb} {}; its public half is {}",
+        path.display(),
+        public_path(&path).display()
+    ));
+    Ok(path)
+}
+
+/// Makes a key pair, and returns the private key's path.
+///
+/// It never replaces a key, and never puts a named one in a workspace, which gets shared.
 pub fn generate(named: Option<&Path>) -> Result<PathBuf> {
-    let path = named.map_or_else(default_path, |path| Ok(path.to_owned()))?;
+    let path = match named {
+        Some(path) => path.to_owned(),
+        None => default_path()?,
+    };
     if let Some(workspace) = named.and_then(workspace_of) {
         return Err(Error::in_file(
             &path,
@@ -96,39 +120,37 @@ pub fn generate(named: Option<&Path>) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// The workspace that a path lies in, if any. The path's own folder need not exist yet.
 fn workspace_of(path: &Path) -> Option<PathBuf> {
-    let folder = std::path::absolute(path)
-        .ok()?
+    let absolute = std::path::absolute(path).ok()?;
+    let nearest_folder = absolute
         .ancestors()
         .skip(1)
         .find_map(|folder| folder.canonicalize().ok())?;
-    folder
+    nearest_folder
         .ancestors()
-        .find(|folder| folder.join(crate::record::suite::SUITE_FILE).exists())
+        .find(|folder| folder.join(SUITE_FILE).exists())
         .map(Path::to_owned)
 }
 
-/// Whether the key was written: `false` if the path was taken.
+/// Writes a new key pair. Returns `false`, and writes nothing, if the path is taken.
 fn write_new(path: &Path) -> Result<bool> {
     let secret_key = random::secret()?.0;
     // Without the public half, which makes it the version of PKCS#8 that OpenSSL 3.0 reads.
-    let pem = KeypairBytes {
+    let private = KeypairBytes {
         secret_key,
         public_key: None,
-    }
-    .to_pkcs8_pem(LineEnding::LF)
-    .map_err(|cause| Error::writing(path, cause))?;
-    if !files::publish_secret(path, pem.as_bytes())? {
+    };
+    let private_pem = private
+        .to_pkcs8_pem(LineEnding::LF)
+        .map_err(|cause| Error::writing(path, cause))?;
+    if !files::publish_secret(path, private_pem.as_bytes())? {
         return Ok(false);
     }
-    let public = SigningKey::from_bytes(&secret_key)
+    let public_pem = SigningKey::from_bytes(&secret_key)
         .verifying_key()
-        .to_public_key_pem(LineEnding::LF);
-    files::publish(
-        &public_path(path),
-        public
-            .map_err(|cause| Error::writing(path, cause))?
-            .as_bytes(),
-    )?;
+        .to_public_key_pem(LineEnding::LF)
+        .map_err(|cause| Error::writing(path, cause))?;
+    files::publish(&public_path(path), public_pem.as_bytes())?;
     Ok(true)
 }
