@@ -6,7 +6,7 @@ mod ranking;
 
 use std::collections::BTreeSet;
 
-pub use self::diff::{Change, Diff};
+pub use self::diff::Diff;
 pub use self::ranking::Ranking;
 use crate::judge::analysis::interval::{Estimate, Interval};
 use crate::judge::analysis::{Results, Scores, Target};
@@ -16,24 +16,29 @@ use crate::record::protocol::Cell;
 
 /// A finished audit whose figures follow from its evidence.
 pub struct Audit {
+    /// Its folder, as messages name it.
     pub folder: String,
+    /// What the candidate answered.
     pub evidence: Evidence,
+    /// What the policy made of that.
     pub verdict: Verdict,
+    /// The scores of each cell of its plan.
     pub cells: Vec<Scores>,
 }
 
 impl Audit {
-    /// A learner's leave-one-out cell stands for a predictor's fixed one.
+    /// Its own cell that can be compared with another audit's. A learner's leave-one-out cell stands for a
+    /// predictor's fixed one.
     fn counterpart(&self, cell: &Cell) -> Option<&Scores> {
         self.cells.iter().find(|own| {
-            own.target == cell.target
-                && (own.cell() == *cell || (own.condition.decides() && cell.condition.decides()))
+            let both_decide = own.condition.decides() && cell.condition.decides();
+            own.target == cell.target && (both_decide || own.cell() == *cell)
         })
     }
 
     fn check_same_data(&self, other: &Self) -> Result<(), String> {
-        let [ours, theirs] =
-            [self, other].map(|audit| BTreeSet::from_iter(audit.evidence.header.manifests()));
+        let ours = BTreeSet::from_iter(self.evidence.header.manifests());
+        let theirs = BTreeSet::from_iter(other.evidence.header.manifests());
         match ours.symmetric_difference(&theirs).next() {
             Some((name, _)) => Err(format!(
                 "{} and {} are audits of different data: only one has this corpus `{name}`; audit both on one suite",
@@ -43,18 +48,23 @@ impl Audit {
         }
     }
 
+    /// A corpus's test images, unless they are withheld.
     fn target(&self, name: &str) -> Option<Target> {
-        (!self.evidence.withholds(name)).then(|| Target::new(name, &self.evidence))
+        if self.evidence.withholds(name) {
+            return None;
+        }
+        Some(Target::new(name, &self.evidence))
     }
 }
 
-/// One cell of one audit. Its results by image are withheld if its corpus is sealed.
-struct Side<'a> {
+/// One cell of one audit, ready to be compared with another on the same images.
+struct ComparedCell<'a> {
     scores: &'a Scores,
+    /// `None` if the images are withheld.
     results: Option<Results<'a>>,
 }
 
-impl<'a> Side<'a> {
+impl<'a> ComparedCell<'a> {
     fn new(
         audit: &'a Audit,
         scores: &'a Scores,
@@ -70,13 +80,11 @@ impl<'a> Side<'a> {
 
     /// How far this accuracy lies over the other. Without the images it is not paired, and only at 95%.
     fn lead(&self, other: &Self, alpha: f64) -> Interval {
-        if let Some((ours, theirs)) = self.results.as_ref().zip(other.results.as_ref()) {
+        if let (Some(ours), Some(theirs)) = (&self.results, &other.results) {
             return theirs.behind(&ours.right).interval(alpha);
         }
-        let (ours, theirs) = (
-            self.scores.accuracy_interval,
-            other.scores.accuracy_interval,
-        );
+        let ours = self.scores.accuracy_interval;
+        let theirs = other.scores.accuracy_interval;
         Interval {
             value: ours.value - theirs.value,
             low: ours.low - theirs.high,
