@@ -1,5 +1,6 @@
 //! The paper's analyses, of any table of accuracies. Figures are in the table's own unit.
 
+mod describe;
 mod mixed;
 pub mod published;
 pub mod tables;
@@ -8,173 +9,228 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use self::mixed::Observation;
 pub use self::mixed::SizeEffect;
 use crate::judge::analysis::mean;
 use crate::record::protocol::{Cell, Condition};
 use crate::record::suite::Setting;
 
+/// What the analyses need to know of a corpus.
 pub struct CorpusFacts {
+    /// Its name, as cells give it.
     pub name: String,
+    /// Where its pictures were taken.
     pub setting: Setting,
+    /// The number of its training images.
     pub train: usize,
 }
 
+/// The paper's analyses of one model.
 #[derive(Serialize)]
 pub struct Study {
+    /// The mean accuracy in each condition.
     pub mean: BTreeMap<Condition, f64>,
+    /// The number of cells in each condition.
     pub cells: BTreeMap<Condition, usize>,
     /// Accuracy by source and then by target, for fits on one corpus.
     pub matrix: BTreeMap<String, BTreeMap<String, f64>>,
+    /// The results on each target.
     pub targets: Vec<TargetRow>,
     /// The mean over targets of the best single source less the within-corpus result.
     pub best_source_gap: Option<f64>,
-    /// The targets for which each source is the best.
+    /// The number of targets for which each source is the best.
     pub best_source_counts: BTreeMap<String, usize>,
+    /// How well one source carries from each setting to each.
     pub settings: Vec<SettingRow>,
-    /// Every cell but the within-corpus ones.
+    /// Accuracy against the amount of training data, for every cell but the within-corpus ones.
     pub sizes: Vec<SizePoint>,
+    /// The mixed model of those points, if they can settle it.
     pub size_effect: Option<SizeEffect>,
 }
 
+/// The results on one target.
 #[derive(Serialize)]
 pub struct TargetRow {
+    /// The corpus's name.
     pub target: String,
+    /// The mean accuracy in each condition.
     pub mean: BTreeMap<Condition, f64>,
+    /// The one other corpus that is the best to train on.
     pub best_source: Option<String>,
+    /// The accuracy that it gives.
     pub best_source_accuracy: Option<f64>,
 }
 
 /// The single-source cells from one setting to another.
 #[derive(Serialize)]
 pub struct SettingRow {
+    /// The setting of the corpus that is trained on.
     pub source: Setting,
+    /// The setting of the corpus that is scored.
     pub target: Setting,
+    /// The number of such cells.
     pub cells: usize,
+    /// Their mean accuracy.
     pub accuracy: f64,
 }
 
+/// One cell's accuracy, against the amount of data that it was trained on.
 #[derive(Serialize)]
 pub struct SizePoint {
+    /// The cell's condition.
     pub condition: Condition,
+    /// The number of training images in all its sources.
     pub training_images: usize,
+    /// The cell's accuracy.
     pub accuracy: f64,
 }
 
+/// A cell and its accuracy.
 type Scored = (Cell, f64);
 
-fn by_condition<'a>(cells: impl Iterator<Item = &'a Scored>) -> BTreeMap<Condition, Vec<f64>> {
-    let mut all = BTreeMap::<_, Vec<_>>::new();
-    cells.for_each(|(cell, accuracy)| all.entry(cell.condition).or_default().push(*accuracy));
-    all
-}
-
-fn means<'a>(cells: impl Iterator<Item = &'a Scored>) -> BTreeMap<Condition, f64> {
-    by_condition(cells)
-        .into_iter()
-        .filter_map(|(condition, all)| Some((condition, mean(all)?)))
-        .collect()
-}
-
 impl Study {
-    /// `corpora` has every corpus that a cell names.
+    /// Analyses the cells' accuracies. `corpora` must have every corpus that a cell names.
     pub fn new(cells: &[Scored], corpora: &[CorpusFacts]) -> Self {
-        let facts = |name: &str| {
-            corpora
-                .iter()
-                .find(|corpus| corpus.name == name)
-                .expect("checked by the caller")
-        };
-        let of = |condition| {
-            cells
-                .iter()
-                .filter(move |(cell, _)| cell.condition == condition)
-        };
-        let mut matrix = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for (cell, accuracy) in of(Condition::WithinCorpus).chain(of(Condition::SingleSource)) {
-            matrix
-                .entry(cell.sources.join("+"))
-                .or_default()
-                .insert(cell.target.clone(), *accuracy);
-        }
-
-        let row = |corpus: &CorpusFacts| {
-            let is_here = |(cell, _): &&Scored| cell.target == corpus.name;
-            let best = of(Condition::SingleSource)
-                .filter(is_here)
-                .rev()
-                .max_by(|one, other| one.1.total_cmp(&other.1));
-            TargetRow {
-                target: corpus.name.clone(),
-                mean: means(cells.iter().filter(is_here)),
-                best_source: best.map(|(cell, _)| cell.sources.join("+")),
-                best_source_accuracy: best.map(|(_, accuracy)| *accuracy),
-            }
-        };
         let targets: Vec<_> = corpora
             .iter()
-            .map(row)
+            .map(|corpus| TargetRow::new(&corpus.name, cells))
             .filter(|row| !row.mean.is_empty())
             .collect();
         let mut best_source_counts = BTreeMap::new();
         for source in targets.iter().filter_map(|row| row.best_source.clone()) {
             *best_source_counts.entry(source).or_default() += 1;
         }
-        let gaps = targets.iter().filter_map(|row| {
-            Some(row.best_source_accuracy? - row.mean.get(&Condition::WithinCorpus)?)
-        });
-
-        let settings = [Setting::Lab, Setting::Wild];
-        let between = |[source, target]: [Setting; 2]| {
-            let fits = |(cell, _): &&Scored| {
-                [&cell.sources[0], &cell.target].map(|name| facts(name).setting) == [source, target]
-            };
-            let all: Vec<_> = of(Condition::SingleSource)
-                .filter(fits)
-                .map(|(_, accuracy)| *accuracy)
-                .collect();
-            Some(SettingRow {
-                source,
-                target,
-                cells: all.len(),
-                accuracy: mean(all)?,
-            })
-        };
-
-        let (mut sizes, mut by_target) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for &(ref cell, accuracy) in cells
-            .iter()
-            .filter(|(cell, _)| cell.condition != Condition::WithinCorpus)
-        {
-            let training_images = cell.sources.iter().map(|source| facts(source).train).sum();
-            if training_images > 0 {
-                sizes.push(SizePoint {
-                    condition: cell.condition,
-                    training_images,
-                    accuracy,
-                });
-                by_target
-                    .entry(&cell.target)
-                    .or_default()
-                    .push([(training_images as f64).log10(), accuracy]);
-            }
+        let mut cell_counts = BTreeMap::new();
+        for (cell, _) in cells {
+            *cell_counts.entry(cell.condition).or_default() += 1;
         }
+        let sizes = size_points(cells, corpora);
         Self {
-            mean: means(cells.iter()),
-            cells: by_condition(cells.iter())
-                .into_iter()
-                .map(|(condition, all)| (condition, all.len()))
-                .collect(),
-            matrix,
-            best_source_gap: mean(gaps),
+            mean: means_by_condition(cells.iter()),
+            cells: cell_counts,
+            matrix: matrix(cells),
+            best_source_gap: mean(targets.iter().filter_map(TargetRow::best_source_gap)),
             best_source_counts,
-            settings: settings
-                .into_iter()
-                .flat_map(|source| settings.map(|target| [source, target]))
-                .filter_map(between)
-                .collect(),
-            sizes,
-            size_effect: mixed::fit(&Vec::from_iter(by_target.into_values())),
+            settings: setting_rows(cells, corpora),
+            size_effect: size_effect(&sizes),
+            sizes: sizes.into_iter().map(|(_, point)| point).collect(),
             targets,
         }
     }
+}
+
+impl TargetRow {
+    fn new(target: &str, cells: &[Scored]) -> Self {
+        let is_on_target = |(cell, _): &&Scored| cell.target == target;
+        // Reversed, so that the first of equal sources wins.
+        let best = of_condition(cells, Condition::SingleSource)
+            .filter(is_on_target)
+            .rev()
+            .max_by(|(_, one), (_, other)| one.total_cmp(other));
+        Self {
+            target: target.to_owned(),
+            mean: means_by_condition(cells.iter().filter(is_on_target)),
+            best_source: best.map(|(cell, _)| cell.sources.join("+")),
+            best_source_accuracy: best.map(|(_, accuracy)| *accuracy),
+        }
+    }
+
+    fn best_source_gap(&self) -> Option<f64> {
+        let within_corpus = self.mean.get(&Condition::WithinCorpus)?;
+        Some(self.best_source_accuracy? - within_corpus)
+    }
+}
+
+fn facts<'a>(corpora: &'a [CorpusFacts], name: &str) -> &'a CorpusFacts {
+    let found = corpora.iter().find(|corpus| corpus.name == name);
+    found.expect("checked by the caller")
+}
+
+fn of_condition(
+    cells: &[Scored],
+    condition: Condition,
+) -> impl DoubleEndedIterator<Item = &Scored> {
+    cells
+        .iter()
+        .filter(move |(cell, _)| cell.condition == condition)
+}
+
+fn means_by_condition<'a>(cells: impl Iterator<Item = &'a Scored>) -> BTreeMap<Condition, f64> {
+    let mut accuracies = BTreeMap::<_, Vec<_>>::new();
+    for (cell, accuracy) in cells {
+        accuracies
+            .entry(cell.condition)
+            .or_default()
+            .push(*accuracy);
+    }
+    accuracies
+        .into_iter()
+        .filter_map(|(condition, accuracies)| Some((condition, mean(accuracies)?)))
+        .collect()
+}
+
+fn matrix(cells: &[Scored]) -> BTreeMap<String, BTreeMap<String, f64>> {
+    let mut matrix = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for condition in [Condition::WithinCorpus, Condition::SingleSource] {
+        for (cell, accuracy) in of_condition(cells, condition) {
+            let row = matrix.entry(cell.sources.join("+")).or_default();
+            row.insert(cell.target.clone(), *accuracy);
+        }
+    }
+    matrix
+}
+
+fn setting_rows(cells: &[Scored], corpora: &[CorpusFacts]) -> Vec<SettingRow> {
+    let mut rows = Vec::new();
+    for source in [Setting::Lab, Setting::Wild] {
+        for target in [Setting::Lab, Setting::Wild] {
+            let accuracies: Vec<_> = of_condition(cells, Condition::SingleSource)
+                .filter(|(cell, _)| facts(corpora, &cell.sources[0]).setting == source)
+                .filter(|(cell, _)| facts(corpora, &cell.target).setting == target)
+                .map(|(_, accuracy)| *accuracy)
+                .collect();
+            let count = accuracies.len();
+            if let Some(accuracy) = mean(accuracies) {
+                rows.push(SettingRow {
+                    source,
+                    target,
+                    cells: count,
+                    accuracy,
+                });
+            }
+        }
+    }
+    rows
+}
+
+/// A point for each cross-corpus cell that has training images, with the name of its target.
+fn size_points<'a>(cells: &'a [Scored], corpora: &[CorpusFacts]) -> Vec<(&'a str, SizePoint)> {
+    let mut points = Vec::new();
+    for (cell, accuracy) in cells {
+        if cell.condition == Condition::WithinCorpus {
+            continue;
+        }
+        let sources = cell.sources.iter();
+        let training_images = sources.map(|source| facts(corpora, source).train).sum();
+        if training_images > 0 {
+            let point = SizePoint {
+                condition: cell.condition,
+                training_images,
+                accuracy: *accuracy,
+            };
+            points.push((cell.target.as_str(), point));
+        }
+    }
+    points
+}
+
+fn size_effect(points: &[(&str, SizePoint)]) -> Option<SizeEffect> {
+    let mut by_target = BTreeMap::<_, Vec<_>>::new();
+    for (target, point) in points {
+        by_target.entry(target).or_default().push(Observation {
+            n: (point.training_images as f64).log10(),
+            accuracy: point.accuracy,
+        });
+    }
+    mixed::fit(&Vec::from_iter(by_target.into_values()))
 }

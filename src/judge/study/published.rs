@@ -11,6 +11,7 @@ macro_rules! shipped {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../benchmarks/paper/", $name)))),*] };
 }
 
+/// The name and the text of each file.
 pub const FILES: [(&str, &str); 7] = shipped!(
     "results.csv",
     "corpora.csv",
@@ -24,47 +25,43 @@ pub const FILES: [(&str, &str); 7] = shipped!(
 /// The slope that the paper prints, with its 95% interval, in points. Its own tables give 10.1.
 pub const PRINTED_SLOPE: [f64; 3] = [10.2, 8.72, 11.7];
 
-fn table(index: usize) -> Table {
-    let (name, text) = FILES[index];
+fn table(name: &str) -> Table {
+    let file = FILES.iter().find(|(file_name, _)| *file_name == name);
+    let (_, text) = file.expect("the table ships with the tool");
     Table::plain(Path::new(name), text).expect("the table ships with the tool")
 }
 
+/// The paper's table of corpora.
 pub fn corpora() -> Table {
-    table(1)
+    table("corpora.csv")
 }
 
+/// The paper's table of vendors, as Markdown.
 pub fn describe_vendors() -> String {
-    let table = table(2);
-    let rows = table.rows.iter().map(|row| {
-        (0..table.columns.len())
-            .map(|column| row.cell(column).to_owned())
-            .collect()
-    });
-    text::table(
-        &[table.columns.clone()]
-            .into_iter()
-            .chain(rows)
-            .collect::<Vec<_>>(),
-    )
+    let table = table("vendors.csv");
+    let mut rows = vec![table.columns.clone()];
+    for row in &table.rows {
+        let cells = (0..table.columns.len()).map(|column| row.cell(column).to_owned());
+        rows.push(cells.collect());
+    }
+    text::table(&rows)
 }
 
-/// Of each of the paper's models, in points.
+/// The study of each of the paper's models, in points.
 pub fn studies() -> BTreeMap<String, Study> {
-    tables::studies(&table(0), &corpora()).expect("the tables ship with the tool")
+    tables::studies(&table("results.csv"), &corpora()).expect("the tables ship with the tool")
 }
 
 /// For each of the paper's corpora, the percentages of images in which each service found no face, and of neutral ones.
 pub fn vendors() -> BTreeMap<String, BTreeMap<String, Option<f64>>> {
-    let table = table(2);
-    let figures = |row| {
-        (1..)
-            .zip(&table.columns[1..])
-            .map(|(column, name)| (name.clone(), table.number(row, column).ok()))
-            .collect()
-    };
-    table
-        .rows
-        .iter()
-        .map(|row| (row.cell(0).to_owned(), figures(row)))
-        .collect()
+    let table = table("vendors.csv");
+    let mut by_corpus = BTreeMap::new();
+    for row in &table.rows {
+        let mut figures = BTreeMap::new();
+        for (column, name) in table.columns.iter().enumerate().skip(1) {
+            figures.insert(name.clone(), table.number(row, column).ok());
+        }
+        by_corpus.insert(row.cell(0).to_owned(), figures);
+    }
+    by_corpus
 }
