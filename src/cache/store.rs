@@ -17,53 +17,71 @@ use crate::util::error::{Error, InFile, Result};
 use crate::util::events;
 use crate::util::files;
 
+/// The cache's folder in a workspace.
 pub const FOLDER: &str = ".fer-audit";
 const MAGIC: &[u8; 20] = b"fer-audit record\0\0\0\0";
 const FORMAT: u32 = 1;
-/// Magic, format, the data's length and the checksum. The data and then a JSON description follow.
-const HEADER: usize = 64;
+/// A record's header is the magic, the format, the data's length and the checksum. The data follows it, and then a
+/// description in JSON.
+const HEADER_LEN: usize = 64;
 
+/// What a record holds. Each kind has a folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// Summaries of images, by which copies are found.
     Signatures,
+    /// The copies that were found.
     Copies,
+    /// Where the detector found faces.
     Detections,
+    /// Prepared faces.
     Faces,
+    /// What a frozen trunk makes of prepared faces.
     Features,
+    /// The state of an unfinished fit.
     Checkpoints,
+    /// A finished fit's weights and history.
     Fits,
+    /// A fit's answers on one target.
     Answers,
     /// Which kind of device made some answers, under a key that does not depend on it.
     Receipts,
 }
 
 impl Kind {
+    /// Its folder's name in the cache.
     pub fn folder(self) -> String {
         format!("{self:?}").to_lowercase()
     }
 }
 
+/// A workspace's cache, open for use.
 pub struct Store {
+    /// The cache's folder.
     pub root: PathBuf,
+    /// The claim that lists each record that is used, if there is one.
     pub claim: Option<Claim>,
     /// Shared with other runs, and keeps `clean` away.
     _in_use: File,
 }
 
+/// A stored result whose checksum holds: a description, and data that is mapped into memory.
 pub struct Record<About> {
+    /// The description.
     pub about: About,
     map: Mmap,
     len: usize,
 }
 
 impl<About> Record<About> {
+    /// The data, as the type that it was stored from.
     pub fn data<T: bytemuck::Pod>(&self) -> &[T] {
-        bytemuck::cast_slice(&self.map[HEADER..][..self.len])
+        bytemuck::cast_slice(&self.map[HEADER_LEN..][..self.len])
     }
 }
 
 impl Store {
-    /// The cache holds faces, so git ignores it and other users cannot read it.
+    /// Opens or makes a workspace's cache. It holds faces, so git ignores it and other users cannot read it.
     pub fn open(workspace: &Path) -> Result<Self> {
         let root = files::secret_folder(&workspace.join(FOLDER))?;
         let in_use = files::lock_file(&root.join(claims::LOCK))?;
@@ -84,10 +102,21 @@ impl Store {
         })
     }
 
+    /// Ends the claim, so that `clean` may free its records.
     pub fn release(&self) {
-        self.claim.iter().for_each(Claim::release);
+        if let Some(claim) = &self.claim {
+            claim.release();
+        }
     }
 
+    fn add_to_claim(&self, key: Digest) -> Result<()> {
+        match &self.claim {
+            Some(claim) => claim.add(key),
+            None => Ok(()),
+        }
+    }
+
+    /// Where the record with this key is kept.
     pub fn path(&self, kind: Kind, key: Digest) -> PathBuf {
         self.root.join(kind.folder()).join(key.to_string())
     }
@@ -97,13 +126,14 @@ impl Store {
         self.path(kind, key).exists()
     }
 
+    /// The record with this key, or `None` if it is not there. A damaged one is removed, with a warning.
     pub fn get<About: DeserializeOwned>(
         &self,
         kind: Kind,
         key: Digest,
     ) -> Result<Option<Record<About>>> {
         let path = self.path(kind, key);
-        self.claim.iter().try_for_each(|claim| claim.add(key))?;
+        self.add_to_claim(key)?;
         let file = match File::open(&path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
             file => file.in_file(&path)?,
@@ -126,7 +156,7 @@ impl Store {
         Ok(Some(Record { about, map, len }))
     }
 
-    /// A record that this run has just made.
+    /// A record that must be there, since this run has made it.
     pub fn need<About: DeserializeOwned>(&self, kind: Kind, key: Digest) -> Result<Record<About>> {
         self.get(kind, key)?.ok_or_else(|| {
             Error::Incomplete(format!(
@@ -136,6 +166,7 @@ impl Store {
         })
     }
 
+    /// Stores a record. Its data is the parts of `data`, joined end to end.
     pub fn put(
         &self,
         kind: Kind,
@@ -143,16 +174,18 @@ impl Store {
         about: &impl Serialize,
         data: &[&[u8]],
     ) -> Result<()> {
-        self.claim.iter().try_for_each(|claim| claim.add(key))?;
+        self.add_to_claim(key)?;
         let about = serde_json::to_vec(about).expect("stored types have string keys");
-        let len = (data.iter().map(|part| part.len()).sum::<usize>() as u64).to_le_bytes();
-        let body = || data.iter().copied().chain([&about[..]]);
-        let checksum = Digest::of_parts([&key.0[..], &len].into_iter().chain(body()));
+        let data_len: usize = data.iter().map(|part| part.len()).sum();
+        let len = (data_len as u64).to_le_bytes();
+        let body = [data, &[&about]].concat();
+        let checksum = Digest::of_parts([&key.0[..], &len].iter().chain(&body));
+        let header = [&MAGIC[..], &FORMAT.to_le_bytes(), &len, &checksum.0];
         files::publish_with(&self.path(kind, key), |writer| {
-            [&MAGIC[..], &FORMAT.to_le_bytes(), &len, &checksum.0]
-                .into_iter()
-                .chain(body())
-                .try_for_each(|part| writer.write_all(part))
+            for part in header.iter().chain(&body) {
+                writer.write_all(part)?;
+            }
+            Ok(())
         })
     }
 
@@ -179,14 +212,13 @@ impl Store {
 
 /// The description and the data's length, if the record is whole and is this key's.
 fn parse<About: DeserializeOwned>(bytes: &[u8], key: Digest) -> Option<(About, usize)> {
-    let (len, rest) = bytes
-        .strip_prefix(MAGIC)?
-        .get(4..)?
-        .split_first_chunk::<8>()?;
+    let after_format = bytes.strip_prefix(MAGIC)?.get(size_of_val(&FORMAT)..)?;
+    let (len, rest) = after_format.split_first_chunk::<8>()?;
     let (checksum, body) = rest.split_first_chunk::<32>()?;
     if Digest::of_parts([&key.0[..], len, body]).0 != *checksum {
         return None;
     }
     let len = usize::try_from(u64::from_le_bytes(*len)).ok()?;
-    Some((serde_json::from_slice(body.get(len..)?).ok()?, len))
+    let about = serde_json::from_slice(body.get(len..)?).ok()?;
+    Some((about, len))
 }
