@@ -1,14 +1,20 @@
 //! SHA-256, by which all data and results are named.
 
-use std::fmt;
+use std::{fmt, io};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
+/// How much of a reader is hashed at a time.
+const READ_BYTES: usize = 1 << 16;
+const SHORT_BYTES: usize = 6;
+
+/// A SHA-256 digest. As text, it is 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {
+    /// The digest of these bytes.
     pub fn of(bytes: &[u8]) -> Self {
         Self::of_parts([bytes])
     }
@@ -16,13 +22,21 @@ impl Digest {
     /// The digest of the parts joined end to end.
     pub fn of_parts<Part: AsRef<[u8]>>(parts: impl IntoIterator<Item = Part>) -> Self {
         let mut hasher = Sha256::new();
-        parts.into_iter().for_each(|part| hasher.update(part));
+        for part in parts {
+            hasher.update(part);
+        }
         Self(hasher.finalize().into())
     }
 
-    pub fn of_reader(mut reader: impl std::io::Read) -> std::io::Result<Self> {
-        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
-        while let len @ 1.. = reader.read(&mut buffer)? {
+    /// The digest of all that a reader gives.
+    pub fn of_reader(mut reader: impl io::Read) -> io::Result<Self> {
+        let mut hasher = Sha256::new();
+        let mut buffer = vec![0; READ_BYTES];
+        loop {
+            let len = reader.read(&mut buffer)?;
+            if len == 0 {
+                break;
+            }
             hasher.update(&buffer[..len]);
         }
         Ok(Self(hasher.finalize().into()))
@@ -30,15 +44,14 @@ impl Digest {
 
     /// The digest of a value's canonical JSON (RFC 8785), which does not depend on the order of its fields.
     pub fn of_value(value: &impl Serialize) -> Self {
-        Self::of(
-            &serde_json_canonicalizer::to_vec(value)
-                .expect("keys are made of strings and finite numbers"),
-        )
+        let json = serde_json_canonicalizer::to_vec(value)
+            .expect("keys are made of strings and finite numbers");
+        Self::of(&json)
     }
 
-    /// Enough to tell files apart by eye.
+    /// The first twelve hex digits, which are enough to tell files apart by eye.
     pub fn short(&self) -> String {
-        hex::encode(&self.0[..6])
+        hex::encode(&self.0[..SHORT_BYTES])
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-/// The result of anything that can fail for a reason that the user must hear of.
+/// The result of anything that can fail for a reason that the user must be told.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Only a bug panics; everything else is one of these. Messages name the file, the place and the remedy.
@@ -43,6 +43,7 @@ pub enum Error {
 const RUN_AGAIN: &str = "finished work is kept, so run the same command again";
 
 impl Error {
+    /// A fault in the file at `path`.
     pub(crate) fn in_file(path: &Path, cause: impl Display) -> Self {
         Self::File {
             path: path.to_owned(),
@@ -50,6 +51,7 @@ impl Error {
         }
     }
 
+    /// A failure to write the file at `path`.
     pub(crate) fn writing(path: &Path, cause: impl Display) -> Self {
         Self::Write {
             path: path.to_owned(),
@@ -94,6 +96,7 @@ impl Error {
 
 /// Blames a failure on the file that was being read.
 pub trait InFile<T> {
+    /// Turns any error into [`Error::File`] for `path`.
     fn in_file(self, path: &Path) -> Result<T>;
 }
 

@@ -30,11 +30,13 @@ pub fn set_listener(listener: fn(&Event)) {
     *LISTENER.write().unwrap_or_else(PoisonError::into_inner) = listener;
 }
 
+/// Passes an event to the listener.
 pub fn emit(event: &Event) {
     let listener = *LISTENER.read().unwrap_or_else(PoisonError::into_inner);
     listener(event);
 }
 
+/// Passes a line for the user to the listener.
 pub fn note(message: impl Display) {
     emit(&Event::Note(&message.to_string()));
 }

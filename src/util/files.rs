@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 
 use crate::util::error::{Error, InFile, Result};
@@ -14,21 +15,23 @@ pub const SETTINGS_LIMIT: u64 = 1 << 20;
 /// How the name of a file starts until it is whole.
 pub const DRAFT: &str = ".draft-";
 
-/// Opens a regular file of at most `limit` bytes. A pipe or a device is refused before it can block.
+/// Opens a regular file of at most `limit` bytes, and gives its length. A pipe or a device is refused before it can
+/// block.
 pub fn open(path: &Path, limit: u64) -> io::Result<(File, u64)> {
-    let facts = fs::metadata(path)?;
-    if !facts.is_file() {
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
-    if facts.len() > limit {
+    if metadata.len() > limit {
         return Err(io::Error::other(format!(
             "larger than the limit of {} MiB",
             limit >> 20
         )));
     }
-    Ok((File::open(path)?, facts.len()))
+    Ok((File::open(path)?, metadata.len()))
 }
 
+/// Reads a regular file of at most `limit` bytes.
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (file, len) = open(path, limit)?;
     let mut bytes = Vec::with_capacity(len as usize + 1);
@@ -36,11 +39,11 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// UTF-8, or UTF-16 if a byte-order mark says so.
+/// Reads text of at most `limit` bytes: UTF-8, or UTF-16 if a byte-order mark says so.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     let (file, _) = open(path, limit).in_file(path)?;
     let mut text = String::new();
-    let mut reader = encoding_rs_io::DecodeReaderBytesBuilder::new()
+    let mut reader = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
         .build(file);
@@ -50,9 +53,10 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     Ok(text)
 }
 
+/// Reads a file of settings.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    toml::from_str(&read_text(path, SETTINGS_LIMIT)?)
-        .map_err(|cause| Error::in_file(path, cause.to_string().trim_end()))
+    let text = read_text(path, SETTINGS_LIMIT)?;
+    toml::from_str(&text).map_err(|cause| Error::in_file(path, cause.to_string().trim_end()))
 }
 
 /// The folder that relative paths in this file start from.
@@ -72,21 +76,24 @@ pub fn publish_with(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> Result<()> {
-    let attempt = || {
-        fs::create_dir_all(parent(path))?;
-        let draft = tempfile::Builder::new()
-            .prefix(DRAFT)
-            .make_in(parent(path), |path| File::create_new(path))?;
-        let mut writer = BufWriter::new(draft.as_file());
-        write(&mut writer)?;
-        writer.flush()?;
-        drop(writer);
-        draft
-            .persist(path)
-            .map(drop)
-            .map_err(|failure| failure.error)
-    };
-    attempt().map_err(|cause| Error::writing(path, cause))
+    write_and_rename(path, write).map_err(|cause| Error::writing(path, cause))
+}
+
+fn write_and_rename(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> io::Result<()> {
+    fs::create_dir_all(parent(path))?;
+    // Made like any other file, where a temporary one would be for its owner alone.
+    let draft = tempfile::Builder::new()
+        .prefix(DRAFT)
+        .make_in(parent(path), |path| File::create_new(path))?;
+    let mut writer = BufWriter::new(draft.as_file());
+    write(&mut writer)?;
+    writer.flush()?;
+    drop(writer);
+    draft.persist(path)?;
+    Ok(())
 }
 
 /// Publishes a file that cannot be made again, so it is on the disk before it takes the name.
@@ -100,36 +107,33 @@ pub fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Publishes a file that only its owner can read, unless the name is taken. Returns whether it was free.
 pub fn publish_secret(path: &Path, bytes: &[u8]) -> Result<bool> {
-    let write = || {
-        fs::create_dir_all(parent(path))?;
-        let mut draft = tempfile::Builder::new()
-            .prefix(DRAFT)
-            .tempfile_in(parent(path))?;
-        draft.write_all(bytes)?;
-        draft.as_file().sync_data()?;
-        draft
-            .persist_noclobber(path)
-            .map_err(|failure| failure.error)
-    };
-    match write() {
+    match write_secret(path, bytes) {
+        Ok(()) => Ok(true),
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists && path.exists() => Ok(false),
-        written => written
-            .map(|_| true)
-            .map_err(|cause| Error::writing(path, cause)),
+        Err(cause) => Err(Error::writing(path, cause)),
     }
 }
 
-/// A file that is only there to be locked.
+fn write_secret(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    fs::create_dir_all(parent(path))?;
+    let mut draft = tempfile::Builder::new()
+        .prefix(DRAFT)
+        .tempfile_in(parent(path))?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_data()?;
+    draft.persist_noclobber(path)?;
+    Ok(())
+}
+
+/// Opens or makes a file that is only there to be locked.
 pub fn lock_file(path: &Path) -> Result<File> {
-    fs::create_dir_all(parent(path))
-        .and_then(|()| {
-            File::options()
-                .read(true)
-                .write(true)
-                .create(true)
-                .truncate(false)
-                .open(path)
-        })
+    fs::create_dir_all(parent(path)).map_err(|cause| Error::writing(path, cause))?;
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
         .map_err(|cause| Error::writing(path, cause))
 }
 
@@ -137,7 +141,10 @@ pub fn lock_file(path: &Path) -> Result<File> {
 /// and there it is always granted.
 pub fn try_lock(path: &Path) -> Result<Option<File>> {
     let file = lock_file(path)?;
-    Ok((!matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))).then_some(file))
+    match file.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => Ok(None),
+        Ok(()) | Err(fs::TryLockError::Error(_)) => Ok(Some(file)),
+    }
 }
 
 /// Refuses any stored format but the `known` one. No format has had more than one released version.

@@ -1,8 +1,10 @@
-//! Runs whole jobs side by side, each with its own share of the threads.
+//! Runs whole jobs side by side in lanes. A lane does one job at a time, with its own share of the threads.
 //!
 //! In one shared pool, a thread that waits inside a small kernel would start another whole job on top of it.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::util::error::{Error, Result};
 
@@ -12,11 +14,8 @@ pub fn map<Job: Sync, Done: Send>(
     lanes: usize,
     work: impl Fn(usize, &Job) -> Result<Done> + Sync,
 ) -> Result<Vec<Done>> {
-    let lanes = lanes.min(jobs.len()).max(1);
-    let (threads, next) = (
-        (rayon::current_num_threads() / lanes).max(1),
-        AtomicUsize::new(0),
-    );
+    let pools = thread_pools(lanes.min(jobs.len()).max(1))?;
+    let next = AtomicUsize::new(0);
     let run_lane = |lane: usize| {
         let mut results = Vec::new();
         loop {
@@ -31,25 +30,30 @@ pub fn map<Job: Sync, Done: Send>(
             results.push((index, result));
         }
     };
-    let pools = (0..lanes).map(|_| rayon::ThreadPoolBuilder::new().num_threads(threads).build());
-    let pools: Vec<_> = pools
-        .collect::<std::result::Result<_, _>>()
-        .map_err(|cause| Error::Incomplete(format!("cannot start threads: {cause}")))?;
-    let mut results: Vec<_> = std::thread::scope(|scope| {
+    let mut results = Vec::new();
+    std::thread::scope(|scope| {
         let run_lane = &run_lane;
-        let running: Vec<_> = pools
-            .iter()
-            .enumerate()
-            .map(|(lane, pool)| scope.spawn(move || pool.install(|| run_lane(lane))))
-            .collect();
-        running
-            .into_iter()
-            .flat_map(|lane| {
-                lane.join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-            .collect()
+        let mut running = Vec::new();
+        for (lane, pool) in pools.iter().enumerate() {
+            running.push(scope.spawn(move || pool.install(|| run_lane(lane))));
+        }
+        for lane in running {
+            match lane.join() {
+                Ok(done) => results.extend(done),
+                Err(panic) => std::panic::resume_unwind(panic),
+            }
+        }
     });
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// A pool for each lane, with an equal share of the current pool's threads.
+fn thread_pools(lanes: usize) -> Result<Vec<ThreadPool>> {
+    let threads = (rayon::current_num_threads() / lanes).max(1);
+    let start = |_| {
+        let pool = ThreadPoolBuilder::new().num_threads(threads).build();
+        pool.map_err(|cause| Error::Incomplete(format!("cannot start threads: {cause}")))
+    };
+    (0..lanes).map(start).collect()
 }

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::events::{self, Event};
 
+/// The least time between two events.
 const BETWEEN_EVENTS: Duration = Duration::from_millis(200);
 
+/// A long task's progress, which any thread may update. Dropping it says that the task has ended.
 pub struct Progress {
     task: String,
     total: f64,
@@ -20,7 +22,7 @@ struct State {
 }
 
 impl Progress {
-    /// `total` is in any unit that takes about the same time throughout.
+    /// Starts a task. `total` is in any unit that takes about the same time throughout.
     pub fn new(task: String, total: f64) -> Self {
         let start = Instant::now();
         let state = Mutex::new(State {
@@ -35,10 +37,12 @@ impl Progress {
         }
     }
 
+    /// Says that `amount` more is done.
     pub fn advance(&self, amount: f64) {
         self.update(|done| done + amount);
     }
 
+    /// Says that `amount` is done in all.
     pub fn reach(&self, amount: f64) {
         self.update(|_| amount);
     }

@@ -2,7 +2,13 @@
 
 use std::fmt::Display;
 
-/// `1 fit`, `2 fits`.
+/// Added before rounding, so that a half rounds up even where arithmetic left it just short.
+const ROUND_HALF_UP: f64 = 1e-9;
+/// Markdown needs three hyphens under a column's head.
+const MIN_COLUMN_WIDTH: usize = 3;
+const MAX_SLUG_LEN: usize = 40;
+
+/// A number with its noun: `1 fit`, `2 fits`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
@@ -32,14 +38,18 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// The words with each secret replaced by `[secret]`.
 pub fn redacted<'a>(words: &str, secrets: impl IntoIterator<Item = &'a String>) -> String {
-    let secrets = secrets.into_iter().filter(|secret| !secret.is_empty());
-    secrets.fold(words.to_owned(), |words, secret| {
-        words.replace(secret, "[secret]")
-    })
+    let mut redacted = words.to_owned();
+    for secret in secrets {
+        if !secret.is_empty() {
+            redacted = redacted.replace(secret, "[secret]");
+        }
+    }
+    redacted
 }
 
-/// A rough size.
+/// A rough amount of memory or disk, such as `1.50 GiB`.
 pub fn size(bytes: u64) -> String {
     indicatif::BinaryBytes(bytes).to_string()
 }
@@ -47,18 +57,20 @@ pub fn size(bytes: u64) -> String {
 /// Escapes whatever Markdown would take for markup, so that users' text stays text.
 pub fn as_markdown(value: &str) -> String {
     let characters: Vec<_> = harmless(value).replace('\n', " ").chars().collect();
+    let is_alphanumeric = |index: usize| {
+        characters
+            .get(index)
+            .is_some_and(|character| character.is_alphanumeric())
+    };
+    let is_inside_word =
+        |index: usize| index > 0 && is_alphanumeric(index - 1) && is_alphanumeric(index + 1);
     let mut escaped = String::new();
     for (index, &character) in characters.iter().enumerate() {
-        let is_word = |index: usize| {
-            characters
-                .get(index)
-                .is_some_and(|character| character.is_alphanumeric())
-        };
         match character {
             '<' => escaped += "&lt;",
             '>' => escaped += "&gt;",
             '&' => escaped += "&amp;",
-            '_' if is_word(index.wrapping_sub(1)) && is_word(index + 1) => escaped.push('_'),
+            '_' if is_inside_word(index) => escaped.push('_'),
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' => {
                 escaped.extend(['\\', character])
             }
@@ -68,14 +80,14 @@ pub fn as_markdown(value: &str) -> String {
     escaped
 }
 
-/// Text for HTML or XML, in an element or in an attribute.
+/// Escapes text for HTML or XML, in an element or in an attribute.
 pub fn as_html(value: &str) -> String {
     minijinja::HtmlEscape(&harmless(value)).to_string()
 }
 
 /// A fraction as points, to one decimal.
 pub fn percent(share: f64) -> String {
-    let points = format!("{:.1}", 100.0 * share + 1e-9);
+    let points = format!("{:.1}", 100.0 * share + ROUND_HALF_UP);
     if points == "-0.0" {
         "0.0".into()
     } else {
@@ -89,33 +101,30 @@ pub fn table(rows: &[Vec<String>]) -> String {
         .iter()
         .map(|row| row.iter().map(|cell| as_markdown(cell)).collect())
         .collect();
-    let width = |column: usize| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or_default()
-            .max(3)
-    };
-    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        row.iter()
-            .zip(&widths)
-            .fold("|".to_owned(), |line, (cell, &width)| {
-                format!("{line} {cell:width$} |")
-            })
-    };
-    let rule = widths.iter().map(|&width| "-".repeat(width)).collect();
-    [&rows[0], &rule]
-        .into_iter()
-        .chain(&rows[1..])
-        .map(line)
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut widths = vec![MIN_COLUMN_WIDTH; rows[0].len()];
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let mut lines: Vec<_> = rows.iter().map(|row| table_line(row, &widths)).collect();
+    let rule: Vec<_> = widths.iter().map(|&width| "-".repeat(width)).collect();
+    lines.insert(1, table_line(&rule, &widths));
+    lines.join("\n")
 }
 
+fn table_line(cells: &[String], widths: &[usize]) -> String {
+    let mut line = "|".to_owned();
+    for (cell, &width) in cells.iter().zip(widths) {
+        line += &format!(" {cell:width$} |");
+    }
+    line
+}
+
+/// Whether a character can drive a terminal, or reorder the text around it.
 pub fn is_harmful(character: char) -> bool {
-    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        || (character.is_control() && character != '\n')
+    let sets_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    sets_direction || (character.is_control() && character != '\n')
 }
 
 /// Spells out the characters by which a user's text could drive a terminal or reorder what is shown.
@@ -133,17 +142,16 @@ pub fn harmless(text: &str) -> String {
 
 /// A name that is safe for a file or a corpus.
 pub fn slug(name: &str) -> String {
-    let words =
-        name.split(|character: char| !character.is_alphanumeric() && !"._".contains(character));
-    let joined: String = words
+    let is_separator = |character: char| !character.is_alphanumeric() && !"._".contains(character);
+    let words: Vec<_> = name
+        .split(is_separator)
         .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("-")
-        .chars()
-        .take(40)
         .collect();
-    Some(joined.trim_matches(|character: char| !character.is_alphanumeric()))
-        .filter(|slug| !slug.is_empty())
-        .unwrap_or("unnamed")
-        .to_owned()
+    let shortened: String = words.join("-").chars().take(MAX_SLUG_LEN).collect();
+    let slug = shortened.trim_matches(|character: char| !character.is_alphanumeric());
+    if slug.is_empty() {
+        "unnamed".into()
+    } else {
+        slug.into()
+    }
 }

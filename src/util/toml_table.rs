@@ -9,20 +9,20 @@ use toml::de::{DeTable, Deserializer};
 use crate::util::error::{Error, Result};
 use crate::util::files;
 
+/// The keys of a TOML file that are not yet taken. Unlike serde's `flatten`, it keeps the line of each error.
 pub struct TomlTable<'a> {
+    /// The file.
     pub path: &'a Path,
     text: &'a str,
     table: Spanned<DeTable<'a>>,
 }
 
 impl TomlTable<'_> {
+    /// Parses a file, and lends its table to `take`.
     pub fn read<T>(path: &Path, take: impl FnOnce(TomlTable) -> Result<T>) -> Result<T> {
         let text = &files::read_text(path, files::SETTINGS_LIMIT)?;
-        take(TomlTable {
-            path,
-            text,
-            table: DeTable::parse(text).map_err(|cause| fault(path, text, &cause))?,
-        })
+        let table = DeTable::parse(text).map_err(|cause| fault(path, text, &cause))?;
+        take(TomlTable { path, text, table })
     }
 
     /// Where its relative paths start.
@@ -30,21 +30,22 @@ impl TomlTable<'_> {
         files::folder_of(self.path)
     }
 
+    /// Takes out the keys with these names, and reads them as a `T`.
     pub fn part<T: DeserializeOwned>(&mut self, names: &[&str]) -> Result<T> {
         let mut part = DeTable::new();
-        for (key, value) in names
-            .iter()
-            .filter_map(|&name| self.table.get_mut().remove_entry(name))
-        {
-            part.insert(key, value);
+        for &name in names {
+            if let Some((key, value)) = self.table.get_mut().remove_entry(name) {
+                part.insert(key, value);
+            }
         }
-        TomlTable {
+        let part = TomlTable {
             table: Spanned::new(0..0, part),
             ..*self
-        }
-        .rest()
+        };
+        part.rest()
     }
 
+    /// Reads all the keys that are left as a `T`.
     pub fn rest<T: DeserializeOwned>(self) -> Result<T> {
         T::deserialize(Deserializer::from(self.table))
             .map_err(|cause| fault(self.path, self.text, &cause))
@@ -53,23 +54,16 @@ impl TomlTable<'_> {
 
 /// Names the line and its key, and does not show the value: someone may have put a secret there.
 fn fault(path: &Path, text: &str, cause: &toml::de::Error) -> Error {
-    let line = cause
-        .span()
-        .filter(|span| span.end > 0)
-        .map(|span| text[..span.start].matches('\n').count());
-    let place =
-        line.map(
-            |line| match text.lines().nth(line).and_then(|line| line.split_once('=')) {
-                Some((key, _)) => format!("line {}, `{}`: ", line + 1, key.trim()),
-                None => format!("line {}: ", line + 1),
-            },
-        );
-    Error::in_file(
-        path,
-        format!(
-            "{}{}",
-            place.unwrap_or_default(),
-            cause.message().trim_end()
-        ),
-    )
+    let message = cause.message().trim_end();
+    // A part has an empty span, since it is nowhere in the file.
+    let Some(span) = cause.span().filter(|span| span.end > 0) else {
+        return Error::in_file(path, message);
+    };
+    let index = text[..span.start].matches('\n').count();
+    let line = text.lines().nth(index).unwrap_or_default();
+    let place = match line.split_once('=') {
+        Some((key, _)) => format!("line {}, `{}`", index + 1, key.trim()),
+        None => format!("line {}", index + 1),
+    };
+    Error::in_file(path, format!("{place}: {message}"))
 }
