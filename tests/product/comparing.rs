@@ -1,6 +1,6 @@
 //! `diff` and `compare`.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::fixtures::{AUDIT, unless};
 use crate::support::Sandbox;
@@ -16,9 +16,9 @@ fn audit(sandbox: &Sandbox, name: &str, wrong: usize) {
 fn diff_names_what_flipped_and_fails_on_a_real_drop_or_past_a_tolerance() {
     let sandbox = Sandbox::targets(50);
     sandbox.images(["a/p000_<b>&\"_anger.pgm"]);
-    [("old", 20), ("near", 21), ("worse", 45), ("better", 0)]
-        .into_iter()
-        .for_each(|(name, wrong)| audit(&sandbox, name, wrong));
+    for (name, wrong) in [("old", 20), ("near", 21), ("worse", 45), ("better", 0)] {
+        audit(&sandbox, name, wrong);
+    }
     sandbox
         .run("diff old old")
         .exits(0)
@@ -36,13 +36,9 @@ fn diff_names_what_flipped_and_fails_on_a_real_drop_or_past_a_tolerance() {
     sandbox.run("diff old near --tolerance 2").exits(2);
     let found: Value =
         serde_json::from_str(&sandbox.run("diff old worse --json").exits(1).out).unwrap();
-    assert_eq!(
-        (
-            found["cells"][0]["flips"].as_array().unwrap().len(),
-            &found["cells"][0]["is_real"]
-        ),
-        (100, &json!(true))
-    );
+    let cell = &found["cells"][0];
+    assert_eq!(cell["flips"].as_array().unwrap().len(), 100);
+    assert_eq!(cell["is_real"], true);
 
     sandbox
         .run("diff better near --junit out/diff.xml --markdown out/diff.md")
@@ -96,9 +92,9 @@ fn diff_refuses_an_audit_that_leaves_cells_out() {
 #[test]
 fn compare_ranks_audits_with_paired_intervals() {
     let sandbox = Sandbox::targets(50);
-    [("near", 21), ("worse", 45), ("best", 20)]
-        .into_iter()
-        .for_each(|(name, wrong)| audit(&sandbox, name, wrong));
+    for (name, wrong) in [("near", 21), ("worse", 45), ("best", 20)] {
+        audit(&sandbox, name, wrong);
+    }
     crate::snapshot!(
         "compare",
         sandbox.run("compare near worse best").exits(0).out
@@ -111,8 +107,6 @@ fn compare_ranks_audits_with_paired_intervals() {
         ["best", "near", "worse"]
     );
     // Unpaired, each end would be over five points out.
-    assert!(
-        behind(1, "high") - behind(1, "low") < 0.08 && behind(2, "low") > 0.1,
-        "{found}"
-    );
+    assert!(behind(1, "high") - behind(1, "low") < 0.08, "{found}");
+    assert!(behind(2, "low") > 0.1, "{found}");
 }

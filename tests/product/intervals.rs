@@ -1,9 +1,14 @@
 //! Seeded simulations of how often intervals hold the truth. `--nocapture` prints the table in the docs.
 
+use std::sync::Arc;
+
 use fer_audit::judge::analysis::interval::{Difference, Estimate, Share};
 use fer_audit::judge::comparison::{Audit, Diff};
 use fer_audit::judge::policy::Verdict;
 use fer_audit::record::emotion::Emotion;
+use fer_audit::record::evidence::Answer;
+use fer_audit::record::manifest::Manifest;
+use fer_audit::util::digest::Digest;
 use fer_audit::util::random::{self, Stream};
 use rand::RngExt;
 use rayon::prelude::*;
@@ -11,240 +16,275 @@ use rayon::prelude::*;
 use crate::scripted::{self, right_unless};
 
 const RUNS: u32 = 1000;
+const NUMBERS_OF_PEOPLE: [u32; 4] = [10, 30, 200, 1000];
+const IMAGES_EACH: usize = 14;
 
-/// One person's images, beta-binomial by Pólya's urn.
-fn person(random: &mut Stream, images: usize, accuracy: f64, correlation: f64) -> Vec<f64> {
-    let mut weight = (1.0 - correlation) / correlation;
-    let mut right = accuracy * weight;
-    let draw = |_| {
-        let value = f64::from(random.random::<f64>() < right / weight);
-        (right, weight) = (right + value, weight + 1.0);
-        value
-    };
-    (0..images).map(draw).collect()
+/// How a simulated model does.
+#[derive(Clone, Copy)]
+struct Model {
+    accuracy: f64,
+    /// The correlation of its results within a person.
+    correlation: f64,
 }
 
-/// For accuracy, balanced accuracy and the gap: the share of intervals that hold the truth, and the share
-/// that would pass a candidate that is exactly on the threshold.
-fn simulate(people: usize, uneven: bool, accuracy: f64, correlation: f64) -> [[f64; 2]; 3] {
-    let run = |run: u32| {
-        let mut random = random::stream("intervals", &[run, people as u32]);
-        let (mut ours, mut baseline, mut clusters, mut classes) = (vec![], vec![], vec![], vec![]);
-        for cluster in 0..people {
-            let images = if uneven {
-                (-14.0 * random.random::<f64>().ln()).ceil() as usize
-            } else {
-                14
-            };
-            let right = person(&mut random, images, accuracy, correlation);
-            // The baseline agrees on half of the people, and is 4 points better on average.
-            baseline.extend(if random.random() {
-                right.clone()
-            } else {
-                person(
-                    &mut random,
-                    images,
-                    (accuracy + 0.08).min(0.99),
-                    correlation,
-                )
-            });
-            ours.extend(right);
-            clusters.resize(ours.len(), cluster);
-            classes.resize_with(ours.len(), || {
-                random
-                    .random_range(0..7_usize)
-                    .min(random.random_range(0..7))
-            });
+impl Model {
+    /// Its results on one person's images, 1 for right and 0 for wrong: beta-binomial, by Pólya's urn.
+    fn results(self, random: &mut Stream, images: usize) -> Vec<f64> {
+        let mut weight = (1.0 - self.correlation) / self.correlation;
+        let mut right = self.accuracy * weight;
+        let mut results = Vec::with_capacity(images);
+        for _ in 0..images {
+            let result = f64::from(random.random::<f64>() < right / weight);
+            right += result;
+            weight += 1.0;
+            results.push(result);
         }
-        let gap = ((accuracy + 0.08).min(0.99) - accuracy) / 2.0;
-        let shares = [
-            Share::plain(&ours, &clusters),
-            Share::new(&ours, &clusters, |image| classes[image]),
-        ]
-        .map(|share| share.interval(0.05));
-        let [plain, balanced] = shares.map(|found| {
-            [
-                found.low <= accuracy && accuracy <= found.high,
-                found.low >= accuracy,
-            ]
-        });
-        let found = Difference::new(&baseline, &ours, &clusters).interval(0.05);
-        [
-            plain,
-            balanced,
-            [found.low <= gap && gap <= found.high, found.high <= gap],
-        ]
+        results
+    }
+}
+
+/// One of the cases that are simulated.
+#[derive(Clone, Copy)]
+struct Scenario {
+    model: Model,
+    /// Whether people differ in their numbers of images.
+    is_uneven: bool,
+}
+
+impl Scenario {
+    fn all() -> Vec<Self> {
+        let mut all = Vec::new();
+        for is_uneven in [false, true] {
+            for accuracy in [0.6, 0.95] {
+                for correlation in [0.1, 0.3] {
+                    let model = Model {
+                        accuracy,
+                        correlation,
+                    };
+                    all.push(Self { model, is_uneven });
+                }
+            }
+        }
+        all
+    }
+
+    /// The number of one person's images.
+    fn images(self, random: &mut Stream) -> usize {
+        if !self.is_uneven {
+            return IMAGES_EACH;
+        }
+        let exponential = -random.random::<f64>().ln();
+        (IMAGES_EACH as f64 * exponential).ceil() as usize
+    }
+}
+
+/// What one simulated interval did.
+struct Outcome {
+    holds_truth: bool,
+    /// Whether it would pass a candidate that is exactly on the threshold.
+    passes: bool,
+}
+
+/// The metrics whose intervals [`simulate`] gives, in its order.
+const METRICS: [&str; 3] = ["accuracy", "balanced accuracy", "gap"];
+
+fn simulate(scenario: Scenario, people: u32, run: u32) -> [Outcome; 3] {
+    let mut random = random::stream("intervals", &[run, people]);
+    let accuracy = scenario.model.accuracy;
+    // The baseline agrees on half of the people, and is up to 8 points better on the rest.
+    let better = Model {
+        accuracy: (accuracy + 0.08).min(0.99),
+        ..scenario.model
     };
-    let runs: Vec<_> = (0..RUNS).into_par_iter().map(run).collect();
-    [0, 1, 2].map(|metric| {
-        [0, 1].map(|event| {
-            runs.iter().filter(|run| run[metric][event]).count() as f64 / f64::from(RUNS)
-        })
-    })
+    let true_gap = (better.accuracy - accuracy) / 2.0;
+
+    let mut ours = Vec::new();
+    let mut baseline = Vec::new();
+    let mut clusters = Vec::new();
+    let mut classes = Vec::new();
+    for person in 0..people as usize {
+        let images = scenario.images(&mut random);
+        let results = scenario.model.results(&mut random, images);
+        if random.random() {
+            baseline.extend_from_slice(&results);
+        } else {
+            baseline.extend(better.results(&mut random, images));
+        }
+        ours.extend(results);
+        clusters.resize(ours.len(), person);
+        classes.resize_with(ours.len(), || skewed_class(&mut random));
+    }
+
+    let of_share = |share: Share| {
+        let found = share.interval(0.05);
+        Outcome {
+            holds_truth: (found.low..=found.high).contains(&accuracy),
+            passes: found.low >= accuracy,
+        }
+    };
+    let gap = Difference::new(&baseline, &ours, &clusters).interval(0.05);
+    [
+        of_share(Share::plain(&ours, &clusters)),
+        of_share(Share::new(&ours, &clusters, |image| classes[image])),
+        Outcome {
+            holds_truth: (gap.low..=gap.high).contains(&true_gap),
+            passes: gap.high <= true_gap,
+        },
+    ]
+}
+
+/// A class, of which the first are the commonest.
+fn skewed_class(random: &mut Stream) -> usize {
+    let one = random.random_range(0..7_usize);
+    let other = random.random_range(0..7);
+    one.min(other)
+}
+
+/// The share of runs in which something happens.
+fn share_of_runs(runs: u32, happens: impl Fn(u32) -> bool + Sync) -> f64 {
+    let count = (0..runs)
+        .into_par_iter()
+        .filter(|&run| happens(run))
+        .count();
+    count as f64 / f64::from(runs)
 }
 
 #[test]
 fn intervals_hold_the_truth_with_few_people_and_near_perfect_scores() {
-    for people in [10, 30, 200, 1000] {
-        let settings = [false, true].into_iter().flat_map(|uneven| {
-            [(0.6, 0.1), (0.6, 0.3), (0.95, 0.1), (0.95, 0.3)].map(|rest| (uneven, rest))
-        });
-        let results: Vec<_> = settings
-            .map(|(uneven, (accuracy, correlation))| {
-                simulate(people, uneven, accuracy, correlation)
-            })
-            .collect();
-        for (metric, name) in ["accuracy", "balanced accuracy", "gap"]
-            .into_iter()
-            .enumerate()
-        {
-            let (held, passed) =
-                results
-                    .iter()
-                    .fold((1.0_f64, 0.0_f64), |(held, passed), result| {
-                        (held.min(result[metric][0]), passed.max(result[metric][1]))
-                    });
+    for people in NUMBERS_OF_PEOPLE {
+        let mut scenarios = Vec::<Vec<_>>::new();
+        for scenario in Scenario::all() {
+            let runs = (0..RUNS).into_par_iter();
+            scenarios.push(runs.map(|run| simulate(scenario, people, run)).collect());
+        }
+        for (metric, name) in METRICS.into_iter().enumerate() {
+            let mut held = 1.0_f64;
+            let mut passed = 0.0_f64;
+            for runs in &scenarios {
+                let outcome = |run: u32| &runs[run as usize][metric];
+                held = held.min(share_of_runs(RUNS, |run| outcome(run).holds_truth));
+                passed = passed.max(share_of_runs(RUNS, |run| outcome(run).passes));
+            }
             println!("{people} people, {name}: held at least {held}, passed at most {passed}");
-            assert!(
-                held >= 0.93 && passed <= 0.05,
-                "{people} people, {name}: {held}, {passed}"
-            );
+            assert!(held >= 0.93, "{people} people, {name}: held {held}");
+            assert!(passed <= 0.05, "{people} people, {name}: passed {passed}");
         }
     }
 }
 
 #[test]
 fn with_no_people_it_is_clopper_and_pearsons_interval() {
-    let (values, clusters): (Vec<_>, Vec<_>) = (0..1000)
-        .map(|image| (f64::from(image < 420), image))
-        .unzip();
+    let values: Vec<_> = (0..1000).map(|image| f64::from(image < 420)).collect();
+    let clusters: Vec<_> = (0..1000).collect();
     let found = Share::plain(&values, &clusters).interval(0.05);
     // From SciPy: binomtest(420, 1000).proportion_ci().
-    assert!(
-        (found.low - 0.389_18).abs() < 1e-4 && (found.high - 0.451_29).abs() < 1e-4,
-        "{found:?}"
-    );
+    assert!((found.low - 0.389_18).abs() < 1e-4, "{found:?}");
+    assert!((found.high - 0.451_29).abs() < 1e-4, "{found:?}");
 }
 
-/// Two models' answers on two corpora, at one accuracy. They agree on a share of the people.
+/// A model's answers on each of two corpora.
+type Answers = [Vec<Answer>; 2];
+
+/// The answers of two equally good models, which agree on a share `agreement` of the people. `images_each` gives the
+/// number of each person's images.
 fn two_models(
     random: &mut Stream,
-    sizes: &[usize],
-    [accuracy, correlation, agreement]: [f64; 3],
-) -> [[Vec<fer_audit::record::evidence::Answer>; 2]; 2] {
-    let mut models = [[vec![], vec![]], [vec![], vec![]]];
-    for (corpus, &images) in
-        (0..2).flat_map(|corpus| sizes.iter().map(move |images| (corpus, images)))
-    {
-        let first = person(random, images, accuracy, correlation);
-        let second = if random.random_bool(agreement) {
-            first.clone()
-        } else {
-            person(random, images, accuracy, correlation)
-        };
-        for (model, right) in models.iter_mut().zip([first, second]) {
-            right.into_iter().for_each(|right| {
-                let label = Emotion::ALL[model[corpus].len() % 7];
-                model[corpus].push(right_unless(right == 0.0, label));
-            });
+    images_each: &[usize],
+    model: Model,
+    agreement: f64,
+) -> [Answers; 2] {
+    let mut first = Answers::default();
+    let mut second = Answers::default();
+    for (first, second) in first.iter_mut().zip(&mut second) {
+        for &images in images_each {
+            let results = model.results(random, images);
+            append(first, &results);
+            if random.random_bool(agreement) {
+                append(second, &results);
+            } else {
+                append(second, &model.results(random, images));
+            }
         }
     }
-    models
+    [first, second]
 }
 
-fn manifest_of(
-    sizes: &[usize],
-) -> (
-    std::sync::Arc<fer_audit::record::manifest::Manifest>,
-    fer_audit::util::digest::Digest,
-) {
-    let people = sizes
+/// Adds an answer for each result. The images' labels go round the classes.
+fn append(answers: &mut Vec<Answer>, results: &[f64]) {
+    for &result in results {
+        let label = Emotion::ALL[answers.len() % 7];
+        answers.push(right_unless(result == 0.0, label));
+    }
+}
+
+fn manifest_of(images_each: &[usize]) -> (Arc<Manifest>, Digest) {
+    let people = images_each
         .iter()
         .enumerate()
         .flat_map(|(person, &images)| std::iter::repeat_n(person, images));
-    scripted::manifest(
-        &people
-            .zip(Emotion::ALL.into_iter().cycle())
-            .collect::<Vec<_>>(),
-    )
-}
-
-fn share(runs: u32, happens: impl Fn(u32) -> bool + Sync) -> f64 {
-    (0..runs)
-        .into_par_iter()
-        .filter(|&run| happens(run))
-        .count() as f64
-        / f64::from(runs)
+    let images: Vec<_> = people.zip(Emotion::ALL.into_iter().cycle()).collect();
+    scripted::manifest(&images)
 }
 
 /// It is as good as its baseline, has a balanced accuracy 10 points over the floor, and answers every image.
 #[test]
 fn a_candidate_that_is_ten_points_clear_passes() {
-    let (sizes, accuracy) = ([7; 200], 1.0 / 7.0 + 0.4 * 6.0 / 7.0 + 0.1);
-    let manifest = manifest_of(&sizes);
-    let passes = |correlation: f64, agreement: f64| {
-        let passes = share(RUNS, |run| {
-            let [ours, baseline] = two_models(
-                &mut random::stream("power", &[run]),
-                &sizes,
-                [accuracy, correlation, agreement],
-            );
-            scripted::report(&scripted::evidence(&manifest, ours, Some(baseline)))
-                .judgement
-                .verdict
-                == Verdict::Pass
+    let images_each = [7; 200];
+    let accuracy = 1.0 / 7.0 + 0.4 * 6.0 / 7.0 + 0.1;
+    let manifest = manifest_of(&images_each);
+    for (correlation, agreement, wanted) in [
+        (0.1, 0.5, 0.9),
+        (0.3, 0.5, 0.9),
+        (0.1, 0.0, 0.9),
+        // If the two find quite different people hard, the gap is least certain, and 90% is not reached.
+        (0.3, 0.0, 0.75),
+    ] {
+        let model = Model {
+            accuracy,
+            correlation,
+        };
+        let passes = share_of_runs(RUNS, |run| {
+            let mut random = random::stream("power", &[run]);
+            let [ours, baseline] = two_models(&mut random, &images_each, model, agreement);
+            let evidence = scripted::evidence(&manifest, ours, Some(baseline));
+            scripted::report(&evidence).judgement.verdict == Verdict::Pass
         });
         println!(
             "correlation {correlation}, agreeing with the baseline on {agreement} of people: passed {passes}"
         );
-        passes
+        assert!(passes >= wanted);
+    }
+}
+
+/// The share of runs in which `diff` finds a regression between two equally good models.
+fn false_alarms(scenario: Scenario, people: u32, runs: u32) -> f64 {
+    let mut random = random::stream("sizes", &[people]);
+    let images_each: Vec<_> = (0..people).map(|_| scenario.images(&mut random)).collect();
+    let manifest = manifest_of(&images_each);
+    // These scores only name the cells. The comparison itself is made from the answers.
+    let [any, _] = two_models(&mut random, &images_each, scenario.model, 0.5);
+    let cells = scripted::report(&scripted::evidence(&manifest, any, None)).cells;
+    let audit = |answers: Answers| Audit {
+        folder: String::new(),
+        evidence: scripted::evidence(&manifest, answers, None),
+        verdict: Verdict::Pass,
+        cells: cells.clone(),
     };
-    assert!(
-        [(0.1, 0.5), (0.3, 0.5), (0.1, 0.0)]
-            .into_iter()
-            .all(|(correlation, agreement)| passes(correlation, agreement) >= 0.9)
-    );
-    // If the two find quite different people hard, the gap is least certain, and 90% is not reached.
-    assert!(passes(0.3, 0.0) >= 0.75);
+    share_of_runs(runs, |run| {
+        let mut random = random::stream("alarms", &[run, people, u32::from(scenario.is_uneven)]);
+        let [old, new] = two_models(&mut random, &images_each, scenario.model, 0.5);
+        Diff::new(&audit(old), &audit(new), None).unwrap().regressed
+    })
 }
 
 #[test]
 fn diff_seldom_raises_a_false_alarm() {
     let runs = 500;
-    for people in [10, 30, 200, 1000] {
-        let settings = [false, true].into_iter().flat_map(|uneven| {
-            [[0.6, 0.1], [0.6, 0.3], [0.95, 0.1], [0.95, 0.3]].map(|rest| (uneven, rest))
-        });
-        let alarms = settings.map(|(uneven, [accuracy, correlation])| {
-            let mut random = random::stream("sizes", &[people]);
-            let size = |_| {
-                if uneven {
-                    (-14.0 * random.random::<f64>().ln()).ceil() as usize
-                } else {
-                    14
-                }
-            };
-            let sizes: Vec<_> = (0..people).map(size).collect();
-            let manifest = manifest_of(&sizes);
-            // These name the cells. The test itself is made from the answers.
-            let [any, _] = two_models(&mut random, &sizes, [accuracy, correlation, 0.5]);
-            let cells = scripted::report(&scripted::evidence(&manifest, any, None)).cells;
-            share(runs, |run| {
-                let mut random = random::stream("alarms", &[run, people, u32::from(uneven)]);
-                let [old, new] =
-                    two_models(&mut random, &sizes, [accuracy, correlation, 0.5]).map(|answers| {
-                        let evidence = scripted::evidence(&manifest, answers, None);
-                        Audit {
-                            folder: String::new(),
-                            evidence,
-                            verdict: Verdict::Pass,
-                            cells: cells.clone(),
-                        }
-                    });
-                Diff::new(&old, &new, None).unwrap().regressed
-            })
-        });
-        let most = alarms.fold(0.0, f64::max);
+    for people in NUMBERS_OF_PEOPLE {
+        let mut most = 0.0_f64;
+        for scenario in Scenario::all() {
+            most = most.max(false_alarms(scenario, people, runs));
+        }
         println!("{people} people: false alarms in at most {most} of {runs} runs");
         assert!(most <= 0.05);
     }

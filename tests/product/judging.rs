@@ -1,5 +1,10 @@
 //! Verdicts on awkward evidence, policies, folds and the paper's analyses.
 
+use fer_audit::cache::store::Store;
+use fer_audit::data::corpus::lock::Mode;
+use fer_audit::data::picture::Picture;
+use fer_audit::data::suite::Suite;
+use fer_audit::data::workspace::Workspace;
 use serde_json::{Value, json};
 
 use crate::fixtures::{AUDIT, CERTIFY, RECIPE, Shot, unless};
@@ -12,21 +17,33 @@ fn right(_: usize, shot: &Shot) -> String {
 /// Each criterion with this result, as its corpus, its name and its part.
 fn with_result(sandbox: &Sandbox, result: &str) -> Vec<String> {
     let report = sandbox.report();
-    let found = report["criteria"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|finding| finding["result"] == result);
-    let words = |finding: &Value| {
-        ["corpus", "criterion", "part"]
-            .iter()
-            .filter_map(|key| finding[key].as_str())
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    found.map(words).collect()
+    let mut found = Vec::new();
+    for finding in report["criteria"].as_array().unwrap() {
+        if finding["result"] == result {
+            let words: Vec<_> = ["corpus", "criterion", "part"]
+                .iter()
+                .filter_map(|key| finding[key].as_str())
+                .collect();
+            found.push(words.join(" "));
+        }
+    }
+    found
 }
 
+fn has_doubt(finding: &Value, doubt: &str) -> bool {
+    finding["doubts"]
+        .as_array()
+        .unwrap()
+        .contains(&json!(doubt))
+}
+
+#[track_caller]
+fn assert_report_says(sandbox: &Sandbox, words: &str) {
+    let page = sandbox.read("audits/it/report.md");
+    assert!(page.contains(words), "the report does not say `{words}`");
+}
+
+/// Gives the suite this policy.
 fn set_policy(sandbox: &Sandbox, policy: &str) {
     sandbox.write("policy.toml", policy);
     if !sandbox.read("fer-audit.toml").contains("policy") {
@@ -42,45 +59,35 @@ fn set_policy(sandbox: &Sandbox, policy: &str) {
 fn a_corpus_that_overlaps_the_training_data_is_not_unseen() {
     let sandbox = Sandbox::drawn(&[0, 1, 2], 12);
     sandbox.edit("fer-audit.toml", "framing", "split = \"test\"\nframing");
-    let exposures = |declared: &str| {
+    let audit = |declaration: &str| {
         sandbox.record(right);
-        sandbox.edit("it.toml", "trained_on = []", declared);
+        sandbox.edit("it.toml", "trained_on = []", declaration);
         sandbox.run(AUDIT).judged();
-        let report = sandbox.report();
-        (
-            Vec::from_iter((0..3).map(|cell| report["cells"][cell]["exposure"].clone())),
-            report["deciding_corpora"].clone(),
-        )
+        sandbox.report()
     };
-    assert_eq!(
-        json!(exposures("trained_on = [\"a\"]")),
-        json!([["seen", "held-out", "held-out"], 2])
-    );
+    let exposures =
+        |report: &Value| [0, 1, 2].map(|cell| report["cells"][cell]["exposure"].clone());
+
+    let report = audit("trained_on = [\"a\"]");
+    assert_eq!(exposures(&report), ["seen", "held-out", "held-out"]);
+    assert_eq!(report["deciding_corpora"], 2);
+
     // Renamed, rescaled and in another format.
-    let copy = fer_audit::data::picture::Picture::decode(
-        &std::fs::read(sandbox.path("a/p3_fear.pgm")).unwrap(),
-    )
-    .unwrap();
-    sandbox.write(
-        "b/p1003_fear.pgm",
-        copy.resized(copy.width * 2, copy.height * 2).png(),
-    );
-    assert_eq!(
-        json!(exposures("trained_on = [\"a\"]")),
-        json!([["seen", "overlapping", "held-out"], 1])
-    );
-    assert!(
-        sandbox
-            .read("audits/it/report.md")
-            .contains("Test images or people of b are also in its training data")
+    let bytes = std::fs::read(sandbox.path("a/p3_fear.pgm")).unwrap();
+    let original = Picture::decode(&bytes).unwrap();
+    let copy = original.resized(original.width * 2, original.height * 2);
+    sandbox.write("b/p1003_fear.pgm", copy.png());
+    let report = audit("trained_on = [\"a\"]");
+    assert_eq!(exposures(&report), ["seen", "overlapping", "held-out"]);
+    assert_eq!(report["deciding_corpora"], 1);
+    assert_report_says(
+        &sandbox,
+        "Test images or people of b are also in its training data",
     );
     sandbox.verify("audits/it").exits(0);
-    exposures("");
-    assert!(
-        sandbox
-            .read("audits/it/report.md")
-            .contains("Its training data is unknown")
-    );
+
+    audit("");
+    assert_report_says(&sandbox, "Its training data is unknown");
 }
 
 #[test]
@@ -123,18 +130,12 @@ fn a_policy_can_hold_the_worst_class_and_the_worst_group() {
     );
     sandbox.verify("audits/it").exits(0);
     let groups = &sandbox.report()["cells"][1]["detail"]["attributes"]["side"];
-    assert_eq!(
-        [&groups[0]["people"], &groups[1]["accuracy"]["value"]],
-        [&json!(20), &json!(1.0)]
-    );
+    assert_eq!(groups[0]["people"], json!(20));
+    assert_eq!(groups[1]["accuracy"]["value"], json!(1.0));
 
     set_policy(&sandbox, "worst_group = 0.7\nattributes = [\"age\"]");
     sandbox.run(AUDIT).exits(3);
-    assert!(
-        sandbox
-            .read("audits/it/report.md")
-            .contains("the corpus has no such attribute")
-    );
+    assert_report_says(&sandbox, "the corpus has no such attribute");
     for (policy, complaint) in [
         ("worst_clas = 0.3", "unknown field `worst_clas`"),
         ("worst_group = 70", "write a fraction"),
@@ -149,40 +150,25 @@ fn many_frames_of_few_people_settle_nothing() {
     let sandbox = Sandbox::noisy(3, &["split = \"test\""; 2]);
     let frames: Vec<_> = (0..3000)
         .map(|frame| {
-            format!(
-                "a/p{:03}_f{frame}_{}.pgm",
-                frame % 3,
-                ["fear", "anger"][frame % 2]
-            )
+            let person = frame % 3;
+            let label = ["fear", "anger"][frame % 2];
+            format!("a/p{person:03}_f{frame}_{label}.pgm")
         })
         .collect();
     sandbox.images(frames.iter().map(String::as_str));
     sandbox.record(|n, shot| unless(n % 10 == 0, shot.label).to_string());
     sandbox.run(AUDIT).exits(3);
     let report = sandbox.report();
-    assert!(
-        report["cells"][0]["accuracy_interval"]["low"]
-            .as_f64()
-            .unwrap()
-            < 0.5,
-        "3,000 independent images would give 0.89"
-    );
-    assert!(
-        report["criteria"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(|finding| finding["doubts"]
-                .as_array()
-                .unwrap()
-                .contains(&json!("few-people")))
-    );
-    let page = sandbox.read("audits/it/report.md");
-    assert!(
-        page.contains("too few to judge")
-            && page.contains("To settle a would take about")
-            && page.contains("too many values")
-    );
+    let low = report["cells"][0]["accuracy_interval"]["low"]
+        .as_f64()
+        .unwrap();
+    assert!(low < 0.5, "3,000 independent images would give 0.89");
+    for finding in report["criteria"].as_array().unwrap() {
+        assert!(has_doubt(finding, "few-people"), "{finding}");
+    }
+    assert_report_says(&sandbox, "too few to judge");
+    assert_report_says(&sandbox, "To settle a would take about");
+    assert_report_says(&sandbox, "too many values");
 }
 
 #[test]
@@ -190,92 +176,59 @@ fn figures_do_not_depend_on_threads_or_on_the_order_of_rows() {
     let sandbox = Sandbox::targets(12);
     sandbox.record(|n, shot| unless(n % 3 == 0, shot.label).to_string());
     sandbox.run(&format!("{AUDIT} --threads 1")).judged();
-    let (first, table) = (sandbox.report(), sandbox.read("it.csv"));
-    sandbox.write(
-        "it.csv",
-        table
-            .lines()
-            .take(1)
-            .chain(table.lines().rev().take(168))
-            .collect::<Vec<_>>()
-            .join("\n"),
-    );
+    let first = sandbox.report();
+    let table = sandbox.read("it.csv");
+    let header = table.lines().take(1);
+    let reversed: Vec<_> = header.chain(table.lines().rev().take(168)).collect();
+    sandbox.write("it.csv", reversed.join("\n"));
     sandbox.run(&format!("{AUDIT} --threads 5")).judged();
-    assert_eq!(
-        [&first["cells"], &first["criteria"]],
-        [&sandbox.report()["cells"], &sandbox.report()["criteria"]]
-    );
+    let second = sandbox.report();
+    assert_eq!(first["cells"], second["cells"]);
+    assert_eq!(first["criteria"], second["criteria"]);
 
     // The two thresholds print alike, and lie on either side of the interval's end.
     let low = first["criteria"][1]["interval"]["low"].as_f64().unwrap();
     for (threshold, is_open) in [(low, false), (low.next_up(), true)] {
         set_policy(&sandbox, &format!("coverage = {threshold}"));
         sandbox.run(AUDIT).judged();
-        assert_eq!(
-            sandbox.report()["criteria"][1]["doubts"]
-                .as_array()
-                .unwrap()
-                .contains(&json!("wide-interval")),
-            is_open
-        );
+        let finding = &sandbox.report()["criteria"][1];
+        assert_eq!(has_doubt(finding, "wide-interval"), is_open);
     }
 }
 
 #[test]
 fn a_cross_validated_corpus_is_judged_on_all_its_people() {
     let sandbox = Sandbox::drawn(&[0, 0], 12);
-    sandbox.write(
-        "fer-audit.toml",
-        sandbox.read("fer-audit.toml").replacen(
-            "framing",
-            "split = \"cross-validate\"\nframing",
-            1,
-        ),
-    );
-    sandbox.write(
-        "quick.toml",
-        RECIPE
-            .replace("epochs = 3", "epochs = 20\ntrain = \"head\"")
-            .replace("= 32", "= 48"),
-    );
+    let suite = sandbox.read("fer-audit.toml");
+    let suite = suite.replacen("framing", "split = \"cross-validate\"\nframing", 1);
+    sandbox.write("fer-audit.toml", suite);
+    let recipe = RECIPE
+        .replace("epochs = 3", "epochs = 20\ntrain = \"head\"")
+        .replace("= 32", "= 48");
+    sandbox.write("quick.toml", recipe);
     std::fs::copy(sandbox.path("a/p0_fear.pgm"), sandbox.path("a/p1_fear.pgm")).unwrap();
     sandbox.run(CERTIFY).judged().says("12 fits to run");
     sandbox.verify("audits/quick").exits(0);
     let report = sandbox.json("audits/quick/report.json");
-    let (corpus, within) = (&report["corpora"][0], &report["cells"][0]);
-    assert_eq!(
-        ["test", "test_people", "folds"].map(|key| &corpus[key]),
-        [84, 12, 10]
-    );
-    assert!(
-        within["accuracy"].as_f64().unwrap() > 0.3
-            && within["accuracy"] == within["baseline_accuracy"],
-        "{within}"
-    );
+    let corpus = &report["corpora"][0];
+    assert_eq!(corpus["test"], 84);
+    assert_eq!(corpus["test_people"], 12);
+    assert_eq!(corpus["folds"], 10);
+    let within = &report["cells"][0];
+    assert!(within["accuracy"].as_f64().unwrap() > 0.3, "{within}");
+    assert_eq!(within["accuracy"], within["baseline_accuracy"]);
 
-    let suite = fer_audit::data::suite::Suite::load(&sandbox.path("fer-audit.toml")).unwrap();
-    let store = fer_audit::cache::store::Store::open(&sandbox.path("")).unwrap();
-    let workspace = fer_audit::data::workspace::Workspace::open(
-        suite,
-        store,
-        fer_audit::data::corpus::lock::Mode::Use,
-    )
-    .unwrap();
-    let (entries, mut tested) = (workspace.corpora[0].entries(), Vec::new());
+    let suite = Suite::load(&sandbox.path("fer-audit.toml")).unwrap();
+    let store = Store::open(&sandbox.path("")).unwrap();
+    let workspace = Workspace::open(suite, store, Mode::Use).unwrap();
+    let entries = workspace.corpora[0].entries();
+    let mut tested = Vec::new();
     for fold in &workspace.sides[0].folds {
-        for (learned, test) in fold
-            .train
-            .indices()
-            .iter()
-            .chain(fold.validation.indices())
-            .flat_map(|one| {
-                fold.test
-                    .indices()
-                    .iter()
-                    .map(move |other| (&entries[*one], &entries[*other]))
-            })
-        {
-            assert!(learned.facts.person != test.facts.person && learned.pixels != test.pixels);
+        for &learned in fold.train.indices().iter().chain(fold.validation.indices()) {
+            for &test in fold.test.indices() {
+                assert_ne!(entries[learned].facts.person, entries[test].facts.person);
+                assert_ne!(entries[learned].pixels, entries[test].pixels);
+            }
         }
         tested.extend_from_slice(fold.test.indices());
     }
@@ -287,12 +240,9 @@ fn a_cross_validated_corpus_is_judged_on_all_its_people() {
 fn analyse_gives_the_papers_figures_and_lme4s() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command("analyse results.csv --corpora corpora.csv --json");
-    let found: Value = serde_json::from_str(
-        &finish(command.current_dir(repository("benchmarks/paper")))
-            .exits(0)
-            .out,
-    )
-    .unwrap();
+    command.current_dir(repository("benchmarks/paper"));
+    let json = finish(&mut command).exits(0).out;
+    let found: Value = serde_json::from_str(&json).unwrap();
     // The means are from the paper's tables, and the rest from lme4 2.0.6.
     let wanted = [
         ("/mean/within-corpus", 76.350, 72.617),
@@ -327,7 +277,11 @@ fn analyse_gives_the_papers_figures_and_lme4s() {
     check("resnet50", "/best_source_counts/affectnet", 8.0);
     check("resnet50-entropy-reg", "/mean/leave-one-out", 65.650);
     crate::snapshot!("analysis_of_the_paper", sandbox.run("analyse").exits(0).out);
+}
 
+#[test]
+fn analyse_names_what_is_wrong_with_a_table() {
+    let sandbox = Sandbox::new();
     let head = "condition,sources,target,accuracy\nwithin-corpus,jaffe,jaffe,90\n";
     let faults = [
         (

@@ -1,93 +1,179 @@
 //! What must hold for any suite and any corpus.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use fer_audit::data::corpus::lock::{self, Mode};
 use fer_audit::data::suite::Suite;
+use fer_audit::nn::weights;
 use fer_audit::record::emotion::Emotion;
 use fer_audit::record::manifest::{Manifest, Split};
-use fer_audit::record::protocol::{Condition, Experiment, Member, Plan};
+use fer_audit::record::protocol::{Cell, Condition, Experiment, Member, Plan};
 use fer_audit::record::suite::Setting;
+use fer_audit::util::random;
+use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::Index;
+use rand::seq::SliceRandom;
 
 use crate::fixtures::seeded;
 use crate::support::Sandbox;
 
-fn locked(sandbox: &Sandbox, rows: &[String]) -> std::sync::Arc<Manifest> {
-    sandbox.write(
-        "a.csv",
-        format!("path,label,subject,clip,split\n{}", rows.concat()),
-    );
-    lock::open(
-        &Suite::load(&sandbox.path("fer-audit.toml")).unwrap(),
-        Mode::Update,
-    )
-    .unwrap()
-    .remove(0)
-    .manifest
+/// Locks the corpus with these rows as its table, and gives its manifest.
+fn locked(sandbox: &Sandbox, rows: &[String]) -> Arc<Manifest> {
+    let table = format!("path,label,subject,clip,split\n{}", rows.concat());
+    sandbox.write("a.csv", table);
+    let suite = Suite::load(&sandbox.path("fer-audit.toml")).unwrap();
+    let mut corpora = lock::open(&suite, Mode::Update).unwrap();
+    corpora.remove(0).manifest
 }
 
+/// A suite of one corpus, whose images are named `0.png` and up.
 fn with_images(count: usize) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.suite_of("table", "table = \"a.csv\"\ncolumns.video = \"clip\"");
-    (0..count).for_each(|number| sandbox.images([format!("a/{number}.png").as_str()]));
+    for number in 0..count {
+        sandbox.images([format!("a/{number}.png").as_str()]);
+    }
     sandbox
+}
+
+/// From one to nine corpora, whose names are not in sorted order.
+fn any_members() -> impl Strategy<Value = Vec<Member>> {
+    let kind = (any::<bool>(), prop::bool::weighted(0.2));
+    vec(kind, 1..10).prop_map(|kinds| {
+        let mut members = Vec::new();
+        for (number, (is_lab, target_only)) in kinds.into_iter().enumerate() {
+            members.push(Member {
+                name: format!("c{}", number * 7 % 10),
+                setting: if is_lab { Setting::Lab } else { Setting::Wild },
+                target_only,
+            });
+        }
+        members
+    })
+}
+
+fn check_cell(cell: &Cell, members: &[Member]) {
+    let member = |name: &String| members.iter().find(|member| member.name == *name).unwrap();
+    let sources = &cell.sources;
+    assert_eq!(
+        sources.contains(&cell.target),
+        cell.condition == Condition::WithinCorpus
+    );
+    assert!(!sources.is_empty());
+    assert!(sources.is_sorted());
+    assert!(sources.iter().all(|name| !member(name).target_only));
+
+    let setting = member(&cell.target).setting;
+    let alike = sources
+        .iter()
+        .filter(|name| member(name).setting == setting);
+    let others = members
+        .iter()
+        .filter(|member| !member.target_only && member.name != cell.target);
+    match cell.condition {
+        Condition::WithinSetting => assert_eq!(alike.count(), sources.len()),
+        Condition::CrossSetting => assert_eq!(alike.count(), 0),
+        Condition::LeaveOneOut => assert_eq!(sources.len(), others.count()),
+        _ => assert_eq!(sources.len(), 1),
+    }
+}
+
+#[derive(Debug)]
+struct Image {
+    class: Emotion,
+    person: u32,
+    clip: Option<u32>,
+}
+
+impl Image {
+    /// Its row in the table. A person's name is written in either letter case.
+    fn row(&self, number: usize, has_official_test: bool) -> String {
+        let split = if !has_official_test {
+            ""
+        } else if self.person == 0 {
+            "test"
+        } else {
+            "train"
+        };
+        let initial = if number.is_multiple_of(2) { 's' } else { 'S' };
+        let clip = self.clip.map(|clip| clip.to_string()).unwrap_or_default();
+        format!(
+            "{number}.png,{},{initial}{},{clip},{split}\n",
+            self.class, self.person
+        )
+    }
+}
+
+/// Some images. The first three are of people who share no video, so that a split exists.
+fn any_images() -> impl Strategy<Value = Vec<Image>> {
+    let clip = prop::option::weighted(0.2, 0..20_u32);
+    vec((0..7_usize, 3..40_u32, clip), 0..60).prop_map(|drawn| {
+        let first_three = (0..3).map(|person| (0, person, None));
+        first_three
+            .chain(drawn)
+            .map(|(class, person, clip)| Image {
+                class: Emotion::ALL[class],
+                person,
+                clip,
+            })
+            .collect()
+    })
 }
 
 proptest! {
     #![proptest_config(seeded(64))]
 
     #[test]
-    fn no_cross_corpus_cell_trains_on_its_target(kinds in prop::collection::vec((any::<bool>(), prop::bool::weighted(0.2)), 1..10), seeds in 1..6_u32) {
-        let member = |(number, &(lab, target_only))| Member { name: format!("c{}", number * 7 % 10), setting: if lab { Setting::Lab } else { Setting::Wild }, target_only };
-        let members: Vec<_> = (0_usize..).zip(&kinds).map(member).collect();
-        let (plan, of) = (Plan::new(&members, &Experiment::ALL, seeds), |name: &String| members.iter().find(|member| member.name == *name).unwrap());
+    fn no_cross_corpus_cell_trains_on_its_target(members in any_members(), seeds in 1..6_u32) {
+        let plan = Plan::new(&members, &Experiment::ALL, seeds);
         for cell in &plan.cells {
-            prop_assert_eq!(cell.sources.contains(&cell.target), cell.condition == Condition::WithinCorpus);
-            prop_assert!(!cell.sources.is_empty() && cell.sources.is_sorted() && cell.sources.iter().all(|name| !of(name).target_only));
-            let alike = cell.sources.iter().filter(|name| of(name).setting == of(&cell.target).setting).count();
-            match cell.condition {
-                Condition::WithinSetting => prop_assert_eq!(alike, cell.sources.len()),
-                Condition::CrossSetting => prop_assert_eq!(alike, 0),
-                Condition::LeaveOneOut => prop_assert_eq!(cell.sources.len(), members.iter().filter(|member| !member.target_only && member.name != cell.target).count()),
-                _ => prop_assert_eq!(cell.sources.len(), 1),
-            }
+            check_cell(cell, &members);
         }
-        prop_assert_eq!(plan.fits(), plan.cells.iter().map(|cell| &cell.sources).collect::<BTreeSet<_>>().len() * seeds as usize);
+        let source_sets: BTreeSet<_> = plan.cells.iter().map(|cell| &cell.sources).collect();
+        prop_assert_eq!(plan.fits(), source_sets.len() * seeds as usize);
     }
 
     #[test]
-    fn nobody_is_on_two_sides_and_the_order_of_rows_does_not_matter(
-        images in prop::collection::vec((0..7_usize, 3..40_u32, prop::option::weighted(0.2, 0..20_u32)), 0..60),
+    fn nobody_is_in_two_splits_and_the_order_of_rows_does_not_matter(
+        images in any_images(),
         has_official_test in any::<bool>(),
         seed in any::<u32>(),
     ) {
-        // Three people who share no video, so that a split exists.
-        let images: Vec<_> = (0..3).map(|person| (0, person, None)).chain(images).collect();
-        let mut rows: Vec<_> = images.iter().enumerate().map(|(number, &(class, person, clip))| {
-            let split = match (has_official_test, person) { (false, _) => "", (true, 0) => "test", (true, _) => "train" };
-            let initial = if number % 2 == 0 { 's' } else { 'S' };
-            format!("{number}.png,{},{initial}{person},{},{split}\n", Emotion::ALL[class], clip.map(|clip| clip.to_string()).unwrap_or_default())
-        }).collect();
+        let mut rows = Vec::new();
+        for (number, image) in images.iter().enumerate() {
+            rows.push(image.row(number, has_official_test));
+        }
         let sandbox = with_images(rows.len());
-        let (manifest, mut sides) = (locked(&sandbox, &rows), HashMap::new());
+        let manifest = locked(&sandbox, &rows);
+        let mut splits = HashMap::new();
         for entry in &manifest.entries {
             for name in [&entry.facts.person, &entry.facts.video].into_iter().flatten() {
-                prop_assert_eq!(*sides.entry(name.to_lowercase()).or_insert(entry.split), entry.split);
+                let first_split = *splits.entry(name.to_lowercase()).or_insert(entry.split);
+                prop_assert_eq!(first_split, entry.split);
             }
         }
-        prop_assert_eq!(sides.values().collect::<BTreeSet<_>>().len(), 3, "no side is empty");
+        prop_assert_eq!(splits.values().collect::<BTreeSet<_>>().len(), 3, "no split is empty");
         prop_assert!(!has_official_test || manifest.tests().count() == 1);
-        rand::seq::SliceRandom::shuffle(&mut rows[..], &mut fer_audit::util::random::stream("rows", &[seed]));
-        prop_assert!(locked(&with_images(rows.len()), &rows).to_bytes() == manifest.to_bytes());
+
+        rows.shuffle(&mut random::stream("rows", &[seed]));
+        let shuffled = locked(&with_images(rows.len()), &rows);
+        prop_assert!(shuffled.to_bytes() == manifest.to_bytes());
     }
 
     #[test]
-    fn damaged_weights_are_an_error_and_never_a_panic(changes in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..4)) {
+    fn damaged_weights_are_an_error_and_never_a_panic(
+        changes in vec((any::<Index>(), any::<u8>()), 1..4),
+    ) {
         let mut bytes = NUMPY.to_vec();
-        changes.into_iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = byte);
-        let values = fer_audit::nn::weights::parse(&bytes).map_or(0, |tensors| tensors.values().map(candle_core::Tensor::elem_count).sum());
-        prop_assert!(values <= bytes.len());
+        for (place, byte) in changes {
+            *place.get_mut(&mut bytes) = byte;
+        }
+        if let Ok(tensors) = weights::parse(&bytes) {
+            let values: usize = tensors.values().map(|tensor| tensor.elem_count()).sum();
+            prop_assert!(values <= bytes.len());
+        }
     }
 }
 
@@ -96,33 +182,32 @@ const NUMPY: &[u8] = b"(dp0\nS'w'\np1\ncnumpy.core.multiarray\n_reconstruct\np2\
 
 #[test]
 fn a_python_2_pickle_is_read_in_its_own_order() {
-    assert_eq!(
-        fer_audit::nn::weights::parse(NUMPY).unwrap()["w"]
-            .to_vec2::<f32>()
-            .unwrap(),
-        [[1.0, 2.0], [3.0, 4.0]]
-    );
+    let tensors = weights::parse(NUMPY).unwrap();
+    let values = tensors["w"].to_vec2::<f32>().unwrap();
+    assert_eq!(values, [[1.0, 2.0], [3.0, 4.0]]);
+}
+
+fn count_test_people(manifest: &Manifest) -> usize {
+    let people: BTreeSet<_> = manifest.tests().map(|entry| &entry.facts.person).collect();
+    people.len()
+}
+
+/// The numbers of a class's training, validation and test images.
+fn split_sizes(manifest: &Manifest, class: Emotion) -> [usize; 3] {
+    let entries = manifest.entries.iter().filter(|entry| entry.label == class);
+    [Split::Train, Split::Validation, Split::Test]
+        .map(|split| entries.clone().filter(|entry| entry.split == split).count())
 }
 
 #[test]
 fn our_split_is_80_10_10_and_the_papers_ignores_people() {
     let sandbox = with_images(700);
-    let rows: Vec<_> = (0..700)
-        .map(|number| {
-            format!(
-                "{number}.png,{},s{},,\n",
-                Emotion::ALL[number % 7],
-                number / 7
-            )
-        })
-        .collect();
-    let people = |manifest: &Manifest| {
-        manifest
-            .tests()
-            .map(|entry| entry.facts.person.clone())
-            .collect::<BTreeSet<_>>()
-            .len()
-    };
+    let mut rows = Vec::new();
+    for number in 0..700 {
+        let class = Emotion::ALL[number % 7];
+        let person = number / 7;
+        rows.push(format!("{number}.png,{class},s{person},,\n"));
+    }
     let honest = locked(&sandbox, &rows);
     sandbox.edit(
         "fer-audit.toml",
@@ -130,21 +215,10 @@ fn our_split_is_80_10_10_and_the_papers_ignores_people() {
         "name = \"test\"\nsplits = \"paper\"",
     );
     let paper = locked(&sandbox, &rows);
-    assert!(people(&honest) == 10 && people(&paper) > 30);
-    for (manifest, class) in [&honest, &paper]
-        .into_iter()
-        .flat_map(|manifest| Emotion::ALL.map(|class| (manifest, class)))
-    {
-        let count = |split| {
-            manifest
-                .entries
-                .iter()
-                .filter(|entry| (entry.split, entry.label) == (split, class))
-                .count()
-        };
-        assert_eq!(
-            [Split::Train, Split::Validation, Split::Test].map(count),
-            [80, 10, 10]
-        );
+    assert_eq!(count_test_people(&honest), 10);
+    assert!(count_test_people(&paper) > 30);
+    for class in Emotion::ALL {
+        assert_eq!(split_sizes(&honest, class), [80, 10, 10]);
+        assert_eq!(split_sizes(&paper, class), [80, 10, 10]);
     }
 }

@@ -2,70 +2,65 @@
 
 use std::io::Write;
 
+use fer_audit::record::manifest::Manifest;
+
 use crate::support::Sandbox;
 
 const CLEAN: &str =
     "path,label,subject,note\nx/1.png,happy,007,\"a, b\"\nx/2.png,sad,NA,é\nx/3.png,fear,12,\n";
 
-/// A workbook with a title sheet, and then the table a little way in.
-fn workbook(table: &str) -> Vec<u8> {
-    let records = csv::ReaderBuilder::new()
+const RELATIONSHIPS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+
+/// One cell's XML. `12` is stored as a number, and all else as text.
+fn cell(column: char, row: usize, text: &str) -> String {
+    if text == "12" {
+        format!(r#"<c r="{column}{row}"><v>12</v></c>"#)
+    } else {
+        format!(r#"<c r="{column}{row}" t="inlineStr"><is><t>{text}</t></is></c>"#)
+    }
+}
+
+/// A sheet's XML, with the cells of this CSV from the given column and row on.
+fn sheet(table: &str, first_column: char, first_row: usize) -> String {
+    let reader = csv::ReaderBuilder::new()
         .has_headers(false)
-        .from_reader(table.as_bytes())
-        .into_records();
-    let cell = |(column, text): (char, &str), row: usize| match text {
-        "12" => format!("<c r=\"{column}{row}\"><v>12</v></c>"),
-        _ => format!("<c r=\"{column}{row}\" t=\"inlineStr\"><is><t>{text}</t></is></c>"),
-    };
-    let rows = (3..).zip(records).map(|(row, record)| {
-        format!(
-            "<row r=\"{row}\">{}</row>",
-            ('B'..)
-                .zip(&record.unwrap())
-                .map(|pair| cell(pair, row))
-                .collect::<String>()
-        )
-    });
-    let kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
-    let link = |id: &str, kind_name: &str, target: &str| {
-        format!("<Relationship Id=\"{id}\" Type=\"{kind}/{kind_name}\" Target=\"{target}\"/>")
-    };
+        .from_reader(table.as_bytes());
+    let mut rows = String::new();
+    for (row, record) in (first_row..).zip(reader.into_records()) {
+        let cells: String = (first_column..)
+            .zip(&record.unwrap())
+            .map(|(column, text)| cell(column, row, text))
+            .collect();
+        rows += &format!(r#"<row r="{row}">{cells}</row>"#);
+    }
+    format!("<worksheet><sheetData>{rows}</sheetData></worksheet>")
+}
+
+fn link(id: &str, kind: &str, target: &str) -> String {
+    format!(r#"<Relationship Id="{id}" Type="{RELATIONSHIPS}/{kind}" Target="{target}"/>"#)
+}
+
+/// A workbook with a title sheet, and then the table a little way into a second sheet.
+fn workbook(table: &str) -> Vec<u8> {
+    let book_link = link("w", "officeDocument", "xl/workbook.xml");
+    let sheet_links =
+        link("a", "worksheet", "worksheets/1.xml") + &link("b", "worksheet", "worksheets/2.xml");
+    let sheets = r#"<sheets><sheet name="About" r:id="a"/><sheet name="Data" r:id="b"/></sheets>"#;
     let members = [
         (
             "_rels/.rels",
-            format!(
-                "<Relationships>{}</Relationships>",
-                link("w", "officeDocument", "xl/workbook.xml")
-            ),
+            format!("<Relationships>{book_link}</Relationships>"),
         ),
         (
             "xl/workbook.xml",
-            format!(
-                "<workbook xmlns:r=\"{kind}\"><sheets><sheet name=\"About\" r:id=\"a\"/><sheet name=\"Data\" r:id=\"b\"/></sheets></workbook>"
-            ),
+            format!(r#"<workbook xmlns:r="{RELATIONSHIPS}">{sheets}</workbook>"#),
         ),
         (
             "xl/_rels/workbook.xml.rels",
-            format!(
-                "<Relationships>{}{}</Relationships>",
-                link("a", "worksheet", "worksheets/1.xml"),
-                link("b", "worksheet", "worksheets/2.xml")
-            ),
+            format!("<Relationships>{sheet_links}</Relationships>"),
         ),
-        (
-            "xl/worksheets/1.xml",
-            format!(
-                "<worksheet><sheetData><row r=\"1\">{}</row></sheetData></worksheet>",
-                cell(('A', "Labels"), 1)
-            ),
-        ),
-        (
-            "xl/worksheets/2.xml",
-            format!(
-                "<worksheet><sheetData>{}</sheetData></worksheet>",
-                rows.collect::<String>()
-            ),
-        ),
+        ("xl/worksheets/1.xml", sheet("Labels", 'A', 1)),
+        ("xl/worksheets/2.xml", sheet(table, 'B', 3)),
     ];
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, contents) in members {
@@ -77,35 +72,38 @@ fn workbook(table: &str) -> Vec<u8> {
     archive.finish().unwrap().into_inner()
 }
 
-fn with_table(name: &str, contents: impl AsRef<[u8]>, more: &str) -> Sandbox {
+/// A suite whose one corpus has three images and this table. `settings` are more lines for that corpus.
+fn with_table(name: &str, contents: impl AsRef<[u8]>, settings: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.images(["a/x/1.png", "a/x/2.png", "a/x/3.png"]);
-    sandbox.suite_of("table", &format!("table = \"{name}\"\n{more}"));
+    sandbox.suite_of("table", &format!("table = \"{name}\"\n{settings}"));
     sandbox.write(name, contents);
     sandbox
 }
 
+/// The manifest that `lock` makes of such a table.
+fn manifest(name: &str, contents: &[u8], settings: &str) -> Manifest {
+    let sandbox = with_table(name, contents, settings);
+    sandbox.run("lock").exits(0);
+    sandbox.manifest("a")
+}
+
+/// The clean table with another separator. The comma within a cell stays.
+fn separated(separator: &str) -> String {
+    CLEAN
+        .replace(',', separator)
+        .replace(&format!("a{separator} b"), "a, b")
+}
+
 #[test]
 fn every_usual_way_of_saving_gives_the_same_manifest() {
-    let manifest = |name, contents: &[u8], more| {
-        let sandbox = with_table(name, contents, more);
-        sandbox.run("lock").exits(0);
-        sandbox.manifest("a")
-    };
     let wanted = manifest("a.csv", CLEAN.as_bytes(), "");
-    assert_eq!(
-        wanted
-            .entries
-            .iter()
-            .map(|entry| entry.facts.person.as_deref().unwrap())
-            .collect::<Vec<_>>(),
-        ["007", "NA", "12"]
-    );
-    let separated = |separator: &str| {
-        CLEAN
-            .replace(',', separator)
-            .replace(&format!("a{separator} b"), "a, b")
-    };
+    let people: Vec<_> = wanted
+        .entries
+        .iter()
+        .map(|entry| entry.facts.person.as_deref().unwrap())
+        .collect();
+    assert_eq!(people, ["007", "NA", "12"]);
     let texts = [
         separated(";"),
         separated("\t"),
