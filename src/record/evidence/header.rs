@@ -34,7 +34,7 @@ pub struct Header {
     pub fits: Vec<FitRecord>,
     /// For a candidate that replies in its own labels. The rules list every label that it used.
     pub rules: Option<Rules>,
-    /// Every label that such a candidate used or declared.
+    /// Every label that such a candidate used, in lower case.
     pub labels_used: BTreeSet<String>,
     /// How an outside candidate's replies were obtained.
     pub provenance: Option<Provenance>,
