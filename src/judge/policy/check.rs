@@ -1,0 +1,129 @@
+//! A check: one criterion measured on one corpus, with the doubts about its evidence.
+
+use super::{Criterion, Doubt};
+use crate::judge::analysis::interval::Estimate;
+use crate::judge::analysis::{MIN_PEOPLE, Results, Subset};
+use crate::record::evidence::{Header, Origin};
+use crate::record::protocol::Exposure;
+
+/// One criterion on one corpus, measured but not yet decided. It can be decided only once all checks are counted.
+pub struct Check {
+    pub(super) corpus: String,
+    /// The class or the group, if it is not about the whole corpus.
+    pub(super) part: Option<String>,
+    pub(super) exposure: Exposure,
+    pub(super) criterion: Criterion,
+    pub(super) threshold: f64,
+    /// `None` if nothing could be measured. Then a doubt must say why.
+    pub(super) estimate: Option<Box<dyn Estimate>>,
+    /// What keeps it from passing, whatever its interval. The most particular comes first.
+    pub(super) doubts: Vec<Doubt>,
+    /// The test people of the whole corpus, or its test images where people are unknown.
+    pub(super) corpus_people: usize,
+    /// Those of them that this check is about.
+    pub(super) people: usize,
+}
+
+impl Check {
+    /// The same check, with the estimate that is compared with the threshold.
+    pub(super) fn measuring(mut self, estimate: impl Estimate + 'static) -> Self {
+        self.estimate = Some(Box::new(estimate));
+        self
+    }
+
+    /// The same check, with a doubt of its own ahead of those about the whole cell.
+    pub(super) fn doubting(mut self, doubt: Doubt) -> Self {
+        self.doubts.insert(0, doubt);
+        self
+    }
+}
+
+/// A cell that decides the verdict. Every check starts here, so none can miss the doubts about the whole cell.
+pub(super) struct DecidingCell<'a> {
+    pub results: &'a Results<'a>,
+    pub header: &'a Header,
+}
+
+impl DecidingCell<'_> {
+    /// A check of the whole corpus, with no estimate yet.
+    pub fn check(&self, criterion: Criterion, threshold: f64) -> Check {
+        let target = self.results.target;
+        Check {
+            corpus: target.name.clone(),
+            part: None,
+            exposure: self.results.exposure,
+            criterion,
+            threshold,
+            estimate: None,
+            doubts: self.doubts(),
+            corpus_people: target.units(),
+            people: target.units(),
+        }
+    }
+
+    /// A check of the accuracy on one class or group.
+    pub fn subset_check(
+        &self,
+        criterion: Criterion,
+        threshold: f64,
+        name: String,
+        subset: &Subset,
+    ) -> Check {
+        let mut check = self.check(criterion, threshold);
+        // Its name or its figure would give away part of a sealed corpus.
+        if subset.is_hidden {
+            check.people = 0;
+            return check.doubting(Doubt::SmallGroup);
+        }
+        check.part = Some(name);
+        check.people = subset.people;
+        if subset.is_too_few() {
+            check = check.doubting(Doubt::SmallGroup);
+        }
+        check.measuring(subset.share(&self.results.right))
+    }
+
+    /// The doubts that hold for every criterion on this cell.
+    fn doubts(&self) -> Vec<Doubt> {
+        let mut doubts = Vec::new();
+        if self.results.exposure == Exposure::Undeclared {
+            doubts.push(Doubt::Undeclared);
+        }
+        if let Some(provenance) = &self.header.provenance
+            && provenance.origin == Origin::ImportedByPath
+        {
+            doubts.push(Doubt::ByPath);
+        }
+        if let Some(people) = self.results.target.people
+            && people < MIN_PEOPLE
+        {
+            doubts.push(Doubt::FewPeople);
+        }
+        doubts
+    }
+
+    /// Whether the corpus is only tested on, and never trained on.
+    pub fn is_target_only(&self) -> bool {
+        let index = self.header.place(&self.results.target.name);
+        self.header.corpora[index].member.target_only
+    }
+
+    /// The names of the corpus's attributes that divide it into groups.
+    pub fn attributes_with_groups(&self) -> Vec<String> {
+        let attributes = self.results.target.attributes.iter();
+        attributes
+            .filter(|(_, groups)| !groups.is_empty())
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    /// Each value of an attribute, with its images. The attribute's name may be in any letter case.
+    pub fn groups(&self, attribute: &str) -> &[(String, Subset)] {
+        for (name, groups) in &self.results.target.attributes {
+            if name.to_lowercase() == attribute.to_lowercase() {
+                return groups;
+            }
+        }
+        &[]
+    }
+}
