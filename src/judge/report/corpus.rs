@@ -13,81 +13,74 @@ use crate::record::protocol::Member;
 use crate::record::suite::Framing;
 use crate::util::digest::Digest;
 
+/// One entry of `corpora` in `report.json`. Counts are of images, unless they say otherwise.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CorpusSummary {
+    /// Its name, its setting and its role.
     #[serde(flatten)]
     pub member: Member,
     framing: Framing,
-    manifest: Digest,
-    licence: Option<String>,
+    pub(super) manifest: Digest,
+    pub(super) licence: Option<String>,
     /// For a sealed corpus: how many different sets of answers have been judged on it.
-    attempts: Option<usize>,
+    pub(super) attempts: Option<usize>,
     /// If it is cross-validated, all its images are tested, and `train` and `validation` are what it gives to others.
-    folds: Option<usize>,
-    ledger: FullLedger,
+    pub(super) folds: Option<usize>,
+    pub(super) ledger: FullLedger,
+    /// The training images, once copies of test images are left out.
     pub train: usize,
-    validation: usize,
-    test: usize,
-    test_people: Option<usize>,
-    test_classes: BTreeMap<Emotion, usize>,
-    majority_class_accuracy: f64,
+    pub(super) validation: usize,
+    pub(super) test: usize,
+    /// `None` where the corpus names neither people nor videos.
+    pub(super) test_people: Option<usize>,
+    pub(super) test_classes: BTreeMap<Emotion, usize>,
+    /// The accuracy of always naming the commonest class.
+    pub(super) majority_class_accuracy: f64,
     baseline_accuracy: Option<Interval>,
     /// Whether the tool looked for faces in it.
-    aligned: bool,
+    pub(super) aligned: bool,
     /// Images in which no face was found, by class. They are used whole.
-    misses: BTreeMap<Emotion, usize>,
+    pub(super) misses: BTreeMap<Emotion, usize>,
 }
 
-/// `found` is `used` plus every other count but `expected`.
+/// What became of each image. `found` is `used` plus every other count but `expected`.
 #[derive(Clone, Serialize, Deserialize)]
-struct FullLedger {
+pub(super) struct FullLedger {
+    /// The counts from when the corpus was locked.
     #[serde(flatten)]
-    locked: Ledger,
-    copies_of_test_images: usize,
-    used: usize,
+    pub locked: Ledger,
+    pub copies_of_test_images: usize,
+    pub used: usize,
 }
 
 impl CorpusSummary {
     pub(super) fn new(record: &CorpusRecord, manifest: &Manifest, target: &Target) -> Self {
-        let in_split = |split| {
-            manifest
-                .entries
-                .iter()
-                .filter(|entry| entry.split == split)
-                .count()
-        };
-        let copies = |split| {
-            let entries = record
-                .copies_left_out
-                .iter()
-                .filter_map(|path| manifest.find(path));
-            entries.filter(|entry| entry.split == split).count()
-        };
-        let [train, validation] = [Split::Train, Split::Validation]
-            .map(|split| in_split(split).saturating_sub(copies(split)));
-        let (test, folds) = (target.labels.len(), record.cross_validation);
+        let train = images_kept(Split::Train, record, manifest);
+        let validation = images_kept(Split::Validation, record, manifest);
+        let test = target.labels.len();
         let used = train + validation + test;
+        let cross_validation = record.cross_validation;
+        let test_classes = target
+            .classes
+            .iter()
+            .map(|(class, subset)| (*class, subset.images.len()));
         Self {
             member: record.member.clone(),
             framing: record.framing,
             manifest: record.manifest,
             licence: record.licence.clone(),
             attempts: record.attempts,
-            folds: folds.map(|folds| folds.folds),
+            folds: cross_validation.map(|counts| counts.folds),
             ledger: FullLedger {
                 locked: manifest.ledger.clone(),
                 copies_of_test_images: manifest.entries.len() - used,
                 used,
             },
-            train: folds.map_or(train, |folds| folds.train),
-            validation: folds.map_or(validation, |folds| folds.validation),
+            train: cross_validation.map_or(train, |counts| counts.train),
+            validation: cross_validation.map_or(validation, |counts| counts.validation),
             test,
             test_people: target.people,
-            test_classes: target
-                .classes
-                .iter()
-                .map(|(class, subset)| (*class, subset.images.len()))
-                .collect(),
+            test_classes: test_classes.collect(),
             majority_class_accuracy: target.majority(),
             baseline_accuracy: target.baseline_accuracy(),
             aligned: record.missed_tests.is_some(),
@@ -95,8 +88,21 @@ impl CorpusSummary {
         }
     }
 
+    /// Whether this is a summary of the corpus that the evidence records.
     pub(super) fn agrees_with(&self, record: &CorpusRecord) -> bool {
-        (&self.member, self.manifest, self.attempts)
-            == (&record.member, record.manifest, record.attempts)
+        self.member == record.member
+            && self.manifest == record.manifest
+            && self.attempts == record.attempts
     }
+}
+
+/// The images of a split, less those that were left out for copying a test image.
+fn images_kept(split: Split, record: &CorpusRecord, manifest: &Manifest) -> usize {
+    let listed = manifest.entries.iter().filter(|entry| entry.split == split);
+    let copies = record
+        .copies_left_out
+        .iter()
+        .filter_map(|path| manifest.find(path))
+        .filter(|entry| entry.split == split);
+    listed.count().saturating_sub(copies.count())
 }

@@ -1,34 +1,47 @@
-//! Renders a report as Markdown from a template.
+//! Renders a report from a template, as Markdown and as a web page.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, Value};
 use minijinja::{Environment, UndefinedBehavior, context};
 
+use super::view::{Paper, View};
 use super::{Report, html};
 use crate::judge::study::published;
 use crate::record::emotion::Emotion;
-use crate::util::error::{Error, InFile, Result};
+use crate::util::error::{InFile, Result};
 use crate::util::{files, text};
 
 const BUILT_IN: &str = include_str!("../../../REPORT_TEMPLATE.md");
 
+/// A MiniJinja template for `report.md`.
 pub struct Template {
+    /// The file that errors name.
     path: PathBuf,
     source: String,
 }
 
+/// A report for people to read.
+pub struct Rendered {
+    /// The contents of `report.md`.
+    pub markdown: String,
+    /// The contents of `report.html`.
+    pub html: String,
+}
+
 impl Template {
-    /// The built-in template, or the user's. Its syntax is checked now, before any work is done.
+    /// The user's template, or else the built-in one. Its syntax is checked now, before any work is done.
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let source = path.map_or(Ok(BUILT_IN.into()), |path| {
-            files::read_text(path, files::SETTINGS_LIMIT)
-        })?;
-        let template = Self {
-            path: path.unwrap_or(Path::new("REPORT_TEMPLATE.md")).to_owned(),
-            source,
+        let template = match path {
+            Some(path) => Self {
+                path: path.to_owned(),
+                source: files::read_text(path, files::SETTINGS_LIMIT)?,
+            },
+            None => Self {
+                path: "REPORT_TEMPLATE.md".into(),
+                source: BUILT_IN.into(),
+            },
         };
         environment()
             .template_from_str(&template.source)
@@ -36,21 +49,29 @@ impl Template {
         Ok(template)
     }
 
-    /// The Markdown and the HTML.
-    pub fn render(&self, report: &Report) -> Result<[String; 2]> {
-        let study = &published::studies()["resnet50"];
-        let means: BTreeMap<_, _> = study
-            .mean
-            .iter()
-            .map(|(condition, points)| (condition, points / 100.0))
-            .collect();
-        let published = context! { study => Serde(study), slope => Serde(published::PRINTED_SLOPE), vendors => Serde(published::vendors()) };
-        let values = context! { report => Serde(report), paper => Serde(means), published, classes => Serde(Emotion::ALL) };
+    /// Fills the template in, and makes the page from the result.
+    pub fn render(&self, report: &Report) -> Result<Rendered> {
         let markdown = environment()
-            .render_str(&self.source, values)
-            .map_err(|cause| Error::in_file(&self.path, cause))?;
-        let page = html::page(&markdown, report);
-        Ok([markdown, page])
+            .render_str(&self.source, values(report))
+            .in_file(&self.path)?;
+        let html = html::page(&markdown, report);
+        Ok(Rendered { markdown, html })
+    }
+}
+
+/// All that a template can name. The built-in one does not use `paper` or `published`, but users' templates may.
+fn values(report: &Report) -> Value {
+    let paper = Paper::load();
+    context! {
+        report => Serde(report),
+        view => Serde(View::new(report, &paper)),
+        classes => Serde(Emotion::ALL),
+        paper => Serde(&paper.means),
+        published => context! {
+            study => Serde(&paper.study),
+            slope => Serde(published::PRINTED_SLOPE),
+            vendors => Serde(&paper.vendors),
+        },
     }
 }
 
@@ -62,6 +83,7 @@ fn environment<'a>() -> Environment<'a> {
         .build();
     environment.set_syntax(syntax.expect("the default delimiters are valid"));
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    // Every printed value is escaped, so that no name or label of a user's can become markup.
     environment.set_formatter(|output, _, value| {
         Ok(output.write_str(&text::as_markdown(&value.to_string()))?)
     });

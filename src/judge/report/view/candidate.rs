@@ -1,0 +1,136 @@
+//! The section "Candidate": who answered, what it was trained on, and its settings.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::figures::{list, printed};
+use super::{DecidingCell, Report};
+use crate::record::evidence::{Identity, Origin};
+use crate::record::protocol::Exposure;
+use crate::util::digest::Digest;
+use crate::util::text::{as_markdown, count};
+
+/// The values that the section prints.
+#[derive(Serialize)]
+pub struct Section {
+    /// Exactly one of these three is true.
+    was_run_by_tool: bool,
+    was_asked_live: bool,
+    was_imported: bool,
+    /// Whether imported answers are keyed by the opaque ids of a blind export.
+    was_blind: bool,
+    /// The imported rows that are for no test image, such as `2 other rows`.
+    other_rows: Option<String>,
+    is_undeclared: bool,
+    /// The suite's corpora that a predictor declares that it was trained on.
+    trained_on: String,
+    /// The corpora that share test images or people with its training data.
+    overlapping: Vec<String>,
+    is_own_baseline: bool,
+    /// The candidate, and the baseline if that differs.
+    models: Vec<Model>,
+}
+
+impl Section {
+    pub(super) fn new(report: &Report, deciding: &[DecidingCell]) -> Self {
+        let origin = report.provenance.map(|provenance| provenance.origin);
+        let other_rows = report
+            .provenance
+            .map(|provenance| provenance.other_rows)
+            .filter(|&rows| rows > 0);
+        let mut models = vec![Model::new("candidate", report.candidate)];
+        if let Some(baseline) = report.baseline
+            && baseline != report.candidate
+        {
+            models.push(Model::new("baseline", baseline));
+        }
+        Self {
+            was_run_by_tool: origin.is_none(),
+            was_asked_live: origin == Some(Origin::Live),
+            was_imported: matches!(origin, Some(Origin::ImportedBlind | Origin::ImportedByPath)),
+            was_blind: origin == Some(Origin::ImportedBlind),
+            other_rows: other_rows.map(|rows| count(rows, "other row")),
+            is_undeclared: !corpora_with(Exposure::Undeclared, deciding).is_empty(),
+            trained_on: list(corpora_with(Exposure::Seen, deciding)),
+            overlapping: corpora_with(Exposure::Overlapping, deciding),
+            is_own_baseline: report
+                .baseline
+                .is_some_and(|baseline| baseline.digest == report.candidate.digest),
+            models,
+        }
+    }
+}
+
+fn corpora_with(exposure: Exposure, deciding: &[DecidingCell]) -> Vec<String> {
+    let cells = deciding
+        .iter()
+        .filter(|cell| cell.scores.exposure == exposure);
+    cells.map(DecidingCell::corpus_name).collect()
+}
+
+#[derive(Serialize)]
+struct Model {
+    /// `candidate` or `baseline`.
+    role: &'static str,
+    name: String,
+    settings: Vec<SettingRow>,
+    seeds: u32,
+    /// With its precision, if it is known.
+    device: Option<String>,
+    digest: Digest,
+}
+
+#[derive(Serialize)]
+struct SettingRow {
+    key: String,
+    value: String,
+}
+
+impl Model {
+    fn new(role: &'static str, identity: &Identity) -> Self {
+        let mut settings = Vec::new();
+        for (key, value) in identity.settings.as_object().into_iter().flatten() {
+            let value = if key == "batch_size" && value.is_null() {
+                "64 for one source, 128 for several".into()
+            } else {
+                describe_setting(value)
+            };
+            settings.push(SettingRow {
+                key: key.clone(),
+                value,
+            });
+        }
+        let is_device_known = identity.device != "unknown";
+        Self {
+            role,
+            name: identity.name.clone(),
+            settings,
+            seeds: identity.seeds,
+            device: is_device_known.then(|| format!("{}, {}", identity.device, identity.precision)),
+            digest: identity.digest,
+        }
+    }
+}
+
+/// A setting's value on one line.
+///
+/// Unlike the rest of the view, it is escaped here, once for each level of nesting, before the template escapes it
+/// too. That keeps the text the same as that of release 0.2.0's template.
+fn describe_setting(value: &Value) -> String {
+    match value {
+        Value::Object(table) => {
+            let mut entries = Vec::new();
+            for (key, inner) in table {
+                entries.push(format!(
+                    "{}: {}",
+                    as_markdown(key),
+                    as_markdown(&describe_setting(inner))
+                ));
+            }
+            entries.join("; ")
+        }
+        Value::Bool(flag) => flag.to_string(),
+        Value::Array(items) => as_markdown(&list(items.iter().map(printed))),
+        _ => as_markdown(&printed(value)),
+    }
+}
