@@ -1,24 +1,58 @@
 //! An audit's folder on disk: it appears whole, and never at the cost of an earlier audit.
 
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use walkdir::WalkDir;
 
-use crate::judge::attest;
-use crate::judge::attest::Envelope;
+use crate::judge::attest::{self, Envelope};
 use crate::record::evidence::Files;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::events;
-use crate::util::files;
+use crate::util::{events, files};
 
+/// The most bytes that are read from one file of an audit.
 pub const FILE_LIMIT: u64 = 4 << 30;
 const ENVELOPE_LIMIT: u64 = 16 << 20;
 
-pub fn envelope(folder: &Path) -> std::result::Result<Envelope, String> {
-    let bytes = files::read(&folder.join(attest::FILE_NAME), ENVELOPE_LIMIT)
-        .map_err(|cause| cause.to_string())?;
-    serde_json::from_slice(&bytes).map_err(|cause| cause.to_string())
+/// Why an audit's folder cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error(transparent)]
+    File(#[from] io::Error),
+    #[error(transparent)]
+    Envelope(#[from] serde_json::Error),
+    #[error(transparent)]
+    Folder(#[from] walkdir::Error),
+    /// Such as a link, which could lead out of the folder.
+    #[error("{0} is not a regular file")]
+    Irregular(String),
+}
+
+/// Reads the signed statement of an audit. Its signatures are not checked here.
+pub fn envelope(folder: &Path) -> std::result::Result<Envelope, Unreadable> {
+    let bytes = files::read(&folder.join(attest::FILE_NAME), ENVELOPE_LIMIT)?;
+    Ok(serde_json::from_slice(&bytes)?)
+}
+
+/// The sorted names of all files below a folder, each as its path from there with `/`.
+pub fn list(folder: &Path) -> std::result::Result<Vec<String>, Unreadable> {
+    let mut names = Vec::new();
+    for entry in WalkDir::new(folder).min_depth(1) {
+        let entry = entry?;
+        if entry.file_type().is_dir() {
+            continue;
+        }
+        let path = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+        let name = path
+            .to_string_lossy()
+            .replace(std::path::MAIN_SEPARATOR, "/");
+        if !entry.file_type().is_file() {
+            return Err(Unreadable::Irregular(name));
+        }
+        names.push(name);
+    }
+    names.sort();
+    Ok(names)
 }
 
 /// Refuses a destination that holds anything but an audit.
@@ -29,82 +63,82 @@ pub fn check_free(folder: &Path) -> Result<()> {
             "an audit needs a folder of its own; name a new one with --out",
         ));
     }
-    if !folder.exists()
-        || folder.join(attest::FILE_NAME).exists()
-        || fs::read_dir(folder).in_file(folder)?.next().is_none()
-    {
+    if !folder.exists() || folder.join(attest::FILE_NAME).exists() {
         return Ok(());
     }
-    Err(Error::in_file(
-        folder,
-        "it holds files that are not an audit; choose another folder with --out",
-    ))
-}
-
-/// Every entry but the folders, by its path from `folder` with `/`.
-pub fn list(folder: &Path) -> std::result::Result<Vec<String>, String> {
-    let mut names = Vec::new();
-    for entry in WalkDir::new(folder).min_depth(1) {
-        let entry = entry.map_err(|cause| cause.to_string())?;
-        let name = entry
-            .path()
-            .strip_prefix(folder)
-            .unwrap_or(entry.path())
-            .to_string_lossy()
-            .replace(std::path::MAIN_SEPARATOR, "/");
-        if entry.file_type().is_file() {
-            names.push(name);
-        } else if !entry.file_type().is_dir() {
-            return Err(format!("{name} is not a regular file"));
-        }
+    let is_empty = fs::read_dir(folder).in_file(folder)?.next().is_none();
+    if !is_empty {
+        return Err(Error::in_file(
+            folder,
+            "it holds files that are not an audit; choose another folder with --out",
+        ));
     }
-    names.sort();
-    Ok(names)
+    Ok(())
 }
 
-/// Puts the files in place. An earlier audit is replaced only if it has the same `grounds`, the files that
-/// its verdict follows from, and nothing of the user's or of a co-signer's; any other is moved aside.
-pub fn publish(folder: &Path, audit: &Files, grounds: &[String]) -> Result<()> {
+/// Writes an audit to a draft folder, and then renames that into place.
+///
+/// `inputs` names the files that the verdict follows from. An earlier audit in the same place is deleted only if
+/// nothing is lost by that. Any other is kept beside the new one.
+pub fn publish(folder: &Path, audit: &Files, inputs: &[String]) -> Result<()> {
     check_free(folder)?;
-    let (parent, failed) = (files::parent(folder), |cause| Error::writing(folder, cause));
-    fs::create_dir_all(parent).map_err(failed)?;
-    let drafts = tempfile::Builder::new()
+    let cannot_write = |cause| Error::writing(folder, cause);
+    let parent = files::parent(folder);
+    fs::create_dir_all(parent).map_err(cannot_write)?;
+    // This is deleted on return, with all that is still in it.
+    let scratch = tempfile::Builder::new()
         .prefix(files::DRAFT)
         .tempdir_in(parent)
-        .map_err(failed)?;
-    let draft = drafts.path().join("new");
-    // The attestation goes last, so a draft that a kill leaves behind cannot verify before it is whole.
-    let (last, rest): (Vec<_>, Vec<_>) = audit
-        .iter()
-        .partition(|(name, _)| *name == attest::FILE_NAME);
-    rest.into_iter()
-        .chain(last)
-        .try_for_each(|(name, bytes)| files::publish(&draft.join(name), bytes))?;
+        .map_err(cannot_write)?;
+    let draft = scratch.path().join("new");
+    write_draft(&draft, audit)?;
 
     if folder.exists() {
-        let names = list(folder).in_file(folder)?;
-        let is_same = |name: &String| {
-            files::read(&folder.join(name), FILE_LIMIT).is_ok_and(|bytes| bytes == audit[name])
-        };
-        let is_co_signed = envelope(folder).is_ok_and(|envelope| envelope.signatures() > 1);
-        let aside = if names.is_empty()
-            || (!is_co_signed && names.iter().eq(audit.keys()) && grounds.iter().all(is_same))
-        {
-            drafts.path().join("old")
+        let destination = if can_be_replaced(folder, audit, inputs)? {
+            scratch.path().join("old")
         } else {
-            let name = folder.file_name().unwrap_or_default().to_string_lossy();
-            let aside = (1..)
-                .map(|number| parent.join(format!("{name}.earlier-{number}")))
-                .find(|path| !path.exists())
-                .expect("numbers do not run out");
+            let kept = path_for_earlier(folder);
             events::note(format_args!(
                 "the earlier audit in {} is kept as {}",
                 folder.display(),
-                aside.display()
+                kept.display()
             ));
-            aside
+            kept
         };
-        fs::rename(folder, aside).map_err(failed)?;
+        fs::rename(folder, destination).map_err(cannot_write)?;
     }
-    fs::rename(draft, folder).map_err(failed)
+    fs::rename(draft, folder).map_err(cannot_write)
+}
+
+/// The attestation goes last, so a draft that a kill leaves behind cannot verify before it is whole.
+fn write_draft(draft: &Path, audit: &Files) -> Result<()> {
+    for (name, bytes) in audit {
+        if name != attest::FILE_NAME {
+            files::publish(&draft.join(name), bytes)?;
+        }
+    }
+    files::publish(&draft.join(attest::FILE_NAME), &audit[attest::FILE_NAME])
+}
+
+/// Whether the folder is empty, or holds an audit with the same inputs and nothing of the user's or a co-signer's.
+fn can_be_replaced(folder: &Path, audit: &Files, inputs: &[String]) -> Result<bool> {
+    let names = list(folder).in_file(folder)?;
+    if names.is_empty() {
+        return Ok(true);
+    }
+    let is_co_signed = envelope(folder).is_ok_and(|envelope| envelope.signatures() > 1);
+    let has_same_names = names.iter().eq(audit.keys());
+    let is_unchanged = |name: &String| {
+        files::read(&folder.join(name), FILE_LIMIT).is_ok_and(|bytes| bytes == audit[name])
+    };
+    Ok(!is_co_signed && has_same_names && inputs.iter().all(is_unchanged))
+}
+
+/// The first of `NAME.earlier-1`, `NAME.earlier-2` and so on that is free.
+fn path_for_earlier(folder: &Path) -> PathBuf {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    (1..)
+        .map(|number| files::parent(folder).join(format!("{name}.earlier-{number}")))
+        .find(|path| !path.exists())
+        .expect("numbers do not run out")
 }

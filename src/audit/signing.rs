@@ -8,27 +8,38 @@ use super::{POLICY, REPORT, Summary, Verified, folder};
 use crate::data::private;
 use crate::judge::attest::{self, Envelope, keys};
 use crate::judge::policy::{Policy, Verdict};
-use crate::judge::report::{self, ConditionSummary, Report, Stamp, Stated, Template};
-use crate::record::evidence::{self, Evidence};
+use crate::judge::report::{self, ConditionSummary, Method, Report, Stamp, Stated, Template};
+use crate::record::evidence::{self, Evidence, Files};
+use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-use crate::util::events;
-use crate::util::{files, text};
+use crate::util::{events, files, text};
 
+/// Who issues an audit, and in which words.
 pub struct Signer {
+    /// The key that signs it.
     pub key: SigningKey,
+    /// Who answers for it, as the report names them.
     pub name: Option<String>,
+    /// The template of its report.
     pub template: Template,
 }
 
+/// An audit that has just been signed and published.
 pub struct Certified {
+    /// Its verdict.
     pub verdict: Verdict,
+    /// The means of each condition that was run.
     pub conditions: Vec<ConditionSummary>,
+    /// The audit's folder.
     pub folder: PathBuf,
-    /// The whole evidence, if a corpus is sealed.
+    /// The folder of the whole evidence, if a corpus is sealed. It is not to be published.
     pub private: Option<PathBuf>,
 }
 
 impl Signer {
+    /// Judges the evidence by the policy, and publishes both in `out` with the report and a signature over all.
+    ///
+    /// If a corpus is sealed, its images and answers are left out, and kept in the workspace's private folder.
     pub fn sign(
         &self,
         evidence: Evidence,
@@ -36,61 +47,35 @@ impl Signer {
         workspace: &Path,
         out: &Path,
     ) -> Result<Certified> {
-        let stamp = Stamp {
-            format: report::FORMAT,
-            method: report::METHOD,
-            tool: concat!("fer-audit ", env!("CARGO_PKG_VERSION")).into(),
-            issued: format!("{:.0}", jiff::Timestamp::now()),
-            signer: keys::fingerprint(&self.key.verifying_key()),
-            signed_by: self.name.clone(),
-        };
-        let (report, mut files) = rayon::join(
+        let stamp = self.stamp();
+        let (report, mut audit) = rayon::join(
             || Report::new(&evidence, policy.clone(), stamp, Stated::default()),
             || evidence.to_files(),
         );
-        let report = report.map_err(Error::Input)?;
-        for cell in report.cells.iter().filter(|cell| {
-            cell.detail
-                .as_ref()
-                .is_some_and(|detail| detail.better_order.is_some())
-        }) {
-            let advice = "check the order of the candidate's classes; the report shows the other";
-            events::note(format_args!(
-                "warning: on `{}`, another order of the classes would score far better; {advice}",
-                cell.target
-            ));
+        let report = report.map_err(|cause| Error::Input(cause.to_string()))?;
+        warn_of_class_order(&report);
+        let summary = Summary::of(&evidence, &report);
+        let rendered = self.template.render(&report)?;
+        let report_json = files::pretty_json(&report);
+        let conditions = report.conditions;
+
+        let mut private = None;
+        let has_sealed_corpus = !evidence.salts.is_empty();
+        if has_sealed_corpus {
+            let digest = evidence::digest(&audit);
+            private = Some(keep_private(&audit, digest, &summary.candidate, workspace)?);
+            audit = evidence.withhold(digest).to_files();
         }
-        let (summary, [markdown, html]) = (
-            Summary::of(&evidence, &report),
-            self.template.render(&report)?,
-        );
-        let rendered = [
-            (REPORT, files::pretty_json(&report)),
-            ("report.md", markdown.into()),
-            ("report.html", html.into()),
-        ];
-        let (conditions, mut private) = (report.conditions, None);
-        if !evidence.salts.is_empty() {
-            let digest = evidence::digest(&files);
-            let name = format!(
-                "audits/{}-{}",
-                text::slug(&summary.candidate),
-                digest.short()
-            );
-            let whole = private.insert(private::folder(workspace)?.join(name));
-            files
-                .iter()
-                .try_for_each(|(name, bytes)| files::publish(&whole.join(name), bytes))?;
-            files = evidence.withhold(digest).to_files();
-        }
-        files.insert(POLICY.into(), files::pretty_json(policy));
-        let grounds: Vec<_> = files.keys().cloned().collect();
-        files.extend(rendered.map(|(name, bytes)| (name.into(), bytes)));
-        files.insert(
-            attest::FILE_NAME.into(),
-            files::pretty_json(&Envelope::sign(&files, &summary, &self.key)),
-        );
-        folder::publish(out, &files, &grounds)?;
+        audit.insert(POLICY.into(), files::pretty_json(policy));
+        // The verdict follows from the files so far, and the rest are made from them.
+        let inputs: Vec<_> = audit.keys().cloned().collect();
+
+        audit.insert(REPORT.into(), report_json);
+        audit.insert("report.md".into(), rendered.markdown.into());
+        audit.insert("report.html".into(), rendered.html.into());
+        let envelope = Envelope::sign(&audit, &summary, &self.key);
+        audit.insert(attest::FILE_NAME.into(), files::pretty_json(&envelope));
+        folder::publish(out, &audit, &inputs)?;
         Ok(Certified {
             verdict: summary.verdict,
             conditions,
@@ -98,6 +83,46 @@ impl Signer {
             private,
         })
     }
+
+    fn stamp(&self) -> Stamp {
+        Stamp {
+            format: report::FORMAT,
+            method: Method::CURRENT,
+            tool: concat!("fer-audit ", env!("CARGO_PKG_VERSION")).into(),
+            issued: format!("{:.0}", jiff::Timestamp::now()),
+            signer: keys::fingerprint(&self.key.verifying_key()),
+            signed_by: self.name.clone(),
+        }
+    }
+}
+
+fn warn_of_class_order(report: &Report) {
+    for cell in &report.cells {
+        if let Some(detail) = &cell.detail
+            && detail.better_order.is_some()
+        {
+            events::note(format_args!(
+                "warning: on `{}`, another order of the classes would score far better; check the \
+                 order of the candidate's classes; the report shows the other",
+                cell.target
+            ));
+        }
+    }
+}
+
+/// Writes the whole evidence below the workspace's private folder, and returns where.
+fn keep_private(
+    whole: &Files,
+    digest: Digest,
+    candidate: &str,
+    workspace: &Path,
+) -> Result<PathBuf> {
+    let name = format!("audits/{}-{}", text::slug(candidate), digest.short());
+    let folder = private::folder(workspace)?.join(name);
+    for (name, bytes) in whole {
+        files::publish(&folder.join(name), bytes)?;
+    }
+    Ok(folder)
 }
 
 /// Adds a signature to the very envelope that was verified.
