@@ -1,10 +1,10 @@
-//! Evidence that is made up, to sit where a test needs it.
+//! Made-up evidence, whose every answer a test chooses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fer_audit::judge::policy::Policy;
-use fer_audit::judge::report::{self, Report, Stamp, Stated};
+use fer_audit::judge::report::{self, Method, Report, Stamp, Stated};
 use fer_audit::record::emotion::Emotion;
 use fer_audit::record::evidence::{
     self, Answer, Answers, CorpusRecord, DeviceKind, Evidence, Header, Identity, Run,
@@ -14,86 +14,45 @@ use fer_audit::record::protocol::{Design, Experiment, Member};
 use fer_audit::record::suite::{Framing, Setting, Splits};
 use fer_audit::util::digest::Digest;
 
+/// The label itself, or another class if `wrong`.
 pub fn right_unless(wrong: bool, label: Emotion) -> Answer {
     Answer::Ok(crate::fixtures::unless(wrong, label), Some(0.5))
 }
 
-/// Of test images, each with its person and its label. The digest comes with it.
+/// A manifest and its digest. It has only test images, each given as its person and its label.
 pub fn manifest(images: &[(usize, Emotion)]) -> (Arc<Manifest>, Digest) {
-    let entry = |(n, &(person, label)): (usize, &(usize, Emotion))| Entry {
-        path: format!("{n:05}.png"),
-        sha256: Digest([0; 32]),
-        pixels: Digest([0; 32]),
-        label,
-        split: Split::Test,
-        facts: Facts {
-            person: Some(person.to_string()),
-            ..Facts::default()
-        },
-    };
-    let ledger = Ledger {
-        found: images.len(),
-        ..Ledger::default()
-    };
+    let mut entries = Vec::with_capacity(images.len());
+    for (n, &(person, label)) in images.iter().enumerate() {
+        entries.push(Entry {
+            path: format!("{n:05}.png"),
+            sha256: Digest([0; 32]),
+            pixels: Digest([0; 32]),
+            label,
+            split: Split::Test,
+            facts: Facts {
+                person: Some(person.to_string()),
+                ..Facts::default()
+            },
+        });
+    }
     let manifest = Manifest {
-        ledger,
+        ledger: Ledger {
+            found: images.len(),
+            ..Ledger::default()
+        },
         unreadable: vec![],
-        entries: images.iter().enumerate().map(entry).collect(),
+        entries,
     };
     let digest = Digest::of(&manifest.to_bytes());
     (manifest.into(), digest)
 }
 
-/// A leave-one-out audit of the corpora a and b, which have one manifest, with the answers on each.
+/// A leave-one-out audit of the corpora a and b, which have one manifest. The answers are on a, and then on b.
 pub fn evidence(
     (manifest, digest): &(Arc<Manifest>, Digest),
     candidate: [Vec<Answer>; 2],
     baseline: Option<[Vec<Answer>; 2]>,
 ) -> Evidence {
-    let engines = [DeviceKind {
-        device: "cpu".into(),
-        precision: "f32".into(),
-    }]
-    .into();
-    let identity = |name: &str| {
-        Identity::new(
-            name,
-            "recipe",
-            &serde_json::json!({"backbone": name}),
-            1,
-            &engines,
-        )
-    };
-    let corpus = |name: &str| CorpusRecord {
-        member: Member {
-            name: name.into(),
-            setting: Setting::Lab,
-            target_only: false,
-        },
-        framing: Framing::Scene,
-        manifest: *digest,
-        copies_left_out: vec![],
-        misses: BTreeMap::from([(Emotion::Anger, 2), (Emotion::Fear, 1)]),
-        missed_tests: Some(vec![0, 2, 7]),
-        cross_validation: None,
-        licence: None,
-        attempts: None,
-    };
-    let runs = |answers: [Vec<Answer>; 2], sources: [&str; 2]| -> Answers {
-        let run = |(source, target): (&str, &str)| Run {
-            sources: vec![source.into()],
-            seed: 0,
-            target: target.into(),
-        };
-        sources
-            .into_iter()
-            .zip(["a", "b"])
-            .map(run)
-            .zip(answers)
-            .collect()
-    };
-    let (leakage, fits, rules, labels_used, provenance, withheld, replies, salts) =
-        Default::default();
     let header = Header {
         format: evidence::FORMAT,
         suite: "scripted".into(),
@@ -103,38 +62,79 @@ pub fn evidence(
         },
         candidate: identity("candidate"),
         baseline: baseline.as_ref().map(|_| identity("baseline")),
-        corpora: vec![corpus("a"), corpus("b")],
-        leakage,
-        fits,
-        rules,
-        labels_used,
-        provenance,
-        withheld,
+        corpora: vec![corpus("a", *digest), corpus("b", *digest)],
+        leakage: Vec::new(),
+        fits: Vec::new(),
+        rules: None,
+        labels_used: BTreeSet::new(),
+        provenance: None,
+        withheld: None,
     };
-    let (answers, baselines) = (
-        runs(candidate, ["b", "a"]),
-        baseline
-            .map(|own| runs(own, ["a", "b"]))
-            .unwrap_or_default(),
-    );
+    let [on_a, on_b] = candidate;
+    let answers = Answers::from([(run("b", "a"), on_a), (run("a", "b"), on_b)]);
+    let baselines = match baseline {
+        Some([on_a, on_b]) => Answers::from([(run("a", "a"), on_a), (run("b", "b"), on_b)]),
+        None => Answers::new(),
+    };
     Evidence {
         header,
         manifests: vec![manifest.clone(); 2],
         answers,
         baselines,
-        replies,
-        salts,
+        replies: BTreeMap::new(),
+        salts: BTreeMap::new(),
     }
 }
 
+fn identity(name: &str) -> Identity {
+    let cpu = DeviceKind {
+        device: "cpu".into(),
+        precision: "f32".into(),
+    };
+    let settings = serde_json::json!({"backbone": name});
+    Identity::new(name, "recipe", &settings, 1, &BTreeSet::from([cpu]))
+}
+
+fn corpus(name: &str, manifest: Digest) -> CorpusRecord {
+    CorpusRecord {
+        member: Member {
+            name: name.into(),
+            setting: Setting::Lab,
+            target_only: false,
+        },
+        framing: Framing::Scene,
+        manifest,
+        copies_left_out: vec![],
+        misses: BTreeMap::from([(Emotion::Anger, 2), (Emotion::Fear, 1)]),
+        missed_tests: Some(vec![0, 2, 7]),
+        cross_validation: None,
+        licence: None,
+        attempts: None,
+    }
+}
+
+fn run(source: &str, target: &str) -> Run {
+    Run {
+        sources: vec![source.into()],
+        seed: 0,
+        target: target.into(),
+    }
+}
+
+/// Judges evidence by the default policy.
 pub fn report(evidence: &Evidence) -> Report<'_> {
+    report_by(Policy::default(), evidence)
+}
+
+/// Judges evidence, with a stamp that never changes.
+pub fn report_by(policy: Policy, evidence: &Evidence) -> Report<'_> {
     let stamp = Stamp {
         format: report::FORMAT,
-        method: report::METHOD,
+        method: Method::CURRENT,
         tool: "fer-audit".into(),
         issued: "2020-01-01T00:00:00Z".into(),
         signer: "SHA256:key".into(),
         signed_by: None,
     };
-    Report::new(evidence, Policy::default(), stamp, Stated::default()).unwrap()
+    Report::new(evidence, policy, stamp, Stated::default()).unwrap()
 }

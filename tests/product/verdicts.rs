@@ -1,4 +1,6 @@
-//! Pass, fail and inconclusive: through real fits, and through evidence made to sit on each rule.
+//! Pass, fail and inconclusive: through real fits, and through evidence that is made up to test each rule.
+
+mod template;
 
 use fer_audit::judge::analysis::Metrics;
 use fer_audit::judge::policy::{Criterion, Doubt, Judgement, Verdict};
@@ -18,13 +20,11 @@ fn real_fits_reach_each_verdict_and_its_exit_code() {
     sandbox.run(CERTIFY).exits(0).says("verdict: pass");
     sandbox.verify("audits/quick").exits(0).says("verdict pass");
 
-    sandbox.write(
-        "idle.toml",
-        RECIPE
-            .replace("quick", "idle")
-            .replace("0.05", "1e-9")
-            .replace("epochs = 3", "epochs = 1"),
-    );
+    let idle = RECIPE
+        .replace("quick", "idle")
+        .replace("0.05", "1e-9")
+        .replace("epochs = 3", "epochs = 1");
+    sandbox.write("idle.toml", idle);
     sandbox
         .run("certify --candidate idle.toml --device cpu")
         .exits(1)
@@ -44,8 +44,9 @@ fn real_fits_reach_each_verdict_and_its_exit_code() {
 type Script = fn(usize, Emotion) -> Answer;
 
 const GOOD: Script = |n, label| right_unless(n % 10 == 0, label);
+const PERFECT: Script = |_, label| right_unless(false, label);
 
-/// Two corpora, whose test people each show the first `classes` classes.
+/// Two corpora of 1,400 test images, whose people each show the first `classes` classes.
 fn evidence(
     people: usize,
     classes: usize,
@@ -55,19 +56,27 @@ fn evidence(
     let images: Vec<_> = (0..1400)
         .map(|n| (n / classes % people, Emotion::ALL[n % classes]))
         .collect();
-    let answers = |script: Script| {
-        Vec::from_iter(
-            images
-                .iter()
-                .enumerate()
-                .map(|(n, &(_, label))| script(n, label)),
-        )
+    evidence_on(&images, candidate, baseline)
+}
+
+/// Two corpora with the same test images, each given as its person and its label, and the same answers.
+fn evidence_on(
+    images: &[(usize, Emotion)],
+    candidate: Script,
+    baseline: Option<Script>,
+) -> Evidence {
+    let on_both = |script: Script| {
+        let answers: Vec<_> = images
+            .iter()
+            .enumerate()
+            .map(|(n, &(_, label))| script(n, label))
+            .collect();
+        [answers.clone(), answers]
     };
-    let both = |script| [answers(script), answers(script)];
     scripted::evidence(
-        &scripted::manifest(&images),
-        both(candidate),
-        baseline.map(both),
+        &scripted::manifest(images),
+        on_both(candidate),
+        baseline.map(on_both),
     )
 }
 
@@ -79,7 +88,7 @@ fn judge(people: usize, classes: usize, candidate: Script, baseline: Option<Scri
 fn each_criterion_can_fail_alone() {
     assert_eq!(judge(200, 7, GOOD, Some(GOOD)).verdict, Verdict::Pass);
     let weak: Script = |n, label| right_unless(n % 3 > 0, label);
-    let shy: Script = |n, label| {
+    let often_silent: Script = |n, label| {
         if n % 5 == 0 {
             Answer::NoFace
         } else {
@@ -90,7 +99,7 @@ fn each_criterion_can_fail_alone() {
     for (candidate, baseline, criterion) in [
         (behind, GOOD, Criterion::Gap),
         (weak, weak, Criterion::Floor),
-        (shy, shy, Criterion::Coverage),
+        (often_silent, often_silent, Criterion::Coverage),
     ] {
         let judgement = judge(200, 7, candidate, Some(baseline));
         let failed: Vec<_> = judgement
@@ -99,101 +108,72 @@ fn each_criterion_can_fail_alone() {
             .filter(|finding| finding.result == Verdict::Fail)
             .map(|finding| finding.criterion)
             .collect();
-        assert_eq!(
-            (judgement.verdict, failed),
-            (Verdict::Fail, vec![criterion; 2])
-        );
+        assert_eq!(judgement.verdict, Verdict::Fail);
+        assert_eq!(failed, [criterion; 2]);
     }
 }
 
 #[test]
 fn thin_evidence_can_fail_but_never_pass() {
-    let (perfect, constant): (Script, Script) = (
-        |_, label| right_unless(false, label),
-        |_, _| Answer::Ok(Emotion::Anger, None),
-    );
+    let constant: Script = |_, _| Answer::Ok(Emotion::Anger, None);
+    let at_the_gap: Script = |n, label| right_unless(n % 10 < 2, label);
+    let just_past_the_gap: Script = |n, label| right_unless(n % 10 < 2 || n % 40 == 2, label);
     let cases = [
-        (judge(9, 7, perfect, Some(GOOD)), Doubt::FewPeople),
+        (judge(9, 7, PERFECT, Some(GOOD)), Doubt::FewPeople),
         (judge(200, 7, GOOD, None), Doubt::NoBaseline),
         (judge(200, 7, GOOD, Some(constant)), Doubt::WeakBaseline),
         (judge(200, 1, GOOD, Some(GOOD)), Doubt::OneClass),
+        (judge(200, 7, at_the_gap, Some(GOOD)), Doubt::WideInterval),
         (
-            judge(
-                200,
-                7,
-                |n, label| right_unless(n % 10 < 2, label),
-                Some(GOOD),
-            ),
-            Doubt::WideInterval,
-        ),
-        (
-            judge(
-                200,
-                7,
-                |n, label| right_unless(n % 10 < 2 || n % 40 == 2, label),
-                Some(GOOD),
-            ),
+            judge(200, 7, just_past_the_gap, Some(GOOD)),
             Doubt::ManyTests,
         ),
     ];
     for (judgement, doubt) in cases {
         assert_eq!(judgement.verdict, Verdict::Inconclusive, "{doubt:?}");
-        assert!(
-            judgement
-                .criteria
-                .iter()
-                .any(|finding| finding.doubts.contains(&doubt)),
-            "{doubt:?}: {:#?}",
-            judgement.criteria
-        );
+        let findings = judgement.criteria;
+        let has_doubt = findings
+            .iter()
+            .any(|finding| finding.doubts.contains(&doubt));
+        assert!(has_doubt, "{doubt:?}: {findings:#?}");
     }
     assert_eq!(judge(9, 7, constant, None).verdict, Verdict::Fail);
+}
 
+#[test]
+fn one_deciding_corpus_is_not_enough() {
     let mut alone = evidence(200, 7, GOOD, Some(GOOD));
     alone.header.corpora[1].member.target_only = true;
     let judgement = report(&alone).judgement;
+    assert_eq!(judgement.verdict, Verdict::Inconclusive);
+    assert_eq!(judgement.deciding_corpora, 1);
     assert_eq!(
-        (
-            judgement.verdict,
-            judgement.deciding_corpora,
-            judgement.criteria.len()
-        ),
-        (Verdict::Inconclusive, 1, 2)
-    );
-    assert!(
-        judgement
-            .criteria
-            .iter()
-            .all(|finding| finding.result == Verdict::Pass),
+        judgement.criteria.len(),
+        2,
         "a target-only corpus has no gap"
     );
+    for finding in judgement.criteria {
+        assert_eq!(finding.result, Verdict::Pass);
+    }
 }
 
 #[test]
 fn about_as_many_more_people_as_it_says_do_settle_it() {
     let near: Script = |n, label| right_unless(n % 10 == 0 || n % 13 == 1, label);
-    let gap = |people: usize| {
+    let gap_with = |people: usize| {
         let images: Vec<_> = (0..7 * people)
             .map(|n| (n / 7, Emotion::ALL[n % 7]))
             .collect();
-        let both = |script: Script| {
-            [(); 2].map(|()| Vec::from_iter((0..images.len()).map(|n| script(n, images[n].1))))
-        };
-        report(&scripted::evidence(
-            &scripted::manifest(&images),
-            both(near),
-            Some(both(GOOD)),
-        ))
-        .judgement
-        .criteria
-        .remove(0)
+        let mut judgement = report(&evidence_on(&images, near, Some(GOOD))).judgement;
+        judgement.criteria.remove(0)
     };
-    let more = gap(13).more_people.unwrap();
+    let more = gap_with(13).more_people.unwrap();
     assert_eq!(
-        [gap(13 + more / 4).result, gap(13 + more).result],
-        [Verdict::Inconclusive, Verdict::Pass],
+        gap_with(13 + more / 4).result,
+        Verdict::Inconclusive,
         "{more}"
     );
+    assert_eq!(gap_with(13 + more).result, Verdict::Pass, "{more}");
 }
 
 #[test]
@@ -226,21 +206,15 @@ fn metrics_count_silence_as_wrong_and_average_over_the_classes_present() {
 
 #[test]
 fn the_report_reads_as_it_did() {
-    let evidence = evidence(
-        9,
-        7,
-        GOOD,
-        Some(|n, label| right_unless(n % 11 == 0, label)),
-    );
-    let [markdown, _] = Template::load(None)
+    let baseline: Script = |n, label| right_unless(n % 11 == 0, label);
+    let evidence = evidence(9, 7, GOOD, Some(baseline));
+    let rendered = Template::load(None)
         .unwrap()
         .render(&report(&evidence))
         .unwrap();
-    snapshot!("report", markdown);
+    snapshot!("report", rendered.markdown);
     let again = Evidence::from_files(&evidence.to_files()).unwrap();
-    assert!(
-        again.header == evidence.header
-            && again.answers == evidence.answers
-            && again.baselines == evidence.baselines
-    );
+    assert_eq!(again.header, evidence.header);
+    assert!(again.answers == evidence.answers);
+    assert!(again.baselines == evidence.baselines);
 }

@@ -32,19 +32,20 @@ fn audited() -> Sandbox {
 #[test]
 fn any_change_to_an_audit_is_named() {
     let sandbox = audited();
-    for name in SIGNED.map(|name| format!("out/{name}")) {
-        let original = sandbox.read(&name);
-        sandbox.write(&name, format!("{original} "));
+    for name in SIGNED {
+        let path = format!("out/{name}");
+        let original = sandbox.read(&path);
+        sandbox.write(&path, format!("{original} "));
         sandbox
             .verify("out")
             .exits(5)
-            .says(&format!("{} was changed", &name[4..]));
-        fs::remove_file(sandbox.path(&name)).unwrap();
+            .says(&format!("{name} was changed"));
+        fs::remove_file(sandbox.path(&path)).unwrap();
         sandbox
             .verify("out")
             .exits(5)
-            .says(&format!("{} is missing", &name[4..]));
-        sandbox.write(&name, original);
+            .says(&format!("{name} is missing"));
+        sandbox.write(&path, original);
     }
     sandbox.run("keygen --out ../other.pem").exits(0);
     sandbox
@@ -63,100 +64,112 @@ fn any_change_to_an_audit_is_named() {
 
 /// Changes one file of an audit, and signs the result with the key that signed the audit.
 pub fn sign_again(sandbox: &Sandbox, audit: &str, name: &str, change: impl Fn(&str) -> String) {
-    let (key, file) = (
-        keys::signing_key(Some(&sandbox.public_key().with_file_name("key.pem"))).unwrap(),
-        |name: &str| format!("{audit}/{name}"),
-    );
+    let key_path = sandbox.public_key().with_file_name("key.pem");
+    let key = keys::signing_key(Some(&key_path)).unwrap();
+    let path = |name: &str| format!("{audit}/{name}");
     let envelope: Envelope =
-        serde_json::from_value(sandbox.json(&file(attest::FILE_NAME))).unwrap();
+        serde_json::from_value(sandbox.json(&path(attest::FILE_NAME))).unwrap();
     let (subjects, predicate): (_, serde_json::Value) = envelope.open(&Trust::anyone()).unwrap();
-    sandbox.write(&file(name), change(&sandbox.read(&file(name))));
-    let files: Files = subjects
-        .into_keys()
-        .map(|name| (name.clone(), sandbox.read(&file(&name)).into_bytes()))
-        .collect();
+
+    sandbox.write(&path(name), change(&sandbox.read(&path(name))));
+    let mut files = Files::new();
+    for name in subjects.into_keys() {
+        let bytes = sandbox.read(&path(&name)).into_bytes();
+        files.insert(name, bytes);
+    }
+    let envelope = Envelope::sign(&files, &predicate, &key);
     sandbox.write(
-        &file(attest::FILE_NAME),
-        serde_json::to_vec(&Envelope::sign(&files, &predicate, &key)).unwrap(),
+        &path(attest::FILE_NAME),
+        serde_json::to_vec(&envelope).unwrap(),
     );
+}
+
+/// A change to one file of an audit, and what `verify` must say of it.
+struct Lie<'a> {
+    file: &'a str,
+    from: &'a str,
+    to: &'a str,
+    complaint: &'a str,
 }
 
 #[test]
 fn a_true_signature_over_false_figures_is_refused() {
     let sandbox = audited();
-    let predicate = sandbox.json("out/report.json");
-    let verdict = format!("\"verdict\": {}", predicate["verdict"]);
-    let last_row = format!(
-        "{}\n",
-        sandbox.read("out/predictions.csv").lines().last().unwrap()
+    let verdict = format!(
+        "\"verdict\": {}",
+        sandbox.json("out/report.json")["verdict"]
     );
+    let predictions = sandbox.read("out/predictions.csv");
+    let last_row = format!("{}\n", predictions.lines().last().unwrap());
     let lies = [
-        (
-            "report.json",
-            &verdict[..],
-            "\"verdict\": \"pass\"".to_owned(),
-            "does not follow from the evidence at `verdict`",
-        ),
-        (
-            "report.json",
-            &verdict,
-            format!("\"verdict\": \"pass\",\n  {verdict}"),
-            "may repeat a key",
-        ),
-        (
-            "report.json",
-            "\"images\": 7",
-            "\"images\": 8".into(),
-            "at `cells[0].images`",
-        ),
-        (
-            "report.json",
-            "\"method\": 2",
-            "\"method\": 3".into(),
-            "upgrade fer-audit",
-        ),
-        (
-            "report.json",
-            "\"method\": 2",
-            "\"method\": 1".into(),
-            "method 1 does not judge",
-        ),
-        (
-            "report.json",
-            "\"coverage\": 1.0,\n      ",
-            String::new(),
-            "at `cells[0]`",
-        ),
-        (
-            "evidence.json",
-            "\"format\": 2",
-            "\"format\": 3".into(),
-            "upgrade fer-audit",
-        ),
-        (
-            "predictions.csv",
-            &last_row,
-            String::new(),
-            "is not an answer for",
-        ),
-        (
-            "predictions.csv",
-            &last_row,
-            last_row.repeat(2),
-            "rows that the plan does not call for",
-        ),
-        (
-            "manifests/a.jsonl",
-            "\"test\"",
-            "\"train\"".into(),
-            "is not the manifest",
-        ),
+        Lie {
+            file: "report.json",
+            from: &verdict,
+            to: "\"verdict\": \"pass\"",
+            complaint: "does not follow from the evidence at `verdict`",
+        },
+        Lie {
+            file: "report.json",
+            from: &verdict,
+            to: &format!("\"verdict\": \"pass\",\n  {verdict}"),
+            complaint: "may repeat a key",
+        },
+        Lie {
+            file: "report.json",
+            from: "\"images\": 7",
+            to: "\"images\": 8",
+            complaint: "at `cells[0].images`",
+        },
+        Lie {
+            file: "report.json",
+            from: "\"method\": 2",
+            to: "\"method\": 3",
+            complaint: "method 3, which this release does not know; upgrade fer-audit",
+        },
+        Lie {
+            file: "report.json",
+            from: "\"method\": 2",
+            to: "\"method\": 1",
+            complaint: "method 1, which this release does not know",
+        },
+        Lie {
+            file: "report.json",
+            from: "\"coverage\": 1.0,\n      ",
+            to: "",
+            complaint: "at `cells[0]`",
+        },
+        Lie {
+            file: "evidence.json",
+            from: "\"format\": 2",
+            to: "\"format\": 3",
+            complaint: "upgrade fer-audit",
+        },
+        Lie {
+            file: "predictions.csv",
+            from: &last_row,
+            to: "",
+            complaint: "is not an answer for",
+        },
+        Lie {
+            file: "predictions.csv",
+            from: &last_row,
+            to: &last_row.repeat(2),
+            complaint: "rows that the plan does not call for",
+        },
+        Lie {
+            file: "manifests/a.jsonl",
+            from: "\"test\"",
+            to: "\"train\"",
+            complaint: "is not the manifest",
+        },
     ];
-    for (name, from, to, complaint) in lies {
-        let honest = sandbox.read(&format!("out/{name}"));
-        sign_again(&sandbox, "out", name, |text| text.replacen(from, &to, 1));
-        sandbox.verify("out").exits(5).says(complaint);
-        sign_again(&sandbox, "out", name, |_| honest.clone());
+    for lie in lies {
+        let honest = sandbox.read(&format!("out/{}", lie.file));
+        sign_again(&sandbox, "out", lie.file, |text| {
+            text.replacen(lie.from, lie.to, 1)
+        });
+        sandbox.verify("out").exits(5).says(lie.complaint);
+        sign_again(&sandbox, "out", lie.file, |_| honest.clone());
     }
 
     sandbox.record(|_, _| "happy".into());
@@ -173,11 +186,8 @@ fn a_true_signature_over_false_figures_is_refused() {
 #[test]
 fn no_byte_of_the_statement_or_of_its_signature_can_be_changed() {
     let sandbox = audited();
-    let trust = Trust::new(
-        vec![keys::read_public(&sandbox.public_key()).unwrap()],
-        None,
-    )
-    .unwrap();
+    let key = keys::read_public(&sandbox.public_key()).unwrap();
+    let trust = Trust::new(vec![key], None).unwrap();
     let envelope = sandbox.json("out/attestation.dsse.json");
     let opens = |envelope| {
         serde_json::from_value::<Envelope>(envelope)
@@ -191,7 +201,8 @@ fn no_byte_of_the_statement_or_of_its_signature_can_be_changed() {
             .decode(envelope.pointer(place).unwrap().as_str().unwrap())
             .unwrap();
         for index in 0..bytes.len() {
-            let (mut changed, mut bytes) = (envelope.clone(), bytes.clone());
+            let mut changed = envelope.clone();
+            let mut bytes = bytes.clone();
             bytes[index] ^= 1;
             *changed.pointer_mut(place).unwrap() = BASE64_STANDARD.encode(bytes).into();
             assert!(!opens(changed), "{place} {index}");
@@ -243,25 +254,16 @@ fn only_the_verifiers_keys_count_and_each_once() {
 fn a_genuine_audit_of_something_else_is_refused() {
     let sandbox = audited();
     let verify = |options: &str| {
-        finish(
-            sandbox
-                .command(&format!("verify out {options} --key"))
-                .arg(sandbox.public_key()),
-        )
+        let mut command = sandbox.command(&format!("verify out {options} --key"));
+        finish(command.arg(sandbox.public_key()))
     };
-    let digest = sandbox.json("out/report.json")["candidate"]["digest"]
-        .as_str()
-        .unwrap()
-        .to_owned();
+    let report = sandbox.json("out/report.json");
+    let digest = report["candidate"]["digest"].as_str().unwrap();
     verify(&format!(
         "--candidate {digest} --baseline quick.toml --policy default --manifests fer-audit.lock --max-age 1"
     ))
     .exits(0);
-    let code = if sandbox.json("out/report.json")["verdict"] == "fail" {
-        1
-    } else {
-        3
-    };
+    let code = if report["verdict"] == "fail" { 1 } else { 3 };
     verify("--require-pass").exits(code).says("authentic");
 
     sandbox.edit("quick.toml", "0.05", "0.06");
@@ -304,11 +306,12 @@ fn a_key_is_private_never_replaced_and_never_made_in_a_workspace() {
         .says("never replaced");
     assert_eq!(sandbox.read("../mine.pem"), first);
     #[cfg(unix)]
-    assert_eq!(
-        std::os::unix::fs::MetadataExt::mode(&fs::metadata(sandbox.path("../mine.pem")).unwrap())
-            & 0o077,
-        0
-    );
+    {
+        use std::os::unix::fs::MetadataExt;
+        const GROUP_AND_OTHERS: u32 = 0o077;
+        let mode = fs::metadata(sandbox.path("../mine.pem")).unwrap().mode();
+        assert_eq!(mode & GROUP_AND_OTHERS, 0);
+    }
 }
 
 /// These were signed by earlier builds, so this is what keeps released formats readable.
