@@ -15,6 +15,7 @@ mod programs;
 mod published;
 mod reading;
 mod real_audits;
+mod released;
 #[path = "../support/mod.rs"]
 mod support;
 

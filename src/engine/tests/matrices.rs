@@ -40,4 +40,3 @@ proptest! {
         assert_close(&machine.run(kernel, output), &wanted, 1e-4);
     }
 }
-

@@ -104,4 +104,3 @@ pub fn widened(cut: Cut, width: usize) -> Cut {
         len: cut.len * width,
     }
 }
-
