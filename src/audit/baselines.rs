@@ -11,7 +11,7 @@ use crate::data::workspace::{Parts, Workspace};
 use crate::engine::Device;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::Candidate;
-use crate::produce::run::{ReplyOptions, Runner, Workload};
+use crate::produce::run::{CandidateFits, ReplyOptions, Runner};
 use crate::record::baseline::{Baseline, Binding};
 use crate::record::evidence::{Answers, DeviceKind, Identity, Run};
 use crate::record::protocol::Plan;
@@ -22,7 +22,7 @@ use crate::util::error::{Error, Result};
 pub struct Baselines<'a> {
     corpora: Vec<CorpusBaseline>,
     /// The fits that make those that are not stored.
-    pub missing: Workload<'a>,
+    pub missing: CandidateFits<'a>,
 }
 
 /// All the baselines of a suite, as evidence holds them.
@@ -45,7 +45,7 @@ impl<'a> Baselines<'a> {
     pub fn load(runner: &Runner<'a>, recipe: &'a Candidate) -> Result<Self> {
         let workspace = runner.workspace;
         let mut corpora = Vec::new();
-        for (corpus, splits) in workspace.corpora.iter().zip(&workspace.sides) {
+        for (corpus, splits) in workspace.corpora.iter().zip(&workspace.parts) {
             if corpus.spec.split != Role::Test {
                 corpora.push(CorpusBaseline::load(runner, recipe, corpus, splits)?);
             }
@@ -54,7 +54,7 @@ impl<'a> Baselines<'a> {
             .iter()
             .filter(|baseline| baseline.stored.is_none())
             .map(|baseline| baseline.binding.corpus.as_str());
-        let missing = Workload {
+        let missing = CandidateFits {
             candidate: recipe,
             fits: runner.fits(&Plan::within(not_stored, recipe.file.seeds())),
         };
@@ -148,7 +148,7 @@ pub fn build(suite: Suite, devices: &[Device]) -> Result<Vec<PathBuf>> {
     let recipe = Candidate::load_recipe(recipe_path, &Hub::Online)?;
     let store = Store::open(&suite.folder())?.claimed_for(recipe.digest())?;
     let workspace = Workspace::open(suite, store, Mode::Use)?;
-    let runner = Runner::new(&workspace, devices, true)?.detecting()?;
+    let runner = Runner::new(&workspace, devices, true)?.with_detections()?;
 
     let baselines = Baselines::load(&runner, &recipe)?;
     runner.perform(&[&baselines.missing], &ReplyOptions::default())?;

@@ -39,9 +39,11 @@ pub fn certify_on(options: &Options, devices: &[Device]) -> Result<Certified> {
     supervisor::check(&setup.candidate)?;
     sign_after(options, &setup, devices, |session| {
         let reply_options = options.reply_options();
-        session.runner.begin(&session.own, &reply_options)?;
+        session
+            .runner
+            .set_aside_old_replies(&session.own, &reply_options)?;
         PlanFile::new(options, session)?.register(&session.runner.workspace.store)?;
-        session.runner.perform(&session.workloads(), &reply_options)
+        session.runner.perform(&session.all_fits(), &reply_options)
     })
 }
 
@@ -101,7 +103,9 @@ fn sign_after(
     let reply_options = options.reply_options();
     let evidence = gather(&session, &reply_options)?;
     let certified = signer.sign(evidence, &setup.policy, &setup.suite.folder(), &out)?;
-    session.runner.close(&session.own, &reply_options)?;
+    session
+        .runner
+        .mark_replies_signed(&session.own, &reply_options)?;
     workspace.store.release();
     Ok(certified)
 }

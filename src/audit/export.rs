@@ -45,8 +45,8 @@ pub fn export(
     let store = Store::open(&suite.folder())?.claimed_for(fit)?;
     let workspace = Workspace::open(suite, store, Mode::Use)?;
     let state = Runner::new(&workspace, devices, true)?
-        .detecting()?
-        .fitted(&recipe.file.name, learner, &sources, seed)?;
+        .with_detections()?
+        .trained_state(&recipe.file.name, learner, &sources, seed)?;
     files::publish(out, &Checkpoint::export(learner, sources, &state))?;
     workspace.store.release();
     Ok(())

@@ -87,7 +87,7 @@ pub fn publish(folder: &Path, audit: &Files, inputs: &[String]) -> Result<()> {
     fs::create_dir_all(parent).map_err(cannot_write)?;
     // This is deleted on return, with all that is still in it.
     let scratch = tempfile::Builder::new()
-        .prefix(files::DRAFT)
+        .prefix(files::DRAFT_PREFIX)
         .tempdir_in(parent)
         .map_err(cannot_write)?;
     let draft = scratch.path().join("new");

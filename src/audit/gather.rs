@@ -111,7 +111,7 @@ fn interpret(outside: &Outside, lines: Vec<(Run, Vec<u8>)>) -> Result<Responses>
 fn corpus_record(session: &Session, index: usize, answers: &Answers) -> Result<CorpusRecord> {
     let workspace = session.runner.workspace;
     let corpus = &workspace.corpora[index];
-    let splits = &workspace.sides[index];
+    let splits = &workspace.parts[index];
     // A baseline's detector is no part of what a candidate that was shown whole pictures did.
     let detections = if session.setup.candidate.needs_faces() {
         session.runner.detections[index].as_deref()

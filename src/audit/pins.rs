@@ -25,7 +25,7 @@ pub struct Pins {
     /// Exactly the corpora that it must be of: each one's manifest, by name.
     pub manifests: Option<BTreeMap<String, Digest>>,
     /// Its greatest age, in days.
-    pub most_days: Option<f64>,
+    pub max_days: Option<f64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,7 +75,7 @@ impl Pins {
         {
             return Err(Mismatch::Corpus { name });
         }
-        if let Some(max_days) = self.most_days
+        if let Some(max_days) = self.max_days
             && !is_recent(&verified.summary.issued, max_days)
         {
             let issued = verified.summary.issued.clone();

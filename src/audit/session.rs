@@ -8,7 +8,7 @@ use super::setup::Setup;
 use crate::cache::tasks::Task;
 use crate::data::workspace::Workspace;
 use crate::engine::Device;
-use crate::produce::run::{Runner, Workload};
+use crate::produce::run::{CandidateFits, Runner};
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 
@@ -17,14 +17,14 @@ pub struct Session<'a> {
     pub setup: &'a Setup,
     pub runner: Runner<'a>,
     /// The candidate's own fits.
-    pub own: Workload<'a>,
+    pub own: CandidateFits<'a>,
     pub baselines: Option<Baselines<'a>>,
 }
 
 impl<'a> Session<'a> {
     /// Finds the faces, and so is ready to run tasks.
     pub fn new(setup: &'a Setup, workspace: &'a Workspace, devices: &'a [Device]) -> Result<Self> {
-        let runner = Runner::new(workspace, devices, setup.needs_faces())?.detecting()?;
+        let runner = Runner::new(workspace, devices, setup.needs_faces())?.with_detections()?;
         Self::with_runner(setup, runner)
     }
 
@@ -35,7 +35,7 @@ impl<'a> Session<'a> {
     }
 
     fn with_runner(setup: &'a Setup, runner: Runner<'a>) -> Result<Self> {
-        let own = Workload {
+        let own = CandidateFits {
             candidate: &setup.candidate,
             fits: runner.fits(&setup.plan),
         };
@@ -52,7 +52,7 @@ impl<'a> Session<'a> {
     }
 
     /// The fits of the baselines that are not stored, and then the candidate's.
-    pub fn workloads(&self) -> Vec<&Workload<'_>> {
+    pub fn all_fits(&self) -> Vec<&CandidateFits<'_>> {
         match &self.baselines {
             Some(baselines) => vec![&baselines.missing, &self.own],
             None => vec![&self.own],

@@ -128,7 +128,7 @@ impl Needs {
     }
 
     fn includes(&self, folder: &str, file_name: &str) -> bool {
-        if file_name.starts_with(files::DRAFT) {
+        if file_name.starts_with(files::DRAFT_PREFIX) {
             return false;
         }
         match folder {

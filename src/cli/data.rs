@@ -90,7 +90,7 @@ pub fn prepare(suite: &Path, csv: Option<&Path>, sheets: bool) -> Result<()> {
     let suite = Suite::load(suite)?;
     // Faces are cached by size. The baseline's is known now, and a candidate's is made when it is audited.
     let size = match &suite.baseline {
-        Some(path) => Some(CandidateFile::recipe(path)?.side()),
+        Some(path) => Some(CandidateFile::recipe(path)?.size()),
         None => None,
     };
     let store = Store::open(&suite.folder())?;

@@ -48,7 +48,7 @@ impl Bench {
     /// Measures the first of the chosen devices.
     pub fn run(&self) -> Result<()> {
         let recipe = self.recipe()?;
-        let architecture = recipe.backbone.architecture(recipe.side());
+        let architecture = recipe.backbone.architecture(recipe.size());
         let device = self.on.device.devices()?[0];
         let bench = bench::Bench {
             architecture: &architecture,
@@ -71,7 +71,7 @@ impl Bench {
                 "images_per_s": rate,
                 "backbone": recipe.backbone,
                 "batch": self.batch,
-                "size": recipe.side(),
+                "size": recipe.size(),
                 "device": device.kind(),
                 "precision": device.precision(),
             });
@@ -155,7 +155,7 @@ pub fn doctor(choice: &DeviceChoice, recipe: Option<&Path>) -> Result<u8> {
         None => None,
     };
     let learner = candidate.as_ref().and_then(Candidate::learner);
-    for line in doctor::surroundings() {
+    for line in doctor::environment() {
         terminal::print(line);
     }
     let mut failures = 0;
@@ -188,10 +188,13 @@ fn check_device(device: Device, learner: Option<&Learner>) -> usize {
         terminal::print(format_args!("  {check}"));
     };
     match learner {
-        Some(learner) => {
-            doctor::examine_recipe(device, &learner.architecture, &learner.settings, &mut show)
-        }
-        None => doctor::examine(device, &mut show),
+        Some(learner) => doctor::check_recipe(
+            device,
+            learner.trunk.architecture(),
+            &learner.settings,
+            &mut show,
+        ),
+        None => doctor::check_device(device, &mut show),
     }
     failures
 }

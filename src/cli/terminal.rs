@@ -49,7 +49,7 @@ pub fn show(event: &Event) {
 fn progress(task: &str, share: f64, elapsed: Duration) {
     let left = text::duration(elapsed.as_secs_f64() * (1.0 - share) / share);
     let percent = (100.0 * share).floor();
-    let line = text::harmless(&format!("{task}: {percent:.0}%, about {left} left"));
+    let line = text::escape_controls(&format!("{task}: {percent:.0}%, about {left} left"));
     let mut shown = shown();
     if std::io::stderr().is_terminal() {
         let bar = shown.bar.get_or_insert_with(new_bar);
@@ -71,7 +71,7 @@ fn new_bar() -> ProgressBar {
 
 /// A line of progress, a warning or an error. It stays, above any bar.
 pub fn note(message: impl Display) {
-    let line = text::harmless(&message.to_string());
+    let line = text::escape_controls(&message.to_string());
     match &shown().bar {
         Some(bar) => bar.suspend(|| write_to_stderr(&line)),
         None => write_to_stderr(&line),
@@ -84,7 +84,7 @@ fn write_to_stderr(line: &str) {
 
 /// A line of a command's result.
 pub fn print(message: impl Display) {
-    let line = text::harmless(&message.to_string());
+    let line = text::escape_controls(&message.to_string());
     let _ = writeln!(std::io::stdout(), "{line}");
 }
 

@@ -62,7 +62,7 @@ impl Verify {
             baseline: self.baseline.as_deref().map(candidate_digest).transpose()?,
             policy: self.policy.as_deref().map(policy).transpose()?,
             manifests: self.manifests.as_deref().map(lock::manifests).transpose()?,
-            most_days: self.max_age,
+            max_days: self.max_age,
         };
         let trust = trust(&self.key, self.signers)?;
         let verified = audit::verify(&self.dir, &trust, self.private.as_deref())?;

@@ -156,7 +156,7 @@ impl Suite {
         if forbidden.is_empty() {
             return Ok(());
         }
-        let names = text::some(&forbidden, NAMES_SHOWN);
+        let names = text::list_some(&forbidden, NAMES_SHOWN);
         let remedy = "set `upload = true` on each corpus whose licence allows that, \
                       and take the others out of the suite";
         let cause = format!("{purpose} gives away the images of {names}; {remedy}");

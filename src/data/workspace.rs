@@ -73,7 +73,7 @@ pub struct Workspace {
     /// In the suite's order.
     pub corpora: Vec<Corpus>,
     /// The parts of each corpus, in the same order.
-    pub sides: Vec<Parts>,
+    pub parts: Vec<Parts>,
     /// The pictures and people that splits share.
     pub leaks: Vec<Leak>,
 }
@@ -120,7 +120,7 @@ impl Workspace {
             suite,
             store,
             corpora,
-            sides: all_parts,
+            parts: all_parts,
             leaks,
         })
     }

@@ -13,7 +13,7 @@ use crate::util::error::{Error, InFile, Result};
 pub const SETTINGS_LIMIT: u64 = 1 << 20;
 
 /// How the name of a file starts until it is whole.
-pub const DRAFT: &str = ".draft-";
+pub const DRAFT_PREFIX: &str = ".draft-";
 
 /// Opens a regular file of at most `limit` bytes, and gives its length. A pipe or a device is refused before it can
 /// block.
@@ -86,7 +86,7 @@ fn write_and_rename(
     fs::create_dir_all(parent(path))?;
     // Made like any other file, where a temporary one would be for its owner alone.
     let draft = tempfile::Builder::new()
-        .prefix(DRAFT)
+        .prefix(DRAFT_PREFIX)
         .make_in(parent(path), |path| File::create_new(path))?;
     let mut writer = BufWriter::new(draft.as_file());
     write(&mut writer)?;
@@ -117,7 +117,7 @@ pub fn publish_secret(path: &Path, bytes: &[u8]) -> Result<bool> {
 fn write_secret(path: &Path, bytes: &[u8]) -> io::Result<()> {
     fs::create_dir_all(parent(path))?;
     let mut draft = tempfile::Builder::new()
-        .prefix(DRAFT)
+        .prefix(DRAFT_PREFIX)
         .tempfile_in(parent(path))?;
     draft.write_all(bytes)?;
     draft.as_file().sync_data()?;

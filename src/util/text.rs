@@ -14,7 +14,7 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// The first `most` items, and how many more there are.
-pub fn some(items: &[impl Display], most: usize) -> String {
+pub fn list_some(items: &[impl Display], most: usize) -> String {
     let shown = items
         .iter()
         .take(most)
@@ -56,7 +56,7 @@ pub fn size(bytes: u64) -> String {
 
 /// Escapes whatever Markdown would take for markup, so that users' text stays text.
 pub fn as_markdown(value: &str) -> String {
-    let characters: Vec<_> = harmless(value).replace('\n', " ").chars().collect();
+    let characters: Vec<_> = escape_controls(value).replace('\n', " ").chars().collect();
     let is_alphanumeric = |index: usize| {
         characters
             .get(index)
@@ -82,7 +82,7 @@ pub fn as_markdown(value: &str) -> String {
 
 /// Escapes text for HTML or XML, in an element or in an attribute.
 pub fn as_html(value: &str) -> String {
-    minijinja::HtmlEscape(&harmless(value)).to_string()
+    minijinja::HtmlEscape(&escape_controls(value)).to_string()
 }
 
 /// A fraction as points, to one decimal.
@@ -128,7 +128,7 @@ pub fn is_harmful(character: char) -> bool {
 }
 
 /// Spells out the characters by which a user's text could drive a terminal or reorder what is shown.
-pub fn harmless(text: &str) -> String {
+pub fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if is_harmful(character) {

@@ -9,7 +9,7 @@ use fer_audit::record::emotion::Emotion;
 use fer_audit::util::digest::Digest;
 use serde_json::json;
 
-use crate::fixtures::{AUDIT, Shot, eventually, noise};
+use crate::fixtures::{AUDIT, TestImage, eventually, noise};
 use crate::support::{Sandbox, finish};
 
 /// `each CODE` runs CODE for each request, with `$id`, `$image` and the count `$n`. `say FIELDS` replies.
@@ -37,10 +37,14 @@ fn script(sandbox: &Sandbox, body: &str, keys: &str) {
 }
 
 /// Sets what the script's `known` gives for each test image.
-fn set_known(sandbox: &Sandbox, reply: impl Fn(usize, &Shot) -> String) {
+fn set_known(sandbox: &Sandbox, reply: impl Fn(usize, &TestImage) -> String) {
     let mut lines = String::new();
-    for (index, shot) in sandbox.shots().iter().enumerate() {
-        lines += &format!("{} {}\n", Digest::of(&shot.png), reply(index, shot));
+    for (index, test_image) in sandbox.test_images().iter().enumerate() {
+        lines += &format!(
+            "{} {}\n",
+            Digest::of(&test_image.png),
+            reply(index, test_image)
+        );
     }
     sandbox.write("known.txt", lines);
 }
@@ -75,7 +79,9 @@ fn is_running(word: &str) -> bool {
 fn an_honest_program_that_answers_only_at_the_end_passes() {
     let sandbox = Sandbox::targets(50);
     sandbox.edit("fer-audit.toml", "name = \"a\"", "name = \"z\"");
-    set_known(&sandbox, |_, shot| format!("\"label\": \"{}\"", shot.label));
+    set_known(&sandbox, |_, test_image| {
+        format!("\"label\": \"{}\"", test_image.label)
+    });
     script(&sandbox, "echo loading; each 'say \"$(known)\"' | tac", "");
     sandbox.run(AUDIT).exits(0);
     sandbox.verify("audits/it").exits(0);
@@ -267,7 +273,7 @@ fn a_program_learns_nothing_from_names_order_or_metadata() {
     let sandbox = Sandbox::targets(20);
     let commented = |path: &str| [&b"P5\n# label anger\n"[..], &noise(path)[3..]].concat();
     sandbox.write("a/p000_left_anger.pgm", commented("first"));
-    set_known(&sandbox, |_, shot| shot.label.to_string());
+    set_known(&sandbox, |_, test_image| test_image.label.to_string());
     script(
         &sandbox,
         "each 'echo \"$line\" >>requests; cat $image >>images; known >>order; say \"$happy\"'",
@@ -283,8 +289,8 @@ fn a_program_learns_nothing_from_names_order_or_metadata() {
     let in_order = sandbox
         .read("order")
         .lines()
-        .zip(sandbox.shots())
-        .filter(|(label, shot)| *label == shot.label.name())
+        .zip(sandbox.test_images())
+        .filter(|(label, test_image)| *label == test_image.label.name())
         .count();
     assert!(
         in_order < 80,
@@ -304,7 +310,7 @@ fn a_program_learns_nothing_from_names_order_or_metadata() {
 #[test]
 fn a_confined_program_reads_its_own_files_and_no_secret() {
     let sandbox = Sandbox::noisy(1, &["split = \"test\""; 2]);
-    sandbox.record(|_, shot| shot.label.to_string());
+    sandbox.record(|_, test_image| test_image.label.to_string());
     sandbox
         .run(&format!("{AUDIT} --out results/earlier"))
         .judged();
@@ -421,7 +427,7 @@ fn a_program_that_learns_runs_the_whole_protocol_and_sees_no_test_image_early() 
 #[test]
 fn an_image_that_is_swapped_after_hashing_is_never_sent() {
     let sandbox = Sandbox::noisy(3, &[""]);
-    let path = format!("a/{}", sandbox.shots()[0].path);
+    let path = format!("a/{}", sandbox.test_images()[0].path);
     sandbox.write("other.pgm", noise("other"));
     let body = format!(
         "read -r _; cp other.pgm {path}; echo '{{\"ready\": true}}'; each 'say \"$happy\"'"

@@ -7,7 +7,7 @@ use crate::support::Sandbox;
 
 /// Audits answers that are wrong on the first so many of every hundred images.
 fn audit(sandbox: &Sandbox, name: &str, wrong: usize) {
-    sandbox.record(|n, shot| unless(n % 100 < wrong, shot.label).to_string());
+    sandbox.record(|n, test_image| unless(n % 100 < wrong, test_image.label).to_string());
     sandbox.edit("it.toml", "\"it\"", &format!("\"{name}\""));
     sandbox.run(&format!("{AUDIT} --out {name}")).judged();
 }

@@ -36,9 +36,9 @@ fn a_record_that_is_cut_short_is_made_again_and_a_newer_one_is_left_alone() {
 #[test]
 fn hostile_files_are_refused_and_not_blamed_on_the_candidate() {
     let sandbox = Sandbox::targets(1);
-    let png = sandbox.shots().remove(0).png;
+    let png = sandbox.test_images().remove(0).png;
     sandbox.write("a/p9_left_fear.pgm", &png[..png.len() / 2]);
-    sandbox.record(|_, shot| shot.label.to_string());
+    sandbox.record(|_, test_image| test_image.label.to_string());
     sandbox
         .run(AUDIT)
         .judged()
@@ -96,7 +96,7 @@ fn an_audit_that_claims_a_billion_seeds_is_refused_at_once() {
 #[test]
 fn nothing_outside_an_audits_folder_is_read() {
     let sandbox = Sandbox::targets(1);
-    sandbox.record(|_, shot| shot.label.to_string());
+    sandbox.record(|_, test_image| test_image.label.to_string());
     sandbox.run(AUDIT).judged();
     let attestation = "audits/it/attestation.dsse.json";
     let key_path = sandbox.public_key().with_file_name("key.pem");

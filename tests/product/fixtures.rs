@@ -131,7 +131,7 @@ impl Sandbox {
 pub const AUDIT: &str = "certify --candidate it.toml --device cpu";
 
 /// A test image, and the PNG that a candidate is shown of it.
-pub struct Shot {
+pub struct TestImage {
     pub corpus: String,
     pub path: String,
     pub label: Emotion,
@@ -172,12 +172,12 @@ impl Sandbox {
     }
 
     /// The test images, in the order of an audit's rows.
-    pub fn shots(&self) -> Vec<Shot> {
+    pub fn test_images(&self) -> Vec<TestImage> {
         let suite = Suite::load(&self.path("fer-audit.toml")).unwrap();
-        let mut shots = Vec::new();
+        let mut test_images = Vec::new();
         for corpus in lock::open(&suite, lock::Mode::Update).unwrap() {
             for entry in corpus.manifest.tests() {
-                shots.push(Shot {
+                test_images.push(TestImage {
                     corpus: corpus.name().into(),
                     path: entry.path.clone(),
                     label: entry.label,
@@ -185,7 +185,7 @@ impl Sandbox {
                 });
             }
         }
-        shots
+        test_images
     }
 
     /// Writes `it.toml`, a candidate of this kind with these further keys.
@@ -197,12 +197,12 @@ impl Sandbox {
     }
 
     /// Makes `it.toml` a recorded candidate, with the answer that `script` gives for each test image, by its path.
-    pub fn record(&self, script: impl Fn(usize, &Shot) -> String) {
+    pub fn record(&self, script: impl Fn(usize, &TestImage) -> String) {
         let mut table = "corpus,path,status,predicted\n".to_owned();
-        for (number, shot) in self.shots().iter().enumerate() {
-            table += &match script(number, shot).as_str() {
-                "no_face" => format!("{},{},no_face,\n", shot.corpus, shot.path),
-                label => format!("{},{},ok,{label}\n", shot.corpus, shot.path),
+        for (number, test_image) in self.test_images().iter().enumerate() {
+            table += &match script(number, test_image).as_str() {
+                "no_face" => format!("{},{},no_face,\n", test_image.corpus, test_image.path),
+                label => format!("{},{},ok,{label}\n", test_image.corpus, test_image.path),
             };
         }
         self.write("it.csv", table);

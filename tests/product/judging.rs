@@ -7,11 +7,11 @@ use fer_audit::data::suite::Suite;
 use fer_audit::data::workspace::Workspace;
 use serde_json::{Value, json};
 
-use crate::fixtures::{AUDIT, CERTIFY, RECIPE, Shot, unless};
+use crate::fixtures::{AUDIT, CERTIFY, RECIPE, TestImage, unless};
 use crate::support::{Sandbox, finish, repository};
 
-fn right(_: usize, shot: &Shot) -> String {
-    shot.label.to_string()
+fn right(_: usize, test_image: &TestImage) -> String {
+    test_image.label.to_string()
 }
 
 /// Each criterion with this result, as its corpus, its name and its part.
@@ -102,7 +102,7 @@ fn neither_a_common_class_nor_a_large_corpus_hides_a_failure() {
     assert!(sandbox.report()["cells"][0]["accuracy"].as_f64().unwrap() > 0.88);
     assert_eq!(with_result(&sandbox, "fail"), ["a floor", "b floor"]);
 
-    sandbox.record(|_, shot| unless(shot.corpus == "b", shot.label).to_string());
+    sandbox.record(|_, test_image| unless(test_image.corpus == "b", test_image.label).to_string());
     sandbox.run(AUDIT).exits(1);
     assert_eq!(with_result(&sandbox, "fail"), ["b floor"]);
 }
@@ -110,14 +110,14 @@ fn neither_a_common_class_nor_a_large_corpus_hides_a_failure() {
 #[test]
 fn a_policy_can_hold_the_worst_class_and_the_worst_group() {
     let sandbox = Sandbox::targets(40);
-    let is_wrong = |shot: &Shot| {
-        if shot.corpus == "a" {
-            shot.path.contains("fear")
+    let is_wrong = |test_image: &TestImage| {
+        if test_image.corpus == "a" {
+            test_image.path.contains("fear")
         } else {
-            shot.path.contains("left") && shot.label.index() < 5
+            test_image.path.contains("left") && test_image.label.index() < 5
         }
     };
-    sandbox.record(|_, shot| unless(is_wrong(shot), shot.label).to_string());
+    sandbox.record(|_, test_image| unless(is_wrong(test_image), test_image.label).to_string());
     sandbox.run(AUDIT).exits(3);
     set_policy(
         &sandbox,
@@ -156,7 +156,7 @@ fn many_frames_of_few_people_settle_nothing() {
         })
         .collect();
     sandbox.images(frames.iter().map(String::as_str));
-    sandbox.record(|n, shot| unless(n % 10 == 0, shot.label).to_string());
+    sandbox.record(|n, test_image| unless(n % 10 == 0, test_image.label).to_string());
     sandbox.run(AUDIT).exits(3);
     let report = sandbox.report();
     let low = report["cells"][0]["accuracy_interval"]["low"]
@@ -174,7 +174,7 @@ fn many_frames_of_few_people_settle_nothing() {
 #[test]
 fn figures_do_not_depend_on_threads_or_on_the_order_of_rows() {
     let sandbox = Sandbox::targets(12);
-    sandbox.record(|n, shot| unless(n % 3 == 0, shot.label).to_string());
+    sandbox.record(|n, test_image| unless(n % 3 == 0, test_image.label).to_string());
     sandbox.run(&format!("{AUDIT} --threads 1")).judged();
     let first = sandbox.report();
     let table = sandbox.read("it.csv");
@@ -223,7 +223,7 @@ fn a_cross_validated_corpus_is_judged_on_all_its_people() {
     let workspace = Workspace::open(suite, store, Mode::Use).unwrap();
     let entries = workspace.corpora[0].entries();
     let mut tested = Vec::new();
-    for fold in &workspace.sides[0].folds {
+    for fold in &workspace.parts[0].folds {
         for &learned in fold.train.indices().iter().chain(fold.validation.indices()) {
             for &test in fold.test.indices() {
                 assert_ne!(entries[learned].facts.person, entries[test].facts.person);

@@ -3,12 +3,12 @@
 use fer_audit::record::emotion::Emotion;
 use serde_json::{Value, json};
 
-use crate::fixtures::{AUDIT, Shot, unless};
+use crate::fixtures::{AUDIT, TestImage, unless};
 use crate::support::Sandbox;
 
 /// A recorded answer that is always right.
-fn right(_: usize, shot: &Shot) -> String {
-    shot.label.to_string()
+fn right(_: usize, test_image: &TestImage) -> String {
+    test_image.label.to_string()
 }
 
 /// The id in a row of a blind export's table.
@@ -27,11 +27,11 @@ fn azure_face(size: u32, emotion: Value) -> Value {
 #[test]
 fn declining_the_hard_images_does_not_raise_the_score() {
     let sandbox = Sandbox::targets(30);
-    sandbox.record(|n, shot| {
+    sandbox.record(|n, test_image| {
         if n % 2 == 0 {
             "no_face".into()
         } else {
-            shot.label.to_string()
+            test_image.label.to_string()
         }
     });
     sandbox.run(AUDIT).exits(1);
@@ -50,7 +50,7 @@ fn declining_the_hard_images_does_not_raise_the_score() {
 fn answers_reach_their_own_corpus_whatever_the_order_of_the_suite() {
     let sandbox = Sandbox::targets(2);
     sandbox.edit("fer-audit.toml", "name = \"a\"", "name = \"z\"");
-    sandbox.record(|_, shot| unless(shot.corpus == "b", shot.label).to_string());
+    sandbox.record(|_, test_image| unless(test_image.corpus == "b", test_image.label).to_string());
     sandbox.run(AUDIT).judged();
     let cells = &sandbox.report()["cells"];
     assert_eq!(cells[0]["target"], "z");
@@ -78,18 +78,22 @@ fn answers_by_path_can_fail_and_only_blind_ones_can_pass() {
         .run("blind --out ../out")
         .exits(2)
         .says("never replaced");
-    let shots = sandbox.shots();
+    let test_images = sandbox.test_images();
     let sheet = sandbox.read("../out/answers.csv");
     let label = |row: &str| {
         let path = sandbox.path(&format!("../out/images/{}.png", id_of(row)));
         let png = std::fs::read(path).unwrap();
-        shots.iter().find(|shot| shot.png == png).unwrap().label
+        test_images
+            .iter()
+            .find(|test_image| test_image.png == png)
+            .unwrap()
+            .label
     };
     let labels: Vec<_> = sheet.lines().skip(1).map(label).collect();
     let in_order = labels
         .iter()
-        .zip(&shots)
-        .filter(|(label, shot)| **label == shot.label)
+        .zip(&test_images)
+        .filter(|(label, test_image)| **label == test_image.label)
         .count();
     assert!(in_order < 200, "the order gives away {in_order} of 840");
 
@@ -173,13 +177,13 @@ fn an_import_accounts_for_every_row() {
 fn labels_are_mapped_by_signed_rules_and_the_papers_rule_is_beside_them() {
     let sandbox = Sandbox::targets(2);
     let mut table = "corpus,path,CALM,HAPPY,SAD,contempt\n".to_owned();
-    for shot in sandbox.shots() {
-        let scores = if shot.label == Emotion::Neutral {
+    for test_image in sandbox.test_images() {
+        let scores = if test_image.label == Emotion::Neutral {
             "60,30,10,70"
         } else {
             "5,80,15,0"
         };
-        table += &format!("{},{},{scores}\n", shot.corpus, shot.path);
+        table += &format!("{},{},{scores}\n", test_image.corpus, test_image.path);
     }
     sandbox.write("it.csv", table);
     sandbox.candidate("recorded", "predictions = \"it.csv\"");
@@ -212,7 +216,7 @@ fn labels_are_mapped_by_signed_rules_and_the_papers_rule_is_beside_them() {
 #[test]
 fn a_shuffled_order_of_classes_is_pointed_out() {
     let sandbox = Sandbox::targets(10);
-    sandbox.record(|_, shot| unless(true, shot.label).to_string());
+    sandbox.record(|_, test_image| unless(true, test_image.label).to_string());
     sandbox
         .run(AUDIT)
         .exits(1)
@@ -254,8 +258,8 @@ fn azures_archives_are_read_and_an_archived_throttle_is_no_answer() {
         ),
     ];
     let mut archive = String::new();
-    for (shot, (reply, _)) in sandbox.shots().iter().zip(cases.iter().cycle()) {
-        let line = json!({"corpus": shot.corpus, "path": shot.path, "reply": reply});
+    for (test_image, (reply, _)) in sandbox.test_images().iter().zip(cases.iter().cycle()) {
+        let line = json!({"corpus": test_image.corpus, "path": test_image.path, "reply": reply});
         archive += &format!("{line}\n");
     }
     sandbox.write("it.jsonl", &archive);

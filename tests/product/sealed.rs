@@ -17,7 +17,9 @@ fn verify_with_private_part(sandbox: &Sandbox, audit: &str, certify_output: &str
 
 /// Audits recorded answers that are wrong on every fifth image and on image `also_wrong`. Returns the output.
 fn certify_recorded(sandbox: &Sandbox, also_wrong: usize) -> String {
-    sandbox.record(|n, shot| unless(n % 5 == 0 || n == also_wrong, shot.label).to_string());
+    sandbox.record(|n, test_image| {
+        unless(n % 5 == 0 || n == also_wrong, test_image.label).to_string()
+    });
     sandbox.edit("it.toml", "trained_on = []", "");
     sandbox.run(AUDIT).judged().out
 }

@@ -234,7 +234,11 @@ fn check_response(sandbox: &Sandbox, service: Service, status: u16, body: &Value
     let calls = mock.calls();
     assert_eq!(calls.len(), wanted_calls, "{row}");
 
-    let mut pictures: Vec<_> = sandbox.shots().into_iter().map(|shot| shot.png).collect();
+    let mut pictures: Vec<_> = sandbox
+        .test_images()
+        .into_iter()
+        .map(|test_image| test_image.png)
+        .collect();
     pictures.sort();
     let mut sent: Vec<_> = calls.iter().map(|call| service.image(call)).collect();
     sent.sort();

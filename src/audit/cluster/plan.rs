@@ -14,7 +14,7 @@ use crate::cache::tasks::{Task, TaskStatus};
 use crate::data::corpus::lock::Mode;
 use crate::nn::training::recipe::Layers;
 use crate::nn::weights::Hub;
-use crate::produce::run::{ReplyOptions, Workload};
+use crate::produce::run::{CandidateFits, ReplyOptions};
 use crate::record::protocol::Experiment;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
@@ -80,7 +80,9 @@ pub fn freeze(options: &Options, out: &Path) -> Result<PlanFile> {
         afresh: options.afresh,
         ..ReplyOptions::default()
     };
-    session.runner.begin(&session.own, &reply_options)?;
+    session
+        .runner
+        .set_aside_old_replies(&session.own, &reply_options)?;
 
     let plan_file = PlanFile::new(options, &session)?;
     plan_file.register(&workspace.store)?;
@@ -102,7 +104,7 @@ impl PlanFile {
                 candidate: absolute(&options.candidate)?,
                 conditions: options.conditions.clone(),
             },
-            prepares_features: session.workloads().into_iter().any(prepares_features),
+            prepares_features: session.all_fits().into_iter().any(prepares_features),
             terms,
             tasks,
             path: PathBuf::new(),
@@ -218,7 +220,7 @@ impl PlanFile {
             "{}: {} not done ({}); run `fer-audit work` for each first",
             self.path.display(),
             text::count(unfinished.len(), "task"),
-            text::some(&unfinished, MAX_LISTED)
+            text::list_some(&unfinished, MAX_LISTED)
         )))
     }
 }
@@ -229,13 +231,13 @@ fn mirror(suite: &Path) -> PathBuf {
 }
 
 /// Whether a workload fits heads on a frozen convolutional trunk. A transformer's features are computed on the CPU.
-fn prepares_features(workload: &Workload) -> bool {
-    let Some(learner) = workload.candidate.learner() else {
+fn prepares_features(candidate_fits: &CandidateFits) -> bool {
+    let Some(learner) = candidate_fits.candidate.learner() else {
         return false;
     };
-    !workload.fits.is_empty()
+    !candidate_fits.fits.is_empty()
         && learner.settings.train == Layers::Head
-        && learner.transformer.is_none()
+        && learner.trunk.is_convolutional()
 }
 
 /// A path that means the same from any working folder.

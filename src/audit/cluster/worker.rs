@@ -8,7 +8,7 @@ use crate::cache::tasks::{Task, TaskStatus};
 use crate::data::corpus::lock::Mode;
 use crate::engine::DeviceChoice;
 use crate::nn::weights::Hub;
-use crate::produce::run::{ReplyOptions, Workload};
+use crate::produce::run::{CandidateFits, ReplyOptions};
 use crate::util::error::Result;
 use crate::util::events;
 
@@ -48,19 +48,19 @@ fn in_session(
 }
 
 fn prepare(session: &Session) -> Result<()> {
-    for workload in session.workloads() {
-        session.runner.prepare(workload)?;
+    for candidate_fits in session.all_fits() {
+        session.runner.prepare(candidate_fits)?;
     }
     Ok(())
 }
 
 fn run(session: &Session, task: &Task, reply_options: &ReplyOptions) -> Result<()> {
-    for workload in session.workloads() {
-        let tasks = workload.tasks();
+    for candidate_fits in session.all_fits() {
+        let tasks = candidate_fits.tasks();
         if let Some(place) = tasks.iter().position(|own| own.results == task.results) {
-            let one_fit = Workload {
-                candidate: workload.candidate,
-                fits: vec![workload.fits[place].clone()],
+            let one_fit = CandidateFits {
+                candidate: candidate_fits.candidate,
+                fits: vec![candidate_fits.fits[place].clone()],
             };
             return session.runner.perform(&[&one_fit], reply_options);
         }

@@ -215,7 +215,7 @@ impl<'a> ImageReader<'a> {
         if file.is_symlink() && self.leaves_root(&file) {
             return Err(self.outside_error(item));
         }
-        files::read(&file, picture::BYTE_LIMIT).map_err(|cause| {
+        files::read(&file, picture::MAX_FILE_BYTES).map_err(|cause| {
             if cause.kind() != ErrorKind::NotFound {
                 return self.error(item, cause);
             }

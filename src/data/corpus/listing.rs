@@ -124,7 +124,7 @@ impl Listing {
         }
         self.ledger.stray += paths.len();
         let count = text::count(paths.len(), "image");
-        let shown = text::some(paths, PATHS_SHOWN);
+        let shown = text::list_some(paths, PATHS_SHOWN);
         self.warnings
             .push(format!("{count} left out, as {why}: {shown}"));
     }
@@ -168,7 +168,7 @@ impl Listing {
         self.items
             .sort_by(|first, second| first.path.cmp(&second.path));
         if !conflicts.is_empty() {
-            let shown = text::some(&conflicts, PATHS_SHOWN);
+            let shown = text::list_some(&conflicts, PATHS_SHOWN);
             self.warnings.push(format!(
                 "left out, as listed with different labels: {shown}"
             ));

@@ -18,7 +18,7 @@ use crate::util::{events, files};
 /// The lock file's name, beside the suite file.
 pub const FILE_NAME: &str = "fer-audit.lock";
 /// The most bytes of a manifest that are read.
-pub const MANIFEST_LIMIT: u64 = 4 << 30;
+pub const MAX_MANIFEST_BYTES: u64 = 4 << 30;
 const FORMAT: u32 = 1;
 const CHANGES_SHOWN: usize = 50;
 
@@ -193,7 +193,7 @@ impl ManifestFile {
         if !path.exists() {
             return Ok(None);
         }
-        let mut bytes = files::read(path, MANIFEST_LIMIT).in_file(path)?;
+        let mut bytes = files::read(path, MAX_MANIFEST_BYTES).in_file(path)?;
         // Git may have changed the line ends. JSON has no other bare carriage returns.
         bytes.retain(|&byte| byte != b'\r');
         if let Some(locked) = self.locked_digest

@@ -26,7 +26,7 @@ use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, lanes};
 
 /// The number of images in one record of the cache.
-pub const SHARD: usize = 1024;
+pub const SHARD_LEN: usize = 1024;
 
 /// The bytes, by path, of images that are not files of their own: rows of a CSV, and frames of a video.
 type InlineImages = HashMap<String, Vec<u8>>;
@@ -73,7 +73,7 @@ impl Corpus {
         {
             return Ok(Cow::Borrowed(bytes));
         }
-        let bytes = files::read(path, picture::BYTE_LIMIT).in_file(path)?;
+        let bytes = files::read(path, picture::MAX_FILE_BYTES).in_file(path)?;
         Ok(Cow::Owned(bytes))
     }
 

@@ -9,7 +9,7 @@ use super::search::{self, SimilarPair};
 use super::signature::Signature;
 use super::{Location, entries};
 use crate::cache::store::{Kind, Record, Store};
-use crate::data::corpus::{Corpus, SHARD};
+use crate::data::corpus::{Corpus, SHARD_LEN};
 use crate::record::manifest::Entry;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
@@ -72,13 +72,13 @@ fn signatures_at(
     let mut signatures = Vec::with_capacity(locations.len());
     let mut wanted = locations.iter().peekable();
     for (corpus_index, corpus) in corpora.iter().enumerate() {
-        for (shard, entries) in corpus.entries().chunks(SHARD).enumerate() {
+        for (shard, entries) in corpus.entries().chunks(SHARD_LEN).enumerate() {
             let record = shard_signatures(corpus, entries, store)?;
             let is_in_shard = |location: &&Location| {
-                location.corpus == corpus_index && location.entry / SHARD == shard
+                location.corpus == corpus_index && location.entry / SHARD_LEN == shard
             };
             while let Some(location) = wanted.next_if(is_in_shard) {
-                signatures.push(record.data::<Signature>()[location.entry % SHARD]);
+                signatures.push(record.data::<Signature>()[location.entry % SHARD_LEN]);
             }
         }
     }

@@ -12,7 +12,7 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 use super::Picture;
 
 /// The most bytes of an image's file that are read.
-pub const BYTE_LIMIT: u64 = 256 << 20;
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_PIXELS: u64 = 64_000_000;
 
 /// Why bytes give no picture.

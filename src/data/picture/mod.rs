@@ -8,7 +8,7 @@ use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resize
 use image::codecs::png::{CompressionType, FilterType as PngFilter, PngEncoder};
 use image::{ExtendedColorType, ImageEncoder};
 
-pub use self::decode::{BYTE_LIMIT, DecodeError};
+pub use self::decode::{DecodeError, MAX_FILE_BYTES};
 use crate::util::digest::Digest;
 
 const HOLDS_ITS_PIXELS: &str = "a picture holds all its pixels";

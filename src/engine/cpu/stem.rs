@@ -12,7 +12,7 @@ const MIN_LINES: usize = 8;
 
 impl Cpu {
     pub(super) fn patches(&self, kernel: &Patches) {
-        let size = kernel.side;
+        let size = kernel.size;
         let window = kernel.window;
         let depth = kernel.depth;
         let grid = window.over(Grid::square(size, 1), depth);

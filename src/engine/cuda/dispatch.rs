@@ -70,7 +70,7 @@ impl Cuda {
         let mut arguments = arguments![kernel.faces, kernel.output, count, groups(kernel.depth)];
         arguments.extend(window_arguments(
             kernel.window,
-            Grid::square(kernel.side, 1),
+            Grid::square(kernel.size, 1),
         ));
         arguments.extend(arguments![GREY_CENTRE, GREY_SCALE]);
         self.call("patches", Threads::Flat(count), arguments)

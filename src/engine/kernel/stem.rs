@@ -12,7 +12,7 @@ pub const GREY_SCALE: f32 = 128.0;
 #[derive(Clone, Debug)]
 pub struct Patches {
     /// The faces' width and height in pixels.
-    pub side: usize,
+    pub size: usize,
     pub window: Window,
     pub depth: usize,
     pub faces: Span,

@@ -126,10 +126,10 @@ impl Check {
     fn would_settle(&self, estimate: &dyn Estimate, growth: f64, strict_alpha: f64) -> bool {
         let has_enough_people =
             !self.has_too_few_people() || self.people as f64 * growth >= MIN_PEOPLE as f64;
-        if has_enough_people && self.meets(estimate.grown(ALPHA, growth)) {
+        if has_enough_people && self.meets(estimate.projected(ALPHA, growth)) {
             return true;
         }
-        self.misses(estimate.grown(strict_alpha, growth))
+        self.misses(estimate.projected(strict_alpha, growth))
     }
 }
 
@@ -151,7 +151,7 @@ pub(super) mod tests {
     struct Around(f64);
 
     impl Estimate for Around {
-        fn grown(&self, alpha: f64, times: f64) -> Interval {
+        fn projected(&self, alpha: f64, times: f64) -> Interval {
             let reach = if alpha < ALPHA { 0.2 } else { 0.1 };
             Interval {
                 value: self.0,

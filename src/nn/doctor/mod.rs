@@ -26,7 +26,7 @@ const SOURCES: usize = 3;
 const LANES: usize = 2;
 
 /// What this build and machine have, and what they lack.
-pub fn surroundings() -> Vec<String> {
+pub fn environment() -> Vec<String> {
     let threads = text::count(rayon::current_num_threads(), "thread");
     let floats = text::count(Isa::default().widths().lanes, "float");
     let mut lines = vec![format!("cpu: {threads}, vectors of {floats}")];
@@ -57,7 +57,7 @@ pub fn reference_name(device: Device) -> &'static str {
 }
 
 /// Checks every kernel, on small batches through each kind of network, objective and optimiser.
-pub fn examine(device: Device, report: &mut dyn FnMut(Check)) {
+pub fn check_device(device: Device, report: &mut dyn FnMut(Check)) {
     examine_objectives(device, report);
     examine_backbones(device, report);
 }
@@ -108,7 +108,7 @@ fn examine_backbones(device: Device, report: &mut dyn FnMut(Check)) {
 }
 
 /// Checks a recipe's layers at their real shapes, as an audit does before it trains on several sources.
-pub fn examine_recipe(
+pub fn check_recipe(
     device: Device,
     architecture: &Architecture,
     recipe: &Recipe,

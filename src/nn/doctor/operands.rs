@@ -76,7 +76,7 @@ pub fn operands(kernel: &mut Kernel, sample: Sample) -> Vec<Operand<'_>> {
         // It is checked through the kernels that read its filter.
         Kernel::Pack(_) => {}
         Kernel::Patches(kernel) => {
-            let image = sample.image(kernel.faces.len / kernel.side.pow(2));
+            let image = sample.image(kernel.faces.len / kernel.size.pow(2));
             all.push(by_image(&mut kernel.faces, ReadBytes, image));
             all.push(by_image(&mut kernel.output, Written(PRECISE), image));
         }

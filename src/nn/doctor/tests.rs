@@ -122,7 +122,7 @@ fn a_wrong_kernel_is_named_and_no_other_whether_it_is_sampled_or_not() {
 #[test]
 fn the_cpu_passes_every_check() {
     let mut count = 0;
-    examine(Device::Cpu, &mut |check| {
+    check_device(Device::Cpu, &mut |check| {
         assert!(check.passed(), "{check}");
         count += 1;
     });

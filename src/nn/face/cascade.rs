@@ -76,8 +76,8 @@ impl Detector {
     pub fn detect(&mut self, picture: &Picture) -> Result<Vec<Detection>> {
         self.sums.load(picture);
         let proposed = self.scan_pyramid(picture)?;
-        let refined = self.examine(picture, REFINE, &next_frames(proposed, 0.0))?;
-        let mut faces = self.examine(picture, OUTPUT, &next_frames(refined, 1.0))?;
+        let refined = self.check_device(picture, REFINE, &next_frames(proposed, 0.0))?;
+        let mut faces = self.check_device(picture, OUTPUT, &next_frames(refined, 1.0))?;
         for face in &mut faces {
             face.found.frame = face.corrected(1.0);
         }
@@ -152,7 +152,7 @@ impl Detector {
     }
 
     /// Shows each frame to a later network, and keeps those that it takes for faces.
-    fn examine(
+    fn check_device(
         &mut self,
         picture: &Picture,
         net: usize,

@@ -246,7 +246,7 @@ fn describe(fault: &str, names: &[String]) -> Option<String> {
     let count = text::count(names.len(), "tensor");
     Some(format!(
         "{count} {fault} ({})",
-        text::some(names, MAX_NAMED)
+        text::list_some(names, MAX_NAMED)
     ))
 }
 

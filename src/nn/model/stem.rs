@@ -103,7 +103,7 @@ impl Stem {
 
     fn patches(&self, faces: Span, output: Span) -> Patches {
         Patches {
-            side: self.size,
+            size: self.size,
             window: self.window,
             depth: self.conv.input.channels,
             faces,

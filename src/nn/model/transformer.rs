@@ -71,7 +71,7 @@ impl Config {
             intermediate_size: intermediate_bias.map_or(1, |bias| bias.elem_count().max(1)),
             hidden_act: Activation::Gelu,
             layer_norm_eps: self.layer_norm_eps,
-            image_size: size,
+            image_size,
             patch_size: self.patch_size,
             num_channels: COLOURS,
             qkv_bias: of_first_layer("attention.attention.query.bias").is_some(),
@@ -84,7 +84,7 @@ pub struct Transformer {
     /// Its shape.
     pub config: Config,
     /// The width and height of its pictures, in pixels.
-    pub side: usize,
+    pub size: usize,
     /// How it scales grey levels into its input channels.
     pub scaling: Scaling,
     /// The trunk's tensors, under the names of the published file.
@@ -132,7 +132,7 @@ impl Transformer {
             embeddings: vit::Embeddings::new(&settings, false, weights.pp("embeddings"))?,
             encoder: Encoder::new(&settings, &weights)?,
             config,
-            side: size,
+            size: size,
             scaling,
             tensors,
         })
@@ -153,7 +153,7 @@ impl Transformer {
 
     /// The features of grey faces, row by row.
     pub fn features(&self, faces: &Input) -> Result<Vec<f32>> {
-        let face_len = self.side * self.side;
+        let face_len = self.size * self.size;
         let at_once = (TOKENS_AT_ONCE * self.config.patch_size.pow(2) / face_len).max(1);
         let features: Result<Vec<_>> = faces
             .pixels()
@@ -165,7 +165,7 @@ impl Transformer {
 
     /// Grey faces as scaled pictures, channels first.
     fn pictures(&self, faces: &[u8]) -> Result<Tensor> {
-        let size = self.side;
+        let size = self.size;
         let Scaling { mean, deviation } = self.scaling;
         let mut values = Vec::with_capacity(COLOURS * faces.len());
         for face in faces.chunks(size * size) {

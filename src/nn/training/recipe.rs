@@ -102,11 +102,6 @@ impl Recipe {
         self.size.unwrap_or(self.backbone.default_size())
     }
 
-    /// The same as [`Self::size`].
-    pub fn side(&self) -> usize {
-        self.size()
-    }
-
     /// The images in a full batch, for a fit with so many sources.
     pub fn batch(&self, sources: usize) -> usize {
         match self.batch_size {

@@ -26,10 +26,6 @@ pub struct Learner {
     pub path: PathBuf,
     /// The network that the recipe's `backbone` names.
     pub trunk: Trunk,
-    /// The same as [`Trunk::architecture`].
-    pub architecture: Architecture,
-    /// The same as [`Trunk::config`].
-    pub transformer: Option<Config>,
     /// The recipe with its defaults filled in, and its weights named by their digest.
     pub settings: Recipe,
     /// `None` for random weights.
@@ -93,8 +89,6 @@ impl Learner {
     fn new(path: &Path, recipe: &Recipe, trunk: Trunk) -> Self {
         Self {
             path: path.to_owned(),
-            architecture: trunk.architecture().clone(),
-            transformer: trunk.config().cloned(),
             trunk,
             settings: recipe.resolved(),
             pretrained: None,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Preparer;
 use crate::cache::store::Kind;
-use crate::data::corpus::{Corpus, SHARD};
+use crate::data::corpus::{Corpus, SHARD_LEN};
 use crate::nn::face::{Detection, Detector};
 use crate::record::emotion::Emotion;
 use crate::record::manifest::Entry;
@@ -64,7 +64,7 @@ impl Preparer<'_> {
 
         let mut detections = Vec::new();
         let mut has_warned = false;
-        for entries in corpus.entries().chunks(SHARD) {
+        for entries in corpus.entries().chunks(SHARD_LEN) {
             let key = self.shard_key(corpus, entries);
             let record = self.store.get_or_make(Kind::Detections, key, || {
                 let found = lanes::map(entries, rayon::current_num_threads(), detect)?;

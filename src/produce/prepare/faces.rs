@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::{Found, Preparer};
 use crate::cache::store::{Kind, Record};
-use crate::data::corpus::{Corpus, SHARD};
+use crate::data::corpus::{Corpus, SHARD_LEN};
 use crate::data::picture::{Picture, Region};
 use crate::nn::face;
 use crate::record::manifest::Entry;
@@ -21,8 +21,8 @@ pub struct Faces {
 impl Faces {
     /// The pixels of the face of the entry at this index.
     pub fn get(&self, index: usize) -> &[u8] {
-        let shard: &[u8] = self.shards[index / SHARD].data();
-        let start = index % SHARD * self.bytes_per_face;
+        let shard: &[u8] = self.shards[index / SHARD_LEN].data();
+        let start = index % SHARD_LEN * self.bytes_per_face;
         &shard[start..][..self.bytes_per_face]
     }
 
@@ -43,10 +43,10 @@ impl Preparer<'_> {
         let title = format!("preparing {}", corpus.name());
         let progress = Progress::new(title, corpus.entries().len() as f64);
         let mut shards = Vec::new();
-        for (shard, entries) in corpus.entries().chunks(SHARD).enumerate() {
+        for (shard, entries) in corpus.entries().chunks(SHARD_LEN).enumerate() {
             let key = Digest::of_value(&(self.shard_key(corpus, entries), size));
             let record = self.store.get_or_make(Kind::Faces, key, || {
-                let first = shard * SHARD;
+                let first = shard * SHARD_LEN;
                 let faces = (first..first + entries.len())
                     .into_par_iter()
                     .map(|index| Ok(grey_face(corpus, detections, index, size)?.pixels))

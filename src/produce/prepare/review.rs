@@ -6,7 +6,7 @@ use crate::data::corpus::Corpus;
 use crate::data::picture::Picture;
 use crate::record::manifest::Entry;
 use crate::util::error::Result;
-use crate::util::table::guard;
+use crate::util::table::escape_formula;
 
 const COLUMNS: [&str; 12] = [
     "corpus",
@@ -45,7 +45,7 @@ pub fn table<'a>(corpora: impl Iterator<Item = (&'a Corpus, &'a [Found])>) -> Ve
 fn row(corpus: &Corpus, entry: &Entry, found: &Found) -> Vec<String> {
     let mut row = vec![
         corpus.name().to_owned(),
-        guard(&entry.path).into_owned(),
+        escape_formula(&entry.path).into_owned(),
         found.faces.to_string(),
     ];
     if let Some(face) = &found.chosen {

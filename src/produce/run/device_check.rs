@@ -93,7 +93,7 @@ impl Runner<'_> {
         Err(Error::Input(format!(
             "{} does not compute as the CPU does: {}; run `fer-audit doctor`, or use `--device cpu`",
             device.name(),
-            text::some(&failed, MAX_LISTED)
+            text::list_some(&failed, MAX_LISTED)
         )))
     }
 }

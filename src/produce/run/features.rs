@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use super::fitter::Fitter;
 use super::{Fit, INFERENCE_BATCH};
 use crate::cache::store::Kind;
-use crate::data::corpus::SHARD;
+use crate::data::corpus::SHARD_LEN;
 use crate::data::suite::Role;
 use crate::engine::NUMERICS;
 use crate::nn::model::{Input, Network};
@@ -18,7 +18,7 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::lanes;
 
-/// One record of features in the cache: those of up to [`SHARD`] consecutive images of a corpus, or of their mirrors.
+/// One record of features in the cache: those of up to [`SHARD_LEN`] consecutive images of a corpus, or of their mirrors.
 pub struct Shard {
     corpus: usize,
     /// Its place among the corpus's shards.
@@ -45,7 +45,7 @@ impl Fitter<'_> {
         let mut shards = Vec::new();
         for ((corpus, seed), with_mirrors) in needs_mirrors {
             let images = self.runner.workspace.corpora[corpus].entries().len();
-            for number in 0..images.div_ceil(SHARD) {
+            for number in 0..images.div_ceil(SHARD_LEN) {
                 shards.push(self.shard(corpus, number, seed, false));
                 if with_mirrors {
                     shards.push(self.shard(corpus, number, seed, true));
@@ -57,7 +57,7 @@ impl Fitter<'_> {
 
     fn shard(&self, place: usize, number: usize, trunk_seed: u32, mirrored: bool) -> Shard {
         let corpus = &self.runner.workspace.corpora[place];
-        let mut chunks = corpus.entries().chunks(SHARD);
+        let mut chunks = corpus.entries().chunks(SHARD_LEN);
         let entries = chunks.nth(number).expect("the corpus has this shard");
         // In cross-validation, every image is a training image of some fold.
         let is_trained_on = |index: usize| {
@@ -170,7 +170,7 @@ impl Fitter<'_> {
         faces: &Faces,
         advance: &dyn Fn(usize),
     ) -> Result<Vec<f32>> {
-        let face = |index: &usize| (faces.get(shard.number * SHARD + index), shard.mirrored);
+        let face = |index: &usize| (faces.get(shard.number * SHARD_LEN + index), shard.mirrored);
         let batches = shard.images.chunks(INFERENCE_BATCH).map(|batch| {
             advance(batch.len());
             Input::Faces(batch.iter().map(face).collect())

@@ -35,14 +35,14 @@ pub struct Fit<'a> {
 }
 
 /// A candidate, with the fits that it is to do.
-pub struct Workload<'a> {
+pub struct CandidateFits<'a> {
     /// Who does them.
     pub candidate: &'a Candidate,
     /// All of a plan's, or some of them.
     pub fits: Vec<Fit<'a>>,
 }
 
-impl Workload<'_> {
+impl CandidateFits<'_> {
     /// Covers all that bears on the answers, besides the images, the seed and the device.
     pub(super) fn model(&self) -> Digest {
         match &self.candidate.model {
@@ -103,7 +103,7 @@ impl<'a> Runner<'a> {
     }
 
     fn splits(&self, corpus: &str) -> &'a Parts {
-        &self.workspace.sides[self.workspace.place(corpus)]
+        &self.workspace.parts[self.workspace.place(corpus)]
     }
 
     fn fit_on(

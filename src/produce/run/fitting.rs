@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::cost::Cost;
 use super::fitter::Fitter;
-use super::{Fit, Runner, Workload};
+use super::{CandidateFits, Fit, Runner};
 use crate::cache::store::Kind;
 use crate::nn::model::State;
 use crate::produce::candidate::Learner;
@@ -25,22 +25,26 @@ struct Estimated<'a> {
 
 impl Runner<'_> {
     /// `None` unless the workload's candidate is a recipe.
-    fn fitter<'w>(&'w self, workload: &'w Workload) -> Option<Fitter<'w>> {
-        let learner = workload.candidate.learner()?;
-        Some(Fitter::new(self, &workload.candidate.file.name, learner))
+    fn fitter<'w>(&'w self, candidate_fits: &'w CandidateFits) -> Option<Fitter<'w>> {
+        let learner = candidate_fits.candidate.learner()?;
+        Some(Fitter::new(
+            self,
+            &candidate_fits.candidate.file.name,
+            learner,
+        ))
     }
 
     /// Says how much there is to do, and does it. Work that is stored, or that two recipes share, counts once.
-    pub(super) fn fit_recipes(&self, workloads: &[&Workload]) -> Result<()> {
+    pub(super) fn fit_recipes(&self, all_fits: &[&CandidateFits]) -> Result<()> {
         let mut recipes = Vec::new();
         let mut counted = HashSet::new();
         let mut keys_to_fit = HashSet::new();
         let mut seconds = 0.0;
-        for workload in workloads {
-            let Some(fitter) = self.fitter(workload) else {
+        for candidate_fits in all_fits {
+            let Some(fitter) = self.fitter(candidate_fits) else {
                 continue;
             };
-            let unfinished = fitter.unfinished(&workload.fits)?;
+            let unfinished = fitter.unfinished(&candidate_fits.fits)?;
             fitter.check_devices(&unfinished)?;
             let cost = match known_cost(&recipes, fitter.model) {
                 Some(cost) => cost,
@@ -51,7 +55,7 @@ impl Runner<'_> {
             keys_to_fit.extend(unfinished.iter().map(|fit| fitter.key(fit)));
             recipes.push(Estimated {
                 fitter,
-                fits: &workload.fits,
+                fits: &candidate_fits.fits,
                 cost,
             });
         }
@@ -74,11 +78,11 @@ impl Runner<'_> {
     }
 
     /// Makes the faces, and a frozen trunk's features, that these fits share.
-    pub fn prepare(&self, workload: &Workload) -> Result<()> {
-        let Some(fitter) = self.fitter(workload) else {
+    pub fn prepare(&self, candidate_fits: &CandidateFits) -> Result<()> {
+        let Some(fitter) = self.fitter(candidate_fits) else {
             return Ok(());
         };
-        for group in fitter.groups(fitter.unfinished(&workload.fits)?) {
+        for group in fitter.groups(fitter.unfinished(&candidate_fits.fits)?) {
             fitter.inputs(&group, &|_| ())?;
         }
         Ok(())
@@ -87,7 +91,7 @@ impl Runner<'_> {
     /// The whole network of one fit, which is trained now if the cache lacks it.
     ///
     /// If the cache still has the network that an audit last scored, it is that one, whichever device made it.
-    pub fn fitted(
+    pub fn trained_state(
         &self,
         name: &str,
         learner: &Learner,
@@ -132,7 +136,7 @@ impl Runner<'_> {
         sources: &Sources,
         seed: u32,
     ) -> Result<Option<DeviceKind>> {
-        let every_corpus = self.workspace.sides.iter().map(|splits| &splits.test);
+        let every_corpus = self.workspace.parts.iter().map(|splits| &splits.test);
         let fit = self.fit(sources, seed, every_corpus.collect());
         let modified = |&key: &Digest| {
             let path = self.workspace.store.path(Kind::Receipts, key);

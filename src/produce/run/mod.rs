@@ -1,6 +1,6 @@
 //! Carries out plans: does the work that the cache lacks, and collects the answers.
 //!
-//! A plan comes down to a list of [`Fit`]s for each candidate, which is a [`Workload`]. A [`Runner`] hands each
+//! A plan comes down to a list of [`Fit`]s for each candidate, which is a [`CandidateFits`]. A [`Runner`] hands each
 //! workload to the module for its kind of candidate: `fitting` trains recipes, `scoring` runs checkpoints, and
 //! `outside` asks someone else's model. A fit is stored, claimed and sent to a cluster as a [`Task`].
 
@@ -17,7 +17,7 @@ mod scoring;
 use std::collections::HashSet;
 use std::sync::Mutex;
 
-pub use self::fit::{Fit, Workload};
+pub use self::fit::{CandidateFits, Fit};
 pub use self::outcome::Outcome;
 pub use self::outside::ReplyOptions;
 use crate::cache::store::Kind;
@@ -66,7 +66,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Finds the faces, which must come before any work.
-    pub fn detecting(mut self) -> Result<Self> {
+    pub fn with_detections(mut self) -> Result<Self> {
         let corpora = self.workspace.corpora.iter();
         self.detections = corpora
             .map(|corpus| self.preparer.detections(corpus))
@@ -78,15 +78,17 @@ impl<'a> Runner<'a> {
     ///
     /// Recipes go last and together, so that one estimate covers them all, and so that a fault in someone else's
     /// model shows before hours of training.
-    pub fn perform(&self, workloads: &[&Workload], reply_options: &ReplyOptions) -> Result<()> {
-        for workload in workloads {
-            match &workload.candidate.model {
+    pub fn perform(&self, all_fits: &[&CandidateFits], reply_options: &ReplyOptions) -> Result<()> {
+        for candidate_fits in all_fits {
+            match &candidate_fits.candidate.model {
                 Model::Learner(_) => {}
-                Model::Checkpoint(checkpoint) => self.score(checkpoint, workload)?,
-                Model::Outside(outside) => self.ask(outside, workload, reply_options)?,
+                Model::Checkpoint(checkpoint) => self.score(checkpoint, candidate_fits)?,
+                Model::Outside(outside) => {
+                    self.predict_outside(outside, candidate_fits, reply_options)?
+                }
             }
         }
-        self.fit_recipes(workloads)
+        self.fit_recipes(all_fits)
     }
 
     /// Stores a receipt for each of a task's results, which says that it is done and on what kind of device.

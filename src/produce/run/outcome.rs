@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::fit::Runs;
-use super::{ReplyOptions, Runner, Workload};
+use super::{CandidateFits, ReplyOptions, Runner};
 use crate::cache::store::Kind;
 use crate::cache::tasks::Task;
 use crate::engine::NUMERICS;
@@ -45,24 +45,28 @@ pub struct Scored {
 
 impl Runner<'_> {
     /// Reads finished work, whichever process and device did it.
-    pub fn collect(&self, workload: &Workload, reply_options: &ReplyOptions) -> Result<Outcome> {
-        match workload.candidate.outside() {
-            Some(outside) => self.replies(outside, workload, reply_options),
-            None => self.stored_answers(workload),
+    pub fn collect(
+        &self,
+        candidate_fits: &CandidateFits,
+        reply_options: &ReplyOptions,
+    ) -> Result<Outcome> {
+        match candidate_fits.candidate.outside() {
+            Some(outside) => self.collect_replies(outside, candidate_fits, reply_options),
+            None => self.stored_answers(candidate_fits),
         }
     }
 
-    fn stored_answers(&self, workload: &Workload) -> Result<Outcome> {
+    fn stored_answers(&self, candidate_fits: &CandidateFits) -> Result<Outcome> {
         let store = &self.workspace.store;
-        let model = workload.model();
-        let numerics = match workload.candidate.learner() {
+        let model = candidate_fits.model();
+        let numerics = match candidate_fits.candidate.learner() {
             Some(learner) => learner.settings.objective.numerics(),
             None => NUMERICS,
         };
         let mut outcome = Outcome::default();
         let mut runs = Runs::new(|answers| answers);
         let mut first_loss = None;
-        for (fit, task) in workload.fits.iter().zip(workload.tasks()) {
+        for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             for (number, &receipt) in task.results.iter().enumerate() {
                 let device_kind = self.receipt(receipt)?.ok_or_else(|| lost_answers(&task))?;
                 let network_key = fit.network_key(model, numerics, &device_kind);

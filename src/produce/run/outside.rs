@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::fit::Runs;
-use super::{Fit, Outcome, Runner, Workload};
+use super::{CandidateFits, Fit, Outcome, Runner};
 use crate::cache::store::Kind;
 use crate::cache::tasks::Task;
 use crate::produce::outside::{
@@ -39,14 +39,18 @@ impl ReplyOptions {
 
 impl Runner<'_> {
     /// Starts an audit, by setting aside the replies that it may not use.
-    pub fn begin(&self, workload: &Workload, options: &ReplyOptions) -> Result<()> {
-        let Some(outside) = workload.candidate.outside() else {
+    pub fn set_aside_old_replies(
+        &self,
+        candidate_fits: &CandidateFits,
+        options: &ReplyOptions,
+    ) -> Result<()> {
+        let Some(outside) = candidate_fits.candidate.outside() else {
             return Ok(());
         };
         if options.rejudge {
             return Ok(());
         }
-        for task in workload.tasks() {
+        for task in candidate_fits.tasks() {
             let journal = self.journal(&task)?;
             if options.sets_aside(outside, &journal.state()) {
                 self.discard_receipts(&task);
@@ -57,29 +61,42 @@ impl Runner<'_> {
     }
 
     /// Notes that an audit of these replies has been signed.
-    pub fn close(&self, workload: &Workload, options: &ReplyOptions) -> Result<()> {
-        if options.rejudge || workload.candidate.outside().is_none_or(Outside::is_hashed) {
+    pub fn mark_replies_signed(
+        &self,
+        candidate_fits: &CandidateFits,
+        options: &ReplyOptions,
+    ) -> Result<()> {
+        if options.rejudge
+            || candidate_fits
+                .candidate
+                .outside()
+                .is_none_or(Outside::is_hashed)
+        {
             return Ok(());
         }
-        for task in workload.tasks() {
+        for task in candidate_fits.tasks() {
             self.journal(&task)?.add(Event::Signed)?;
         }
         Ok(())
     }
 
     /// Lines on what an outside candidate's replies would take. Nothing is asked, and no reply is set aside.
-    pub fn dry_run(&self, workload: &Workload, options: &ReplyOptions) -> Result<Vec<String>> {
-        let Some(outside) = workload.candidate.outside() else {
+    pub fn dry_run(
+        &self,
+        candidate_fits: &CandidateFits,
+        options: &ReplyOptions,
+    ) -> Result<Vec<String>> {
+        let Some(outside) = candidate_fits.candidate.outside() else {
             return Ok(Vec::new());
         };
         if outside.recorded().is_some() {
-            self.replies(outside, workload, options)?;
+            self.collect_replies(outside, candidate_fits, options)?;
             return Ok(vec!["its file accounts for every test image".into()]);
         }
         let images = self.images_for(outside);
         let mut lines = Vec::new();
         let mut total = 0;
-        for (fit, task) in workload.fits.iter().zip(workload.tasks()) {
+        for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             let journal = self.journal(&task)?;
             let mut pending = images.shuffled_requests(&fit.targets)?;
             let state = journal.state();
@@ -96,17 +113,17 @@ impl Runner<'_> {
     }
 
     /// Gets every reply that the journals lack.
-    pub(super) fn ask(
+    pub(super) fn predict_outside(
         &self,
         outside: &Outside,
-        workload: &Workload,
+        candidate_fits: &CandidateFits,
         options: &ReplyOptions,
     ) -> Result<()> {
         if options.rejudge {
             return Ok(());
         }
         let sandbox = LazySandbox::new(&self.workspace.suite, &options.hidden);
-        for (fit, task) in workload.fits.iter().zip(workload.tasks()) {
+        for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             task.run(&self.workspace.store, || {
                 self.ask_for_fit(outside, fit, &task, &sandbox)?;
                 self.confirm(&task, &outside.device_kind())
@@ -151,16 +168,16 @@ impl Runner<'_> {
     }
 
     /// Reads the finished replies, from the journals or from the file in which they were recorded.
-    pub(super) fn replies(
+    pub(super) fn collect_replies(
         &self,
         outside: &Outside,
-        workload: &Workload,
+        candidate_fits: &CandidateFits,
         options: &ReplyOptions,
     ) -> Result<Outcome> {
         let images = self.images_for(outside);
         let mut runs = Runs::new(|replies: Vec<Reply>| Replies::write(&replies));
         let mut provenance = Provenance::default();
-        for (fit, task) in workload.fits.iter().zip(workload.tasks()) {
+        for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             if let Some(recorded) = outside.recorded() {
                 let mut imported = recorded.read(self.workspace, outside)?;
                 for target in &fit.targets {

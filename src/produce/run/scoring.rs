@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::outcome::Scored;
-use super::{INFERENCE_BATCH, Runner, Workload};
+use super::{CandidateFits, INFERENCE_BATCH, Runner};
 use crate::cache::store::Kind;
 use crate::data::workspace::{Part, Test};
 use crate::engine::NUMERICS;
@@ -16,12 +16,16 @@ use crate::util::progress::Progress;
 
 impl Runner<'_> {
     /// Stores the checkpoint's answers on each target for which the cache has none.
-    pub(super) fn score(&self, checkpoint: &Checkpoint, workload: &Workload) -> Result<()> {
+    pub(super) fn score(
+        &self,
+        checkpoint: &Checkpoint,
+        candidate_fits: &CandidateFits,
+    ) -> Result<()> {
         let store = &self.workspace.store;
         let device_kind = self.device_kind(&checkpoint.trunk);
         // No device is opened until some answers turn out to be missing.
         let mut network = None;
-        for (fit, task) in workload.fits.iter().zip(workload.tasks()) {
+        for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             let progress = Progress::new("scoring".into(), fit.test_images() as f64);
             let network_key = fit.network_key(checkpoint.weights, NUMERICS, &device_kind);
             task.run(store, || {

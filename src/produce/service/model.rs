@@ -85,7 +85,7 @@ impl ServiceModel {
             return Ok(());
         }
         let count = text::count(found.len(), "image");
-        let some = text::some(&found, MAX_NAMED);
+        let some = text::list_some(&found, MAX_NAMED);
         let remedy = "set `size_limits` to \"resize\", or to \"ignore\" to send them as they are";
         let cause = format!("{count} outside its size limits: {some}; {remedy}");
         Err(Error::in_file(&self.path, cause))

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::Standardiser;
 use crate::cache::store::Record;
-use crate::data::corpus::{Corpus, SHARD};
+use crate::data::corpus::{Corpus, SHARD_LEN};
 use crate::data::workspace::{Part, Train};
 use crate::nn::model::Input;
 use crate::nn::training::sampler::Example;
@@ -35,10 +35,10 @@ impl Features {
     }
 
     fn get(&self, index: usize, mirrored: bool) -> &[f32] {
-        let rows = self.shards[index / SHARD][usize::from(mirrored)]
+        let rows = self.shards[index / SHARD_LEN][usize::from(mirrored)]
             .as_ref()
             .expect("mirrors are computed for recipes that flip");
-        &rows.data()[index % SHARD * self.width..][..self.width]
+        &rows.data()[index % SHARD_LEN * self.width..][..self.width]
     }
 }
 

@@ -11,7 +11,7 @@ use super::{Answer, Answers, Evidence, Run};
 use crate::record::emotion::Emotion;
 use crate::record::manifest::Manifest;
 use crate::record::protocol::Plan;
-use crate::util::table::guard;
+use crate::util::table::escape_formula;
 
 const COLUMNS: &str = "sources,seed,corpus,path,label,status,predicted,confidence";
 
@@ -127,7 +127,7 @@ fn all_image_parts(evidence: &Evidence) -> Vec<Vec<Vec<u8>>> {
 fn image_parts(corpus: &str, manifest: &Manifest) -> Vec<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for entry in manifest.tests() {
-        let cells = [corpus, &guard(&entry.path), entry.label.name()];
+        let cells = [corpus, &escape_formula(&entry.path), entry.label.name()];
         writer.write_record(cells).expect("memory takes any row");
     }
     let rows = writer.into_inner().expect("memory takes any row");

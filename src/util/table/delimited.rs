@@ -4,7 +4,7 @@ use std::path::Path;
 
 use csv::StringRecord;
 
-use super::{BYTE_LIMIT, HEADER_SEARCH, ROW_LIMIT, Row, Table, find_header};
+use super::{HEADER_SEARCH, MAX_FILE_BYTES, ROW_LIMIT, Row, Table, find_header};
 use crate::util::error::{InFile, Result};
 use crate::util::files;
 
@@ -12,7 +12,7 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 
 /// Reads the file with the first separator by which it has a header. `None` if there is no such separator.
 pub fn read(path: &Path, is_header: impl Fn(&[String]) -> bool) -> Result<Option<Table>> {
-    let mut text = files::read_text(path, BYTE_LIMIT)?;
+    let mut text = files::read_text(path, MAX_FILE_BYTES)?;
     // Old Macs end a line with a carriage return alone.
     if !text.contains('\n') {
         text = text.replace('\r', "\n");

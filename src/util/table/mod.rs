@@ -13,7 +13,7 @@ use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
 
 /// The most bytes in a table's file.
-pub const BYTE_LIMIT: u64 = 1 << 30;
+pub const MAX_FILE_BYTES: u64 = 1 << 30;
 /// The most rows in a table.
 pub const ROW_LIMIT: usize = 5_000_000;
 const COLUMN_LIMIT: usize = 1000;
@@ -111,7 +111,7 @@ impl Table {
         if let Ok(table) = Self::read(path, &columns[..1]) {
             return Ok(table);
         }
-        let text = files::read_text(path, BYTE_LIMIT)?;
+        let text = files::read_text(path, MAX_FILE_BYTES)?;
         Ok(Self {
             path: path.to_owned(),
             columns: columns.iter().map(|name| name.to_lowercase()).collect(),
@@ -200,7 +200,7 @@ fn find_header(rows: &[Row], is_header: impl Fn(&[String]) -> bool) -> Option<us
 }
 
 /// Marks text that a spreadsheet would run as a formula. A leading `'` is marked too, so the mark can always be undone.
-pub fn guard(text: &str) -> Cow<'_, str> {
+pub fn escape_formula(text: &str) -> Cow<'_, str> {
     if text.starts_with(['=', '+', '-', '@', '\t', '\r', '\'']) {
         format!("'{text}").into()
     } else {

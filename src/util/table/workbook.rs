@@ -6,7 +6,7 @@ use std::path::Path;
 use calamine::{Data, Reader, Xlsx, XlsxError};
 use csv::StringRecord;
 
-use super::{BYTE_LIMIT, COLUMN_LIMIT, HEADER_SEARCH, ROW_LIMIT, Row, Table, find_header};
+use super::{COLUMN_LIMIT, HEADER_SEARCH, MAX_FILE_BYTES, ROW_LIMIT, Row, Table, find_header};
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
 
@@ -25,7 +25,7 @@ pub fn read(
             format!("cannot be read as a workbook ({cause}); {advice}"),
         )
     };
-    let bytes = files::read(path, BYTE_LIMIT).in_file(path)?;
+    let bytes = files::read(path, MAX_FILE_BYTES).in_file(path)?;
     let mut workbook = Workbook::new(Cursor::new(bytes)).map_err(unreadable)?;
     let mut tables = Vec::new();
     for sheet in workbook.sheet_names() {

@@ -46,14 +46,16 @@ fn jaffe() {
 #[test]
 fn kdef() {
     let download = Download::new();
-    let shots = [
+    let test_images = [
         "AFS", "ANS", "DIS", "HAS", "NES", "SAS", "SUS", "AFFL", "SAHR",
     ];
     for series_and_sex in ["AF", "AM", "BF", "BM"] {
         for number in 1..=35 {
             let folder = format!("{series_and_sex}{number:02}");
-            for shot in shots {
-                download.image(&format!("KDEF_and_AKDEF/KDEF/{folder}/{folder}{shot}.JPG"));
+            for test_image in test_images {
+                download.image(&format!(
+                    "KDEF_and_AKDEF/KDEF/{folder}/{folder}{test_image}.JPG"
+                ));
             }
         }
     }

@@ -85,9 +85,9 @@ fn on_a_learner_with_every_condition() {
 fn on_recorded_answers_with_groups_and_a_sealed_corpus() {
     let sandbox = Sandbox::noisy(30, &["split = \"test\"", "split = \"test\"\nsealed = true"]);
     sandbox.images(["a/one_rare_fear.pgm", "b/two_rare_fear.pgm"]);
-    sandbox.record(|n, shot| match n % 6 {
+    sandbox.record(|n, test_image| match n % 6 {
         0 => "no_face".into(),
-        _ => unless(n % 5 == 0, shot.label).to_string(),
+        _ => unless(n % 5 == 0, test_image.label).to_string(),
     });
     assert_certifies_alike(&sandbox, AUDIT);
 }

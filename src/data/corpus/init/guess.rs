@@ -242,7 +242,7 @@ fn decode(spec: &CorpusSpec, item: &Item) -> Option<Picture> {
     if let Some(bytes) = &item.inline {
         return Picture::decode(bytes).ok();
     }
-    let bytes = files::read(&spec.root.join(&item.path), picture::BYTE_LIMIT).ok()?;
+    let bytes = files::read(&spec.root.join(&item.path), picture::MAX_FILE_BYTES).ok()?;
     Picture::decode(&bytes).ok()
 }
 

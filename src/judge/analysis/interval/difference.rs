@@ -44,14 +44,14 @@ fn leads(one: &[f64], other: &[f64]) -> Vec<f64> {
 }
 
 impl Estimate for Difference {
-    fn grown(&self, alpha: f64, times: f64) -> Interval {
+    fn projected(&self, alpha: f64, times: f64) -> Interval {
         let correlation = self.correlation();
         // Two margins combine as two standard errors would in a difference.
         let combined = |one: f64, other: f64| {
             (one * one + other * other - 2.0 * correlation * one * other).sqrt()
         };
-        let ahead = self.ahead.grown(alpha, times);
-        let behind = self.behind.grown(alpha, times);
+        let ahead = self.ahead.projected(alpha, times);
+        let behind = self.behind.projected(alpha, times);
         let value = ahead.value - behind.value;
         // The difference is lowest where `ahead` is low and `behind` is high.
         let below = combined(ahead.margin_below(), behind.margin_above());

@@ -41,11 +41,11 @@ impl Interval {
 pub trait Estimate: Send {
     /// The interval that misses the truth with a chance of `alpha`, above and below together: 0.05 for 95%.
     fn interval(&self, alpha: f64) -> Interval {
-        self.grown(alpha, 1.0)
+        self.projected(alpha, 1.0)
     }
 
     /// The interval that `times` times as many people would give, if they were like these.
-    fn grown(&self, alpha: f64, times: f64) -> Interval;
+    fn projected(&self, alpha: f64, times: f64) -> Interval;
 }
 
 fn dot(one: &[f64], other: &[f64]) -> f64 {

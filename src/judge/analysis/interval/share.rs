@@ -177,7 +177,7 @@ impl Share {
 }
 
 impl Estimate for Share {
-    fn grown(&self, alpha: f64, times: f64) -> Interval {
+    fn projected(&self, alpha: f64, times: f64) -> Interval {
         // One cluster says nothing of how clusters differ.
         if self.deviations.len() < 2 {
             return Interval {
@@ -272,7 +272,7 @@ mod tests {
     fn more_people_narrow_an_interval_and_a_stricter_level_widens_it() {
         let share = sixty_percent(5);
         let usual = width(share.interval(0.05));
-        assert!(width(share.grown(0.05, 4.0)) < usual);
+        assert!(width(share.projected(0.05, 4.0)) < usual);
         assert!(width(share.interval(0.01)) > usual);
     }
 

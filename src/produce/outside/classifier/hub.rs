@@ -191,7 +191,7 @@ impl Runtime for Model {
     fn start(&self) -> RuntimeResult<Forward<'_>> {
         match &self.backbone {
             Backbone::Vit(vit) => Ok(Box::new(move |values| {
-                let input = Tensor::from_vec(values, (1, 3, vit.side, vit.side), &Device::Cpu)?;
+                let input = Tensor::from_vec(values, (1, 3, vit.size, vit.size), &Device::Cpu)?;
                 self.classify(vit.forward(&input)?)
             })),
             Backbone::ResNet(architecture, state) => {

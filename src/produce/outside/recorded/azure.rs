@@ -27,7 +27,7 @@ struct Recording {
 
 /// Reads every row of an archive in JSON Lines.
 pub fn read(path: &Path) -> Result<Vec<RecordedRow>> {
-    let text = files::read_text(path, table::BYTE_LIMIT)?;
+    let text = files::read_text(path, table::MAX_FILE_BYTES)?;
     let mut rows = Vec::new();
     for (line, json) in (1..).zip(text.lines()) {
         if json.trim().is_empty() {

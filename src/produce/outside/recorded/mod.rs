@@ -16,7 +16,7 @@ use crate::record::evidence::{Provenance, Reply};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
-use crate::util::table::BYTE_LIMIT;
+use crate::util::table::MAX_FILE_BYTES;
 use crate::util::toml_table::TomlTable;
 
 #[derive(Deserialize)]
@@ -118,6 +118,6 @@ impl OutsideModel for Recorded {
 }
 
 fn digest_of(path: &Path) -> Result<Digest> {
-    let (file, _) = files::open(path, BYTE_LIMIT).in_file(path)?;
+    let (file, _) = files::open(path, MAX_FILE_BYTES).in_file(path)?;
     Digest::of_reader(file).in_file(path)
 }

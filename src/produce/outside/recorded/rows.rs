@@ -178,7 +178,7 @@ impl<'a> RowIndex<'a> {
 
     fn missing_rows(&self, images: &[String]) -> Error {
         let count = text::count(images.len(), "test image");
-        let some = text::some(images, MAX_NAMED);
+        let some = text::list_some(images, MAX_NAMED);
         let remedy = "give each a row, with the `status` no_face or refused if it got no answer";
         let cause = format!("it has no row for {count} ({some}); {remedy}");
         Error::in_file(self.file, cause)
