@@ -152,6 +152,9 @@ pub fn check_format(found: u32, known: u32) -> std::result::Result<(), String> {
     if found == known {
         return Ok(());
     }
+    if found < known {
+        return Err(format!("it has format {found}, which no release wrote"));
+    }
     Err(format!(
         "it has format {found}, and this release reads up to {known}; upgrade fer-audit"
     ))
