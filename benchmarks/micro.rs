@@ -3,16 +3,11 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use fer_audit::audit::demo::{Style, draw};
-use fer_audit::data::picture::Picture;
-use fer_audit::engine::cpu::Cpu;
-use fer_audit::engine::{Element, Machine, Program};
-use fer_audit::judge::analysis::interval::{Difference, Estimate};
-use fer_audit::nn::model::{Backbone, Input, Midway, Network, Optimiser, State};
-use fer_audit::nn::training::Recipe;
-use fer_audit::nn::training::objective::{Allocator, Batch, Objective, method};
-use fer_audit::record::emotion::{CLASSES, Emotion};
-use fer_audit::util::random;
+use fer_audit::internals::{
+    Allocator, Backbone, Batch, CLASSES, Cpu, Difference, Element, Emotion, Estimate, Input,
+    Machine, Midway, Network, Objective, Optimiser, Picture, Program, Recipe, State, Style, draw,
+    method, random,
+};
 use rand::RngExt;
 
 fn face(width: usize, height: usize) -> Picture {

@@ -30,36 +30,31 @@
 #![warn(missing_docs)]
 
 // From the top down: each folder imports only those below it.
+mod cli;
+
+mod audit;
+
+mod judge;
+
+mod produce;
+
+mod nn;
+
+mod engine;
+
+mod data;
+
+mod cache;
+
+mod record;
+
+mod util;
 
 #[doc(hidden)]
-pub mod cli;
+pub mod internals;
 
 #[doc(hidden)]
-pub mod audit;
-
-#[doc(hidden)]
-pub mod judge;
-
-#[doc(hidden)]
-pub mod produce;
-
-#[doc(hidden)]
-pub mod nn;
-
-#[doc(hidden)]
-pub mod engine;
-
-#[doc(hidden)]
-pub mod data;
-
-#[doc(hidden)]
-pub mod cache;
-
-#[doc(hidden)]
-pub mod record;
-
-#[doc(hidden)]
-pub mod util;
+pub use crate::cli::main as run_command_line;
 
 pub use crate::audit::report::{Cell, Report, verify};
 pub use crate::audit::{Certified, Options, certify};

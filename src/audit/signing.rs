@@ -25,6 +25,8 @@ pub struct Signer {
 }
 
 /// An audit that has just been signed and published.
+#[derive(Debug)]
+#[non_exhaustive]
 pub struct Certified {
     /// Its verdict.
     pub verdict: Verdict,

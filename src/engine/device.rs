@@ -81,7 +81,7 @@ impl FromStr for DeviceChoice {
 impl DeviceChoice {
     /// At least one device, and all of one kind.
     #[cfg(feature = "cuda")]
-    pub fn devices(&self) -> Result<Vec<Device>> {
+    pub(crate) fn devices(&self) -> Result<Vec<Device>> {
         let gpus = match self {
             Self::Cpu => Vec::new(),
             Self::Auto => cuda::choice::usable()?,
@@ -96,7 +96,7 @@ impl DeviceChoice {
 
     /// The CPU, which is all that this build has.
     #[cfg(not(feature = "cuda"))]
-    pub fn devices(&self) -> Result<Vec<Device>> {
+    pub(crate) fn devices(&self) -> Result<Vec<Device>> {
         if let Self::Cuda(_) = self {
             let cause =
                 "this build has no CUDA; build it with its default features, or use `--device cpu`";

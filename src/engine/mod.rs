@@ -19,10 +19,10 @@ mod shape;
 mod tests;
 
 pub use backend::{Backend, Face, Preferences, copy_faces};
-pub use device::{Device, DeviceChoice, HeldFaces, InvalidDevice};
+pub use device::{Device, DeviceChoice};
 pub use kernel::*;
 pub use memory::{Element, Machine, Span};
-pub use program::{Program, Step};
+pub use program::Program;
 pub use shape::{Conv, Grid, Window};
 
 /// Raised whenever a change alters any computed value, so that stored results are not reused.

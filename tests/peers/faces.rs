@@ -3,11 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use fer_audit::cache::store::Store;
-use fer_audit::data::corpus::lock::{self, Mode};
-use fer_audit::data::leakage::Copies;
-use fer_audit::data::picture::Picture;
-use fer_audit::data::suite::Suite;
+use fer_audit::internals::{Copies, Mode, Picture, Store, Suite, lock};
 
 use crate::support::Sandbox;
 use crate::{data, detector, python, real_faces};

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use candle_core::{DType, Device, Tensor};
-use fer_audit::data::picture::Picture;
-use fer_audit::engine::cpu::Cpu;
-use fer_audit::nn::model::{Architecture, Backbone, Input, Network, Optimiser, State};
-use fer_audit::nn::weights::{Hub, Tensors, WeightsFile};
-use fer_audit::record::emotion::CLASSES;
+use fer_audit::internals::{
+    Architecture, Backbone, CLASSES, Cpu, Hub, Input, Network, Optimiser, Picture, State, Tensors,
+    WeightsFile,
+};
 
 use crate::support::Sandbox;
 use crate::{python, real_faces};

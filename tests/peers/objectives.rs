@@ -1,12 +1,9 @@
 //! Each objective's step against an independent calculation in PyTorch.
 
-use fer_audit::engine::cpu::Cpu;
-use fer_audit::engine::{Element, Machine, Program, Span};
-use fer_audit::nn::model::{Architecture, Input, Midway, Network, Optimiser, State};
-use fer_audit::nn::training::Recipe;
-use fer_audit::nn::training::objective::{Allocator, Batch, Objective, method};
-use fer_audit::record::emotion::{CLASSES, Emotion};
-use fer_audit::util::random::{self, Stream};
+use fer_audit::internals::{
+    Allocator, Architecture, Batch, CLASSES, Cpu, Element, Emotion, Input, Machine, Midway,
+    Network, Objective, Optimiser, Program, Recipe, Span, State, Stream, method, random,
+};
 use rand::RngExt;
 use serde_json::json;
 

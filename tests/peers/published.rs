@@ -1,10 +1,6 @@
 //! Published models against PyTorch and `transformers`, on real faces.
 
-use fer_audit::data::picture::Picture;
-use fer_audit::data::resample::Filter;
-use fer_audit::nn::model::{Input, Trunk};
-use fer_audit::nn::weights::Hub;
-use fer_audit::produce::candidate::Candidate;
+use fer_audit::internals::{Candidate, Filter, Hub, Input, Picture, Trunk};
 
 use crate::networks::{assert_features_agree, faces};
 use crate::support::{Sandbox, finish, repository};

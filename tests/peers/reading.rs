@@ -4,8 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use fer_audit::audit::demo::{Style, draw};
-use fer_audit::record::emotion::Emotion;
+use fer_audit::internals::{Emotion, Style, draw};
 use serde_json::json;
 
 use crate::mock::{Mock, answer};
@@ -63,9 +62,7 @@ pub fn drawn(names: &[&str], people: impl Fn(u32) -> u32) -> Sandbox {
 #[test]
 #[ignore = "needs Chromium"]
 fn nothing_in_a_report_is_clipped_or_overlaps_on_a_desk_a_phone_or_paper() {
-    let names: Vec<_> = fer_audit::judge::study::published::vendors()
-        .into_keys()
-        .collect();
+    let names: Vec<_> = fer_audit::internals::vendors().into_keys().collect();
     let sandbox = drawn(
         &Vec::from_iter(names.iter().map(String::as_str)),
         |number| 10 + number * number,

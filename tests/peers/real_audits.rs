@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use fer_audit::record::manifest::Manifest;
+use fer_audit::internals::Manifest;
 
 use crate::support::{Sandbox, finish, repository};
 use crate::{detector, python, real_faces};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fer_audit::nn::model::{Backbone, State};
+use fer_audit::internals::{Backbone, State};
 
 use crate::fixtures::{CERTIFY, RECIPE, entry};
 use crate::snapshot;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use fer_audit::record::protocol::Cell;
+use fer_audit::internals::Cell;
 
 use crate::fixtures::{CERTIFY, RECIPE};
 use crate::snapshot;

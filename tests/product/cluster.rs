@@ -280,7 +280,7 @@ fn fifty_kills_at_random_moments_change_nothing() {
     sandbox.run(CERTIFY).judged();
     let whole_run = began.elapsed();
     let wanted = sandbox.read(PREDICTIONS);
-    let mut random = fer_audit::util::random::stream("kills", &[]);
+    let mut random = fer_audit::internals::random::stream("kills", &[]);
     let mut kills = 0;
     while kills < 50 {
         sandbox.forget();

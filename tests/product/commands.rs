@@ -5,8 +5,7 @@ use std::fs;
 use std::net::{TcpListener, UdpSocket};
 use std::process::Stdio;
 
-use fer_audit::record::emotion::Emotion;
-use fer_audit::util::digest::Digest;
+use fer_audit::internals::{Digest, Emotion};
 use serde_json::json;
 
 use crate::fixtures::{AUDIT, TestImage, eventually, noise};

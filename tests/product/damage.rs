@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use fer_audit::judge::attest::{Envelope, Trust, keys};
-use fer_audit::record::evidence::Files;
+use fer_audit::internals::{Envelope, Files, Trust, keys};
 
 use crate::fixtures::{AUDIT, CERTIFY};
 use crate::support::Sandbox;

@@ -2,9 +2,7 @@
 
 use std::io::Cursor;
 
-use fer_audit::audit::demo::{Style, draw};
-use fer_audit::data::picture::Picture;
-use fer_audit::record::emotion::Emotion;
+use fer_audit::internals::{Emotion, Picture, Style, draw};
 use image::{DynamicImage, GrayImage, ImageEncoder, ImageFormat};
 use proptest::prelude::*;
 

@@ -1,11 +1,6 @@
 //! Small corpora of drawn faces and of noise.
 
-use fer_audit::audit::demo::{Style, draw};
-use fer_audit::data::corpus::lock;
-use fer_audit::data::picture::Picture;
-use fer_audit::data::suite::Suite;
-use fer_audit::record::emotion::Emotion;
-use fer_audit::record::manifest::Manifest;
+use fer_audit::internals::{Emotion, Manifest, Picture, Style, Suite, draw, lock};
 use rand::Rng;
 
 use crate::support::Sandbox;
@@ -55,7 +50,7 @@ pub fn pgm(picture: &Picture) -> Vec<u8> {
 pub fn noise(name: &str) -> Vec<u8> {
     const SIZE: usize = 16;
     let mut pixels = vec![0; SIZE * SIZE];
-    fer_audit::util::random::stream(name, &[]).fill_bytes(&mut pixels);
+    fer_audit::internals::random::stream(name, &[]).fill_bytes(&mut pixels);
     pgm(&Picture {
         width: SIZE,
         height: SIZE,

@@ -2,14 +2,10 @@
 
 use std::sync::Arc;
 
-use fer_audit::judge::analysis::interval::{Difference, Estimate, Share};
-use fer_audit::judge::comparison::{Audit, Diff};
-use fer_audit::judge::policy::Verdict;
-use fer_audit::record::emotion::Emotion;
-use fer_audit::record::evidence::Answer;
-use fer_audit::record::manifest::Manifest;
-use fer_audit::util::digest::Digest;
-use fer_audit::util::random::{self, Stream};
+use fer_audit::internals::{
+    Answer, Audit, Diff, Difference, Digest, Emotion, Estimate, Manifest, Share, Stream, Verdict,
+    random,
+};
 use rand::RngExt;
 use rayon::prelude::*;
 

@@ -1,10 +1,6 @@
 //! Verdicts on awkward evidence, policies, folds and the paper's analyses.
 
-use fer_audit::cache::store::Store;
-use fer_audit::data::corpus::lock::Mode;
-use fer_audit::data::picture::Picture;
-use fer_audit::data::suite::Suite;
-use fer_audit::data::workspace::Workspace;
+use fer_audit::internals::{Mode, Picture, Store, Suite, Workspace};
 use serde_json::{Value, json};
 
 use crate::fixtures::{AUDIT, CERTIFY, RECIPE, TestImage, unless};

@@ -1,7 +1,6 @@
 //! Copies and shared people are reported, and copies of test images are kept out of training.
 
-use fer_audit::data::picture::Picture;
-use fer_audit::record::manifest::Split;
+use fer_audit::internals::{Picture, Split};
 
 use crate::fixtures::{CERTIFY, entry, pgm};
 use crate::support::Sandbox;

@@ -2,13 +2,9 @@
 
 use std::fs;
 
-use fer_audit::engine::Machine;
-use fer_audit::engine::cpu::Cpu;
-use fer_audit::nn::model::Input;
-use fer_audit::nn::training::Recipe;
-use fer_audit::nn::training::objective::{Allocator, Batch, Objective, method};
-use fer_audit::record::emotion::{CLASSES, Emotion};
-use fer_audit::util::random;
+use fer_audit::internals::{
+    Allocator, Batch, CLASSES, Cpu, Emotion, Input, Machine, Objective, Recipe, method, random,
+};
 
 use crate::fixtures::{CERTIFY, RECIPE};
 use crate::support::Sandbox;

@@ -3,14 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use fer_audit::data::corpus::lock::{self, Mode};
-use fer_audit::data::suite::Suite;
-use fer_audit::nn::weights;
-use fer_audit::record::emotion::Emotion;
-use fer_audit::record::manifest::{Manifest, Split};
-use fer_audit::record::protocol::{Cell, Condition, Experiment, Member, Plan};
-use fer_audit::record::suite::Setting;
-use fer_audit::util::random;
+use fer_audit::internals::{
+    Cell, Condition, Emotion, Experiment, Manifest, Member, Mode, Plan, Setting, Split, Suite,
+    lock, random, weights,
+};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;

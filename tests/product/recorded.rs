@@ -1,6 +1,6 @@
 //! Recorded answers, blind exports and Azure's archives.
 
-use fer_audit::record::emotion::Emotion;
+use fer_audit::internals::Emotion;
 use serde_json::{Value, json};
 
 use crate::fixtures::{AUDIT, TestImage, unless};

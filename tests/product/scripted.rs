@@ -3,16 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fer_audit::judge::policy::Policy;
-use fer_audit::judge::report::{self, Method, Report, Stamp, Stated};
-use fer_audit::record::emotion::Emotion;
-use fer_audit::record::evidence::{
-    self, Answer, Answers, CorpusRecord, DeviceKind, Evidence, Header, Identity, Run,
+use fer_audit::internals::{
+    Answer, Answers, CorpusRecord, Design, DeviceKind, Digest, Emotion, Entry, Evidence,
+    Experiment, Facts, Framing, Header, Identity, Ledger, Manifest, Member, Method, Policy, Report,
+    Run, Setting, Split, Splits, Stamp, Stated, evidence, report,
 };
-use fer_audit::record::manifest::{Entry, Facts, Ledger, Manifest, Split};
-use fer_audit::record::protocol::{Design, Experiment, Member};
-use fer_audit::record::suite::{Framing, Setting, Splits};
-use fer_audit::util::digest::Digest;
 
 /// The label itself, or another class if `wrong`.
 pub fn right_unless(wrong: bool, label: Emotion) -> Answer {

@@ -1,7 +1,6 @@
 //! Sealed corpora: what is published of them, and what is not.
 
-use fer_audit::record::manifest::Manifest;
-use fer_audit::util::digest::Digest;
+use fer_audit::internals::{Digest, Manifest};
 use serde_json::json;
 
 use crate::fixtures::{AUDIT, CERTIFY, unless};

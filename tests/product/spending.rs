@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use fer_audit::data::picture::Picture;
+use fer_audit::internals::Picture;
 use serde_json::json;
 
 use crate::mock::{Answer, Mock, answer};
@@ -161,7 +161,7 @@ fn images_outside_the_limits_are_named_before_any_spending() {
     // One is too large to send, and one is turned by its metadata.
     let mut pixels = vec![0; 1500 * 1500];
     rand::Rng::fill_bytes(
-        &mut fer_audit::util::random::stream("large", &[]),
+        &mut fer_audit::internals::random::stream("large", &[]),
         &mut pixels,
     );
     sandbox.write(

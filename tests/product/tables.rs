@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use fer_audit::record::manifest::Manifest;
+use fer_audit::internals::Manifest;
 
 use crate::support::Sandbox;
 

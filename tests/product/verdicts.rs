@@ -2,11 +2,9 @@
 
 mod template;
 
-use fer_audit::judge::analysis::Metrics;
-use fer_audit::judge::policy::{Criterion, Doubt, Judgement, Verdict};
-use fer_audit::judge::report::Template;
-use fer_audit::record::emotion::Emotion;
-use fer_audit::record::evidence::{Answer, Evidence};
+use fer_audit::internals::{
+    Answer, Criterion, Doubt, Emotion, Evidence, Judgement, Metrics, Template, Verdict,
+};
 
 use crate::fixtures::{CERTIFY, RECIPE};
 use crate::scripted::{self, report, right_unless};

@@ -3,8 +3,7 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use fer_audit::judge::attest::{self, Envelope, Trust, keys};
-use fer_audit::record::evidence::Files;
+use fer_audit::internals::{Envelope, Files, Trust, attest, keys};
 use serde_json::json;
 
 use crate::fixtures::{AUDIT, CERTIFY};

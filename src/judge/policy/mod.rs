@@ -19,7 +19,7 @@ mod finding;
 mod verdict;
 
 pub use self::check::Check;
-pub use self::criteria::{Criterion, Definition, Policy};
+pub use self::criteria::{Criterion, Policy};
 pub use self::direction::Direction;
 pub use self::doubt::Doubt;
 pub use self::finding::Finding;

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::corpus::CorpusSummary;
 pub use self::method::{Method, UnknownMethod};
-pub use self::render::{Rendered, Template};
+pub use self::render::Template;
 pub use self::stated::{BadStatement, Stated};
 use crate::judge::analysis::Scores;
 use crate::judge::policy::{Judgement, Policy};
@@ -78,7 +78,8 @@ pub struct Report<'a> {
 }
 
 /// The means over one condition's cells.
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct ConditionSummary {
     /// The condition.
     pub condition: Condition,

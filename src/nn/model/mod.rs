@@ -29,5 +29,5 @@ pub use learning::{Midway, Optimiser, Rule};
 pub use network::{Network, Snapshot};
 pub use resnet::in_colour as resnet_in_colour;
 pub use scoring::Output;
-pub use state::{State, WeightsError};
+pub use state::State;
 pub use trunk::Trunk;

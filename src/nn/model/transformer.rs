@@ -71,7 +71,7 @@ impl Config {
             intermediate_size: intermediate_bias.map_or(1, |bias| bias.elem_count().max(1)),
             hidden_act: Activation::Gelu,
             layer_norm_eps: self.layer_norm_eps,
-            image_size,
+            image_size: size,
             patch_size: self.patch_size,
             num_channels: COLOURS,
             qkv_bias: of_first_layer("attention.attention.query.bias").is_some(),
@@ -132,7 +132,7 @@ impl Transformer {
             embeddings: vit::Embeddings::new(&settings, false, weights.pp("embeddings"))?,
             encoder: Encoder::new(&settings, &weights)?,
             config,
-            size: size,
+            size,
             scaling,
             tensors,
         })

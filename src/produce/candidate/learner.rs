@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use crate::nn::model::transformer::{Config, Transformer};
-use crate::nn::model::{Architecture, Scaling, State, Trunk};
+use crate::nn::model::{Scaling, State, Trunk};
 use crate::nn::training::Recipe;
 use crate::nn::training::recipe::{Layers, RANDOM_WEIGHTS};
 use crate::nn::weights::{Hub, Published, WeightsFile};

@@ -15,5 +15,4 @@ mod probes;
 pub mod rekognition;
 mod settings;
 
-pub use self::api::Service;
-pub use self::model::{ServiceModel, load};
+pub use self::model::load;

@@ -10,4 +10,4 @@ pub use self::checkpoint::take_state;
 pub use self::examples::{Examples, Features, Inputs};
 pub use self::predict::predict;
 pub use self::standardiser::Standardiser;
-pub use self::training_loop::{Event, Trained, TrainingLoop};
+pub use self::training_loop::{Event, TrainingLoop};

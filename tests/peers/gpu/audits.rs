@@ -1,6 +1,6 @@
 //! Whole audits on the stand-in.
 
-use fer_audit::nn::training::objective::Objective;
+use fer_audit::internals::Objective;
 use serde_json::Value;
 
 use super::{CERTIFY, PREDICTIONS, count, drawn_faces, stand_in};

@@ -3,9 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use fer_audit::data::picture::Picture;
-use fer_audit::record::emotion::Emotion::{Fear, Neutral};
-use fer_audit::record::manifest::Manifest;
+use fer_audit::internals::Emotion::{Fear, Neutral};
+use fer_audit::internals::{Manifest, Picture};
 
 use super::{Download, class_sizes, count_people, numbered, pixel_table};
 use crate::support::finish;

@@ -9,8 +9,7 @@ mod wild;
 use std::collections::BTreeSet;
 use std::fs;
 
-use fer_audit::record::emotion::Emotion;
-use fer_audit::record::manifest::{Manifest, Split};
+use fer_audit::internals::{Emotion, Manifest, Split};
 
 use crate::fixtures::noise;
 use crate::support::{Sandbox, repository};

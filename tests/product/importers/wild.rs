@@ -1,6 +1,6 @@
 //! The corpora that were collected in the wild.
 
-use fer_audit::record::emotion::Emotion::{self, *};
+use fer_audit::internals::Emotion::{self, *};
 
 use super::{Download, class_sizes, labels, numbered, pixel_table, split_sizes};
 

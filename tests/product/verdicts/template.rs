@@ -2,14 +2,10 @@
 
 use std::mem;
 
-use fer_audit::audit;
-use fer_audit::judge::attest::Trust;
-use fer_audit::judge::policy::Policy;
-use fer_audit::judge::report::Template;
-use fer_audit::record::emotion::Emotion;
-use fer_audit::record::evidence::{Answer, Evidence, Leak, Origin, Provenance};
-use fer_audit::record::protocol::Design;
-use fer_audit::record::suite::Splits;
+use fer_audit::internals::{
+    Answer, Design, Emotion, Evidence, Leak, Origin, Policy, Provenance, Splits, Template, Trust,
+    audit,
+};
 use serde_json::json;
 
 use super::{GOOD, PERFECT, Script, evidence};
