@@ -19,7 +19,9 @@ pub enum Element {
 pub struct Span {
     /// The buffer's number in its [`Machine`].
     pub buffer: usize,
+    /// The index of its first element.
     pub start: usize,
+    /// The number of its elements.
     pub len: usize,
 }
 
@@ -64,6 +66,7 @@ struct Buffer {
 /// Compiling a program only borrows and returns scratch buffers on paper. They are allocated at their
 /// largest size before the program first runs, and all programs of a machine share them.
 pub struct Machine {
+    /// The device that holds the buffers.
     pub backend: Box<dyn Backend>,
     buffers: Vec<Buffer>,
 }

@@ -9,6 +9,7 @@ use crate::util::error::Error;
 pub struct Program {
     /// Tells programs apart, for a back end that records them.
     pub id: u64,
+    /// In the order in which they run.
     pub steps: Vec<Step>,
 }
 

@@ -124,6 +124,10 @@ impl Cuda {
     }
 
     fn mix(&mut self, kernel: &Mix) -> Result<()> {
+        assert!(
+            kernel.terms.len() <= MIX_TERMS,
+            "the kernel has no more terms"
+        );
         let count = kernel.output.len;
         let mut arguments = arguments![kernel.output, count];
         for index in 0..MIX_TERMS {

@@ -90,7 +90,9 @@ impl Identity {
 /// A kind of device, and the precision that it computes in.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeviceKind {
+    /// Such as `cpu`, or a GPU's model with its libraries' versions.
     pub device: String,
+    /// Such as `f32` or `bf16`.
     pub precision: String,
 }
 
