@@ -3,10 +3,14 @@
 
 use rand::seq::SliceRandom;
 use rand_distr::{Beta, Distribution};
+use rayon::prelude::*;
 
 use super::{Batch, Method};
 use crate::nn::model::Input;
 use crate::util::random::Stream;
+
+/// Fewer values than this are not worth a thread's time.
+const MIN_TASK_VALUES: usize = 1 << 16;
 
 /// Changes each batch on the host, and needs no kernels.
 pub struct Mixup {
@@ -48,25 +52,29 @@ impl Mixup {
 impl Method for Mixup {
     fn prepare(&self, batch: &Batch, input: &mut Input, targets: &mut [f32], random: &mut Stream) {
         let blends = self.draw(batch, random);
-        targets.copy_from_slice(&blend(targets, &blends));
+        targets.copy_from_slice(&blend(targets, &blends, |value| value));
         *input = match &*input {
-            Input::Features(rows) => Input::Features(blend(rows, &blends)),
-            faces => {
-                let greys: Vec<_> = faces.pixels().into_iter().map(f32::from).collect();
-                let blended = blend(&greys, &blends).into_iter();
-                Input::Pixels(blended.map(|grey| (grey + 0.5) as u8).collect())
-            }
+            Input::Features(rows) => Input::Features(blend(rows, &blends, |value| value)),
+            faces => Input::Pixels(blend(&faces.pixels(), &blends, |grey| (grey + 0.5) as u8)),
         };
     }
 }
 
-/// Blends equally long rows, of which there is one for each blend.
-fn blend(rows: &[f32], blends: &[Blend]) -> Vec<f32> {
+/// Blends equally long rows, of which there is one for each blend. `round` turns a blended value back into a `T`.
+fn blend<T>(rows: &[T], blends: &[Blend], round: impl Fn(f32) -> T + Sync) -> Vec<T>
+where
+    T: Copy + Into<f32> + Send + Sync,
+{
     let width = rows.len() / blends.len();
-    let mut blended = Vec::with_capacity(rows.len());
-    for (row, &Blend { partner, share }) in rows.chunks(width).zip(blends) {
-        let pairs = row.iter().zip(&rows[partner * width..]);
-        blended.extend(pairs.map(|(own, other)| share * own + (1.0 - share) * other));
-    }
+    let mut blended = rows.to_vec();
+    let tasks = blended
+        .par_chunks_mut(width)
+        .zip(blends)
+        .with_min_len(MIN_TASK_VALUES.div_ceil(width));
+    tasks.for_each(|(row, &Blend { partner, share })| {
+        for (own, &other) in row.iter_mut().zip(&rows[partner * width..]) {
+            *own = round(share * (*own).into() + (1.0 - share) * other.into());
+        }
+    });
     blended
 }
