@@ -68,7 +68,7 @@ pub struct Cell {
 pub fn verify(folder: impl AsRef<Path>, public_key: impl AsRef<Path>) -> Result<Report> {
     let folder = folder.as_ref();
     let key = keys::read_public(public_key.as_ref())?;
-    let trust = Trust::new(vec![key], None).map_err(Error::Input)?;
+    let trust = Trust::new(vec![key], None)?;
     let verified = super::verify(folder, &trust, None)?;
     let json = signed_json(folder, &verified, &trust).ok_or_else(|| {
         Error::NotAuthentic(format!(

@@ -12,7 +12,7 @@ use crate::audit;
 use crate::judge::attest::Trust;
 use crate::judge::comparison::{self, Audit, Ranking};
 use crate::judge::study::{Study, published, tables};
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 use crate::util::table::Table;
 use crate::util::{files, text};
 
@@ -70,7 +70,7 @@ impl Diff {
     pub fn run(&self) -> Result<u8> {
         let old = self.reading.audit(&self.old)?;
         let new = self.reading.audit(&self.new)?;
-        let diff = comparison::Diff::new(&old, &new, self.tolerance).map_err(Error::Input)?;
+        let diff = comparison::Diff::new(&old, &new, self.tolerance)?;
         let markdown = diff.markdown();
         if let Some(path) = &self.junit {
             files::publish(path, diff.junit().as_bytes())?;
@@ -100,7 +100,7 @@ impl Compare {
         for folder in &self.dirs {
             audits.push(self.reading.audit(folder)?);
         }
-        let ranking = Ranking::new(&audits).map_err(Error::Input)?;
+        let ranking = Ranking::new(&audits)?;
         self.reading.print(&ranking, &ranking.markdown());
         Ok(())
     }

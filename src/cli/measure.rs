@@ -100,6 +100,7 @@ impl Bench {
         };
         if let Err(cause) = recipe.check() {
             let cause = cause
+                .to_string()
                 .replace("`size`", "--size")
                 .replace("`batch_size`", "--batch");
             return Err(Error::Input(cause));

@@ -14,7 +14,7 @@ use crate::judge::policy::Policy;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::Candidate;
 use crate::util::digest::Digest;
-use crate::util::error::{Error, Result};
+use crate::util::error::Result;
 
 /// The arguments of `verify`.
 #[derive(Args)]
@@ -97,7 +97,7 @@ pub fn trust(paths: &[PathBuf], min_signers: Option<usize>) -> Result<Trust> {
         .iter()
         .map(|path| keys::read_public(path))
         .collect::<Result<_>>()?;
-    Trust::new(keys, min_signers).map_err(Error::Input)
+    Trust::new(keys, min_signers)
 }
 
 fn print_verified(verified: &Verified) {

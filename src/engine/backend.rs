@@ -33,7 +33,7 @@ pub trait Backend: Send {
     fn read(&mut self, span: Span) -> Result<Vec<f32>>;
     /// The same, for a span of bytes.
     fn read_bytes(&mut self, span: Span) -> Result<Vec<u8>>;
-    /// The length of the buffer that [`Pack`] fills for this convolution.
+    /// The length of the buffer that [`Pack`](super::Pack) fills for this convolution.
     fn filter_len(&self, conv: &Conv, purpose: Purpose) -> usize;
     /// How programs should be compiled for this back end.
     fn preferences(&self) -> Preferences;

@@ -67,9 +67,14 @@ impl From<Labels> for BTreeMap<String, String> {
     }
 }
 
+/// A label that is neither mapped nor a known spelling of a class.
+#[derive(Debug, thiserror::Error)]
+#[error("unknown label `{0}`; under `labels`, map it to one of the seven classes or to \"{SKIP}\"")]
+pub struct UnknownLabel(String);
+
 impl Labels {
     /// The class of a label, which is `None` for one to skip. The error says how to map an unknown label.
-    pub fn class(&self, label: &str) -> Result<Option<Emotion>, String> {
+    pub fn class(&self, label: &str) -> Result<Option<Emotion>, UnknownLabel> {
         // The usual label is in lower case already, and a large audit reads millions.
         if let Some(&class) = self.0.get(label) {
             return Ok(class);
@@ -84,8 +89,6 @@ impl Labels {
         if key == CONTEMPT {
             return Ok(None);
         }
-        Err(format!(
-            "unknown label `{label}`; under `labels`, map it to one of the seven classes or to \"{SKIP}\""
-        ))
+        Err(UnknownLabel(label.to_owned()))
     }
 }

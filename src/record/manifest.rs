@@ -134,6 +134,20 @@ struct Header {
     unreadable: Vec<String>,
 }
 
+/// Why bytes are not a manifest.
+#[derive(Debug, thiserror::Error)]
+pub enum ManifestError {
+    #[error(transparent)]
+    NotText(#[from] std::str::Utf8Error),
+    #[error(transparent)]
+    Header(#[from] files::FormatError),
+    #[error("line {line}: {cause}")]
+    Entry {
+        line: usize,
+        cause: serde_json::Error,
+    },
+}
+
 impl Manifest {
     /// The digest of a manifest's file. With a salt, it tells nothing to someone who can guess the images and
     /// tries each label.
@@ -161,13 +175,16 @@ impl Manifest {
     }
 
     /// Reads what [`Self::to_bytes`] writes.
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let text = str::from_utf8(bytes).map_err(|cause| cause.to_string())?;
+    pub fn parse(bytes: &[u8]) -> Result<Self, ManifestError> {
+        let text = str::from_utf8(bytes)?;
         let lines: Vec<_> = text.lines().collect();
         let first_line = lines.first().copied().unwrap_or_default();
         let header: Header = files::versioned_json(first_line.as_bytes(), FORMAT)?;
         let parse = |(index, line): (usize, &&str)| {
-            serde_json::from_str(line).map_err(|cause| format!("line {}: {cause}", index + 1))
+            serde_json::from_str(line).map_err(|cause| ManifestError::Entry {
+                line: index + 1,
+                cause,
+            })
         };
         let entries = lines
             .par_iter()

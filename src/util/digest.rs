@@ -69,13 +69,17 @@ impl fmt::Debug for Digest {
     }
 }
 
-impl std::str::FromStr for Digest {
-    type Err = String;
+/// Text that is not a digest.
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not a SHA-256 of 64 hex digits")]
+pub struct InvalidDigest(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl std::str::FromStr for Digest {
+    type Err = InvalidDigest;
+
+    fn from_str(text: &str) -> Result<Self, InvalidDigest> {
         let mut bytes = [0; 32];
-        hex::decode_to_slice(text, &mut bytes)
-            .map_err(|_| format!("`{text}` is not a SHA-256 of 64 hex digits"))?;
+        hex::decode_to_slice(text, &mut bytes).map_err(|_| InvalidDigest(text.to_owned()))?;
         Ok(Self(bytes))
     }
 }

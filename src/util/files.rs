@@ -147,31 +147,40 @@ pub fn try_lock(path: &Path) -> Result<Option<File>> {
     }
 }
 
+/// Why a stored file of a versioned format cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum FormatError {
+    #[error("it has format {0}, which no release wrote")]
+    Unreleased(u32),
+    #[error("it has format {found}, and this release reads up to {known}; upgrade fer-audit")]
+    Later { found: u32, known: u32 },
+    #[error(transparent)]
+    Malformed(#[from] serde_json::Error),
+}
+
 /// Refuses any stored format but the `known` one. No format has had more than one released version.
-pub fn check_format(found: u32, known: u32) -> std::result::Result<(), String> {
-    if found == known {
-        return Ok(());
-    }
+pub fn check_format(found: u32, known: u32) -> std::result::Result<(), FormatError> {
     if found < known {
-        return Err(format!("it has format {found}, which no release wrote"));
+        return Err(FormatError::Unreleased(found));
     }
-    Err(format!(
-        "it has format {found}, and this release reads up to {known}; upgrade fer-audit"
-    ))
+    if found > known {
+        return Err(FormatError::Later { found, known });
+    }
+    Ok(())
 }
 
 /// Parses versioned JSON, reading its `format` first so that a later one is not mistaken for damage.
 pub fn versioned_json<T: DeserializeOwned>(
     bytes: &[u8],
     known: u32,
-) -> std::result::Result<T, String> {
+) -> std::result::Result<T, FormatError> {
     #[derive(serde::Deserialize)]
     struct Version {
         format: u32,
     }
-    let version: Version = serde_json::from_slice(bytes).map_err(|cause| cause.to_string())?;
+    let version: Version = serde_json::from_slice(bytes)?;
     check_format(version.format, known)?;
-    serde_json::from_slice(bytes).map_err(|cause| cause.to_string())
+    Ok(serde_json::from_slice(bytes)?)
 }
 
 /// Indented JSON with a final newline.

@@ -79,7 +79,7 @@ pub fn read_private(folder: &Path, published: &Evidence) -> Result<Evidence, Fau
         return Err(Fault::OtherPrivatePart { wanted });
     }
     // Withholding uses the evidence up, so it is read once to compare and once to return.
-    let read_whole = || Evidence::from_files(&files).map_err(Fault::bad_evidence);
+    let read_whole = || Evidence::from_files(&files).map_err(Fault::BadEvidence);
     if read_whole()?.withhold(wanted).to_files() != published.to_files() {
         return Err(Fault::PartsDisagree);
     }

@@ -7,6 +7,7 @@ use crate::audit::REPORT;
 use crate::audit::folder::Unreadable;
 use crate::judge::policy::Verdict;
 use crate::judge::report::{Method, UnknownMethod};
+use crate::record::evidence::ReadError;
 use crate::util::digest::Digest;
 
 /// Why an audit is not authentic. Each message follows the name of the audit's folder.
@@ -17,8 +18,8 @@ pub enum Fault {
     #[error("{name}: {cause}")]
     InFile { name: String, cause: String },
     /// The evidence is incomplete or malformed. The message names the file.
-    #[error("{0}")]
-    BadEvidence(String),
+    #[error(transparent)]
+    BadEvidence(#[from] ReadError),
 
     #[error("{0} was added after signing")]
     Added(String),
@@ -55,10 +56,5 @@ impl Fault {
             name: name.to_owned(),
             cause: cause.to_string(),
         }
-    }
-
-    /// The reader of the evidence refused it.
-    pub fn bad_evidence(cause: impl Display) -> Self {
-        Self::BadEvidence(cause.to_string())
     }
 }

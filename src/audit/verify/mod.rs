@@ -51,10 +51,10 @@ fn check(
 ) -> std::result::Result<Verified, Fault> {
     let signed = contents::read_signed(folder, trust)?;
 
-    let policy_json = evidence::file(&signed.files, POLICY).map_err(Fault::bad_evidence)?;
+    let policy_json = evidence::file(&signed.files, POLICY)?;
     let policy: Policy =
         serde_json::from_slice(policy_json).map_err(|cause| Fault::in_file(POLICY, cause))?;
-    let mut evidence = Evidence::from_files(&signed.files).map_err(Fault::bad_evidence)?;
+    let mut evidence = Evidence::from_files(&signed.files)?;
     if let Some(private) = private {
         evidence =
             contents::read_private(private, &evidence).map_err(|fault| Fault::InPrivatePart {

@@ -20,7 +20,7 @@ pub fn report<'a>(
     evidence: &'a Evidence,
     policy: &Policy,
 ) -> Result<Report<'a>, Fault> {
-    let json = evidence::file(&signed.files, REPORT).map_err(Fault::bad_evidence)?;
+    let json = evidence::file(&signed.files, REPORT)?;
     let method = read_method(json)?;
     let format = evidence.header.format;
     if format != method.evidence_format() {

@@ -78,9 +78,8 @@ impl fmt::Display for Library {
 }
 
 /// Each library, or what to say of its absence.
-pub fn each() -> [Result<Library, String>; 4] {
-    let found = [find_driver(), find_nvrtc(), find_cudnn(), find_cublas()];
-    found.map(|library| library.map_err(|error| error.to_string()))
+pub fn each() -> [Result<Library, LibraryError>; 4] {
+    [find_driver(), find_nvrtc(), find_cudnn(), find_cublas()]
 }
 
 impl Libraries {

@@ -91,10 +91,8 @@ impl Envelope {
     pub fn open<Predicate: DeserializeOwned>(
         &self,
         trust: &Trust,
-    ) -> Result<(BTreeMap<String, Digest>, Predicate), String> {
-        self.trusted_payload(trust)
-            .and_then(|payload| statement::read(&payload))
-            .map_err(|cause| cause.to_string())
+    ) -> Result<(BTreeMap<String, Digest>, Predicate), OpenError> {
+        statement::read(&self.trusted_payload(trust)?)
     }
 
     fn trusted_payload(&self, trust: &Trust) -> Result<Vec<u8>, OpenError> {
@@ -151,7 +149,9 @@ mod tests {
             .open::<serde_json::Value>(&Trust::new(vec![key.verifying_key()], None).unwrap())
             .unwrap_err();
         assert!(
-            refusal.contains("https://example.org/fer-audit/v1"),
+            refusal
+                .to_string()
+                .contains("https://example.org/fer-audit/v1"),
             "a valid signature over another type is refused: {refusal}"
         );
     }

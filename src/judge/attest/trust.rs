@@ -4,6 +4,7 @@ use ed25519_dalek::{Signature, VerifyingKey};
 
 use super::envelope::OpenError;
 use super::keys::fingerprint;
+use crate::util::error::Error;
 
 /// The keys that a verifier supplied, and how many of them must have signed.
 pub struct Trust {
@@ -13,15 +14,15 @@ pub struct Trust {
 
 impl Trust {
     /// Requires signatures by `min_signers` of the keys, or by default by all. A key that is given twice counts once.
-    pub fn new(mut keys: Vec<VerifyingKey>, min_signers: Option<usize>) -> Result<Self, String> {
+    pub fn new(mut keys: Vec<VerifyingKey>, min_signers: Option<usize>) -> Result<Self, Error> {
         keys.sort_by_key(VerifyingKey::to_bytes);
         keys.dedup();
         let min_signers = min_signers.unwrap_or(keys.len());
         if !(1..=keys.len()).contains(&min_signers) {
-            return Err(format!(
+            return Err(Error::Input(format!(
                 "--signers is {min_signers}, and must be from 1 to the number of different keys, {}",
                 keys.len()
-            ));
+            )));
         }
         Ok(Self { keys, min_signers })
     }

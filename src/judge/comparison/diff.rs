@@ -10,6 +10,7 @@ use crate::judge::policy::Verdict;
 use crate::record::emotion::Emotion;
 use crate::record::manifest::Manifest;
 use crate::record::protocol::Cell;
+use crate::util::error::{Error, Result};
 
 /// A drop of exactly the tolerance is allowed, whatever rounding makes of it.
 const ROUNDING: f64 = 1e-12;
@@ -64,7 +65,7 @@ pub struct Flip {
 
 impl Diff {
     /// Compares each cell of the old audit. All must be in the new one, or a regression could be left out.
-    pub fn new(old: &Audit, new: &Audit, tolerance: Option<f64>) -> Result<Self, String> {
+    pub fn new(old: &Audit, new: &Audit, tolerance: Option<f64>) -> Result<Self> {
         old.check_same_data(new)?;
         let header = &old.evidence.header;
         let targets: Vec<_> = header
@@ -78,7 +79,7 @@ impl Diff {
         };
         // All are gathered first, so that the error is that of the first cell, whatever the threads do.
         let outcomes: Vec<_> = old.cells.par_iter().map(compare).collect();
-        let cells: Vec<Change> = outcomes.into_iter().collect::<Result<_, _>>()?;
+        let cells: Vec<Change> = outcomes.into_iter().collect::<Result<_>>()?;
         Ok(Self {
             regressed: cells.iter().any(Change::regressed),
             tolerance,
@@ -95,13 +96,13 @@ impl Change {
         old_scores: &Scores,
         target: Option<&Target>,
         tolerance: Option<f64>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self> {
         let cell = old_scores.cell();
         let Some(new_scores) = new.counterpart(&cell) else {
-            return Err(format!(
+            return Err(Error::Input(format!(
                 "{} has no {} cell on `{}`, as {} has; run the same conditions",
                 new.folder, cell.condition, cell.target, old.folder
-            ));
+            )));
         };
         let new_cell = new_scores.cell();
         let before = ComparedCell::new(old, old_scores, &cell, target);

@@ -13,6 +13,7 @@ use crate::judge::analysis::{Results, Scores, Target};
 use crate::judge::policy::Verdict;
 use crate::record::evidence::Evidence;
 use crate::record::protocol::Cell;
+use crate::util::error::{Error, Result};
 
 /// A finished audit whose figures follow from its evidence.
 pub struct Audit {
@@ -36,14 +37,14 @@ impl Audit {
         })
     }
 
-    fn check_same_data(&self, other: &Self) -> Result<(), String> {
+    fn check_same_data(&self, other: &Self) -> Result<()> {
         let ours = BTreeSet::from_iter(self.evidence.header.manifests());
         let theirs = BTreeSet::from_iter(other.evidence.header.manifests());
         match ours.symmetric_difference(&theirs).next() {
-            Some((name, _)) => Err(format!(
+            Some((name, _)) => Err(Error::Input(format!(
                 "{} and {} are audits of different data: only one has this corpus `{name}`; audit both on one suite",
                 self.folder, other.folder
-            )),
+            ))),
             None => Ok(()),
         }
     }

@@ -7,6 +7,7 @@ use super::{Audit, ComparedCell};
 use crate::judge::analysis::interval::Interval;
 use crate::judge::analysis::{ALPHA, Scores, Target, mean};
 use crate::judge::policy::Verdict;
+use crate::util::error::{Error, Result};
 use crate::util::text::{self, percent};
 
 /// Audits of the same data, in order of their mean accuracy on unseen corpora.
@@ -103,7 +104,7 @@ fn mean_interval(intervals: &[Interval]) -> Interval {
 
 impl Ranking {
     /// Ranks one or more audits of the same data by their mean accuracy on unseen corpora.
-    pub fn new(audits: &[Audit]) -> Result<Self, String> {
+    pub fn new(audits: &[Audit]) -> Result<Self> {
         for audit in audits {
             audits[0].check_same_data(audit)?;
         }
@@ -117,9 +118,7 @@ impl Ranking {
             .map(|corpus| corpus.member.name.clone())
             .partition(is_common);
         if corpora.is_empty() {
-            return Err(
-                "no corpus has a leave-one-out or fixed cell, unseen in training, in all of these audits".into()
-            );
+            return Err(Error::Input("no corpus has a leave-one-out or fixed cell, unseen in training, in all of these audits".into()));
         }
         let mut ranked: Vec<_> = audits
             .iter()

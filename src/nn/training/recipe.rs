@@ -73,6 +73,37 @@ pub enum Layers {
     Head,
 }
 
+/// A key of a recipe whose value cannot be trained with.
+#[derive(Debug, thiserror::Error)]
+pub enum RecipeError {
+    #[error(
+        "`strengths` must be a list of positive numbers as long as this objective's default, {0:?}"
+    )]
+    Strengths(&'static [f64]),
+    #[error(
+        "`head_dropout` is for entropy regularisation only, and must be at least 0 and under 1"
+    )]
+    HeadDropout,
+    #[error("this `objective` acts on the trunk, so it needs `train = \"all\"`")]
+    FrozenTrunk,
+    #[error("a transformer stays frozen, so it needs `train = \"head\"`")]
+    TrainedTransformer,
+    #[error("`size` must be from {0} to {MAX_SIZE}")]
+    Size(usize),
+    #[error("`epochs` must be from 1 to {MAX_EPOCHS}")]
+    Epochs,
+    #[error("`learning_rate` must be a number above 0")]
+    LearningRate,
+    #[error("`halve_every` must be at least 1")]
+    HalveEvery,
+    #[error("`momentum` must be at least 0 and under 1")]
+    Momentum,
+    #[error("`weight_decay` must be from 0 to 1")]
+    WeightDecay,
+    #[error("`batch_size` must be from {MIN_BATCH} to {MAX_BATCH}")]
+    BatchSize,
+}
+
 impl Default for Recipe {
     fn default() -> Self {
         Self {
@@ -153,69 +184,64 @@ impl Recipe {
     }
 
     /// Finds the first key whose value cannot be trained with.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), RecipeError> {
         self.check_objective()?;
         self.check_trunk()?;
         self.check_optimiser()
     }
 
-    fn check_objective(&self) -> Result<(), String> {
+    fn check_objective(&self) -> Result<(), RecipeError> {
         let strengths = self.strengths();
         let default = self.objective.default_strengths();
         let are_in_range = strengths.iter().all(|value| STRENGTHS.contains(value));
         if strengths.len() != default.len() || !are_in_range {
-            return Err(format!(
-                "`strengths` must be a list of positive numbers as long as this objective's default, {default:?}"
-            ));
+            return Err(RecipeError::Strengths(default));
         }
         let has_heads = self.objective == Objective::EntropyRegularisation;
         if let Some(share) = self.head_dropout
             && !(has_heads && (0.0..1.0).contains(&share))
         {
-            let cause = "`head_dropout` is for entropy regularisation only, and must be at least 0 and under 1";
-            return Err(cause.into());
+            return Err(RecipeError::HeadDropout);
         }
         let acts_on_trunk = matches!(
             self.objective,
             Objective::EntropyRegularisation | Objective::Coral | Objective::Dann
         );
         if acts_on_trunk && self.train != Layers::All {
-            return Err("this `objective` acts on the trunk, so it needs `train = \"all\"`".into());
+            return Err(RecipeError::FrozenTrunk);
         }
         Ok(())
     }
 
-    fn check_trunk(&self) -> Result<(), String> {
+    fn check_trunk(&self) -> Result<(), RecipeError> {
         if self.backbone.transformer().is_some() && self.train != Layers::Head {
-            return Err("a transformer stays frozen, so it needs `train = \"head\"`".into());
+            return Err(RecipeError::TrainedTransformer);
         }
         let min_size = self.backbone.min_size();
         if !(min_size..=MAX_SIZE).contains(&self.size()) {
-            return Err(format!("`size` must be from {min_size} to {MAX_SIZE}"));
+            return Err(RecipeError::Size(min_size));
         }
         Ok(())
     }
 
-    fn check_optimiser(&self) -> Result<(), String> {
+    fn check_optimiser(&self) -> Result<(), RecipeError> {
         if !(1..=MAX_EPOCHS).contains(&self.epochs) {
-            return Err(format!("`epochs` must be from 1 to {MAX_EPOCHS}"));
+            return Err(RecipeError::Epochs);
         }
         if !self.learning_rate.is_finite() || self.learning_rate <= 0.0 {
-            return Err("`learning_rate` must be a number above 0".into());
+            return Err(RecipeError::LearningRate);
         }
         if self.halve_every == 0 {
-            return Err("`halve_every` must be at least 1".into());
+            return Err(RecipeError::HalveEvery);
         }
         if !(0.0..1.0).contains(&self.momentum) {
-            return Err("`momentum` must be at least 0 and under 1".into());
+            return Err(RecipeError::Momentum);
         }
         if !(0.0..=1.0).contains(&self.weight_decay) {
-            return Err("`weight_decay` must be from 0 to 1".into());
+            return Err(RecipeError::WeightDecay);
         }
         if !(MIN_BATCH..=MAX_BATCH).contains(&self.batch(1)) {
-            return Err(format!(
-                "`batch_size` must be from {MIN_BATCH} to {MAX_BATCH}"
-            ));
+            return Err(RecipeError::BatchSize);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Cloud services: what each is sent, how its responses are read, and one careful client for all.
 //!
-//! Each service implements [`Service`], which only builds a request and reads a response. [`load`] makes an outside
+//! Each service implements [`Service`](api::Service), which only builds a request and reads a response. [`load`] makes an outside
 //! model of it, and that adds the rate, the retries, the budget, the size limits and the probes.
 
 mod api;

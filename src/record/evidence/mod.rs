@@ -29,7 +29,7 @@ pub use self::header::{
 };
 pub use self::replies::{Replies, Reply, interpret};
 pub use self::rules::{AllLow, Rules};
-pub use self::stored::{FORMAT, Files, digest, file};
+pub use self::stored::{FORMAT, Files, ReadError, digest, file};
 use crate::record::manifest::Manifest;
 use crate::util::digest::Digest;
 
@@ -62,7 +62,7 @@ impl Evidence {
 
     /// The part that may be published: it says nothing of any one image of a sealed corpus.
     ///
-    /// `whole` is the [`digest`] of the whole evidence's files, which binds the two parts together.
+    /// `whole` is the `digest` of the whole evidence's files, which binds the two parts together.
     pub fn withhold(mut self, whole: Digest) -> Self {
         self.header.withheld = Some(whole);
         for (corpus, manifest) in self.header.corpora.iter_mut().zip(&mut self.manifests) {

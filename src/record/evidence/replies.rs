@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Answers, Rules, Run};
+use crate::record::labels::UnknownLabel;
 
 /// What an outside candidate said of one image.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +61,15 @@ pub struct Replies {
     pub by_papers_rule: Option<Vec<Answer>>,
 }
 
+/// Why stored replies give no answers.
+#[derive(Debug, thiserror::Error)]
+pub enum ReplyError {
+    #[error(transparent)]
+    Malformed(#[from] serde_json::Error),
+    #[error(transparent)]
+    UnknownLabel(#[from] UnknownLabel),
+}
+
 impl Replies {
     /// The replies as lines of JSON.
     pub fn write<'a>(replies: impl IntoIterator<Item = &'a Reply>) -> Vec<u8> {
@@ -72,12 +82,12 @@ impl Replies {
     }
 
     /// Parses one run's lines, and gives the answer that the rules make of each.
-    fn read(lines: Vec<u8>, rules: &Rules) -> Result<(Self, Vec<Answer>), String> {
+    fn read(lines: Vec<u8>, rules: &Rules) -> Result<(Self, Vec<Answer>), ReplyError> {
         let papers_rules = rules.of_the_paper();
         let mut replies = Self::default();
         let mut answers = Vec::new();
         for reply in serde_json::Deserializer::from_slice(&lines).into_iter::<Reply>() {
-            let reply = reply.map_err(|cause| cause.to_string())?;
+            let reply = reply?;
             let reading = rules.read(&reply)?;
             answers.push(reading.answer);
             if let Some(cause) = reading.cause {
@@ -102,11 +112,11 @@ impl Replies {
 pub fn interpret(
     lines: Vec<(Run, Vec<u8>)>,
     rules: &Rules,
-) -> Result<(BTreeMap<Run, Replies>, Answers), String> {
+) -> Result<(BTreeMap<Run, Replies>, Answers), ReplyError> {
     let runs = lines
         .into_par_iter()
         .map(|(run, lines)| Ok((run, Replies::read(lines, rules)?)))
-        .collect::<Result<Vec<_>, String>>()?;
+        .collect::<Result<Vec<_>, ReplyError>>()?;
     let mut all_replies = BTreeMap::new();
     let mut all_answers = Answers::new();
     for (run, (replies, answers)) in runs {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Answer, Reply};
 use crate::record::emotion::Emotion;
-use crate::record::labels::Labels;
+use crate::record::labels::{Labels, UnknownLabel};
 
 /// The one label that the paper skips and that a verdict may count.
 const CALM: &str = "calm";
@@ -65,7 +65,7 @@ impl<'a> Reading<'a> {
 
 impl Rules {
     /// The answer that a reply gives. It fails only on a label that the rules do not know.
-    pub(super) fn read<'a>(&self, reply: &'a Reply) -> Result<Reading<'a>, String> {
+    pub(super) fn read<'a>(&self, reply: &'a Reply) -> Result<Reading<'a>, UnknownLabel> {
         Ok(match reply {
             Reply::Scores(scores) => self.read_scores(scores)?,
             Reply::Label(label) => match self.labels.class(label)? {
@@ -79,7 +79,10 @@ impl Rules {
     }
 
     /// The best label that is not skipped wins. A tie between classes is invalid, so no order of labels is favoured.
-    fn read_scores(&self, scores: &BTreeMap<String, f64>) -> Result<Reading<'static>, String> {
+    fn read_scores(
+        &self,
+        scores: &BTreeMap<String, f64>,
+    ) -> Result<Reading<'static>, UnknownLabel> {
         let mut kept = Vec::with_capacity(scores.len());
         for (label, &score) in scores {
             if let Some(class) = self.labels.class(label)? {

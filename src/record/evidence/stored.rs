@@ -28,7 +28,7 @@ pub type Files = BTreeMap<String, Vec<u8>>;
 
 /// Why some files are not an audit's evidence.
 #[derive(Debug, thiserror::Error)]
-enum ReadError {
+pub enum ReadError {
     #[error("{0} is not among the signed files")]
     Missing(String),
     #[error("{name}: {cause}")]
@@ -53,11 +53,7 @@ fn malformed(name: &str, cause: impl Display) -> ReadError {
 }
 
 /// One of an audit's files, or an error that names it.
-pub fn file<'a>(files: &'a Files, name: &str) -> Result<&'a [u8], String> {
-    required(files, name).map_err(|cause| cause.to_string())
-}
-
-fn required<'a>(files: &'a Files, name: &str) -> Result<&'a [u8], ReadError> {
+pub fn file<'a>(files: &'a Files, name: &str) -> Result<&'a [u8], ReadError> {
     match files.get(name) {
         Some(bytes) => Ok(bytes),
         None => Err(ReadError::Missing(name.to_owned())),
@@ -110,8 +106,8 @@ impl Evidence {
     /// - each manifest is the one whose digest the header gives;
     /// - the answers are for exactly the test images that the plan calls for;
     /// - an outside candidate's answers follow from its replies.
-    pub fn from_files(files: &Files) -> Result<Self, String> {
-        read_evidence(files).map_err(|cause| cause.to_string())
+    pub fn from_files(files: &Files) -> Result<Self, ReadError> {
+        read_evidence(files)
     }
 }
 
@@ -143,7 +139,7 @@ fn read_evidence(files: &Files) -> Result<Evidence, ReadError> {
 }
 
 fn read_header(files: &Files) -> Result<Header, ReadError> {
-    let bytes = required(files, HEADER)?;
+    let bytes = file(files, HEADER)?;
     let header: Header =
         files::versioned_json(bytes, FORMAT).map_err(|cause| malformed(HEADER, cause))?;
     let has_seeds = |model: &Identity| (1..=MAX_SEEDS).contains(&model.seeds);
@@ -172,7 +168,7 @@ fn read_manifest(
         return Ok(Manifest::default());
     }
     let name = manifest_name(corpus);
-    let bytes = required(files, &name)?;
+    let bytes = file(files, &name)?;
     let salt = evidence.salts.get(&corpus.member.name);
     let (digest, parsed) = rayon::join(|| Manifest::digest(bytes, salt), || Manifest::parse(bytes));
     if digest != corpus.manifest {
@@ -191,7 +187,7 @@ fn read_answers(
     plan: &Plan,
     evidence: &Evidence,
 ) -> Result<Answers, ReadError> {
-    let bytes = required(files, name)?;
+    let bytes = file(files, name)?;
     predictions::read(bytes, plan, evidence).map_err(|cause| malformed(name, cause))
 }
 
@@ -201,7 +197,7 @@ fn read_replies(
     rules: &Rules,
     stated: &Answers,
 ) -> Result<BTreeMap<Run, Replies>, ReadError> {
-    let mut rest = required(files, REPLIES)?;
+    let mut rest = file(files, REPLIES)?;
     let mut runs = Vec::new();
     for (run, answers) in stated {
         runs.push((run.clone(), take_lines(&mut rest, answers.len()).to_vec()));
