@@ -14,7 +14,7 @@ pub enum Doubt {
     FewPeople,
     /// A class or a group has too few people.
     SmallGroup,
-    /// The policy asks for groups, and the corpus has no such attribute.
+    /// The policy asks for groups, and the corpus has no such attribute, or one with too many values.
     NoGroups,
     /// The predictor does not say what it was trained on.
     Undeclared,
@@ -70,7 +70,7 @@ impl Doubt {
             }
             Self::SmallGroup => "A class or group has too few people to judge.",
             Self::NoGroups => {
-                "The policy asks for results by group, and the corpus has no such attribute."
+                "The policy asks for results by group, and the corpus has no such attribute, or one with too many values."
             }
             Self::Undeclared => {
                 "The candidate does not declare what it was trained on. List those corpora under \

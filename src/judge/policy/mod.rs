@@ -1,7 +1,7 @@
 //! The rules by which scores become a verdict.
 //!
-//! The deciding cells are a learner's leave-one-out cells and a predictor's fixed cells. There is one for each
-//! corpus, and the verdict follows from them in three steps:
+//! The deciding cells are a learner's leave-one-out cells and a predictor's fixed cells. A corpus has at most
+//! one, and the verdict follows from them in three steps:
 //!
 //! 1. `criteria`: the [`Policy`] holds each deciding cell to each [`Criterion`]. That gives [`Check`]s: an estimate,
 //!    a threshold, and any [`Doubt`] about the evidence.

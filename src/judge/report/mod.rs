@@ -63,7 +63,7 @@ pub struct Report<'a> {
     rules: Option<&'a Rules>,
     /// The thresholds that the candidate was held to.
     pub policy: Policy,
-    /// Covers the cells, the seeds and the policy, all fixed before anything ran.
+    /// Covers the cells, the seeds and the policy.
     plan: Digest,
     /// Each corpus, in the suite's order.
     pub corpora: Vec<CorpusSummary>,

@@ -1,4 +1,6 @@
-//! The template of release 0.2.0 still renders, and gives the same report as the built-in one.
+//! The template of release 0.2.0 still renders, and its tables hold what the built-in one's do.
+//!
+//! The built-in one may be reworded, and may gain tables.
 
 use std::mem;
 
@@ -18,11 +20,15 @@ const RELEASED: &str = "tests/fixtures/report-template-0.2.0.md";
 const MARKUP: &str = "_a_b* <i>[c](d) | & `e`";
 
 #[track_caller]
-fn assert_same_text(built_in: &str, released: &str) {
-    for (line, released_line) in built_in.lines().zip(released.lines()) {
-        assert_eq!(line, released_line);
+fn assert_same_tables(built_in: &str, released: &str) {
+    let rows: Vec<_> = released
+        .lines()
+        .filter(|line| line.starts_with('|'))
+        .collect();
+    assert!(rows.len() > 10);
+    for row in rows {
+        assert!(built_in.lines().any(|line| line == row), "{row}");
     }
-    assert_eq!(built_in, released);
 }
 
 /// Renders the evidence with both templates, under the default policy and under one with every criterion.
@@ -39,7 +45,7 @@ fn assert_renders_alike(evidence: &Evidence) {
     let released = Template::load(Some(&repository(RELEASED))).unwrap();
     for policy in [Policy::default(), strict] {
         let report = report_by(policy, evidence);
-        assert_same_text(
+        assert_same_tables(
             &built_in.render(&report).unwrap().markdown,
             &released.render(&report).unwrap().markdown,
         );
@@ -57,7 +63,7 @@ fn assert_certifies_alike(sandbox: &Sandbox, certify: &str) {
         let markdown = sandbox.read(&format!("{audit}/report.md"));
         markdown.replace(json["issued"].as_str().unwrap(), "TIME")
     };
-    assert_same_text(&report("new"), &report("old"));
+    assert_same_tables(&report("new"), &report("old"));
 }
 
 /// The same answers, as those of a predictor.
