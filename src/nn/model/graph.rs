@@ -12,7 +12,6 @@ pub(super) const COLOURS: usize = 3;
 pub type Value = usize;
 
 /// A trunk, whose last layer is averaged into features, and a linear classifier over them.
-#[derive(Clone)]
 pub struct Architecture {
     /// The width and height of its input, in pixels.
     pub(super) size: usize,
@@ -50,7 +49,6 @@ pub(super) struct Dropout {
 }
 
 /// One step of a trunk.
-#[derive(Clone)]
 pub(super) struct Layer {
     /// How timings and errors name it.
     pub name: String,
@@ -60,7 +58,6 @@ pub(super) struct Layer {
 }
 
 /// What a layer computes, and from which values.
-#[derive(Clone)]
 pub(super) enum Operation {
     Unit(Unit),
     Residual(Residual),
@@ -75,7 +72,6 @@ pub(super) enum Operation {
 }
 
 /// Convolution, batch norm, shortcut and ReLU.
-#[derive(Clone)]
 pub(super) struct Unit {
     /// `None` for the stem, which reads the faces.
     pub input: Option<Value>,
@@ -93,7 +89,6 @@ pub(super) struct Unit {
 }
 
 /// `relu(shortcut + scale * (conv(input) + bias))`, with a 1 x 1 window.
-#[derive(Clone)]
 pub(super) struct Residual {
     pub input: Value,
     pub shortcut: Value,
@@ -104,7 +99,6 @@ pub(super) struct Residual {
 }
 
 /// One tensor of a file of weights, and where we keep its values.
-#[derive(Clone)]
 pub(super) struct NamedTensor {
     pub name: String,
     /// As PyTorch has it.
