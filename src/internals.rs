@@ -32,6 +32,7 @@ pub use crate::record::evidence::{
 pub use crate::record::manifest::{Entry, Facts, Ledger, Manifest, Split};
 pub use crate::record::protocol::{Cell, Condition, Design, Experiment, Member, Plan};
 pub use crate::record::suite::{Framing, Setting, Splits};
+pub use crate::record::test_set::{TestImage, TestSet};
 pub use crate::util::digest::Digest;
 pub use crate::util::random::Stream;
 

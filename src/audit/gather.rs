@@ -1,6 +1,7 @@
 //! Collects the finished work of a session as evidence, which is all that judging sees.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::session::Session;
 use crate::data::corpus::Corpus;
@@ -49,11 +50,11 @@ pub fn gather(session: &Session, reply_options: &ReplyOptions) -> Result<Evidenc
     };
 
     let mut records = Vec::new();
-    let mut manifests = Vec::new();
+    let mut test_sets = Vec::new();
     let mut salts = BTreeMap::new();
     for (index, corpus) in workspace.corpora.iter().enumerate() {
         records.push(corpus_record(session, index, &responses.answers)?);
-        manifests.push(corpus.manifest.clone());
+        test_sets.push(Arc::new(workspace.test_set(index)));
         if let Some(salt) = corpus.salt {
             salts.insert(corpus.name().to_owned(), salt);
         }
@@ -76,7 +77,7 @@ pub fn gather(session: &Session, reply_options: &ReplyOptions) -> Result<Evidenc
     };
     Ok(Evidence {
         header,
-        manifests,
+        test_sets,
         answers: responses.answers,
         baselines: baseline_answers,
         replies: responses.replies,
@@ -127,6 +128,8 @@ fn corpus_record(session: &Session, index: usize, answers: &Answers) -> Result<C
         member: Member::from(&corpus.spec),
         framing: corpus.spec.framing,
         manifest: corpus.digest,
+        tests: Some(corpus.manifest.tests_digest(corpus.salt.as_ref())),
+        independent: corpus.spec.is_independent(),
         copies_left_out: splits.copies.clone(),
         misses: Preparer::misses(corpus, detections),
         missed_tests: detections.map(|detections| missed_tests(splits, detections)),

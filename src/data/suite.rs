@@ -72,6 +72,9 @@ pub struct CorpusSpec {
     /// Whether it is secret, so that an audit publishes only its aggregates.
     #[serde(default)]
     pub sealed: bool,
+    /// Whether no person recurs in it, so that each image is evidence of its own.
+    #[serde(default)]
+    pub independent: bool,
     /// Its licence, in the user's words.
     pub licence: Option<String>,
 }
@@ -208,6 +211,16 @@ pub fn is_plain_name(name: &str) -> bool {
 }
 
 impl CorpusSpec {
+    /// Whether no person is taken to recur in it. That holds of the corpora that were gathered from the web.
+    pub fn is_independent(&self) -> bool {
+        use Layout::{Affectnet, Emotionet, Fer2013, Ferplus, RafDb};
+        self.independent
+            || matches!(
+                self.layout,
+                Fer2013 | Ferplus | RafDb | Affectnet | Emotionet
+            )
+    }
+
     fn check(&self) -> std::result::Result<(), SpecError> {
         let importer = self.layout.importer();
         let is_table = self.layout == Layout::Table;

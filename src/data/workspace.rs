@@ -10,6 +10,7 @@ use crate::data::suite::{Role, Suite};
 use crate::record::evidence::Leak;
 use crate::record::manifest::Split;
 use crate::record::suite::Splits;
+use crate::record::test_set::TestSet;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::{events, text};
@@ -123,6 +124,11 @@ impl Workspace {
             parts: all_parts,
             leaks,
         })
+    }
+
+    /// What an audit lists of the corpus at this index.
+    pub fn test_set(&self, index: usize) -> TestSet {
+        TestSet::new(&self.corpora[index].manifest, &self.parts[index].copies)
     }
 
     /// The index in the suite of the corpus with this name.

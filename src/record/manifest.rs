@@ -78,7 +78,7 @@ pub struct Entry {
     /// What it is used for.
     pub split: Split,
     /// What else the corpus says of it.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "Facts::is_empty")]
     pub facts: Facts,
 }
 
@@ -91,8 +91,11 @@ impl Entry {
     }
 }
 
-fn is_default(facts: &Facts) -> bool {
-    *facts == Facts::default()
+impl Facts {
+    /// Whether the corpus says nothing.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// What became of every image that was found: `found` is the entries plus all that is left out.
@@ -146,6 +149,8 @@ pub enum ManifestError {
         line: usize,
         cause: serde_json::Error,
     },
+    #[error("line {line}: `copy_of` must name an earlier image")]
+    LaterOriginal { line: usize },
 }
 
 impl Manifest {
@@ -212,6 +217,21 @@ impl Manifest {
         self.entries
             .iter()
             .filter(|entry| entry.split == Split::Test)
+    }
+
+    /// One digest of all the test pictures and their labels, in order. Paths, people and other splits are no part of
+    /// it. A sealed corpus gives its salt.
+    pub fn tests_digest(&self, salt: Option<&Digest>) -> Digest {
+        let labelled_pictures = self.tests().map(|entry| {
+            let face = entry.facts.face.unwrap_or_default().map(i32::to_le_bytes);
+            [
+                &entry.pixels.0[..],
+                face.as_flattened(),
+                &[entry.label as u8],
+            ]
+            .concat()
+        });
+        Self::digest(&Digest::of_parts(labelled_pictures).0, salt)
     }
 
     /// Each way in which `self` differs from the `locked` manifest, as a line for the user.

@@ -8,3 +8,4 @@ pub mod labels;
 pub mod manifest;
 pub mod protocol;
 pub mod suite;
+pub mod test_set;

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -158,12 +159,20 @@ pub enum FormatError {
     Malformed(#[from] serde_json::Error),
 }
 
-/// Refuses any stored format but the `known` one. No format has had more than one released version.
+/// Refuses any stored format but the `known` one.
 pub fn check_format(found: u32, known: u32) -> std::result::Result<(), FormatError> {
-    if found < known {
+    check_format_among(found, known..=known)
+}
+
+fn check_format_among(
+    found: u32,
+    known: RangeInclusive<u32>,
+) -> std::result::Result<(), FormatError> {
+    if found < *known.start() {
         return Err(FormatError::Unreleased(found));
     }
-    if found > known {
+    if found > *known.end() {
+        let known = *known.end();
         return Err(FormatError::Later { found, known });
     }
     Ok(())
@@ -174,12 +183,20 @@ pub fn versioned_json<T: DeserializeOwned>(
     bytes: &[u8],
     known: u32,
 ) -> std::result::Result<T, FormatError> {
+    json_of_formats(bytes, known..=known)
+}
+
+/// As [`versioned_json`], for a type that reads several formats.
+pub fn json_of_formats<T: DeserializeOwned>(
+    bytes: &[u8],
+    known: RangeInclusive<u32>,
+) -> std::result::Result<T, FormatError> {
     #[derive(serde::Deserialize)]
     struct Version {
         format: u32,
     }
     let version: Version = serde_json::from_slice(bytes)?;
-    check_format(version.format, known)?;
+    check_format_among(version.format, known)?;
     Ok(serde_json::from_slice(bytes)?)
 }
 

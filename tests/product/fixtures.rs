@@ -23,7 +23,7 @@ pub const CERTIFY: &str = "certify --candidate quick.toml --device cpu";
 #[macro_export]
 macro_rules! snapshot {
     ($name:expr, $text:expr) => {
-        insta::with_settings!({snapshot_path => concat!(env!("CARGO_MANIFEST_DIR"), "/snapshots"), prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::with_settings!({snapshot_path => std::path::absolute("snapshots").unwrap(), prepend_module_to_snapshot => false, omit_expression => true}, {
             insta::assert_snapshot!($name, $text);
         })
     };

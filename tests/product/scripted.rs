@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fer_audit::internals::{
     Answer, Answers, CorpusRecord, Design, DeviceKind, Digest, Emotion, Entry, Evidence,
     Experiment, Facts, Framing, Header, Identity, Ledger, Manifest, Member, Method, Policy, Report,
-    Run, Setting, Split, Splits, Stamp, Stated, evidence, report,
+    Run, Setting, Split, Splits, Stamp, Stated, TestSet, evidence, report,
 };
 
 /// The label itself, or another class if `wrong`.
@@ -21,7 +21,7 @@ pub fn manifest(images: &[(usize, Emotion)]) -> (Arc<Manifest>, Digest) {
         entries.push(Entry {
             path: format!("{n:05}.png"),
             sha256: Digest([0; 32]),
-            pixels: Digest([0; 32]),
+            pixels: Digest::of(&n.to_le_bytes()),
             label,
             split: Split::Test,
             facts: Facts {
@@ -71,9 +71,10 @@ pub fn evidence(
         Some([on_a, on_b]) => Answers::from([(run("a", "a"), on_a), (run("b", "b"), on_b)]),
         None => Answers::new(),
     };
+    let test_set = Arc::new(TestSet::new(manifest, &[]));
     Evidence {
         header,
-        manifests: vec![manifest.clone(); 2],
+        test_sets: vec![Arc::clone(&test_set), test_set],
         answers,
         baselines,
         replies: BTreeMap::new(),
@@ -99,6 +100,8 @@ fn corpus(name: &str, manifest: Digest) -> CorpusRecord {
         },
         framing: Framing::Scene,
         manifest,
+        tests: Some(manifest),
+        independent: false,
         copies_left_out: vec![],
         misses: BTreeMap::from([(Emotion::Anger, 2), (Emotion::Fear, 1)]),
         missed_tests: Some(vec![0, 2, 7]),

@@ -12,8 +12,8 @@ use crate::support::{Sandbox, finish, repository};
 const SIGNED: [&str; 9] = [
     "baselines.csv",
     "evidence.json",
-    "manifests/a.jsonl",
-    "manifests/b.jsonl",
+    "images/a.jsonl",
+    "images/b.jsonl",
     "policy.json",
     "predictions.csv",
     "report.html",
@@ -156,10 +156,10 @@ fn a_true_signature_over_false_figures_is_refused() {
             complaint: "rows that the plan does not call for",
         },
         Lie {
-            file: "manifests/a.jsonl",
-            from: "\"test\"",
-            to: "\"train\"",
-            complaint: "is not the manifest",
+            file: "images/a.jsonl",
+            from: "\"anger\"",
+            to: "\"fear\"",
+            complaint: "is not an answer for",
         },
     ];
     for lie in lies {

@@ -15,8 +15,8 @@ pub struct Tolerances {
 }
 
 impl Tolerances {
-    /// Those of reports that were judged by method 2.
-    pub const METHOD_2: Self = Self {
+    /// Those that hold for a whole report.
+    pub const OF_REPORTS: Self = Self {
         general: 1e-9,
         mixed_model: 1e-3,
     };
@@ -98,7 +98,7 @@ mod tests {
             (json!({"a": null}), json!({"a": 0}), Some("a")),
         ];
         for (stated, computed, path) in cases {
-            let found = first_difference(&stated, &computed, Tolerances::METHOD_2);
+            let found = first_difference(&stated, &computed, Tolerances::OF_REPORTS);
             assert_eq!(found.as_deref(), path, "{stated} against {computed}");
         }
     }

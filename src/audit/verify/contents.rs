@@ -80,7 +80,7 @@ pub fn read_private(folder: &Path, published: &Evidence) -> Result<Evidence, Fau
     }
     // Withholding uses the evidence up, so it is read once to compare and once to return.
     let read_whole = || Evidence::from_files(&files).map_err(Fault::BadEvidence);
-    if read_whole()?.withhold(wanted).to_files() != published.to_files() {
+    if read_whole()?.withhold(wanted) != *published {
         return Err(Fault::PartsDisagree);
     }
     read_whole()

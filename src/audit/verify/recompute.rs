@@ -62,10 +62,7 @@ fn check_figures(json: &[u8], report: &Report) -> Result<(), Fault> {
         return Err(Fault::ReportLayout);
     }
     let computed = serde_json::to_value(report).map_err(in_report)?;
-    let tolerances = match report.stamp.method {
-        Method::V2 => Tolerances::METHOD_2,
-    };
-    match compare::first_difference(&stated, &computed, tolerances) {
+    match compare::first_difference(&stated, &computed, Tolerances::OF_REPORTS) {
         Some(path) => Err(Fault::FalseReport { path }),
         None => Ok(()),
     }

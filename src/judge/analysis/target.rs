@@ -46,7 +46,7 @@ impl Target {
     pub fn new(name: &str, evidence: &Evidence) -> Self {
         let record = evidence.header.corpus(name);
         let is_sealed = record.is_sealed();
-        let tests = evidence.manifest(name).tests();
+        let tests = evidence.test_set(name).images.iter();
         let labels: Vec<_> = tests.clone().map(|entry| entry.label).collect();
         let facts: Vec<_> = tests.map(|entry| &entry.facts).collect();
         let clusters = clusters(facts.iter().copied());

@@ -8,8 +8,8 @@ use crate::judge::analysis::interval::Interval;
 use crate::judge::analysis::{ALPHA, Scores, Target};
 use crate::judge::policy::Verdict;
 use crate::record::emotion::Emotion;
-use crate::record::manifest::Manifest;
 use crate::record::protocol::Cell;
+use crate::record::test_set::TestSet;
 use crate::util::error::{Error, Result};
 
 /// A drop of exactly the tolerance is allowed, whatever rounding makes of it.
@@ -117,7 +117,7 @@ impl Change {
             is_real: change.high < 0.0 && after.lead(&before, strict_alpha).high < 0.0,
             is_past_tolerance: tolerance
                 .is_some_and(|tolerance| -change.value > tolerance + ROUNDING),
-            flips: flips(&before, &after, old.evidence.manifest(&cell.target)),
+            flips: flips(&before, &after, old.evidence.test_set(&cell.target)),
             cell,
         })
     }
@@ -129,11 +129,11 @@ impl Change {
 }
 
 /// The images whose result changed, or `None` if either audit withholds them.
-fn flips(before: &ComparedCell, after: &ComparedCell, manifest: &Manifest) -> Option<Vec<Flip>> {
+fn flips(before: &ComparedCell, after: &ComparedCell, test_set: &TestSet) -> Option<Vec<Flip>> {
     let before = before.results.as_ref()?;
     let after = after.results.as_ref()?;
     let mut flips = Vec::new();
-    for (image, entry) in manifest.tests().enumerate() {
+    for (image, entry) in test_set.images.iter().enumerate() {
         if (before.right[image] - after.right[image]).abs() > ROUNDING {
             flips.push(Flip {
                 path: entry.path.clone(),

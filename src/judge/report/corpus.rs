@@ -8,9 +8,10 @@ use crate::judge::analysis::Target;
 use crate::judge::analysis::interval::Interval;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::CorpusRecord;
-use crate::record::manifest::{Ledger, Manifest, Split};
+use crate::record::manifest::Ledger;
 use crate::record::protocol::Member;
 use crate::record::suite::Framing;
+use crate::record::test_set::Counts;
 use crate::util::digest::Digest;
 
 /// One entry of `corpora` in `report.json`. Counts are of images, unless they say otherwise.
@@ -54,11 +55,12 @@ pub(super) struct FullLedger {
 }
 
 impl CorpusSummary {
-    pub(super) fn new(record: &CorpusRecord, manifest: &Manifest, target: &Target) -> Self {
-        let train = images_kept(Split::Train, record, manifest);
-        let validation = images_kept(Split::Validation, record, manifest);
+    pub(super) fn new(record: &CorpusRecord, counts: &Counts, target: &Target) -> Self {
+        let Counts {
+            train, validation, ..
+        } = *counts;
         let test = target.labels.len();
-        let used = train + validation + test;
+        let used = train.saturating_add(validation).saturating_add(test);
         let cross_validation = record.cross_validation;
         let test_classes = target
             .classes
@@ -72,8 +74,8 @@ impl CorpusSummary {
             attempts: record.attempts,
             folds: cross_validation.map(|counts| counts.folds),
             ledger: FullLedger {
-                locked: manifest.ledger.clone(),
-                copies_of_test_images: manifest.entries.len() - used,
+                locked: counts.ledger.clone(),
+                copies_of_test_images: counts.left_out,
                 used,
             },
             train: cross_validation.map_or(train, |counts| counts.train),
@@ -94,15 +96,4 @@ impl CorpusSummary {
             && self.manifest == record.manifest
             && self.attempts == record.attempts
     }
-}
-
-/// The images of a split, less those that were left out for copying a test image.
-fn images_kept(split: Split, record: &CorpusRecord, manifest: &Manifest) -> usize {
-    let listed = manifest.entries.iter().filter(|entry| entry.split == split);
-    let copies = record
-        .copies_left_out
-        .iter()
-        .filter_map(|path| manifest.find(path))
-        .filter(|entry| entry.split == split);
-    listed.count().saturating_sub(copies.count())
 }

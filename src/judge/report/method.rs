@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub enum Method {
     /// The method of release 0.2.0. No earlier one was released.
     V2,
+    /// It tells decisive corpora from advisory ones, and counts each piece of evidence once.
+    V3,
 }
 
 /// A report names a method that this release does not have.
@@ -21,12 +23,13 @@ pub struct UnknownMethod(u32);
 
 impl Method {
     /// The method by which new audits are judged.
-    pub const CURRENT: Self = Self::V2;
+    pub const CURRENT: Self = Self::V3;
 
     /// The one format of evidence that it judges.
     pub fn evidence_format(self) -> u32 {
         match self {
             Self::V2 => 2,
+            Self::V3 => 3,
         }
     }
 }
@@ -35,6 +38,7 @@ impl From<Method> for u32 {
     fn from(method: Method) -> Self {
         match method {
             Method::V2 => 2,
+            Method::V3 => 3,
         }
     }
 }
@@ -45,6 +49,7 @@ impl TryFrom<u32> for Method {
     fn try_from(number: u32) -> Result<Self, UnknownMethod> {
         match number {
             2 => Ok(Self::V2),
+            3 => Ok(Self::V3),
             _ => Err(UnknownMethod(number)),
         }
     }
@@ -62,7 +67,8 @@ mod tests {
             ("0", None),
             ("1", None),
             ("2", Some(Method::V2)),
-            ("3", None),
+            ("3", Some(Method::V3)),
+            ("4", None),
         ] {
             assert_eq!(serde_json::from_str(number).ok(), method);
         }

@@ -116,7 +116,9 @@ impl Scorer<'_> {
         let mut summaries = Vec::new();
         for (index, record) in self.evidence.header.corpora.iter().enumerate() {
             summaries.push(match &self.targets[index] {
-                Some(target) => CorpusSummary::new(record, &self.evidence.manifests[index], target),
+                Some(target) => {
+                    CorpusSummary::new(record, &self.evidence.test_sets[index].counts, target)
+                }
                 None => self.stated.corpus(record)?,
             });
         }

@@ -103,7 +103,7 @@ impl<'a> Report<'a> {
         stated: Stated,
     ) -> Result<Self, BadStatement> {
         match stamp.method {
-            Method::V2 => method_2::judge(evidence, policy, stamp, stated),
+            Method::V2 | Method::V3 => method_2::judge(evidence, policy, stamp, stated),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Rules;
+use super::{Provenance, Rules};
 use crate::record::emotion::Emotion;
 use crate::record::protocol::{Design, Member, Plan, Sources};
 use crate::record::suite::{Framing, Splits};
@@ -96,44 +96,7 @@ pub struct DeviceKind {
     pub precision: String,
 }
 
-/// How an outside candidate's replies were obtained.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Provenance {
-    /// Whether the tool asked for them, or imported them.
-    pub origin: Origin,
-    /// For a command: whether it was kept from labels, manifests and keys.
-    pub confined: Option<bool>,
-    /// When the first and the last reply came, for a candidate that cannot be hashed.
-    pub asked: Option<[String; 2]>,
-    /// Whether an earlier audit's replies were judged again, with no new call.
-    pub reused: bool,
-    /// Every call to a vendor, with probes and retries.
-    pub calls: usize,
-    /// How often a command had to be started again.
-    pub restarts: usize,
-    /// The model's versions, as its replies name them.
-    pub versions: BTreeSet<String>,
-    /// The most that the replies to the probe images moved, from 0 to 1.
-    pub drift: Option<f64>,
-    /// Rows of an imported file that are not for a test image of the suite.
-    pub other_rows: usize,
-}
-
-/// Where an outside candidate's replies came from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Origin {
-    /// The tool asked the candidate itself.
-    #[default]
-    Live,
-    /// Imported, under the opaque ids of `blind`.
-    ImportedBlind,
-    /// Imported, under the corpus's own paths, from which the labels could be read.
-    ImportedByPath,
-}
-
-/// What an audit records of one corpus, besides its manifest.
+/// What an audit records of one corpus, besides its test set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CorpusRecord {
@@ -143,6 +106,12 @@ pub struct CorpusRecord {
     pub framing: Framing,
     /// The digest of its manifest, which is salted if the corpus is sealed.
     pub manifest: Digest,
+    /// The digest of its test pictures and their labels, salted likewise. A sealed corpus of format 2 has none.
+    #[serde(default)]
+    pub tests: Option<Digest>,
+    /// Whether no person recurs in it, by the suite's word or by its layout.
+    #[serde(default)]
+    pub independent: bool,
     /// Training and validation images that were left out for copying a test image of the suite.
     pub copies_left_out: Vec<String>,
     /// Images in which no face was found, by class.

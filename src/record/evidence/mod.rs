@@ -5,7 +5,7 @@
 //! | file | holds |
 //! |---|---|
 //! | `evidence.json` | the [`Header`]: who answered, how, and on which data |
-//! | `manifests/NAME.jsonl` | each corpus's images, with their labels and splits |
+//! | `images/NAME.jsonl` | each corpus's [`TestSet`]. Format 2 has its whole manifest instead, in `manifests/` |
 //! | `predictions.csv` | the candidate's [`Answer`] for each test image of each [`Run`] |
 //! | `baselines.csv` | the same for the baseline |
 //! | `replies.jsonl` | an outside candidate's own [`Reply`] behind each answer |
@@ -15,6 +15,7 @@ mod answers;
 mod exposure;
 mod header;
 mod predictions;
+mod provenance;
 mod replies;
 mod rules;
 mod stored;
@@ -24,21 +25,22 @@ use std::sync::Arc;
 
 pub use self::answers::{Answer, Answers, Run};
 pub use self::header::{
-    CorpusRecord, CrossValidation, DeviceKind, FitRecord, Header, History, Identity, Leak, Origin,
-    Provenance,
+    CorpusRecord, CrossValidation, DeviceKind, FitRecord, Header, History, Identity, Leak,
 };
+pub use self::provenance::{Origin, Provenance};
 pub use self::replies::{Replies, Reply, interpret};
 pub use self::rules::{AllLow, Rules};
 pub use self::stored::{FORMAT, Files, ReadError, digest, file};
-use crate::record::manifest::Manifest;
+use crate::record::test_set::TestSet;
 use crate::util::digest::Digest;
 
 /// Everything that a verdict is computed from, besides the policy.
+#[derive(PartialEq)]
 pub struct Evidence {
     /// All that is not by image.
     pub header: Header,
     /// In the order of `header.corpora`. A withheld one is empty.
-    pub manifests: Vec<Arc<Manifest>>,
+    pub test_sets: Vec<Arc<TestSet>>,
     /// The candidate's answers.
     pub answers: Answers,
     /// The baseline's within-corpus answers, which are none if the suite has no baseline.
@@ -50,9 +52,9 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// The manifest of the corpus with this name, which must be one of the suite's.
-    pub fn manifest(&self, name: &str) -> &Manifest {
-        &self.manifests[self.header.place(name)]
+    /// The test set of the corpus with this name, which must be one of the suite's.
+    pub fn test_set(&self, name: &str) -> &TestSet {
+        &self.test_sets[self.header.place(name)]
     }
 
     /// Whether this evidence lacks the corpus's images and answers.
@@ -65,9 +67,9 @@ impl Evidence {
     /// `whole` is the `digest` of the whole evidence's files, which binds the two parts together.
     pub fn withhold(mut self, whole: Digest) -> Self {
         self.header.withheld = Some(whole);
-        for (corpus, manifest) in self.header.corpora.iter_mut().zip(&mut self.manifests) {
+        for (corpus, test_set) in self.header.corpora.iter_mut().zip(&mut self.test_sets) {
             if corpus.is_sealed() {
-                *manifest = Arc::default();
+                *test_set = Arc::default();
                 corpus.copies_left_out = Vec::new();
                 corpus.missed_tests = None;
             }

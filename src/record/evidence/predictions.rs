@@ -9,8 +9,8 @@ use std::str::Utf8Error;
 
 use super::{Answer, Answers, Evidence, Run};
 use crate::record::emotion::Emotion;
-use crate::record::manifest::Manifest;
 use crate::record::protocol::Plan;
+use crate::record::test_set::TestSet;
 use crate::util::table::escape_formula;
 
 const COLUMNS: &str = "sources,seed,corpus,path,label,status,predicted,confidence";
@@ -118,22 +118,22 @@ fn run_part(run: &Run) -> String {
 
 /// For each corpus of the header, the part of a row that names each of its test images.
 fn all_image_parts(evidence: &Evidence) -> Vec<Vec<Vec<u8>>> {
-    let corpora = evidence.header.corpora.iter().zip(&evidence.manifests);
+    let corpora = evidence.header.corpora.iter().zip(&evidence.test_sets);
     corpora
-        .map(|(corpus, manifest)| image_parts(&corpus.member.name, manifest))
+        .map(|(corpus, test_set)| image_parts(&corpus.member.name, test_set))
         .collect()
 }
 
-fn image_parts(corpus: &str, manifest: &Manifest) -> Vec<Vec<u8>> {
+fn image_parts(corpus: &str, test_set: &TestSet) -> Vec<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    for entry in manifest.tests() {
-        let cells = [corpus, &escape_formula(&entry.path), entry.label.name()];
+    for image in &test_set.images {
+        let cells = [corpus, &escape_formula(&image.path), image.label.name()];
         writer.write_record(cells).expect("memory takes any row");
     }
     let rows = writer.into_inner().expect("memory takes any row");
     // No path holds a control character, so each line is one image.
     rows.split(|&byte| byte == b'\n')
-        .take(manifest.tests().count())
+        .take(test_set.images.len())
         .map(<[u8]>::to_vec)
         .collect()
 }

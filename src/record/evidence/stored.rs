@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -11,11 +12,14 @@ use super::{
 use crate::record::manifest::Manifest;
 use crate::record::protocol::{MAX_SEEDS, Plan};
 use crate::record::suite::MAX_CORPORA;
+use crate::record::test_set::TestSet;
 use crate::util::digest::Digest;
 use crate::util::files;
 
-/// The version of the evidence's files.
-pub const FORMAT: u32 = 2;
+/// The version of the evidence's files, as they are written now.
+pub const FORMAT: u32 = 3;
+/// The format of release 0.2.0, which holds whole manifests in place of test sets. It is read, and never written.
+const WITH_MANIFESTS: u32 = 2;
 
 const HEADER: &str = "evidence.json";
 const PREDICTIONS: &str = "predictions.csv";
@@ -39,7 +43,7 @@ pub enum ReadError {
     RepeatedCorpus(String),
     #[error("{0} is not the manifest that {HEADER} names")]
     OtherManifest(String),
-    #[error("{0} has no test image")]
+    #[error("the corpus `{0}` has no test image")]
     NoTestImage(String),
     #[error("{PREDICTIONS} does not follow from {REPLIES} by the label rules")]
     OtherReplies,
@@ -69,15 +73,15 @@ pub fn digest(files: &Files) -> Digest {
     Digest::of_value(&digests)
 }
 
-fn manifest_name(corpus: &CorpusRecord) -> String {
-    format!("manifests/{}.jsonl", corpus.member.name)
+fn test_set_name(corpus: &CorpusRecord) -> String {
+    format!("images/{}.jsonl", corpus.member.name)
 }
 
 impl Evidence {
     /// The files that hold this evidence. Equal evidence gives equal bytes.
     pub fn to_files(&self) -> Files {
         let (mut files, predictions) = rayon::join(
-            || self.manifest_files(),
+            || self.test_set_files(),
             || predictions::write(&self.answers, self),
         );
         files.insert(HEADER.into(), files::pretty_json(&self.header));
@@ -93,17 +97,17 @@ impl Evidence {
         files
     }
 
-    fn manifest_files(&self) -> Files {
-        let corpora = self.header.corpora.par_iter().zip(&self.manifests);
+    fn test_set_files(&self) -> Files {
+        let corpora = self.header.corpora.par_iter().zip(&self.test_sets);
         corpora
             .filter(|(corpus, _)| !self.withholds(&corpus.member.name))
-            .map(|(corpus, manifest)| (manifest_name(corpus), manifest.to_bytes()))
+            .map(|(corpus, test_set)| (test_set_name(corpus), test_set.to_bytes()))
             .collect()
     }
 
     /// Reads evidence, and checks that its parts agree:
     ///
-    /// - each manifest is the one whose digest the header gives;
+    /// - in format 2, each manifest is the one whose digest the header gives;
     /// - the answers are for exactly the test images that the plan calls for;
     /// - an outside candidate's answers follow from its replies.
     pub fn from_files(files: &Files) -> Result<Self, ReadError> {
@@ -116,18 +120,30 @@ fn read_evidence(files: &Files) -> Result<Evidence, ReadError> {
     let mut evidence = Evidence {
         header: read_header(files)?,
         salts: read_salts(files)?,
-        manifests: Vec::new(),
+        test_sets: Vec::new(),
         answers: Answers::new(),
         baselines: Answers::new(),
         replies: BTreeMap::new(),
     };
-    for (place, corpus) in evidence.header.corpora.iter().enumerate() {
-        let manifest = read_manifest(files, corpus, &evidence)?;
-        let name = &corpus.member.name;
-        if evidence.header.place(name) != place {
-            return Err(ReadError::RepeatedCorpus(name.clone()));
+    for place in 0..evidence.header.corpora.len() {
+        let name = evidence.header.corpora[place].member.name.clone();
+        if evidence.header.place(&name) != place {
+            return Err(ReadError::RepeatedCorpus(name));
         }
-        evidence.manifests.push(manifest.into());
+        if evidence.withholds(&name) {
+            evidence.test_sets.push(Arc::default());
+            continue;
+        }
+        let corpus = &mut evidence.header.corpora[place];
+        let test_set = if evidence.header.format == WITH_MANIFESTS {
+            read_manifest(files, corpus, evidence.salts.get(&name))?
+        } else {
+            read_test_set(files, corpus)?
+        };
+        if test_set.images.is_empty() {
+            return Err(ReadError::NoTestImage(name));
+        }
+        evidence.test_sets.push(test_set.into());
     }
     let header = &evidence.header;
     evidence.answers = read_answers(files, PREDICTIONS, &header.plan(), &evidence)?;
@@ -140,8 +156,8 @@ fn read_evidence(files: &Files) -> Result<Evidence, ReadError> {
 
 fn read_header(files: &Files) -> Result<Header, ReadError> {
     let bytes = file(files, HEADER)?;
-    let header: Header =
-        files::versioned_json(bytes, FORMAT).map_err(|cause| malformed(HEADER, cause))?;
+    let header: Header = files::json_of_formats(bytes, WITH_MANIFESTS..=FORMAT)
+        .map_err(|cause| malformed(HEADER, cause))?;
     let has_seeds = |model: &Identity| (1..=MAX_SEEDS).contains(&model.seeds);
     let is_within_limits = has_seeds(&header.candidate)
         && header.baseline.as_ref().is_none_or(has_seeds)
@@ -159,26 +175,28 @@ fn read_salts(files: &Files) -> Result<BTreeMap<String, Digest>, ReadError> {
     }
 }
 
+fn read_test_set(files: &Files, corpus: &CorpusRecord) -> Result<TestSet, ReadError> {
+    let name = test_set_name(corpus);
+    TestSet::parse(file(files, &name)?).map_err(|cause| malformed(&name, cause))
+}
+
+/// Makes the test set of a corpus in format 2, and gives the corpus the digest of its tests, which that format lacks.
 fn read_manifest(
     files: &Files,
-    corpus: &CorpusRecord,
-    evidence: &Evidence,
-) -> Result<Manifest, ReadError> {
-    if evidence.withholds(&corpus.member.name) {
-        return Ok(Manifest::default());
-    }
-    let name = manifest_name(corpus);
+    corpus: &mut CorpusRecord,
+    salt: Option<&Digest>,
+) -> Result<TestSet, ReadError> {
+    let name = format!("manifests/{}.jsonl", corpus.member.name);
     let bytes = file(files, &name)?;
-    let salt = evidence.salts.get(&corpus.member.name);
     let (digest, parsed) = rayon::join(|| Manifest::digest(bytes, salt), || Manifest::parse(bytes));
     if digest != corpus.manifest {
         return Err(ReadError::OtherManifest(name));
     }
     let manifest = parsed.map_err(|cause| malformed(&name, cause))?;
-    if manifest.tests().next().is_none() {
-        return Err(ReadError::NoTestImage(name));
+    if !corpus.is_sealed() {
+        corpus.tests = Some(manifest.tests_digest(None));
     }
-    Ok(manifest)
+    Ok(TestSet::new(&manifest, &corpus.copies_left_out))
 }
 
 fn read_answers(
@@ -221,7 +239,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_known_format_is_read() {
+    fn only_released_formats_are_read() {
         for format in [0, 1, FORMAT + 1] {
             let header = format!(r#"{{"format": {format}}}"#);
             let files = Files::from([(HEADER.to_owned(), header.into_bytes())]);

@@ -95,6 +95,7 @@ fn default_spec(tree: &Tree, layout: Layout) -> CorpusSpec {
         labels: Labels::default(),
         split: Role::Auto,
         upload: false,
+        independent: false,
         sealed: false,
         licence: None,
     }
