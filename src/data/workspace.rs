@@ -77,6 +77,8 @@ pub struct Workspace {
     pub parts: Vec<Parts>,
     /// The pictures and people that splits share.
     pub leaks: Vec<Leak>,
+    /// For each corpus, the family of each entry. Images of one family are copies of each other.
+    pub families: Vec<Vec<usize>>,
 }
 
 impl Workspace {
@@ -84,6 +86,9 @@ impl Workspace {
     pub fn open(suite: Suite, store: Store, mode: Mode) -> Result<Self> {
         let corpora = lock::open(&suite, mode)?;
         let copies = Copies::find(&corpora, &store)?;
+        let families: Vec<_> = (0..corpora.len())
+            .map(|corpus| copies.families(corpus))
+            .collect();
         let mut all_parts = Vec::new();
         for (corpus_index, corpus) in corpora.iter().enumerate() {
             let name = corpus.name();
@@ -97,8 +102,8 @@ impl Workspace {
             let parts = match corpus.spec.split {
                 Role::Auto | Role::Test => builder.parts(&|index| corpus.entries()[index].split),
                 Role::CrossValidate => {
-                    let folds =
-                        Folds::of(corpus.entries()).map_err(|cause| error(&cause.to_string()))?;
+                    let folds = Folds::of(corpus.entries(), &families[corpus_index])
+                        .map_err(|cause| error(&cause.to_string()))?;
                     builder.cross_validated(&folds)
                 }
             };
@@ -123,12 +128,17 @@ impl Workspace {
             corpora,
             parts: all_parts,
             leaks,
+            families,
         })
     }
 
     /// What an audit lists of the corpus at this index.
     pub fn test_set(&self, index: usize) -> TestSet {
-        TestSet::new(&self.corpora[index].manifest, &self.parts[index].copies)
+        let parts = &self.parts[index];
+        let mut test_set = TestSet::new(&self.corpora[index].manifest, &parts.copies);
+        let tests = parts.test.indices.iter();
+        test_set.mark_copies(tests.map(|&entry| self.families[index][entry]));
+        test_set
     }
 
     /// The index in the suite of the corpus with this name.

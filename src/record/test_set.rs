@@ -4,12 +4,13 @@
 //! A test set holds no digest of any one image.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::record::emotion::Emotion;
-use crate::record::manifest::{Facts, Ledger, Manifest, ManifestError, Split};
+use crate::record::manifest::{Entry, Facts, Ledger, Manifest, ManifestError, Split};
 
 /// A corpus's test images, in the order that every list of answers follows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,17 +56,13 @@ impl TestSet {
     ///
     /// Only images with identical pixels are marked as copies.
     pub fn new(manifest: &Manifest, left_out: &[String]) -> Self {
-        let mut first_places = HashMap::new();
-        let mut images = Vec::new();
-        for (place, entry) in manifest.tests().enumerate() {
-            let first = *first_places.entry(entry.pixels).or_insert(place);
-            images.push(TestImage {
-                path: entry.path.clone(),
-                label: entry.label,
-                facts: entry.facts.clone(),
-                copy_of: (first < place).then_some(first),
-            });
-        }
+        let image = |entry: &Entry| TestImage {
+            path: entry.path.clone(),
+            label: entry.label,
+            facts: entry.facts.clone(),
+            copy_of: None,
+        };
+        let images: Vec<_> = manifest.tests().map(image).collect();
         let train = images_kept(Split::Train, manifest, left_out);
         let validation = images_kept(Split::Validation, manifest, left_out);
         let counts = Counts {
@@ -74,7 +71,18 @@ impl TestSet {
             validation,
             left_out: manifest.entries.len() - train - validation - images.len(),
         };
-        Self { counts, images }
+        let mut test_set = Self { counts, images };
+        test_set.mark_copies(manifest.tests().map(|entry| entry.pixels));
+        test_set
+    }
+
+    /// Marks the copies anew. `pictures` has a value for each image, and those of copies are equal.
+    pub fn mark_copies(&mut self, pictures: impl Iterator<Item = impl Eq + Hash>) {
+        let mut first_places = HashMap::new();
+        for (place, (image, picture)) in self.images.iter_mut().zip(pictures).enumerate() {
+            let first = *first_places.entry(picture).or_insert(place);
+            image.copy_of = (first < place).then_some(first);
+        }
     }
 
     /// Its file: a line of counts, and then a line for each image.

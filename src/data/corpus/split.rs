@@ -1,7 +1,7 @@
 //! Splits and folds. They follow from digests of names alone, so they are the same on any machine and in any order.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::listing::Item;
 use crate::data::suite::Role;
@@ -221,9 +221,20 @@ pub struct Folds {
 
 impl Folds {
     /// Gives each person in turn, from the most pictured down, to the fold that is smallest so far.
-    pub fn of(entries: &[Entry]) -> Result<Self, SplitError> {
-        let group_numbers = clusters(entries.iter().map(|entry| &entry.facts));
+    ///
+    /// `families` has a number for each entry, which copies share. An image of nobody known goes with its first copy.
+    /// Other copies do not join their people, or one blank frame that all have would leave a single fold.
+    pub fn of(entries: &[Entry], families: &[usize]) -> Result<Self, SplitError> {
+        let mut group_numbers = clusters(entries.iter().map(|entry| &entry.facts));
+        let mut groups_of_families = HashMap::new();
+        for ((entry, family), number) in entries.iter().zip(families).zip(&mut group_numbers) {
+            let of_first_copy = *groups_of_families.entry(family).or_insert(*number);
+            if entry.facts.person.is_none() && entry.facts.video.is_none() {
+                *number = of_first_copy;
+            }
+        }
         let mut groups = gather(group_numbers, 0..entries.len());
+        groups.retain(|group| !group.is_empty());
         if groups.len() < MIN_FOLDS {
             return Err(SplitError::TooFewForFolds(groups.len()));
         }

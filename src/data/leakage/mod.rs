@@ -2,9 +2,11 @@
 //!
 //! Images with equal pixels are one *picture*, and pictures are numbered in the order in which they first appear.
 //! Two pictures are *near copies* if one is the other rescaled, recompressed or mirrored. To find those, `signature`
-//! summarises each picture, `search` proposes pairs, and `compare` decides.
+//! summarises each picture, `search` proposes pairs, and `compare` decides. Pictures that a chain of near copies
+//! joins are one *family*, which has the number of its first picture.
 
 mod compare;
+mod families;
 mod leaks;
 mod near;
 mod search;
@@ -12,6 +14,7 @@ mod signature;
 
 use std::collections::{HashMap, HashSet};
 
+use self::families::Families;
 use crate::cache::store::Store;
 use crate::data::corpus::Corpus;
 use crate::record::emotion::Emotion;
@@ -49,6 +52,8 @@ pub struct Copies<'a> {
     appearances: Vec<Vec<Appearance>>,
     /// The near copies of each picture that has any.
     near: HashMap<usize, Vec<usize>>,
+    /// The family of each picture.
+    families: Vec<usize>,
 }
 
 impl<'a> Copies<'a> {
@@ -73,12 +78,28 @@ impl<'a> Copies<'a> {
             count_appearance(&mut appearances[picture], split, entry.label);
         }
         let near = near::near_copies(corpora, &firsts, store)?;
+        let mut families = Families::new(firsts.len());
+        for (&one, others) in &near {
+            for &other in others {
+                families.join([one as u32, other as u32]);
+            }
+        }
+        let families = (0..firsts.len() as u32)
+            .map(|picture| families.first(picture) as usize)
+            .collect();
         Ok(Self {
             corpora,
             pictures,
             appearances,
             near,
+            families,
         })
+    }
+
+    /// The family of each entry of the corpus at this index. Two images of the suite are copies if theirs are equal.
+    pub fn families(&self, corpus: usize) -> Vec<usize> {
+        let pictures = self.pictures[corpus].iter();
+        pictures.map(|&picture| self.families[picture]).collect()
     }
 
     /// The pixel digests of each two pictures that are near copies.
@@ -102,15 +123,21 @@ impl<'a> Copies<'a> {
         corpus: usize,
         is_test: impl Fn(usize) -> bool,
     ) -> TestCopies<'_> {
-        let pictures = &self.pictures[corpus];
-        let own_tests = (0..pictures.len())
-            .filter(|&entry| is_test(entry))
-            .map(|entry| pictures[entry])
+        let is_any_test = |(location, entry): &(Location, &Entry)| {
+            if location.corpus == corpus {
+                is_test(location.entry)
+            } else {
+                entry.split == Split::Test
+            }
+        };
+        let tested = entries(self.corpora)
+            .filter(is_any_test)
+            .map(|(location, _)| self.families[self.picture_at(location)])
             .collect();
         TestCopies {
             copies: self,
             corpus,
-            own_tests,
+            tested,
         }
     }
 
@@ -129,24 +156,15 @@ impl<'a> Copies<'a> {
 pub(super) struct TestCopies<'a> {
     copies: &'a Copies<'a>,
     corpus: usize,
-    /// The pictures of the corpus's own test images.
-    own_tests: HashSet<usize>,
+    /// The families of the test images.
+    tested: HashSet<usize>,
 }
 
 impl TestCopies<'_> {
     /// Whether the corpus's entry at this index is one of them.
     pub fn contains(&self, entry: usize) -> bool {
         let picture = self.copies.pictures[self.corpus][entry];
-        self.copies
-            .with_near_copies(picture)
-            .any(|picture| self.own_tests.contains(&picture) || self.is_tested_elsewhere(picture))
-    }
-
-    fn is_tested_elsewhere(&self, picture: usize) -> bool {
-        self.copies.appearances[picture].iter().any(|appearance| {
-            let CorpusSplit { corpus, split } = appearance.split;
-            corpus != self.corpus && split == Split::Test
-        })
+        self.tested.contains(&self.copies.families[picture])
     }
 }
 
