@@ -29,9 +29,11 @@ pub use crate::record::evidence::{
     Answer, Answers, CorpusRecord, DeviceKind, Evidence, Files, Header, Identity, Leak, Origin,
     Provenance, Run,
 };
+pub use crate::record::evidence::{Background, EarlierAttempt, Ending, Registration, SignedBy};
 pub use crate::record::manifest::{Entry, Facts, Ledger, Manifest, Split};
 pub use crate::record::protocol::{Cell, Condition, Design, Experiment, Member, Plan};
 pub use crate::record::suite::{Framing, Setting, Splits};
+pub use crate::record::terms::Terms;
 pub use crate::record::test_set::{TestImage, TestSet};
 pub use crate::util::digest::Digest;
 pub use crate::util::random::Stream;

@@ -61,12 +61,25 @@ impl<'a> Baselines<'a> {
         Ok(Self { corpora, missing })
     }
 
+    /// The answers of the baselines that were stored already.
+    pub fn stored_answers(&self) -> Answers {
+        let mut answers = Answers::new();
+        for baseline in &self.corpora {
+            let by_seed = baseline.stored.iter().flat_map(|stored| &stored.answers);
+            for (seed, of_seed) in (0..).zip(by_seed) {
+                answers.insert(baseline.run(seed), of_seed.clone());
+            }
+        }
+        answers
+    }
+
     /// Stores the baselines whose fits were missing and are now done, and returns them with the others.
     pub fn complete(&self, runner: &Runner) -> Result<Completed> {
         let recipe = self.missing.candidate;
         let outcome = runner.collect(&self.missing, &ReplyOptions::default())?;
         let mut device_kinds = outcome.all_device_kinds();
         let mut answers = outcome.answers;
+        answers.extend(self.stored_answers());
         for baseline in &self.corpora {
             let binding = &baseline.binding;
             if let Some(stored) = &baseline.stored {
@@ -75,9 +88,6 @@ impl<'a> Baselines<'a> {
                     device: stored.identity.device.clone(),
                     precision: stored.identity.precision.clone(),
                 });
-                for (seed, of_seed) in (0..).zip(&stored.answers) {
-                    answers.insert(baseline.run(seed), of_seed.clone());
-                }
             } else {
                 let by_seed = (0..binding.seeds).map(|seed| answers[&baseline.run(seed)].clone());
                 let made = Baseline {

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use super::cluster::PlanFile;
-use super::gather::gather;
 use super::session::Session;
 use super::setup::Setup;
-use super::{Certified, Options, Signer, folder, supervisor};
+use super::{Certified, Options, Signer, folder, gather, supervisor};
 use crate::data::corpus::lock::Mode;
 use crate::engine::Device;
 use crate::judge::attest::keys;
@@ -101,7 +100,9 @@ fn sign_after(
     finish_tasks(&session)?;
 
     let reply_options = options.reply_options();
-    let evidence = gather(&session, &reply_options)?;
+    let mut evidence = gather::before_answers(&session);
+    gather::add_baselines(&session, &mut evidence)?;
+    gather::add_answers(&session, &reply_options, &mut evidence)?;
     let certified = signer.sign(evidence, &setup.policy, &setup.suite.folder(), &out)?;
     session
         .runner

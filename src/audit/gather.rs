@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::baselines::Baselines;
 use super::session::Session;
 use crate::data::corpus::Corpus;
 use crate::data::private;
@@ -26,22 +27,74 @@ struct Responses {
     labels_used: BTreeSet<String>,
 }
 
-/// Reads the results of every task from the cache. Baselines that had to be made are stored on the way.
-pub fn gather(session: &Session, reply_options: &ReplyOptions) -> Result<Evidence> {
+/// All the evidence that comes before the candidate's answers. It has the answers of the baselines that are stored.
+pub fn before_answers(session: &Session) -> Evidence {
     let setup = session.setup;
     let workspace = session.runner.workspace;
 
-    let mut baseline = None;
-    let mut baseline_answers = Answers::default();
-    if let Some(baselines) = &session.baselines {
-        let completed = baselines.complete(&session.runner)?;
-        baseline = Some(completed.identity);
-        baseline_answers = completed.answers;
+    let mut records = Vec::new();
+    let mut test_sets = Vec::new();
+    let mut salts = BTreeMap::new();
+    for (index, corpus) in workspace.corpora.iter().enumerate() {
+        records.push(corpus_record(session, index));
+        test_sets.push(Arc::new(workspace.test_set(index)));
+        if let Some(salt) = corpus.salt {
+            salts.insert(corpus.name().to_owned(), salt);
+        }
     }
 
+    let no_device = BTreeSet::new();
+    let baseline = setup.baseline.as_ref();
+    let header = Header {
+        format: evidence::FORMAT,
+        suite: workspace.suite.name.clone(),
+        splits: workspace.suite.splits,
+        design: setup.design.clone(),
+        candidate: setup.candidate.identity(&no_device),
+        baseline: baseline.map(|recipe| recipe.identity(&no_device)),
+        corpora: records,
+        leakage: workspace.leaks.clone(),
+        fits: Vec::new(),
+        rules: None,
+        labels_used: BTreeSet::new(),
+        provenance: None,
+        background: None,
+        withheld: None,
+    };
+    let stored_baselines = session.baselines.as_ref().map(Baselines::stored_answers);
+    let mut evidence = Evidence {
+        header,
+        test_sets,
+        answers: Answers::new(),
+        baselines: stored_baselines.unwrap_or_default(),
+        replies: BTreeMap::new(),
+        salts,
+    };
+    evidence.record_corpus_digests();
+    evidence
+}
+
+/// Adds the baselines, whose tasks must be done. Those that had to be made are stored on the way.
+pub fn add_baselines(session: &Session, evidence: &mut Evidence) -> Result<()> {
+    if let Some(baselines) = &session.baselines {
+        let completed = baselines.complete(&session.runner)?;
+        evidence.header.baseline = Some(completed.identity);
+        evidence.baselines = completed.answers;
+        evidence.record_corpus_digests();
+    }
+    Ok(())
+}
+
+/// Adds the candidate's answers, from the results of its tasks in the cache.
+pub fn add_answers(
+    session: &Session,
+    reply_options: &ReplyOptions,
+    evidence: &mut Evidence,
+) -> Result<()> {
+    let candidate = &session.setup.candidate;
     let outcome = session.runner.collect(&session.own, reply_options)?;
     let device_kinds = outcome.all_device_kinds();
-    let responses = match setup.candidate.outside() {
+    let responses = match candidate.outside() {
         Some(outside) => interpret(outside, outcome.replies)?,
         None => Responses {
             answers: outcome.answers,
@@ -49,40 +102,26 @@ pub fn gather(session: &Session, reply_options: &ReplyOptions) -> Result<Evidenc
         },
     };
 
-    let mut records = Vec::new();
-    let mut test_sets = Vec::new();
-    let mut salts = BTreeMap::new();
-    for (index, corpus) in workspace.corpora.iter().enumerate() {
-        records.push(corpus_record(session, index, &responses.answers)?);
-        test_sets.push(Arc::new(workspace.test_set(index)));
-        if let Some(salt) = corpus.salt {
-            salts.insert(corpus.name().to_owned(), salt);
+    let header = &mut evidence.header;
+    for (corpus, record) in session
+        .runner
+        .workspace
+        .corpora
+        .iter()
+        .zip(&mut header.corpora)
+    {
+        if corpus.spec.sealed {
+            record.attempts = Some(count_attempt(session, corpus, &responses.answers)?);
         }
     }
-
-    let header = Header {
-        format: evidence::FORMAT,
-        suite: workspace.suite.name.clone(),
-        splits: workspace.suite.splits,
-        design: setup.design.clone(),
-        candidate: setup.candidate.identity(&device_kinds),
-        baseline,
-        corpora: records,
-        leakage: workspace.leaks.clone(),
-        fits: outcome.fits,
-        rules: responses.rules,
-        labels_used: responses.labels_used,
-        provenance: outcome.provenance,
-        withheld: None,
-    };
-    Ok(Evidence {
-        header,
-        test_sets,
-        answers: responses.answers,
-        baselines: baseline_answers,
-        replies: responses.replies,
-        salts,
-    })
+    header.candidate = candidate.identity(&device_kinds);
+    header.fits = outcome.fits;
+    header.rules = responses.rules;
+    header.labels_used = responses.labels_used;
+    header.provenance = outcome.provenance;
+    evidence.answers = responses.answers;
+    evidence.replies = responses.replies;
+    Ok(())
 }
 
 /// Turns replies in a candidate's own labels into answers.
@@ -108,35 +147,37 @@ fn interpret(outside: &Outside, lines: Vec<(Run, Vec<u8>)>) -> Result<Responses>
     })
 }
 
-/// What the evidence says of the suite's corpus at `index`.
-fn corpus_record(session: &Session, index: usize, answers: &Answers) -> Result<CorpusRecord> {
+/// What the evidence says of the suite's corpus at `index`, before any answer.
+fn corpus_record(session: &Session, index: usize) -> CorpusRecord {
     let workspace = session.runner.workspace;
     let corpus = &workspace.corpora[index];
     let splits = &workspace.parts[index];
     // A baseline's detector is no part of what a candidate that was shown whole pictures did.
     let detections = if session.setup.candidate.needs_faces() {
-        session.runner.detections[index].as_deref()
+        session
+            .runner
+            .detections
+            .get(index)
+            .and_then(Option::as_deref)
     } else {
         None
     };
-    let attempts = if corpus.spec.sealed {
-        Some(count_attempt(session, corpus, answers)?)
-    } else {
-        None
-    };
-    Ok(CorpusRecord {
+    CorpusRecord {
         member: Member::from(&corpus.spec),
         framing: corpus.spec.framing,
         manifest: corpus.digest,
         tests: Some(corpus.manifest.tests_digest(corpus.salt.as_ref())),
+        test_set: None,
+        baseline_answers: None,
+        preparation: Some(session.runner.preparer.method(corpus)),
         independent: corpus.spec.is_independent(),
         copies_left_out: splits.copies.clone(),
         misses: Preparer::misses(corpus, detections),
         missed_tests: detections.map(|detections| missed_tests(splits, detections)),
         cross_validation: cross_validation(splits),
         licence: corpus.spec.licence.clone(),
-        attempts,
-    })
+        attempts: corpus.spec.sealed.then_some(0),
+    }
 }
 
 /// The places, among the test images, of those in which no face was found.

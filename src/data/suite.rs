@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::data::corpus::Layout;
 use crate::record::labels::Labels;
 use crate::record::protocol::Member;
+pub use crate::record::suite::Role;
 use crate::record::suite::{Framing, MAX_CORPORA, Setting, Splits};
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{files, text};
@@ -77,19 +78,6 @@ pub struct CorpusSpec {
     pub independent: bool,
     /// Its licence, in the user's words.
     pub licence: Option<String>,
-}
-
-/// What a corpus's images are used for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Role {
-    /// Training, validation and test: by its official splits, or else by computed ones.
-    #[default]
-    Auto,
-    /// A target only.
-    Test,
-    /// Every image is a test image, in folds by person.
-    CrossValidate,
 }
 
 /// A table's own names for the columns that have a meaning.

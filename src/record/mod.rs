@@ -8,4 +8,5 @@ pub mod labels;
 pub mod manifest;
 pub mod protocol;
 pub mod suite;
+pub mod terms;
 pub mod test_set;

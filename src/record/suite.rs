@@ -39,3 +39,16 @@ pub enum Framing {
     /// Find the face and align it.
     Scene,
 }
+
+/// What a corpus's images are used for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Training, validation and test: by its official splits, or else by computed ones.
+    #[default]
+    Auto,
+    /// A target only.
+    Test,
+    /// Every image is a test image, in folds by person.
+    CrossValidate,
+}

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use fer_audit::internals::{
-    Answer, Audit, Diff, Difference, Digest, Emotion, Estimate, Manifest, Share, Stream, Verdict,
-    random,
+    Answer, Audit, Diff, Difference, Digest, Emotion, Estimate, Manifest, Share, Stream, Terms,
+    Verdict, random,
 };
 use rand::RngExt;
 use rayon::prelude::*;
@@ -260,11 +260,15 @@ fn false_alarms(scenario: Scenario, people: u32, runs: u32) -> f64 {
     // These scores only name the cells. The comparison itself is made from the answers.
     let [any, _] = two_models(&mut random, &images_each, scenario.model, 0.5);
     let cells = scripted::report(&scripted::evidence(&manifest, any, None)).cells;
-    let audit = |answers: Answers| Audit {
-        folder: String::new(),
-        evidence: scripted::evidence(&manifest, answers, None),
-        verdict: Verdict::Pass,
-        cells: cells.clone(),
+    let audit = |answers: Answers| {
+        let evidence = scripted::evidence(&manifest, answers, None);
+        Audit {
+            folder: String::new(),
+            terms: Terms::new(&evidence.header, 3, &()),
+            evidence,
+            verdict: Verdict::Pass,
+            cells: cells.clone(),
+        }
     };
     share_of_runs(runs, |run| {
         let mut random = random::stream("alarms", &[run, people, u32::from(scenario.is_uneven)]);

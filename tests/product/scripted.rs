@@ -63,6 +63,7 @@ pub fn evidence(
         rules: None,
         labels_used: BTreeSet::new(),
         provenance: None,
+        background: None,
         withheld: None,
     };
     let [on_a, on_b] = candidate;
@@ -101,6 +102,9 @@ fn corpus(name: &str, manifest: Digest) -> CorpusRecord {
         framing: Framing::Scene,
         manifest,
         tests: Some(manifest),
+        test_set: None,
+        baseline_answers: None,
+        preparation: None,
         independent: false,
         copies_left_out: vec![],
         misses: BTreeMap::from([(Emotion::Anger, 2), (Emotion::Fear, 1)]),

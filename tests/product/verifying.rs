@@ -121,13 +121,13 @@ fn a_true_signature_over_false_figures_is_refused() {
         },
         Lie {
             file: "report.json",
-            from: "\"method\": 2",
-            to: "\"method\": 3",
-            complaint: "method 3, which this release does not know; upgrade fer-audit",
+            from: "\"method\": 3",
+            to: "\"method\": 4",
+            complaint: "method 4, which this release does not know; upgrade fer-audit",
         },
         Lie {
             file: "report.json",
-            from: "\"method\": 2",
+            from: "\"method\": 3",
             to: "\"method\": 1",
             complaint: "method 1, which this release does not know",
         },
@@ -139,8 +139,8 @@ fn a_true_signature_over_false_figures_is_refused() {
         },
         Lie {
             file: "evidence.json",
-            from: "\"format\": 2",
-            to: "\"format\": 3",
+            from: "\"format\": 3",
+            to: "\"format\": 4",
             complaint: "upgrade fer-audit",
         },
         Lie {

@@ -21,6 +21,7 @@ use crate::judge::policy::Policy;
 use crate::judge::report::Report;
 use crate::judge::study::Study;
 use crate::record::evidence::{self, Evidence};
+use crate::record::terms::Terms;
 use crate::util::error::{Error, Result};
 
 /// An audit whose signature, files and figures were all found to be in order.
@@ -64,6 +65,7 @@ fn check(
     }
 
     let Report {
+        stamp,
         judgement,
         cells,
         study,
@@ -71,6 +73,7 @@ fn check(
     } = recompute::report(&signed, &evidence, &policy)?;
     let audit = Audit {
         folder: folder.display().to_string(),
+        terms: Terms::new(&evidence.header, stamp.method.into(), &policy),
         evidence,
         verdict: judgement.verdict,
         cells,

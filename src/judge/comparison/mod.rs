@@ -13,6 +13,7 @@ use crate::judge::analysis::{Results, Scores, Target};
 use crate::judge::policy::Verdict;
 use crate::record::evidence::Evidence;
 use crate::record::protocol::Cell;
+use crate::record::terms::Terms;
 use crate::util::error::{Error, Result};
 
 /// A finished audit whose figures follow from its evidence.
@@ -21,6 +22,8 @@ pub struct Audit {
     pub folder: String,
     /// What the candidate answered.
     pub evidence: Evidence,
+    /// All that bore on its verdict, apart from those answers.
+    pub terms: Terms,
     /// What the policy made of that.
     pub verdict: Verdict,
     /// The scores of each cell of its plan.

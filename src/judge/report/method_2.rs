@@ -47,6 +47,8 @@ pub(super) fn judge(
     Ok(Report {
         stamp,
         judgement,
+        terms: None,
+        background: None,
         suite: &header.suite,
         splits: header.splits,
         candidate: &header.candidate,

@@ -21,9 +21,10 @@ pub use self::stated::{BadStatement, Stated};
 use crate::judge::analysis::Scores;
 use crate::judge::policy::{Judgement, Policy};
 use crate::judge::study::Study;
-use crate::record::evidence::{Evidence, FitRecord, Identity, Leak, Provenance, Rules};
+use crate::record::evidence::{Background, Evidence, FitRecord, Identity, Leak, Provenance, Rules};
 use crate::record::protocol::{Cell, Condition};
 use crate::record::suite::Splits;
+use crate::record::terms::Terms;
 use crate::util::digest::Digest;
 
 /// The version of the layout of `report.json`.
@@ -55,6 +56,11 @@ pub struct Report<'a> {
     /// The verdict and the findings.
     #[serde(flatten)]
     pub judgement: Judgement,
+    /// The digest of the terms. Method 2 has neither this nor the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    background: Option<&'a Background>,
     suite: &'a str,
     splits: Splits,
     candidate: &'a Identity,
@@ -102,9 +108,16 @@ impl<'a> Report<'a> {
         stamp: Stamp,
         stated: Stated,
     ) -> Result<Self, BadStatement> {
-        match stamp.method {
-            Method::V2 | Method::V3 => method_2::judge(evidence, policy, stamp, stated),
+        let method = stamp.method;
+        let mut report = match method {
+            Method::V2 | Method::V3 => method_2::judge(evidence, policy, stamp, stated)?,
+        };
+        if method != Method::V2 {
+            let header = &evidence.header;
+            report.terms = Some(Terms::new(header, method.into(), &report.policy).digest());
+            report.background = header.background.as_ref();
         }
+        Ok(report)
     }
 }
 

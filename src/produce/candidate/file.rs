@@ -37,6 +37,10 @@ pub struct CandidateFile {
     pub path: PathBuf,
     /// What reports call the candidate.
     pub name: String,
+    /// Who made it.
+    pub vendor: Option<String>,
+    /// Which one it is.
+    pub version: Option<String>,
     pub(super) kind: Kind,
     /// Whether a command is a learner.
     #[serde(default)]
@@ -70,7 +74,15 @@ impl CandidateFile {
 
     /// Takes these keys out of a file's table, and leaves those of its kind.
     pub(super) fn take(keys: &mut TomlTable) -> Result<Self> {
-        let mut file: Self = keys.part(&["name", "kind", "learns", "seeds", "trained_on"])?;
+        let mut file: Self = keys.part(&[
+            "name",
+            "vendor",
+            "version",
+            "kind",
+            "learns",
+            "seeds",
+            "trained_on",
+        ])?;
         file.path = keys.path.to_owned();
         file.check()?;
         Ok(file)

@@ -125,13 +125,18 @@ impl Candidate {
             Model::Outside(outside) => outside.settings(),
         };
         let kind = serde_json::json!(self.file.kind);
-        Identity::new(
+        let identity = Identity::new(
             &self.file.name,
             kind.as_str().unwrap_or_default(),
             &settings,
             self.file.seeds(),
             device_kinds,
-        )
+        );
+        Identity {
+            vendor: self.file.vendor.clone(),
+            version: self.file.version.clone(),
+            ..identity
+        }
     }
 
     /// The digest that a report shows.

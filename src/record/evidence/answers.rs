@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::emotion::Emotion;
 use crate::record::protocol::Sources;
+use crate::util::digest::Digest;
 
 /// The outcome for one image. Every outcome that names no class counts as wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,3 +63,9 @@ pub struct Run {
 
 /// Each run's answers, in the order of its target's test images.
 pub type Answers = BTreeMap<Run, Vec<Answer>>;
+
+/// One digest of the class that these runs gave each image. Confidences, which change no verdict, are left out.
+pub fn digest_of_answers<'a>(runs: impl Iterator<Item = (&'a Run, &'a Vec<Answer>)>) -> Digest {
+    let code = |answer: &Answer| answer.predicted().map_or(u8::MAX, |class| class as u8);
+    Digest::of_parts(runs.map(|(_, answers)| answers.iter().map(code).collect::<Vec<_>>()))
+}

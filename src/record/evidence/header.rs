@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Provenance, Rules};
+use super::{Background, Provenance, Rules};
 use crate::record::emotion::Emotion;
 use crate::record::protocol::{Design, Member, Plan, Sources};
 use crate::record::suite::{Framing, Splits};
@@ -38,6 +38,9 @@ pub struct Header {
     pub labels_used: BTreeSet<String>,
     /// How an outside candidate's replies were obtained.
     pub provenance: Option<Provenance>,
+    /// How the audit came about. Format 2 does not say.
+    #[serde(default)]
+    pub background: Option<Background>,
     /// The digest of the private part, where a corpus is sealed and this is the published part.
     pub withheld: Option<Digest>,
 }
@@ -48,6 +51,12 @@ pub struct Header {
 pub struct Identity {
     /// The name that its file gives it.
     pub name: String,
+    /// Who made it, by its file's word.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vendor: Option<String>,
+    /// Which one it is, by its file's word.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// The kind of candidate.
     pub kind: String,
     /// The digest of `settings`.
@@ -77,6 +86,8 @@ impl Identity {
         };
         Self {
             name: name.to_owned(),
+            vendor: None,
+            version: None,
             kind: kind.to_owned(),
             digest: Digest::of_value(settings),
             settings: serde_json::to_value(settings).expect("settings are plain data"),
@@ -109,6 +120,15 @@ pub struct CorpusRecord {
     /// The digest of its test pictures and their labels, salted likewise. A sealed corpus of format 2 has none.
     #[serde(default)]
     pub tests: Option<Digest>,
+    /// The digest of its test set's file, salted likewise. Format 2 has none of this and the next two.
+    #[serde(default)]
+    pub test_set: Option<Digest>,
+    /// The digest of the baseline's answers on it, salted likewise.
+    #[serde(default)]
+    pub baseline_answers: Option<Digest>,
+    /// The digest of how its faces are prepared, which covers the detector's weights.
+    #[serde(default)]
+    pub preparation: Option<Digest>,
     /// Whether no person recurs in it, by the suite's word or by its layout.
     #[serde(default)]
     pub independent: bool,

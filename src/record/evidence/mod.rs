@@ -12,6 +12,7 @@
 //! | `salts.json` | the salts of sealed corpora, in the private part only |
 
 mod answers;
+mod background;
 mod exposure;
 mod header;
 mod predictions;
@@ -23,7 +24,8 @@ mod stored;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use self::answers::{Answer, Answers, Run};
+pub use self::answers::{Answer, Answers, Run, digest_of_answers};
+pub use self::background::{Background, EarlierAttempt, Ending, Registration, SignedBy};
 pub use self::header::{
     CorpusRecord, CrossValidation, DeviceKind, FitRecord, Header, History, Identity, Leak,
 };
@@ -31,6 +33,7 @@ pub use self::provenance::{Origin, Provenance};
 pub use self::replies::{Replies, Reply, interpret};
 pub use self::rules::{AllLow, Rules};
 pub use self::stored::{FORMAT, Files, ReadError, digest, file};
+use crate::record::manifest::Manifest;
 use crate::record::test_set::TestSet;
 use crate::util::digest::Digest;
 
@@ -60,6 +63,29 @@ impl Evidence {
     /// Whether this evidence lacks the corpus's images and answers.
     pub fn withholds(&self, name: &str) -> bool {
         self.header.withheld.is_some() && self.header.corpus(name).is_sealed()
+    }
+
+    /// The digests of the test set and of the baseline's answers, of the corpus at this place in the suite.
+    pub fn corpus_digests(&self, place: usize) -> (Digest, Option<Digest>) {
+        let name = &self.header.corpora[place].member.name;
+        let salted = |bytes: &[u8]| Manifest::digest(bytes, self.salts.get(name));
+        let mut runs = self
+            .baselines
+            .iter()
+            .filter(|(run, _)| run.target == *name)
+            .peekable();
+        let has_baseline = runs.peek().is_some();
+        let baseline = has_baseline.then(|| salted(&digest_of_answers(runs).0));
+        (salted(&self.test_sets[place].to_bytes()), baseline)
+    }
+
+    /// Puts [`Self::corpus_digests`] into the header, where they stay even if the corpus is withheld.
+    pub fn record_corpus_digests(&mut self) {
+        for place in 0..self.header.corpora.len() {
+            let (test_set, baseline_answers) = self.corpus_digests(place);
+            self.header.corpora[place].test_set = Some(test_set);
+            self.header.corpora[place].baseline_answers = baseline_answers;
+        }
     }
 
     /// The part that may be published: it says nothing of any one image of a sealed corpus.

@@ -41,8 +41,8 @@ pub enum ReadError {
     PastLimits,
     #[error("{HEADER}: two corpora are named `{0}`")]
     RepeatedCorpus(String),
-    #[error("{0} is not the manifest that {HEADER} names")]
-    OtherManifest(String),
+    #[error("{0} is not the file that {HEADER} names")]
+    OtherFile(String),
     #[error("the corpus `{0}` has no test image")]
     NoTestImage(String),
     #[error("{PREDICTIONS} does not follow from {REPLIES} by the label rules")]
@@ -107,7 +107,7 @@ impl Evidence {
 
     /// Reads evidence, and checks that its parts agree:
     ///
-    /// - in format 2, each manifest is the one whose digest the header gives;
+    /// - each test set, and each baseline's answers, are those whose digests the header gives;
     /// - the answers are for exactly the test images that the plan calls for;
     /// - an outside candidate's answers follow from its replies.
     pub fn from_files(files: &Files) -> Result<Self, ReadError> {
@@ -148,10 +148,30 @@ fn read_evidence(files: &Files) -> Result<Evidence, ReadError> {
     let header = &evidence.header;
     evidence.answers = read_answers(files, PREDICTIONS, &header.plan(), &evidence)?;
     evidence.baselines = read_answers(files, BASELINES, &header.baseline_plan(), &evidence)?;
+    if header.format != WITH_MANIFESTS {
+        check_corpus_digests(&evidence)?;
+    }
     if let Some(rules) = &header.rules {
         evidence.replies = read_replies(files, rules, &evidence.answers)?;
     }
     Ok(evidence)
+}
+
+/// The terms name these digests, so they must be those of the files.
+fn check_corpus_digests(evidence: &Evidence) -> Result<(), ReadError> {
+    for (place, corpus) in evidence.header.corpora.iter().enumerate() {
+        if evidence.withholds(&corpus.member.name) {
+            continue;
+        }
+        let (test_set, baseline_answers) = evidence.corpus_digests(place);
+        if corpus.test_set != Some(test_set) {
+            return Err(ReadError::OtherFile(test_set_name(corpus)));
+        }
+        if corpus.baseline_answers != baseline_answers {
+            return Err(ReadError::OtherFile(BASELINES.into()));
+        }
+    }
+    Ok(())
 }
 
 fn read_header(files: &Files) -> Result<Header, ReadError> {
@@ -190,7 +210,7 @@ fn read_manifest(
     let bytes = file(files, &name)?;
     let (digest, parsed) = rayon::join(|| Manifest::digest(bytes, salt), || Manifest::parse(bytes));
     if digest != corpus.manifest {
-        return Err(ReadError::OtherManifest(name));
+        return Err(ReadError::OtherFile(name));
     }
     let manifest = parsed.map_err(|cause| malformed(&name, cause))?;
     if !corpus.is_sealed() {
