@@ -21,6 +21,16 @@ pub enum Error {
     /// Something else must change first, such as an option or the choice of device.
     #[error("{0}")]
     Input(String),
+    /// Too many of a candidate's replies are in a form that cannot be read, so no verdict is given.
+    #[error("{}: {cause}, so nothing is signed; {advice}", path.display())]
+    Malformed {
+        /// The candidate's file.
+        path: PathBuf,
+        /// How many replies are malformed, and how. It holds none of the candidate's text, so it may be published.
+        cause: String,
+        /// What to do. It may quote the candidate, so it is only for the user.
+        advice: String,
+    },
     /// A file could not be written, as on a full disk. Finished work is kept.
     #[error("cannot write {}: {cause}; {RUN_AGAIN}", path.display())]
     Write {
@@ -62,6 +72,7 @@ impl Error {
     /// The same error, said of `place`.
     pub(crate) fn within(mut self, place: impl Display) -> Self {
         let (Self::File { cause, .. }
+        | Self::Malformed { cause, .. }
         | Self::Write { cause, .. }
         | Self::Input(cause)
         | Self::OutOfMemory(cause)
@@ -81,13 +92,16 @@ impl Error {
 
     /// Whether the user must change something before another run can succeed.
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::File { .. } | Self::Input(_))
+        matches!(
+            self,
+            Self::File { .. } | Self::Input(_) | Self::Malformed { .. }
+        )
     }
 
     /// The status with which the command line exits: 2 for bad input, 4 to run again, 5 for not authentic.
     pub fn exit_code(&self) -> u8 {
         match self {
-            Self::File { .. } | Self::Input(_) => 2,
+            Self::File { .. } | Self::Input(_) | Self::Malformed { .. } => 2,
             Self::Write { .. } | Self::OutOfMemory(_) | Self::Incomplete(_) => 4,
             Self::NotAuthentic(_) => 5,
         }
