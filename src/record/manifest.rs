@@ -256,12 +256,18 @@ impl Manifest {
             } else if old.facts != entry.facts {
                 changes.push(format!("{path} has another person, box or attribute"));
             } else if old != entry {
-                moves.push(format!("{path} is in another split"));
+                moves.push(path);
             }
         }
         // One new image moves others to another split, and listing those would bury the cause.
-        if changes.is_empty() {
-            changes = moves;
+        if changes.is_empty()
+            && let Some(example) = moves.first()
+        {
+            changes.push(format!(
+                "its images are the same, but the split has changed for {} of them, such as {example}; \
+                 that follows from the suite's `splits`, the corpus's `split`, or its official splits",
+                moves.len()
+            ));
         }
         for path in &self.unreadable {
             if !locked.unreadable.contains(path) && locked.find(path).is_none() {

@@ -164,7 +164,8 @@ pub fn check_format(found: u32, known: u32) -> std::result::Result<(), FormatErr
     check_format_among(found, known..=known)
 }
 
-fn check_format_among(
+/// Refuses any stored format but the `known` ones.
+pub fn check_format_among(
     found: u32,
     known: RangeInclusive<u32>,
 ) -> std::result::Result<(), FormatError> {

@@ -49,12 +49,7 @@ enum Reading {
 /// Lists, hashes and splits a corpus. Every file is hashed afresh, and only those whose bytes the `locked` manifest
 /// does not know are decoded.
 pub fn hash(spec: &CorpusSpec, splits: Splits, locked: Option<&Manifest>) -> Result<Hashed> {
-    if !spec.root.is_dir() {
-        return Err(corpus_error(
-            spec,
-            "no such folder; correct its `root` in the suite",
-        ));
-    }
+    check_root(spec)?;
     let mut listing = layouts::list(spec)?;
     listing.sort_and_deduplicate(&spec.root)?;
     let readings = ImageReader::new(&spec.root, &listing, locked)?.read_all()?;
@@ -115,6 +110,39 @@ pub fn hash(spec: &CorpusSpec, splits: Splits, locked: Option<&Manifest>) -> Res
         entries,
     };
     Ok(Hashed { manifest, inline })
+}
+
+/// Refuses a corpus whose folder is not there.
+pub fn check_root(spec: &CorpusSpec) -> Result<()> {
+    if spec.root.is_dir() {
+        return Ok(());
+    }
+    let cause = "no such folder; correct its `root` in the suite";
+    Err(corpus_error(spec, cause))
+}
+
+/// A line for each image of the `locked` manifest whose bytes are no longer those that it names.
+pub fn changed_files(
+    spec: &CorpusSpec,
+    locked: &Manifest,
+    inline: &InlineImages,
+) -> Result<Vec<String>> {
+    let item = |entry: &Entry| Item {
+        inline: inline.get(&entry.path).cloned(),
+        ..Item::new(entry.path.as_str(), entry.label)
+    };
+    let listing = Listing {
+        items: locked.entries.iter().map(item).collect(),
+        ..Listing::default()
+    };
+    let readings = ImageReader::new(&spec.root, &listing, Some(locked))?.read_all()?;
+    let mut changes = Vec::new();
+    for (entry, reading) in locked.entries.iter().zip(readings) {
+        if !matches!(reading, Reading::Readable(digests) if digests.sha256 == entry.sha256) {
+            changes.push(format!("{} has other bytes", entry.path));
+        }
+    }
+    Ok(changes)
 }
 
 /// Refuses a corpus with too many unreadable images, or with no readable one.

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use super::videos;
+use crate::data::suite::CorpusSpec;
 use crate::record::emotion::Emotion;
 use crate::record::manifest::{Facts, Ledger, Split};
 use crate::util::error::{Error, Result};
@@ -127,6 +129,23 @@ impl Listing {
         let shown = text::list_some(paths, PATHS_SHOWN);
         self.warnings
             .push(format!("{count} left out, as {why}: {shown}"));
+    }
+
+    /// Reads the attribute that seems to name each frame's video as that, if there is one.
+    pub fn recognise_videos(&mut self, spec: &CorpusSpec) {
+        let images = self.items.iter().map(|item| &item.facts);
+        let Some(name) = videos::attribute(spec, images.clone()) else {
+            return;
+        };
+        let Some(with_videos) = videos::read(&name, images) else {
+            self.warnings.push(format!(
+                "`{name}` is only an attribute, since as a video it would join all the people"
+            ));
+            return;
+        };
+        for (item, facts) in self.items.iter_mut().zip(with_videos) {
+            item.facts = facts;
+        }
     }
 
     /// An error that names the item's file and, if it came from a table, its row.

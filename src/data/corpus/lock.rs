@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use super::Corpus;
 use super::hashing::{self, Hashed};
+use super::lock_file::LockFile;
+use super::rules::{self, Later};
 use crate::data::private;
 use crate::data::suite::{CorpusSpec, Suite};
 use crate::record::manifest::Manifest;
@@ -19,13 +19,12 @@ use crate::util::{events, files};
 pub const FILE_NAME: &str = "fer-audit.lock";
 /// The most bytes of a manifest that are read.
 pub const MAX_MANIFEST_BYTES: u64 = 4 << 30;
-const FORMAT: u32 = 1;
 const CHANGES_SHOWN: usize = 50;
 
 /// What to do about the differences between the images on disk and the lock file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
-    /// Accept what is on disk.
+    /// Accept what is on disk, as today's rules read it.
     Update,
     /// Lock what is new, and refuse what has changed.
     Use,
@@ -50,8 +49,26 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
     for spec in &suite.corpora {
         let file = ManifestFile::locate(suite, spec, &lock)?;
         let stored = file.read(mode)?;
+        let revision = lock.rules_of(&spec.name);
+        let later = revision
+            .zip(stored.as_ref())
+            .and_then(|(revision, stored)| Later::than(revision, spec, stored));
         if mode == Mode::Trust {
-            corpora.push(open_on_trust(spec, &file, stored)?);
+            corpora.push(open_as_stored(spec, &file, stored, later)?);
+            continue;
+        }
+        if mode != Mode::Update
+            && let (Some(revisions), Some(manifest)) = (&later, &stored)
+        {
+            let comparison = rules::compare(spec, suite.splits, manifest)?;
+            if comparison.changes.is_empty() {
+                events::note(revisions.notice(spec));
+                let mut corpus = open_as_stored(spec, &file, stored, later)?;
+                corpus.inline = OnceLock::from(Ok(comparison.inline));
+                corpora.push(corpus);
+            } else {
+                refusals.push(summarise(spec, &file.path, comparison.changes));
+            }
             continue;
         }
 
@@ -60,7 +77,6 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
         let mut changes = stored.map_or_else(Vec::new, |stored| manifest.changes_from(&stored));
         let bytes = manifest.to_bytes();
         let digest = Manifest::digest(&bytes, file.salt.as_ref());
-        lock.manifests.insert(spec.name.clone(), digest);
 
         let is_up_to_date = was_stored && changes.is_empty() && file.locked_digest == Some(digest);
         if !is_up_to_date {
@@ -76,6 +92,9 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
                 events::note(summary);
             }
             files::publish(&file.path, &bytes)?;
+        }
+        lock.insert(&spec.name, digest);
+        if !is_up_to_date {
             lock.write(&lock_path)?;
         }
         corpora.push(Corpus {
@@ -87,23 +106,37 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
         });
     }
     if !refusals.is_empty() {
-        let remedy = "restore the data, or accept it as it is with `fer-audit lock`";
+        let remedy = "undo the change, or accept it with `fer-audit lock`";
         return Err(Error::Input(format!("{}\n{remedy}", refusals.join("\n"))));
+    }
+    if mode == Mode::Update {
+        for name in lock.drop_unused(suite)? {
+            events::note(format_args!(
+                "corpus `{name}` is in no suite of this folder, and leaves the lock file"
+            ));
+        }
+        lock.write(&lock_path)?;
     }
     Ok(corpora)
 }
 
-fn open_on_trust(
+/// The corpus as its stored manifest has it. `later` are the revisions of the rules that the manifest predates.
+fn open_as_stored(
     spec: &CorpusSpec,
     file: &ManifestFile,
     stored: Option<Manifest>,
+    later: Option<Later>,
 ) -> Result<Corpus> {
-    let Some((manifest, digest)) = stored.zip(file.locked_digest) else {
+    let Some((mut manifest, digest)) = stored.zip(file.locked_digest) else {
         let cause = "it is missing or not locked; make the plan again";
         return Err(Error::in_file(&file.path, cause));
     };
+    let mut spec = spec.clone();
+    if let Some(later) = later {
+        later.make_safe(&mut spec, &mut manifest);
+    }
     Ok(Corpus {
-        spec: spec.clone(),
+        spec,
         manifest: manifest.into(),
         digest,
         salt: file.salt,
@@ -124,38 +157,6 @@ fn summarise(spec: &CorpusSpec, manifest_path: &Path, mut changes: Vec<String>) 
         manifest_path.display(),
         changes.join("\n  ")
     )
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct LockFile {
-    format: u32,
-    /// The SHA-256 of each corpus's manifest.
-    manifests: BTreeMap<String, Digest>,
-}
-
-impl LockFile {
-    /// A file that does not exist reads as one that locks nothing.
-    fn read(path: &Path) -> Result<Self> {
-        if !path.exists() {
-            return Ok(Self {
-                format: FORMAT,
-                manifests: BTreeMap::new(),
-            });
-        }
-        // The format comes first, so that a later version's file is not refused for an unknown key.
-        let keys: toml::Table = files::read_toml(path)?;
-        if let Some(format) = keys.get("format").and_then(toml::Value::as_integer) {
-            files::check_format(format.try_into().unwrap_or_default(), FORMAT).in_file(path)?;
-        }
-        files::read_toml(path)
-    }
-
-    fn write(&self, path: &Path) -> Result<()> {
-        let body = toml::to_string(self).expect("a lock file is plain data");
-        let text = format!("# Written by `fer-audit lock`. Commit it with the manifests.\n{body}");
-        files::publish(path, text.as_bytes())
-    }
 }
 
 /// Where one corpus's manifest is stored, and what the lock file says of it.

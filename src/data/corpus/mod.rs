@@ -8,8 +8,11 @@ pub mod init;
 mod layouts;
 mod listing;
 pub mod lock;
+mod lock_file;
+mod rules;
 mod split;
 mod tree;
+mod videos;
 
 use std::borrow::Cow;
 use std::collections::HashMap;

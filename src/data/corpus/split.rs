@@ -13,7 +13,7 @@ use crate::util::digest::Digest;
 /// One image in this many is held out of training.
 const HELD_OUT_ONE_IN: usize = 5;
 /// One fold each for training, validation and test.
-const MIN_FOLDS: usize = 3;
+pub const MIN_FOLDS: usize = 3;
 const MAX_FOLDS: usize = 10;
 
 /// Why a corpus cannot be split.

@@ -46,6 +46,7 @@ fn list(spec: &CorpusSpec, tree: &Tree) -> Result<Listing> {
         listing.items.push(item);
     }
     listing.leave_out(&unmatched, "they do not match the `pattern`");
+    listing.recognise_videos(spec);
     Ok(listing)
 }
 

@@ -50,6 +50,7 @@ pub fn list(spec: &CorpusSpec) -> Result<Listing> {
             None => listing.ledger.other_class += 1,
         }
     }
+    listing.recognise_videos(spec);
     Ok(listing)
 }
 
@@ -83,7 +84,9 @@ impl<'a> RowReader<'a> {
         let path = table.need(path_name)?;
         let label = table.need(label_name)?;
         let subject = named_or(&spec.columns.subject, table.column("subject"))?;
-        let video = named_or(&spec.columns.video, None)?;
+        // An empty name says that no column names videos.
+        let video_name = spec.columns.video.clone().filter(|name| !name.is_empty());
+        let video = named_or(&video_name, None)?;
         let split = named_or(&spec.columns.split, table.column("split"))?;
 
         let taken = [Some(path), Some(label), subject, video, split];
