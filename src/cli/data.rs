@@ -6,7 +6,7 @@ use super::terminal;
 use crate::cache::claims;
 use crate::cache::store::{self, Store};
 use crate::data::corpus::lock::{self, Mode};
-use crate::data::corpus::{self, Corpus};
+use crate::data::corpus::{Corpus, init};
 use crate::data::suite::Suite;
 use crate::judge::study::published;
 use crate::produce::candidate::CandidateFile;
@@ -17,7 +17,7 @@ use crate::record::suite::SUITE_FILE;
 use crate::util::error::{Error, Result};
 use crate::util::{files, text};
 
-/// Writes a suite file for the corpora that it recognises in `folders`.
+/// Writes a suite file for the corpora that it recognises in `folders`, and its baseline's recipe.
 pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
     if suite.exists() {
         return Err(Error::in_file(
@@ -25,8 +25,24 @@ pub fn init(suite: &Path, folders: &[PathBuf]) -> Result<()> {
             "it is already there, and is never replaced; name a new file with --suite",
         ));
     }
-    let draft = corpus::init::draft(folders, files::parent(suite))?;
-    files::publish(suite, draft.as_bytes())?;
+    let draft = init::draft(folders, files::parent(suite))?;
+    let recipe = files::folder_of(suite).join(init::BASELINE_FILE);
+    if draft.has_baseline && recipe.exists() {
+        terminal::print(format_args!(
+            "{} is already there, and is the suite's baseline",
+            recipe.display()
+        ));
+    } else if draft.has_baseline {
+        files::publish(&recipe, init::BASELINE_RECIPE.as_bytes())?;
+        terminal::print(format_args!(
+            "wrote {}, the baseline's recipe",
+            recipe.display()
+        ));
+    }
+    files::publish(suite, draft.suite.as_bytes())?;
+    if draft.lacks_detector {
+        terminal::print("a corpus needs the face detector; the suite says how to get it");
+    }
     terminal::print(format_args!(
         "wrote {}; check it, then run `fer-audit lock`",
         suite.display()

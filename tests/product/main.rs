@@ -22,6 +22,7 @@ mod mock;
 mod objectives;
 mod properties;
 mod recorded;
+mod revisions;
 mod scripted;
 mod sealed;
 mod services;

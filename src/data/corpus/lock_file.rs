@@ -73,7 +73,9 @@ impl LockFile {
         let mut used = corpora_of_suites_in(files::parent(&suite.path))?;
         used.extend(suite.corpora.iter().map(|spec| spec.name.clone()));
         self.rules.retain(|name, _| used.contains(name));
-        let unused = self.manifests.extract_if(.., |name, _| !used.contains(name));
+        let unused = self
+            .manifests
+            .extract_if(.., |name, _| !used.contains(name));
         Ok(unused.map(|(name, _)| name).collect())
     }
 }
@@ -92,7 +94,9 @@ fn corpora_of_suites_in(folder: &Path) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     for file in std::fs::read_dir(folder).in_file(folder)? {
         let path = file.in_file(folder)?.path();
-        let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
+        let is_toml = path
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
         if is_toml && let Ok(suite) = files::read_toml::<AnySuite>(&path) {
             names.extend(suite.corpus.into_iter().map(|corpus| corpus.name));
         }

@@ -45,10 +45,15 @@ fn rank(name: &str) -> Option<[usize; 2]> {
 /// It is `None` if that would join the people into too few groups to split. Such a column numbers each person's own
 /// takes, or names what all of them were shown, and the people already keep the frames together.
 pub fn read<'a>(name: &str, images: impl Iterator<Item = &'a Facts> + Clone) -> Option<Vec<Facts>> {
-    let with_videos: Vec<_> = images.clone().map(|facts| with_video(facts, name)).collect();
+    let with_videos: Vec<_> = images
+        .clone()
+        .map(|facts| with_video(facts, name))
+        .collect();
     let is_named = |facts: &&Facts| facts.person.is_some();
     let people = clusters(images.filter(is_named)).into_iter().max();
-    let groups = clusters(with_videos.iter().filter(is_named)).into_iter().max();
+    let groups = clusters(with_videos.iter().filter(is_named))
+        .into_iter()
+        .max();
     let joins_everyone = groups < people && groups.is_some_and(|last| last + 1 < MIN_FOLDS);
     (!joins_everyone).then_some(with_videos)
 }

@@ -44,6 +44,12 @@ impl Download {
     fn import(&self, release: &str) -> Manifest {
         let sandbox = &self.sandbox;
         sandbox.run("init a").exits(0).says(release);
+        // The importer's own splits are what is tested.
+        let draft = sandbox.read("fer-audit.toml");
+        sandbox.write(
+            "fer-audit.toml",
+            draft.replace("\nsplit = \"cross", "\n# split = \"cross"),
+        );
         sandbox.run("lock").exits(0);
         let suite: toml::Table = sandbox.read("fer-audit.toml").parse().unwrap();
         let manifest = sandbox.manifest(suite["corpus"][0]["name"].as_str().unwrap());

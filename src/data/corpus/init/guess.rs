@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::default_spec;
+use super::{Proposal, default_spec};
 use crate::data::corpus::layouts::Layout;
 use crate::data::corpus::listing::{Item, Listing};
 use crate::data::corpus::tree::{Tree, built_in_regex, file_name, folder_names};
@@ -36,14 +36,39 @@ const MAX_SQUARE_CROP_SIZE: usize = 400;
 /// The longest table that has a column of this folder's images and a column of labels.
 pub fn from_table(tree: &Tree) -> Option<CorpusSpec> {
     let images: HashMap<_, _> = tree.images().map(|path| (file_name(path), path)).collect();
-    let is_header = |names: &[String]| names.iter().filter(|name| !name.is_empty()).count() > 1;
-    let (_, spec) = tree
-        .matching(r"\.(?:csv|tsv|xlsx)$")
-        .take(MAX_TABLES_TRIED)
-        .filter_map(|file| Table::read_by(&tree.root.join(file), "a header", is_header).ok())
-        .filter_map(|table| Some((table.rows.len(), table_spec(tree, &table, &images)?)))
+    let (_, spec) = tables(tree)
+        .filter_map(|(_, table)| Some((table.rows.len(), table_spec(tree, &table, &images)?)))
         .max_by_key(|(rows, _)| *rows)?;
     Some(spec)
+}
+
+/// The first tables under the root that can be read, with their paths.
+fn tables(tree: &Tree) -> impl Iterator<Item = (&str, Table)> {
+    let is_header = |names: &[String]| names.iter().filter(|name| !name.is_empty()).count() > 1;
+    tree.matching(r"\.(?:csv|tsv|xlsx)$")
+        .take(MAX_TABLES_TRIED)
+        .filter_map(move |file| {
+            let table = Table::read_by(&tree.root.join(file), "a header", is_header).ok()?;
+            Some((file, table))
+        })
+}
+
+/// A table with a column that holds most of the people whom a guessed pattern finds.
+pub fn table_of_people<'a>(tree: &'a Tree, proposal: &Proposal) -> Option<&'a str> {
+    if proposal.spec.layout != Layout::Pattern {
+        return None;
+    }
+    let items = proposal.listing.items.iter();
+    let people: BTreeSet<_> = items
+        .filter_map(|item| item.facts.person.as_deref())
+        .collect();
+    let lists_most = |table: &Table, column| {
+        let listed: BTreeSet<_> = cells(table, column).collect();
+        2 * listed.intersection(&people).count() > people.len()
+    };
+    let (file, _) = tables(tree)
+        .find(|(_, table)| (0..table.columns.len()).any(|column| lists_most(table, column)))?;
+    Some(file)
 }
 
 /// The keys that read this table, if it lists labelled images. `images` holds the paths on disk by file name.

@@ -2,6 +2,7 @@
 
 mod guess;
 mod render;
+mod size;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -24,32 +25,73 @@ struct Proposal {
     is_guess: bool,
 }
 
-/// The text of a suite to be saved in `workspace`. The user is told what was found in each folder.
-pub fn draft(folders: &[PathBuf], workspace: &Path) -> Result<String> {
-    let workspace = workspace.canonicalize().in_file(workspace)?;
-    let mut suite = render::preamble(&name_of(&workspace));
-    let mut names = BTreeSet::new();
-    for folder in folders {
-        let mut proposal = propose(folder)?;
-        proposal.spec.name = unique_name(&proposal.spec.name, &mut names);
-        let summary = summarise(&proposal.listing);
-        events::note(format_args!("{}: {summary}", folder.display()));
-        suite += &render::corpus(&proposal, &summary, &workspace);
-    }
-    Ok(suite)
+/// The file, beside the suite, that holds the baseline's recipe.
+pub const BASELINE_FILE: &str = "baseline.toml";
+/// MTCNN's weights, as pip downloads them.
+pub const DETECTOR_FILE: &str = "facenet_pytorch-2.6.0-py3-none-any.whl";
+/// What [`BASELINE_FILE`] starts as.
+pub const BASELINE_RECIPE: &str = r#"# The baseline: a classifier over frozen ImageNet features, which trains in minutes on a laptop.
+# Its first use downloads the weights. A stronger recipe makes the gap a harder test.
+name = "resnet18-head"
+kind = "recipe"
+backbone = "resnet18"
+weights = "hf:timm/resnet18.a1_in1k"
+size = 112
+train = "head"
+"#;
+
+/// A suite that is yet to be saved.
+pub struct Draft {
+    /// Its text.
+    pub suite: String,
+    /// Whether it names [`BASELINE_FILE`], which it does unless every corpus is a target only.
+    pub has_baseline: bool,
+    /// Whether a corpus needs [`DETECTOR_FILE`], and the workspace does not hold it.
+    pub lacks_detector: bool,
 }
 
-fn propose(folder: &Path) -> Result<Proposal> {
-    let tree = Tree::walk(&std::path::absolute(folder).in_file(folder)?)?;
-    if let Some(proposal) = propose_published(&tree)? {
+/// Drafts a suite to be saved in `workspace`. The user is told what was found in each folder.
+pub fn draft(folders: &[PathBuf], workspace: &Path) -> Result<Draft> {
+    let workspace = workspace.canonicalize().in_file(workspace)?;
+    let mut tables = String::new();
+    let mut names = BTreeSet::new();
+    let mut has_baseline = false;
+    let mut has_scenes = false;
+    for folder in folders {
+        let tree = Tree::walk(&std::path::absolute(folder).in_file(folder)?)?;
+        let mut proposal = propose(&tree, folder)?;
+        proposal.spec.name = unique_name(&proposal.spec.name, &mut names);
+        proposal.listing.sort_and_deduplicate(&proposal.spec.root)?;
+        let summary = summarise(&proposal.listing);
+        events::note(format_args!("{}: {summary}", folder.display()));
+
+        let advice = size::advise(&proposal.listing);
+        has_baseline |= advice
+            .as_ref()
+            .is_none_or(|advice| advice.role != Role::Test);
+        has_scenes |= proposal.spec.framing == Framing::Scene;
+        tables += &render::corpus(&proposal, &summary, &workspace);
+        tables += &render::split(advice.as_ref());
+        tables += &render::people(&proposal, guess::table_of_people(&tree, &proposal));
+    }
+    let has_detector = workspace.join(DETECTOR_FILE).exists();
+    Ok(Draft {
+        suite: render::preamble(&name_of(&workspace), has_baseline, has_detector) + &tables,
+        has_baseline,
+        lacks_detector: has_scenes && !has_detector,
+    })
+}
+
+fn propose(tree: &Tree, folder: &Path) -> Result<Proposal> {
+    if let Some(proposal) = propose_published(tree)? {
         return Ok(proposal);
     }
-    let Some(mut spec) = guess::from_table(&tree).or_else(|| guess::from_names(&tree)) else {
+    let Some(mut spec) = guess::from_table(tree).or_else(|| guess::from_names(tree)) else {
         let cause = "no known corpus, and no labels in its tables, folders or file names; \
                      list its images in a table with `path` and `label`";
         return Err(Error::in_file(folder, cause));
     };
-    let listing = layouts::list_in(&spec, &tree)?;
+    let listing = layouts::list_in(&spec, tree)?;
     spec.framing = guess::framing(&spec, &listing);
     Ok(Proposal {
         spec,
@@ -124,8 +166,15 @@ fn summarise(listing: &Listing) -> String {
         .iter()
         .filter_map(|item| item.facts.person.as_ref())
         .collect();
-    match people.len() {
-        0 => format!("{}: {images}, people unknown", listing.release),
-        count => format!("{}: {images}, {count} people", listing.release),
-    }
+    let videos: BTreeSet<_> = listing
+        .items
+        .iter()
+        .filter_map(|item| item.facts.video.as_ref())
+        .collect();
+    let who = match (people.len(), videos.len()) {
+        (0, 0) => "people unknown".to_owned(),
+        (0, videos) => text::count(videos, "video"),
+        (people, _) => format!("{people} people"),
+    };
+    format!("{}: {images}, {who}", listing.release)
 }

@@ -3,20 +3,57 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::Proposal;
+use super::size::{self, Advice};
+use super::{BASELINE_FILE, DETECTOR_FILE, Proposal};
 
-const OPTIONAL_KEYS: &str = r#"
-# The recipe whose within-corpus results every candidate is compared with. Without one, no audit can pass.
-# baseline = "baseline.toml"
+/// All that comes before the first corpus.
+pub fn preamble(suite_name: &str, has_baseline: bool, has_detector: bool) -> String {
+    let name = quoted(suite_name);
+    let baseline = key_or_comment("baseline", BASELINE_FILE, has_baseline);
+    let detector = key_or_comment("detector", DETECTOR_FILE, has_detector);
+    format!(
+        r#"name = {name}
+
+# The recipe whose within-corpus results every candidate is compared with.
+# Without one no audit can pass, unless every corpus has `split = "test"`.
+{baseline}
 
 # MTCNN's weights, which corpora with `framing = "scene"` need. Get them with:
 #   pip download --no-deps facenet-pytorch==2.6.0
-# detector = "facenet_pytorch-2.6.0-py3-none-any.whl"
-"#;
+{detector}
+"#
+    )
+}
 
-/// All that comes before the first corpus.
-pub fn preamble(suite_name: &str) -> String {
-    format!("name = {}\n{OPTIONAL_KEYS}", quoted(suite_name))
+/// A key and its value, commented out unless it `is_set`.
+fn key_or_comment(key: &str, value: &str, is_set: bool) -> String {
+    let mark = if is_set { "" } else { "# " };
+    format!("{mark}{key} = {}", quoted(value))
+}
+
+/// A corpus's `split` key, if there is advice on it.
+pub fn split(advice: Option<&Advice>) -> String {
+    let Some(advice) = advice else {
+        return String::new();
+    };
+    let line = key_or_comment("split", &keyword(&advice.role), !advice.is_optional);
+    format!("{line}  # {}\n", advice.reason)
+}
+
+/// Comments on a corpus's people: that they are unknown, or that a table beside the images describes them.
+pub fn people(proposal: &Proposal, table_of_people: Option<&str>) -> String {
+    if let Some(table) = table_of_people {
+        return format!(
+            "# {table:?} describes these people, and is not read. To report by its columns, give them for each image in a `table`.\n"
+        );
+    }
+    if size::names_people(&proposal.listing) || proposal.spec.is_independent() {
+        return String::new();
+    }
+    "# No people were found, so its intervals will be as wide as ten people would give.\n\
+     # Name them in a `table` or a `pattern`. Or, if no person is in two of its images:\n\
+     # independent = true\n"
+        .to_owned()
 }
 
 /// One `[[corpus]]` table, under `summary` as a comment.
@@ -45,7 +82,11 @@ pub fn corpus(proposal: &Proposal, summary: &str, workspace: &Path) -> String {
         add("columns.label", quoted(column));
     }
     if let Some(pattern) = &spec.pattern {
-        let hint = "the subject must be the person pictured";
+        let hint = if pattern.contains("{}") {
+            "the subject must be the person pictured; name a {}, as in {pose}, to report by it"
+        } else {
+            "the subject must be the person pictured"
+        };
         add("pattern", with_hint(quoted(pattern), hint));
     }
     if !spec.labels.0.is_empty() {
