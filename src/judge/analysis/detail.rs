@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::calibration::Calibration;
 use super::interval::{Estimate, Interval};
 use super::reordering::Reordering;
-use super::{ALPHA, Results, Subset, Target, mean};
+use super::{ALPHA, Measure, Results, Subset, Target, mean};
 use crate::record::emotion::{CLASSES, Emotion};
 
 /// With fewer images than this, another order of the classes could do better by chance.
@@ -97,7 +97,9 @@ impl Group {
             images: subset.images.len(),
             people: subset.people,
             too_few: subset.is_too_few(),
-            accuracy: subset.share(&results.right).interval(ALPHA),
+            accuracy: results
+                .estimate(Measure::Accuracy, &subset.of(&results.target.images))
+                .interval(ALPHA),
             unanswered: 1.0 - mean_within(&results.answered),
             undetected: results.target.undetected.as_deref().map(mean_within),
         }

@@ -10,16 +10,21 @@
 
 mod calibration;
 mod detail;
+mod groups;
 pub mod interval;
+mod marks;
 mod metrics;
 mod reordering;
 mod results;
+mod sample;
 mod subset;
 mod target;
 
 pub use self::detail::Detail;
+pub use self::marks::Marks;
 pub use self::metrics::Metrics;
-pub use self::results::{Results, Scores};
+pub use self::results::{Measure, Results, Scores};
+pub use self::sample::Sample;
 pub use self::subset::Subset;
 pub use self::target::Target;
 

@@ -4,12 +4,35 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::interval::{Difference, Estimate, Interval, Share};
+use super::interval::{Difference, Estimate, Interval, Over, Seeded, Share};
 use super::target::by_seed;
-use super::{ALPHA, Detail, Metrics, Target, mean};
+use super::{ALPHA, Detail, Marks, Metrics, Sample, Target, mean};
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Answer, Evidence, Replies};
-use crate::record::protocol::{Cell, Condition, Exposure, Sources};
+use crate::record::protocol::{Cell, Condition, Design, Exposure, Sources};
+
+/// The kinds of candidate that are the tool's own networks, and so name a class for any image.
+const OWN_NETWORKS: [&str; 2] = ["recipe", "checkpoint"];
+
+/// A figure of a cell that has an interval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    /// The share of images that were answered rightly.
+    Accuracy,
+    /// The mean of the classes' recalls.
+    BalancedAccuracy,
+    /// The share of images that got a class.
+    Coverage,
+}
+
+impl Measure {
+    fn over(self) -> Over {
+        match self {
+            Self::Accuracy | Self::Coverage => Over::Images,
+            Self::BalancedAccuracy => Over::Classes,
+        }
+    }
+}
 
 /// One cell's scores, averaged over seeds. Every score is a fraction.
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,7 +54,13 @@ pub struct Scores {
     pub metrics: Metrics,
     /// The accuracy with its 95% interval.
     pub accuracy_interval: Interval,
-    /// The sample deviation over seeds, which the intervals do not include.
+    /// The balanced accuracy with its 95% interval. Method 2 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub balanced_accuracy_interval: Option<Interval>,
+    /// The coverage with its 95% interval. Method 2 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coverage_interval: Option<Interval>,
+    /// The sample deviation over seeds.
     pub accuracy_sd: Option<f64>,
     /// The baseline's accuracy on the same images.
     pub baseline_accuracy: Option<f64>,
@@ -56,9 +85,11 @@ pub struct Results<'a> {
     /// Whether the cell's model could have learned from them.
     pub exposure: Exposure,
     /// For each image, the share of seeds that got it right.
-    pub right: Vec<f64>,
+    pub right: Marks,
     /// For each image, the share of seeds that named any class.
-    pub(super) answered: Vec<f64>,
+    pub(super) answered: Marks,
+    /// Whether it answers every image by construction.
+    pub always_answers: bool,
     pub(super) evidence: &'a Evidence,
     cell: &'a Cell,
     /// Each seed's answers.
@@ -68,43 +99,67 @@ pub struct Results<'a> {
 }
 
 impl<'a> Results<'a> {
-    /// Gathers a cell's answers from the evidence. `target` must describe the cell's target.
+    /// Gathers a cell's answers from the evidence. `target` must describe the test images of the cell's target.
     pub fn new(target: &'a Target, cell: &'a Cell, evidence: &'a Evidence) -> Self {
-        let seeds: Vec<_> = by_seed(&evidence.answers, &cell.sources, &target.name)
-            .map(Vec::as_slice)
-            .collect();
+        let seeds = by_seed(&evidence.answers, &cell.sources, &cell.target);
+        Self::of_answers(target, cell, evidence, seeds.map(Vec::as_slice).collect())
+    }
+
+    /// The results that the evidence's candidate would have, if each of its seeds gave these answers.
+    pub fn of_answers(
+        target: &'a Target,
+        cell: &'a Cell,
+        evidence: &'a Evidence,
+        seeds: Vec<&'a [Answer]>,
+    ) -> Self {
+        let header = &evidence.header;
+        let is_learner = matches!(header.design, Design::Learner { .. });
+        let is_answer = |answer: Answer| answer.predicted().is_some();
+        let always_answers = !target.is_by_method_2
+            && OWN_NETWORKS.contains(&header.candidate.kind.as_str())
+            && seeds.iter().copied().flatten().copied().all(is_answer);
+        let coverage_varies = is_learner && !always_answers;
         Self {
             target,
             exposure: evidence.header.exposure(cell),
-            right: target.shares_right(&seeds),
-            answered: target.shares(&seeds, |answer, _| answer.predicted().is_some()),
+            right: target.marks_right(&seeds, is_learner),
+            answered: target.marks(&seeds, coverage_varies, |answer, _| is_answer(answer)),
+            always_answers,
             evidence,
             cell,
             seeds,
-            replies: by_seed(&evidence.replies, &cell.sources, &target.name).collect(),
+            replies: by_seed(&evidence.replies, &cell.sources, &cell.target).collect(),
         }
     }
 
+    fn marks(&self, measure: Measure) -> &Marks {
+        match measure {
+            Measure::Accuracy | Measure::BalancedAccuracy => &self.right,
+            Measure::Coverage => &self.answered,
+        }
+    }
+
+    /// A measure, on a sample of the target's images.
+    pub fn estimate(&self, measure: Measure, sample: &Sample) -> Seeded<Share> {
+        sample.share(self.marks(measure), measure.over())
+    }
+
+    /// How far a measure lies under that of other results on the same images, paired by image.
+    pub fn lag(&self, other: &Self, measure: Measure, sample: &Sample) -> Seeded<Difference> {
+        sample.difference(other.marks(measure), self.marks(measure), measure.over())
+    }
+
     /// How far this cell's accuracy lies under that of other answers, given as their `right` for the same images.
-    pub fn behind(&self, other: &[f64]) -> Difference {
-        Difference::new(other, &self.right, &self.target.clusters)
+    pub fn behind(&self, other: &Marks) -> Seeded<Difference> {
+        self.target
+            .pictures
+            .difference(other, &self.right, Over::Images)
     }
 
-    /// How far this cell's accuracy lies under the baseline's, if the target has a baseline.
-    pub fn gap(&self) -> Option<Difference> {
+    /// How far the accuracy lies under the baseline's, if the target has a baseline.
+    pub fn gap(&self, sample: &Sample) -> Option<Seeded<Difference>> {
         let baseline = self.target.baseline.as_ref()?;
-        Some(self.behind(&baseline.right))
-    }
-
-    /// The mean of the classes' recalls.
-    pub fn balanced_accuracy(&self) -> Share {
-        let class_of = |image: usize| self.target.labels[image].index();
-        Share::new(&self.right, &self.target.clusters, class_of)
-    }
-
-    /// The share of images that got a class.
-    pub fn coverage(&self) -> Share {
-        Share::plain(&self.answered, &self.target.clusters)
+        Some(sample.difference(baseline, &self.right, Over::Images))
     }
 
     /// What each seed answered for one image: a class, or a status such as `no_face`.
@@ -131,6 +186,8 @@ impl<'a> Results<'a> {
             .collect();
         let metrics = Metrics::mean(&by_seed);
         let coverage = mean(self.answered.iter().copied()).unwrap_or_default();
+        let interval = |measure| self.estimate(measure, &target.images).interval(ALPHA);
+        let unless_method_2 = |measure| (!target.is_by_method_2).then(|| interval(measure));
         Scores {
             condition: self.cell.condition,
             sources: self.cell.sources.clone(),
@@ -139,10 +196,12 @@ impl<'a> Results<'a> {
             images: target.labels.len(),
             no_face: self.count_no_face(),
             metrics,
-            accuracy_interval: Share::plain(&self.right, &target.clusters).interval(ALPHA),
+            accuracy_interval: interval(Measure::Accuracy),
+            balanced_accuracy_interval: unless_method_2(Measure::BalancedAccuracy),
+            coverage_interval: unless_method_2(Measure::Coverage),
             accuracy_sd: accuracy_sd(&by_seed, metrics.accuracy),
             baseline_accuracy: target.baseline_accuracy().map(|accuracy| accuracy.value),
-            gap: self.gap().map(|gap| gap.interval(ALPHA)),
+            gap: self.gap(&target.images).map(|gap| gap.interval(ALPHA)),
             coverage,
             answered_accuracy: (coverage > 0.0).then(|| metrics.accuracy / coverage),
             accuracy_by_papers_rule: self.accuracy_by_papers_rule(),

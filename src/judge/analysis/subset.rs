@@ -1,46 +1,32 @@
 //! Classes and groups of a target's images, and which of them a sealed corpus must hide.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
-use super::MIN_PEOPLE;
-use super::interval::Share;
-
-/// An attribute with more values than this is a measurement or a name, and makes no groups.
-const MAX_GROUPS: usize = 50;
+use super::{MIN_PEOPLE, Sample};
 
 /// Some of a target's images: a class or a group.
 pub struct Subset {
     /// The images' indices in the target.
     pub images: Vec<usize>,
-    /// Each image's cluster, numbered afresh from 0.
-    clusters: Vec<usize>,
-    /// The number of people, or of images where people are unknown.
+    /// The number of people, or of pictures where none is named.
     pub people: usize,
     /// Whether a figure for it would give away a sealed corpus's answers.
     pub is_hidden: bool,
 }
 
 impl Subset {
-    fn new(images: Vec<usize>, target_clusters: &[usize], is_sealed: bool) -> Self {
-        let mut numbers = HashMap::new();
-        let mut clusters = Vec::with_capacity(images.len());
-        for &image in &images {
-            let next = numbers.len();
-            clusters.push(*numbers.entry(target_clusters[image]).or_insert(next));
-        }
-        let people = numbers.len();
+    fn new(images: Vec<usize>, clusters: &[usize], is_sealed: bool) -> Self {
+        let people: HashSet<_> = images.iter().map(|&image| clusters[image]).collect();
         Self {
             images,
-            clusters,
-            people,
-            is_hidden: is_sealed && people < MIN_PEOPLE,
+            people: people.len(),
+            is_hidden: is_sealed && people.len() < MIN_PEOPLE,
         }
     }
 
-    /// The mean over these images of `values`, which has one value for every image of the target.
-    pub fn share(&self, values: &[f64]) -> Share {
-        let own: Vec<_> = self.images.iter().map(|&image| values[image]).collect();
-        Share::plain(&own, &self.clusters)
+    /// The images of a sample that are in it.
+    pub fn of(&self, sample: &Sample) -> Sample {
+        sample.within(&self.images)
     }
 
     /// Whether it has too few people to pass.
@@ -49,25 +35,26 @@ impl Subset {
     }
 }
 
-/// Divides a target's images by their `values`, in order of value. Too many different values give no subsets.
+/// Divides a target's images by their `values`, in order of value. An image with no value is in no subset.
 pub(super) fn divide<Value: Ord>(
-    values: impl Iterator<Item = Value>,
+    values: impl Iterator<Item = Option<Value>>,
     clusters: &[usize],
     is_sealed: bool,
 ) -> Vec<(Value, Subset)> {
     let mut images_by_value = BTreeMap::<_, Vec<_>>::new();
     for (image, value) in values.enumerate() {
         images_by_value.entry(value).or_default().push(image);
-        if images_by_value.len() > MAX_GROUPS {
-            return Vec::new();
-        }
     }
     let mut subsets: Vec<_> = images_by_value
         .into_iter()
         .map(|(value, images)| (value, Subset::new(images, clusters, is_sealed)))
         .collect();
+    // The figure for the images with no value follows from the others, so they are protected like any subset.
     protect_remainder(&mut subsets, clusters);
     subsets
+        .into_iter()
+        .filter_map(|(value, subset)| Some((value?, subset)))
+        .collect()
 }
 
 /// The whole less the subsets that are shown gives the figure for the hidden ones together. If they hold only a few
@@ -97,7 +84,7 @@ mod tests {
         let groups = people.iter().enumerate();
         let values = groups.flat_map(|(group, &count)| std::iter::repeat_n(group, count));
         let clusters: Vec<_> = (0..people.iter().sum()).collect();
-        let subsets = divide(values, &clusters, is_sealed);
+        let subsets = divide(values.map(Some), &clusters, is_sealed);
         subsets.iter().map(|(_, subset)| subset.is_hidden).collect()
     }
 
@@ -112,11 +99,5 @@ mod tests {
         ] {
             assert_eq!(hidden(&people, is_sealed), wanted, "{people:?}");
         }
-    }
-
-    #[test]
-    fn too_many_values_make_no_groups() {
-        assert_eq!(hidden(&[1; MAX_GROUPS], false).len(), MAX_GROUPS);
-        assert!(hidden(&[1; MAX_GROUPS + 1], false).is_empty());
     }
 }

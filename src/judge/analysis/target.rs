@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::ALPHA;
-use super::interval::{Estimate, Interval, Share};
+use super::interval::{Estimate, Interval, Over};
+use super::sample::Member;
 use super::subset::{Subset, divide};
-use crate::record::clusters::clusters;
+use super::{ALPHA, MIN_PEOPLE, Marks, Sample, groups};
+use crate::record::clusters::clusters_with_copies;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Answer, Evidence, Run};
 use crate::record::manifest::Facts;
+use crate::record::test_set::TestImage;
 
-/// The group of the images that lack an attribute.
-const NOT_GIVEN: &str = "(not given)";
+/// People are unknown where more than one picture in this many names nobody.
+const UNNAMED_ONE_IN: usize = 10;
 
 /// A corpus's test images, as all the cells that are scored on it need them. An image is known by its index.
 pub struct Target {
@@ -19,75 +21,139 @@ pub struct Target {
     pub name: String,
     /// Each image's true class.
     pub labels: Vec<Emotion>,
-    /// Each image's cluster: its person, else its video, else itself.
+    /// Each image's cluster: the images that a person, a video or being copies joins it to.
     pub(super) clusters: Vec<usize>,
-    /// The number of clusters, or `None` where the corpus names neither people nor videos.
+    /// Every image, with the same weight. A cell's scores are of these.
+    pub images: Sample,
+    /// Every image, with the copies of a picture weighing as one. Criteria and comparisons are of these.
+    pub pictures: Sample,
+    /// The number of clusters, or `None` where people are unknown or none is named.
     pub people: Option<usize>,
+    /// Whether people may recur among the images without being named. Intervals are then those of ten people.
+    pub has_unknown_people: bool,
+    /// Whether it is described for method 2, which knows nothing of copies, of unknown people or of seeds.
+    pub is_by_method_2: bool,
     /// Whether its figures must not give away the answer for any one image.
     pub is_sealed: bool,
     /// The images of each class that it has.
     pub classes: Vec<(Emotion, Subset)>,
     /// Each attribute's groups, which are none if it has too many values.
     pub attributes: BTreeMap<String, Vec<(String, Subset)>>,
-    pub(super) baseline: Option<BaselineResults>,
+    /// Where the baseline was right, if the corpus has one.
+    pub baseline: Option<Marks>,
+    baseline_accuracy: Option<Interval>,
     /// For each image, 1 if the tool's own detector missed its face and 0 if not. `None` if no face was looked for.
     pub(super) undetected: Option<Vec<f64>>,
 }
 
-/// How the baseline did on a target.
-pub(super) struct BaselineResults {
-    /// For each image, the share of seeds that got it right.
-    pub right: Vec<f64>,
-    accuracy: Interval,
+/// The rules by which a target is described.
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    Current,
+    AsIndependent,
+    Method2,
 }
 
 impl Target {
     /// Describes the corpus with this name, which the evidence must not withhold.
     pub fn new(name: &str, evidence: &Evidence) -> Self {
+        Self::read(name, evidence, Reading::Current)
+    }
+
+    /// The same, as if the suite said `independent = true` of it.
+    pub fn as_independent(name: &str, evidence: &Evidence) -> Self {
+        Self::read(name, evidence, Reading::AsIndependent)
+    }
+
+    /// The same, as method 2 describes it.
+    pub fn by_method_2(name: &str, evidence: &Evidence) -> Self {
+        Self::read(name, evidence, Reading::Method2)
+    }
+
+    fn read(name: &str, evidence: &Evidence, reading: Reading) -> Self {
         let record = evidence.header.corpus(name);
         let is_sealed = record.is_sealed();
-        let tests = evidence.test_set(name).images.iter();
-        let labels: Vec<_> = tests.clone().map(|entry| entry.label).collect();
-        let facts: Vec<_> = tests.map(|entry| &entry.facts).collect();
-        let clusters = clusters(facts.iter().copied());
+        let is_by_method_2 = reading == Reading::Method2;
+        let tests = &evidence.test_set(name).images;
+        let labels: Vec<_> = tests.iter().map(|test| test.label).collect();
+        let facts: Vec<_> = tests.iter().map(|test| &test.facts).collect();
+
+        let each_alone = Vec::from_iter(0..tests.len());
+        let pictures = if is_by_method_2 {
+            each_alone.clone()
+        } else {
+            first_copies(tests)
+        };
+        let originals = pictures.iter().copied().map(Some);
+        let clusters = clusters_with_copies(facts.iter().copied().zip(originals));
+        let has_unknown_people =
+            reading == Reading::Current && !record.independent && names_too_few(&facts, &pictures);
+        let sample = |pictures: &[usize]| {
+            let member = |image: usize| Member {
+                image,
+                picture: pictures[image],
+                cluster: clusters[image],
+                class: labels[image].index(),
+            };
+            let members = (0..tests.len()).map(member).collect();
+            Sample::new(members, has_unknown_people.then_some(MIN_PEOPLE))
+        };
+        let images = sample(&each_alone);
+        let names_people = !has_unknown_people && facts.iter().any(|facts| names_anyone(facts));
+
         let missed = record.missed_tests.as_ref();
         let mut target = Self {
             name: name.to_owned(),
-            people: count_people(&facts, &clusters),
+            people: names_people.then_some(images.people),
+            images,
+            pictures: sample(&pictures),
+            has_unknown_people,
+            is_by_method_2,
             is_sealed,
-            classes: divide(labels.iter().copied(), &clusters, is_sealed),
-            attributes: attribute_groups(&facts, &clusters, is_sealed),
+            classes: divide(labels.iter().copied().map(Some), &clusters, is_sealed),
+            attributes: BTreeMap::new(),
             baseline: None,
+            baseline_accuracy: None,
             undetected: missed.map(|missed| indicator(missed, labels.len())),
             labels,
             clusters,
         };
-        target.baseline = target.score_baseline(evidence);
+        target.divide_by_attributes(&facts);
+        target.score_baseline(evidence);
         target
     }
 
+    fn divide_by_attributes(&mut self, facts: &[&Facts]) {
+        for attribute in groups::attributes(facts) {
+            let grouping = if self.is_by_method_2 {
+                groups::grouping_by_method_2(facts, attribute)
+            } else if groups::names_labellers(attribute) {
+                continue;
+            } else {
+                groups::grouping(facts, attribute, &self.clusters)
+            };
+            let subsets = divide(grouping.into_iter(), &self.clusters, self.is_sealed);
+            self.attributes.insert(attribute.to_owned(), subsets);
+        }
+    }
+
     /// The baseline's answers are those of its within-corpus cell, whose only source is the target itself.
-    fn score_baseline(&self, evidence: &Evidence) -> Option<BaselineResults> {
+    fn score_baseline(&mut self, evidence: &Evidence) {
         let sources = std::slice::from_ref(&self.name);
         let seeds: Vec<_> = by_seed(&evidence.baselines, sources, &self.name)
             .map(Vec::as_slice)
             .collect();
         if seeds.is_empty() {
-            return None;
+            return;
         }
-        let right = self.shares_right(&seeds);
-        let accuracy = Share::plain(&right, &self.clusters).interval(ALPHA);
-        Some(BaselineResults { right, accuracy })
-    }
-
-    /// The number of independent units: people, or images where people are unknown.
-    pub fn units(&self) -> usize {
-        self.people.unwrap_or(self.labels.len())
+        let right = self.marks_right(&seeds, true);
+        self.baseline_accuracy = Some(self.images.share(&right, Over::Images).interval(ALPHA));
+        self.baseline = Some(right);
     }
 
     /// The baseline's accuracy with its 95% interval, if this corpus has a baseline.
     pub fn baseline_accuracy(&self) -> Option<Interval> {
-        self.baseline.as_ref().map(|baseline| baseline.accuracy)
+        self.baseline_accuracy
     }
 
     /// The accuracy of always naming the commonest class.
@@ -96,22 +162,28 @@ impl Target {
         sizes.max().unwrap_or_default() as f64 / self.labels.len() as f64
     }
 
-    /// For each image, the share of seeds for which `test(answer, label)` holds.
-    pub(super) fn shares(
+    /// Where `test(answer, label)` holds for each seed. `varies` says whether other seeds could give other marks.
+    pub(super) fn marks(
         &self,
         seeds: &[&[Answer]],
+        varies: bool,
         test: impl Fn(Answer, Emotion) -> bool,
-    ) -> Vec<f64> {
-        let share = |(image, &label): (usize, &Emotion)| {
-            let passing = seeds.iter().filter(|answers| test(answers[image], label));
-            passing.count() as f64 / seeds.len() as f64
+    ) -> Marks {
+        let of_seed = |answers: &&[Answer]| {
+            let pairs = answers.iter().zip(&self.labels);
+            pairs.map(|(&answer, &label)| test(answer, label)).collect()
         };
-        self.labels.iter().enumerate().map(share).collect()
+        Marks::new(
+            seeds.iter().map(of_seed).collect(),
+            varies && !self.is_by_method_2,
+        )
     }
 
-    /// For each image, the share of seeds that got it right.
-    pub(super) fn shares_right(&self, seeds: &[&[Answer]]) -> Vec<f64> {
-        self.shares(seeds, |answer, label| answer.predicted() == Some(label))
+    /// Where each seed was right.
+    pub(super) fn marks_right(&self, seeds: &[&[Answer]], varies: bool) -> Marks {
+        self.marks(seeds, varies, |answer, label| {
+            answer.predicted() == Some(label)
+        })
     }
 }
 
@@ -130,14 +202,27 @@ pub(super) fn by_seed<'a, T>(
     })
 }
 
-fn count_people(facts: &[&Facts], clusters: &[usize]) -> Option<usize> {
-    let names_anyone = facts
-        .iter()
-        .any(|facts| facts.person.is_some() || facts.video.is_some());
-    if !names_anyone {
-        return None;
+/// For each image, the index of the first image of its picture.
+fn first_copies(tests: &[TestImage]) -> Vec<usize> {
+    let mut firsts = Vec::with_capacity(tests.len());
+    for (image, test) in tests.iter().enumerate() {
+        firsts.push(test.copy_of.map_or(image, |original| firsts[original]));
     }
-    clusters.iter().max().map(|last| last + 1)
+    firsts
+}
+
+fn names_anyone(facts: &Facts) -> bool {
+    facts.person.is_some() || facts.video.is_some()
+}
+
+/// Whether over a tenth of the pictures have no copy that names a person or a video.
+fn names_too_few(facts: &[&Facts], pictures: &[usize]) -> bool {
+    let mut is_named = BTreeMap::new();
+    for (facts, picture) in facts.iter().zip(pictures) {
+        *is_named.entry(picture).or_insert(false) |= names_anyone(facts);
+    }
+    let unnamed = is_named.values().filter(|&&is_named| !is_named).count();
+    UNNAMED_ONE_IN * unnamed > is_named.len()
 }
 
 /// A value for each of `count` images: 1 for those in the sorted list `chosen`, and 0 for the rest.
@@ -145,27 +230,4 @@ fn indicator(chosen: &[usize], count: usize) -> Vec<f64> {
     (0..count)
         .map(|image| f64::from(chosen.binary_search(&image).is_ok()))
         .collect()
-}
-
-/// Divides the images by each attribute that any of them has.
-fn attribute_groups(
-    facts: &[&Facts],
-    clusters: &[usize],
-    is_sealed: bool,
-) -> BTreeMap<String, Vec<(String, Subset)>> {
-    let mut groups = BTreeMap::new();
-    for (attribute, _) in facts.iter().flat_map(|facts| &facts.attributes) {
-        if !groups.contains_key(attribute) {
-            let names = facts.iter().map(|facts| group_name(facts, attribute));
-            groups.insert(attribute.clone(), divide(names, clusters, is_sealed));
-        }
-    }
-    groups
-}
-
-fn group_name(facts: &Facts, attribute: &str) -> String {
-    match facts.attributes.iter().find(|(name, _)| name == attribute) {
-        Some((_, value)) => value.to_lowercase(),
-        None => NOT_GIVEN.to_owned(),
-    }
 }

@@ -2,7 +2,7 @@
 
 use super::{Criterion, Doubt};
 use crate::judge::analysis::interval::Estimate;
-use crate::judge::analysis::{MIN_PEOPLE, Results, Subset};
+use crate::judge::analysis::{MIN_PEOPLE, Measure, Results, Subset};
 use crate::record::evidence::{Header, Origin};
 use crate::record::protocol::Exposure;
 
@@ -56,8 +56,8 @@ impl DecidingCell<'_> {
             threshold,
             estimate: None,
             doubts: self.doubts(),
-            corpus_people: target.units(),
-            people: target.units(),
+            corpus_people: target.pictures.people,
+            people: target.pictures.people,
         }
     }
 
@@ -80,7 +80,8 @@ impl DecidingCell<'_> {
         if subset.is_too_few() {
             check = check.doubting(Doubt::SmallGroup);
         }
-        check.measuring(subset.share(&self.results.right))
+        let sample = subset.of(&self.results.target.pictures);
+        check.measuring(self.results.estimate(Measure::Accuracy, &sample))
     }
 
     /// The doubts that hold for every criterion on this cell.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::DecidingCell;
 use super::{Check, Direction, Doubt};
-use crate::judge::analysis::Results;
+use crate::judge::analysis::{Measure, Results};
 use crate::record::evidence::Header;
 
 /// The thresholds that a candidate is held to, as fractions.
@@ -146,7 +146,10 @@ fn gap_checks(cell: &DecidingCell, _: &Policy, threshold: f64) -> Vec<Check> {
     }
     let target = cell.results.target;
     let check = cell.check(Criterion::Gap, threshold);
-    let (Some(gap), Some(baseline)) = (cell.results.gap(), target.baseline_accuracy()) else {
+    let (Some(gap), Some(baseline)) = (
+        cell.results.gap(&target.pictures),
+        target.baseline_accuracy(),
+    ) else {
         return vec![check.doubting(Doubt::NoBaseline)];
     };
     // To come near a baseline that may have learned nothing shows nothing.
@@ -184,7 +187,12 @@ fn floor_checks(cell: &DecidingCell, _: &Policy, share: f64) -> Vec<Check> {
     if classes <= 1 {
         return vec![check.doubting(Doubt::OneClass)];
     }
-    vec![check.measuring(cell.results.balanced_accuracy())]
+    vec![
+        check.measuring(
+            cell.results
+                .estimate(Measure::BalancedAccuracy, &cell.results.target.pictures),
+        ),
+    ]
 }
 
 const COVERAGE: Definition = Definition {
@@ -206,7 +214,12 @@ const COVERAGE: Definition = Definition {
 
 fn coverage_checks(cell: &DecidingCell, _: &Policy, threshold: f64) -> Vec<Check> {
     let check = cell.check(Criterion::Coverage, threshold);
-    vec![check.measuring(cell.results.coverage())]
+    vec![
+        check.measuring(
+            cell.results
+                .estimate(Measure::Coverage, &cell.results.target.pictures),
+        ),
+    ]
 }
 
 const CLASS: Definition = Definition {

@@ -74,6 +74,8 @@ fn targets(evidence: &Evidence) -> Vec<Option<Target>> {
             let name = corpus.member.name.as_str();
             if evidence.withholds(name) {
                 None
+            } else if evidence.header.format == 2 {
+                Some(Target::by_method_2(name, evidence))
             } else {
                 Some(Target::new(name, evidence))
             }

@@ -1,6 +1,6 @@
 //! The interval of a paired difference, by Zou and Donner's method (Statistics in Medicine, 2008).
 
-use super::{Estimate, Interval, Share, dot};
+use super::{Estimate, Interval, Over, Share, Units, dot};
 
 /// A product of deviations under this is rounding, from which no correlation follows.
 const NO_DEVIATION: f64 = 1e-18;
@@ -12,28 +12,46 @@ const NO_DEVIATION: f64 = 1e-18;
 pub struct Difference {
     ahead: Share,
     behind: Share,
+    /// Of the two shares over clusters, or 0 if it is positive. A positive one would narrow the interval, and with few
+    /// people it is mostly chance.
+    correlation: f64,
 }
 
 impl Difference {
-    /// Each image has two values from 0 to 1, and a cluster that counts up from 0.
-    pub fn new(first: &[f64], second: &[f64], clusters: &[usize]) -> Self {
+    /// Each unit has two values from 0 to 1.
+    pub fn of(first: &[f64], second: &[f64], units: &Units, over: Over) -> Self {
+        let ahead = Share::of(&leads(first, second), units, over);
+        let behind = Share::of(&leads(second, first), units, over);
         Self {
-            ahead: Share::plain(&leads(first, second), clusters),
-            behind: Share::plain(&leads(second, first), clusters),
+            correlation: correlation(&ahead.deviations, &behind.deviations).min(0.0),
+            ahead,
+            behind,
         }
     }
 
-    /// The correlation of the two shares over clusters, or 0 if it is positive. A positive one would narrow the
-    /// interval, and with few people it is mostly chance.
-    fn correlation(&self) -> f64 {
-        let ahead = &self.ahead.deviations;
-        let behind = &self.behind.deviations;
-        let scale = (dot(ahead, ahead) * dot(behind, behind)).sqrt();
-        if scale > NO_DEVIATION {
-            (dot(ahead, behind) / scale).min(0.0)
-        } else {
-            0.0
+    /// Each image has two values from 0 to 1, and a cluster that counts up from 0.
+    pub fn new(first: &[f64], second: &[f64], clusters: &[usize]) -> Self {
+        Self::of(first, second, &Units::new(clusters.to_vec()), Over::Images)
+    }
+
+    /// The difference to expect between two models that both have this accuracy, and err independently.
+    pub fn between_equals(accuracy: &Share) -> Self {
+        let lead = accuracy.value * (1.0 - accuracy.value);
+        Self {
+            ahead: accuracy.with_value(lead),
+            behind: accuracy.with_value(lead),
+            // That of two exclusive outcomes of one trial.
+            correlation: -lead / (1.0 - lead),
         }
+    }
+}
+
+fn correlation(one: &[f64], other: &[f64]) -> f64 {
+    let scale = (dot(one, one) * dot(other, other)).sqrt();
+    if scale > NO_DEVIATION {
+        dot(one, other) / scale
+    } else {
+        0.0
     }
 }
 
@@ -45,7 +63,7 @@ fn leads(one: &[f64], other: &[f64]) -> Vec<f64> {
 
 impl Estimate for Difference {
     fn projected(&self, alpha: f64, times: f64) -> Interval {
-        let correlation = self.correlation();
+        let correlation = self.correlation;
         // Two margins combine as two standard errors would in a difference.
         let combined = |one: f64, other: f64| {
             (one * one + other * other - 2.0 * correlation * one * other).sqrt()

@@ -5,14 +5,21 @@
 //!
 //! - A [`Share`] is a mean of values from 0 to 1, such as an accuracy.
 //! - A [`Difference`] is one such mean less another on the same images, such as the gap to the baseline.
+//! - [`Seeded`] widens either by the spread over the seeds of a model that was trained.
 
 mod difference;
+mod seeds;
 mod share;
 
 use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, StudentsT};
 
 pub use self::difference::Difference;
-pub use self::share::Share;
+pub use self::seeds::{Seeded, Spread};
+pub use self::share::{Over, Share, Units};
+
+/// Past this, Student's t is as good as the normal distribution.
+const MAX_FREEDOM: f64 = 1e4;
 
 /// A figure, and the range in which its true value is likely to lie.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +53,13 @@ pub trait Estimate: Send {
 
     /// The interval that `times` times as many people would give, if they were like these.
     fn projected(&self, alpha: f64, times: f64) -> Interval;
+}
+
+/// The value that Student's t exceeds with a chance of `tail`.
+fn critical_t(freedom: f64, tail: f64) -> f64 {
+    StudentsT::new(0.0, 1.0, freedom.clamp(1.0, MAX_FREEDOM))
+        .expect("the degrees of freedom are positive")
+        .inverse_cdf(1.0 - tail)
 }
 
 fn dot(one: &[f64], other: &[f64]) -> f64 {

@@ -9,9 +9,9 @@
 //! - the effective size has a ceiling, from an assumed correlation within each person;
 //! - the degrees of freedom count clusters by their weight, so one large cluster among small ones counts as few.
 
-use statrs::distribution::{Beta, ContinuousCDF, StudentsT};
+use statrs::distribution::{Beta, ContinuousCDF};
 
-use super::{Estimate, Interval, dot};
+use super::{Estimate, Interval, critical_t, dot};
 
 /// The correlation within a person that is assumed until the data can show a lower one.
 const ASSUMED_CORRELATION: f64 = 0.35;
@@ -23,36 +23,89 @@ const STRATA: usize = 8;
 const NO_VARIANCE: f64 = 1e-12;
 /// An effective count under this is rounding: there were no hits, or no misses.
 const NO_COUNT: f64 = 1e-9;
-/// Past this, Student's t is as good as the normal distribution.
-const MAX_FREEDOM: f64 = 1e4;
 /// So many halvings of `0..=1` bring a search down to rounding.
 const HALVINGS: i32 = 49;
 
+/// The things that values are given for: images, or pictures with their copies taken together.
+#[derive(Clone, Default)]
+pub struct Units {
+    /// Each one's cluster, counted up from 0.
+    pub clusters: Vec<usize>,
+    /// Each one's class, from 0 to 7.
+    pub classes: Vec<usize>,
+    /// Each one's weight.
+    pub weights: Vec<f64>,
+    /// Where the true clusters are not known: the most that they are taken to be.
+    pub max_clusters: Option<usize>,
+}
+
+impl Units {
+    /// Images of equal weight and of one class, in these clusters.
+    pub fn new(clusters: Vec<usize>) -> Self {
+        Self {
+            classes: vec![0; clusters.len()],
+            weights: vec![1.0; clusters.len()],
+            clusters,
+            max_clusters: None,
+        }
+    }
+
+    /// The mean of a value for each unit.
+    pub fn mean(&self, values: &[f64], over: Over) -> f64 {
+        let mut whole = [Tally::default(); STRATA];
+        for (unit, &value) in values.iter().enumerate() {
+            whole[self.stratum(unit, over)].add(value, self.weights[unit]);
+        }
+        let strata = whole.iter().filter(|tally| tally.images > 0.0);
+        strata.clone().map(|tally| tally.mean()).sum::<f64>() / strata.count() as f64
+    }
+
+    fn stratum(&self, unit: usize, over: Over) -> usize {
+        match over {
+            Over::Images => 0,
+            Over::Classes => self.classes[unit],
+        }
+    }
+}
+
+/// What counts equally in a mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Over {
+    /// Each image, as in accuracy.
+    Images,
+    /// Each class, as in balanced accuracy.
+    Classes,
+}
+
 /// The mean over strata of each stratum's mean value. With one stratum it is the plain mean, such as accuracy. With
 /// the classes as strata it is balanced accuracy.
+#[derive(Clone)]
 pub struct Share {
-    value: f64,
+    pub(super) value: f64,
     /// For each cluster, the value without that cluster, less the mean of all such values.
     pub(super) deviations: Vec<f64>,
     /// The number of independent images that would give the same variance.
     effective_size: f64,
-    /// The number of images, counted by their weight.
-    weighted_images: f64,
-    /// The number of clusters, counted by their weight.
-    weighted_clusters: f64,
+    /// The sum of the squares of the images' weights. Its reciprocal counts the images by their weight.
+    by_image: f64,
+    /// The same for clusters.
+    by_cluster: f64,
 }
 
 /// The values of some images of one stratum.
 #[derive(Clone, Copy, Default)]
 struct Tally {
     sum: f64,
+    /// The sum of their weights.
     images: f64,
+    squared_weights: f64,
 }
 
 impl Tally {
-    fn add(&mut self, value: f64) {
-        self.sum += value;
-        self.images += 1.0;
+    fn add(&mut self, value: f64, weight: f64) {
+        self.sum += weight * value;
+        self.images += weight;
+        self.squared_weights += weight * weight;
     }
 
     fn mean(self) -> f64 {
@@ -70,22 +123,22 @@ impl Tally {
 }
 
 /// The values, summed by stratum.
-struct Sample {
+struct Sums {
     whole: [Tally; STRATA],
     clusters: Vec<[Tally; STRATA]>,
     /// The strata that have any image.
     strata: Vec<usize>,
 }
 
-impl Sample {
-    fn new(values: &[f64], cluster_of: &[usize], stratum_of: impl Fn(usize) -> usize) -> Self {
-        let count = cluster_of.iter().max().map_or(0, |last| last + 1);
+impl Sums {
+    fn new(values: &[f64], units: &Units, over: Over) -> Self {
+        let count = units.clusters.iter().max().map_or(0, |last| last + 1);
         let mut whole = [Tally::default(); STRATA];
         let mut clusters = vec![whole; count];
-        for (image, (&value, &cluster)) in values.iter().zip(cluster_of).enumerate() {
-            let stratum = stratum_of(image);
-            whole[stratum].add(value);
-            clusters[cluster][stratum].add(value);
+        for (unit, (&value, &cluster)) in values.iter().zip(&units.clusters).enumerate() {
+            let stratum = units.stratum(unit, over);
+            whole[stratum].add(value, units.weights[unit]);
+            clusters[cluster][stratum].add(value, units.weights[unit]);
         }
         let strata = (0..STRATA)
             .filter(|&stratum| whole[stratum].images > 0.0)
@@ -121,7 +174,10 @@ impl Sample {
 
     /// The sum of the squares of the images' weights in the value. Its reciprocal is Kish's count of images.
     fn squared_image_weights(&self) -> f64 {
-        let mean = self.mean_over_strata(|stratum| self.whole[stratum].images.recip());
+        let mean = self.mean_over_strata(|stratum| {
+            let tally = self.whole[stratum];
+            tally.squared_weights / tally.images / tally.images
+        });
         mean / self.strata.len() as f64
     }
 
@@ -136,43 +192,75 @@ impl Sample {
 }
 
 impl Share {
-    /// Each image has a value from 0 to 1, a cluster that counts up from 0, and a `stratum(image)` from 0 to 7.
-    pub fn new(values: &[f64], clusters: &[usize], stratum: impl Fn(usize) -> usize) -> Self {
-        let sample = Sample::new(values, clusters, stratum);
-        let value = sample.value();
-        let deviations = sample.deviations();
-        let count = deviations.len() as f64;
-        let jackknife_variance = (count - 1.0) / count * dot(&deviations, &deviations);
-        let binomial_variance = value * (1.0 - value);
-        let by_image = sample.squared_image_weights();
-        let by_cluster = sample.squared_cluster_weights();
-
-        // Clusters can show their correlation only as far as values vary: fully at a share of 0.5, and not at 0 or 1.
-        let informative_clusters = 4.0 * binomial_variance / by_cluster;
-        let correlation =
-            ASSUMED_CORRELATION * HALF_EVIDENCE / (HALF_EVIDENCE + informative_clusters);
-        // With no correlation this would be the number of images, and with full correlation that of clusters.
-        let ceiling = (by_image + correlation * (by_cluster - by_image)).recip();
-
+    /// The mean of a value from 0 to 1 for each unit.
+    pub fn of(values: &[f64], units: &Units, over: Over) -> Self {
+        let sums = Sums::new(values, units, over);
+        let mut by_cluster = sums.squared_cluster_weights();
+        if let Some(most) = units.max_clusters {
+            by_cluster = by_cluster.max((most as f64).recip());
+        }
+        let mut share = Self {
+            value: sums.value(),
+            deviations: sums.deviations(),
+            effective_size: 0.0,
+            by_image: sums.squared_image_weights(),
+            by_cluster,
+        };
+        let count = share.deviations.len() as f64;
+        let jackknife_variance = (count - 1.0) / count * dot(&share.deviations, &share.deviations);
+        let binomial_variance = share.binomial_variance();
+        let ceiling = share.ceiling();
         let is_under_ceiling =
             binomial_variance > NO_VARIANCE && binomial_variance < ceiling * jackknife_variance;
-        let effective_size = if is_under_ceiling {
+        share.effective_size = if is_under_ceiling {
             binomial_variance / jackknife_variance
         } else {
             ceiling
         };
-        Self {
-            value,
-            deviations,
-            effective_size,
-            weighted_images: by_image.recip(),
-            weighted_clusters: by_cluster.recip(),
-        }
+        share
+    }
+
+    /// Each image has a value from 0 to 1, a cluster that counts up from 0, and a `stratum(image)` from 0 to 7.
+    pub fn new(values: &[f64], clusters: &[usize], stratum: impl Fn(usize) -> usize) -> Self {
+        let units = Units {
+            classes: (0..clusters.len()).map(stratum).collect(),
+            ..Units::new(clusters.to_vec())
+        };
+        Self::of(values, &units, Over::Classes)
     }
 
     /// The plain mean of the values.
     pub fn plain(values: &[f64], clusters: &[usize]) -> Self {
         Self::new(values, clusters, |_| 0)
+    }
+
+    /// The variance of the estimate, if `times` times as many people were like these.
+    pub fn variance(&self, times: f64) -> f64 {
+        self.binomial_variance() / (times * self.effective_size)
+    }
+
+    /// A share with another value, on the same images, which is as alike within a person as this one.
+    pub(super) fn with_value(&self, value: f64) -> Self {
+        let mut share = Self {
+            value,
+            ..self.clone()
+        };
+        share.effective_size = self.effective_size.min(share.ceiling());
+        share
+    }
+
+    fn binomial_variance(&self) -> f64 {
+        self.value * (1.0 - self.value)
+    }
+
+    /// The largest effective size that is believed.
+    fn ceiling(&self) -> f64 {
+        // Clusters can show their correlation only as far as values vary: fully at a share of 0.5, and not at 0 or 1.
+        let informative_clusters = 4.0 * self.binomial_variance() / self.by_cluster;
+        let correlation =
+            ASSUMED_CORRELATION * HALF_EVIDENCE / (HALF_EVIDENCE + informative_clusters);
+        // With no correlation this would be the number of images, and with full correlation that of clusters.
+        (self.by_image + correlation * (self.by_cluster - self.by_image)).recip()
     }
 }
 
@@ -189,18 +277,11 @@ impl Estimate for Share {
         let tail = alpha / 2.0;
         // The variance was estimated from clusters, not images, so the size shrinks by the ratio of their t values.
         let freedom = |count: f64| times * (count - 1.0) + (times - 1.0);
-        let t_of_images = critical_t(freedom(self.weighted_images), tail);
-        let t_of_clusters = critical_t(freedom(self.weighted_clusters), tail);
+        let t_of_images = critical_t(freedom(self.by_image.recip()), tail);
+        let t_of_clusters = critical_t(freedom(self.by_cluster.recip()), tail);
         let shrinkage = (t_of_images / t_of_clusters).powi(2).min(1.0);
         clopper_pearson(self.value, times * self.effective_size * shrinkage, tail)
     }
-}
-
-/// The value that Student's t exceeds with a chance of `tail`.
-fn critical_t(freedom: f64, tail: f64) -> f64 {
-    StudentsT::new(0.0, 1.0, freedom.clamp(1.0, MAX_FREEDOM))
-        .expect("the degrees of freedom are positive")
-        .inverse_cdf(1.0 - tail)
 }
 
 /// The exact binomial interval for a share `value` of `size` trials. Each end misses with a chance of `tail`.

@@ -1,0 +1,167 @@
+//! Some of a target's images, and what each weighs in an estimate.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+
+use super::Marks;
+use super::interval::{Difference, Over, Seeded, Share, Spread, Units};
+
+/// One image of a sample.
+#[derive(Clone, Copy)]
+pub(super) struct Member {
+    /// Its index in the target.
+    pub image: usize,
+    /// The same for images that together weigh as one.
+    pub picture: usize,
+    pub cluster: usize,
+    pub class: usize,
+}
+
+/// The images that an estimate is made from.
+///
+/// The copies of a picture make one unit, whose value is their mean. If they have several labels, each label has a
+/// unit, and those share the picture's weight equally.
+#[derive(Clone)]
+pub struct Sample {
+    members: Vec<Member>,
+    /// Each member's unit.
+    unit_of: Vec<usize>,
+    /// Each unit's number of members.
+    sizes: Vec<f64>,
+    units: Units,
+    /// The number of different pictures.
+    pub pictures: usize,
+    /// The number of clusters: of people, or of pictures where none is named.
+    pub people: usize,
+}
+
+impl Sample {
+    /// `max_clusters` is the most people that there are taken to be, where they are unknown.
+    pub(super) fn new(members: Vec<Member>, max_clusters: Option<usize>) -> Self {
+        let (unit_of, units) = renumber(members.iter().map(|it| (it.picture, it.class)));
+        let (picture_of, pictures) = renumber(members.iter().map(|it| it.picture));
+        let (cluster_of, people) = renumber(members.iter().map(|it| it.cluster));
+
+        // Each unit is described by its first member.
+        let mut sizes = vec![0.0; units];
+        let mut firsts = Vec::with_capacity(units);
+        let mut labels_of_picture = vec![0.0_f64; pictures];
+        for (member, &unit) in unit_of.iter().enumerate() {
+            if unit == firsts.len() {
+                firsts.push(member);
+                labels_of_picture[picture_of[member]] += 1.0;
+            }
+            sizes[unit] += 1.0;
+        }
+        let weight = |&first: &usize| labels_of_picture[picture_of[first]].recip();
+        let units = Units {
+            clusters: firsts.iter().map(|&first| cluster_of[first]).collect(),
+            classes: firsts.iter().map(|&first| members[first].class).collect(),
+            weights: firsts.iter().map(weight).collect(),
+            max_clusters,
+        };
+        Self {
+            members,
+            unit_of,
+            sizes,
+            units,
+            pictures,
+            people,
+        }
+    }
+
+    /// Those of its images that are in the sorted list `images`.
+    pub fn within(&self, images: &[usize]) -> Self {
+        let find = |image: &usize| {
+            let place = self.members.binary_search_by_key(image, |it| it.image);
+            Some(self.members[place.ok()?])
+        };
+        let members = images.iter().filter_map(find).collect();
+        Self::new(members, self.units.max_clusters)
+    }
+
+    /// Its images, less these.
+    pub fn without(&self, images: &[usize]) -> Self {
+        if images.is_empty() {
+            return self.clone();
+        }
+        let images = BTreeSet::from_iter(images);
+        let mut members = self.members.clone();
+        members.retain(|member| !images.contains(&member.image));
+        Self::new(members, self.units.max_clusters)
+    }
+
+    /// The number of its images.
+    pub fn images(&self) -> usize {
+        self.members.len()
+    }
+
+    /// The number of classes that its images have.
+    pub fn classes(&self) -> usize {
+        BTreeSet::from_iter(&self.units.classes).len()
+    }
+
+    /// The number of people of equal weight that would be as informative: Kish's count of the clusters.
+    pub fn weighted_people(&self) -> f64 {
+        let mut weights = vec![0.0; self.people];
+        for (&cluster, weight) in self.units.clusters.iter().zip(&self.units.weights) {
+            weights[cluster] += weight;
+        }
+        let squares: f64 = weights.iter().map(|weight| weight * weight).sum();
+        (self.pictures as f64).powi(2) / squares
+    }
+
+    /// The mean of a model's marks.
+    pub fn share(&self, marks: &Marks, over: Over) -> Seeded<Share> {
+        let share = Share::of(&self.by_unit(|image| marks[image]), &self.units, over);
+        Seeded::share(share, self.spread(marks, over))
+    }
+
+    /// The mean of one model's marks less another's.
+    pub fn difference(&self, first: &Marks, second: &Marks, over: Over) -> Seeded<Difference> {
+        let difference = Difference::of(
+            &self.by_unit(|image| first[image]),
+            &self.by_unit(|image| second[image]),
+            &self.units,
+            over,
+        );
+        let spreads = [self.spread(first, over), self.spread(second, over)];
+        Seeded::difference(difference, spreads)
+    }
+
+    /// How the mean of the marks varies over seeds, or `None` if it cannot.
+    pub fn spread(&self, marks: &Marks, over: Over) -> Option<Spread> {
+        if !marks.varies {
+            return None;
+        }
+        let mean = |seed: &Vec<bool>| {
+            let values = self.by_unit(|image| f64::from(seed[image]));
+            self.units.mean(&values, over)
+        };
+        let means: Vec<_> = marks.by_seed.iter().map(mean).collect();
+        Some(Spread::of(&means))
+    }
+
+    /// Each unit's mean of the values of its images.
+    fn by_unit(&self, value: impl Fn(usize) -> f64) -> Vec<f64> {
+        let mut values = vec![0.0; self.sizes.len()];
+        for (member, &unit) in self.members.iter().zip(&self.unit_of) {
+            values[unit] += value(member.image);
+        }
+        for (sum, size) in values.iter_mut().zip(&self.sizes) {
+            *sum /= size;
+        }
+        values
+    }
+}
+
+/// Numbers the keys from 0 in order of first appearance, and counts the different ones.
+fn renumber<Key: Eq + Hash>(keys: impl Iterator<Item = Key>) -> (Vec<usize>, usize) {
+    let mut numbers = HashMap::new();
+    let number = |key| {
+        let next = numbers.len();
+        *numbers.entry(key).or_insert(next)
+    };
+    let numbered = keys.map(number).collect();
+    (numbered, numbers.len())
+}
