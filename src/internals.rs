@@ -30,6 +30,7 @@ pub use crate::record::evidence::{
     Provenance, Run,
 };
 pub use crate::record::evidence::{Background, EarlierAttempt, Ending, Registration, SignedBy};
+pub use crate::record::evidence::{BaselineFlaw, Priors, Seen, SeenReason};
 pub use crate::record::manifest::{Entry, Facts, Ledger, Manifest, Split};
 pub use crate::record::protocol::{Cell, Condition, Design, Experiment, Member, Plan};
 pub use crate::record::suite::{Framing, Setting, Splits};

@@ -144,6 +144,7 @@ fn training_digest(splits: &Parts, method: Digest) -> Digest {
     for fold in &splits.folds {
         digests.extend([fold.train.digest, fold.validation.digest]);
     }
+    digests.extend(splits.salt);
     Digest::of_value(&digests)
 }
 

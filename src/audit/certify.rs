@@ -100,7 +100,7 @@ fn sign_after(
     finish_tasks(&session)?;
 
     let reply_options = options.reply_options();
-    let mut evidence = gather::before_answers(&session);
+    let mut evidence = gather::before_answers(&session)?;
     gather::add_baselines(&session, &mut evidence)?;
     gather::add_answers(&session, &reply_options, &mut evidence)?;
     let certified = signer.sign(evidence, &setup.policy, &setup.suite.folder(), &out)?;

@@ -10,7 +10,7 @@ use crate::engine::Device;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::{Candidate, Checkpoint};
 use crate::produce::run::Runner;
-use crate::record::protocol::Sources;
+use crate::record::protocol::{Member, Sources};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::files;
@@ -40,6 +40,9 @@ pub fn export(
     }
     let recipe = Candidate::load_recipe(candidate, &Hub::Online)?;
     let learner = recipe.learner().expect("it is a recipe");
+    let members: Vec<_> = suite.corpora.iter().map(Member::from).collect();
+    let mut learned_from = recipe.file.trained_on(&members)?.unwrap_or_default();
+    learned_from.extend(sources.iter().cloned());
 
     let fit = Digest::of_value(&(recipe.digest(), &sources, seed));
     let store = Store::open(&suite.folder())?.claimed_for(fit)?;
@@ -47,7 +50,8 @@ pub fn export(
     let state = Runner::new(&workspace, devices, true)?
         .with_detections()?
         .trained_state(&recipe.file.name, learner, &sources, seed)?;
-    files::publish(out, &Checkpoint::export(learner, sources, &state))?;
+    let lineage = learner.lineage.extended(&learned_from, &workspace)?;
+    files::publish(out, &Checkpoint::export(learner, sources, lineage, &state))?;
     workspace.store.release();
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::baselines::Baselines;
+use super::priors;
 use super::session::Session;
 use crate::data::corpus::Corpus;
 use crate::data::private;
@@ -12,7 +13,7 @@ use crate::produce::outside::Outside;
 use crate::produce::prepare::{Found, Preparer};
 use crate::produce::run::ReplyOptions;
 use crate::record::evidence::{
-    self, Answers, CorpusRecord, CrossValidation, Evidence, Header, Replies, Rules, Run,
+    self, Answers, CorpusRecord, CrossValidation, Evidence, Header, Replies, Rules, Run, Sharing,
 };
 use crate::record::protocol::Member;
 use crate::util::digest::Digest;
@@ -28,15 +29,16 @@ struct Responses {
 }
 
 /// All the evidence that comes before the candidate's answers. It has the answers of the baselines that are stored.
-pub fn before_answers(session: &Session) -> Evidence {
+pub fn before_answers(session: &Session) -> Result<Evidence> {
     let setup = session.setup;
     let workspace = session.runner.workspace;
 
+    let (priors, sharings) = priors::trace(setup, workspace)?;
     let mut records = Vec::new();
     let mut test_sets = Vec::new();
     let mut salts = BTreeMap::new();
-    for (index, corpus) in workspace.corpora.iter().enumerate() {
-        records.push(corpus_record(session, index));
+    for (index, (corpus, sharing)) in workspace.corpora.iter().zip(sharings).enumerate() {
+        records.push(corpus_record(session, index, sharing));
         test_sets.push(Arc::new(workspace.test_set(index)));
         if let Some(salt) = corpus.salt {
             salts.insert(corpus.name().to_owned(), salt);
@@ -52,6 +54,7 @@ pub fn before_answers(session: &Session) -> Evidence {
         design: setup.design.clone(),
         candidate: setup.candidate.identity(&no_device),
         baseline: baseline.map(|recipe| recipe.identity(&no_device)),
+        priors,
         corpora: records,
         leakage: workspace.leaks.clone(),
         fits: Vec::new(),
@@ -71,7 +74,7 @@ pub fn before_answers(session: &Session) -> Evidence {
         salts,
     };
     evidence.record_corpus_digests();
-    evidence
+    Ok(evidence)
 }
 
 /// Adds the baselines, whose tasks must be done. Those that had to be made are stored on the way.
@@ -148,7 +151,7 @@ fn interpret(outside: &Outside, lines: Vec<(Run, Vec<u8>)>) -> Result<Responses>
 }
 
 /// What the evidence says of the suite's corpus at `index`, before any answer.
-fn corpus_record(session: &Session, index: usize) -> CorpusRecord {
+fn corpus_record(session: &Session, index: usize, sharing: Sharing) -> CorpusRecord {
     let workspace = session.runner.workspace;
     let corpus = &workspace.corpora[index];
     let splits = &workspace.parts[index];
@@ -171,6 +174,7 @@ fn corpus_record(session: &Session, index: usize) -> CorpusRecord {
         baseline_answers: None,
         preparation: Some(session.runner.preparer.method(corpus)),
         independent: corpus.spec.is_independent(),
+        sharing: Some(sharing),
         copies_left_out: splits.copies.clone(),
         misses: Preparer::misses(corpus, detections),
         missed_tests: detections.map(|detections| missed_tests(splits, detections)),

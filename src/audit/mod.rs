@@ -12,6 +12,7 @@ mod folder;
 mod gather;
 mod options;
 mod pins;
+mod priors;
 pub mod report;
 mod session;
 mod setup;

@@ -44,7 +44,10 @@ impl Setup {
         };
 
         let members: Vec<_> = suite.corpora.iter().map(Member::from).collect();
-        let design = candidate.design(&members, &options.conditions)?;
+        if let Some(recipe) = &baseline {
+            recipe.file.trained_on(&members)?;
+        }
+        let design = candidate.file.design(&members, &options.conditions)?;
         let plan = design.plan(&members, candidate.file.seeds());
         if plan.cells.is_empty() {
             return Err(Error::in_file(

@@ -2,11 +2,17 @@
 //!
 //! A [`suite`] names the corpora. [`corpus`] lists, hashes, splits and locks each, and [`leakage`] finds the copies
 //! among them. A [`workspace`] joins these into the sets of images that may be trained, validated and tested on.
+//! [`sharing`] follows the [`links`] between images to say where else each test image is, and [`lineage`] finds the
+//! corpora that a file of weights was trained on.
 
 pub mod corpus;
 pub mod leakage;
+pub mod lineage;
+pub mod links;
+mod parts;
 pub mod picture;
 pub mod private;
 pub mod resample;
+pub mod sharing;
 pub mod suite;
 pub mod workspace;

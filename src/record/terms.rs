@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::record::evidence::{CorpusRecord, Header, Identity};
+use crate::record::evidence::{CorpusRecord, Header, Identity, Priors};
 use crate::record::protocol::Design;
 use crate::record::suite::{Framing, Role, Setting, Splits};
 use crate::util::digest::Digest;
@@ -30,6 +30,8 @@ pub struct Terms {
     pub design: Design,
     /// The recipe that it is held against.
     pub baseline: Option<ModelTerms>,
+    /// What the two had learned from before, by a recipe's word or by their weights' own record.
+    pub priors: Priors,
     /// How the corpora are split.
     pub splits: Splits,
     /// The corpora, by name.
@@ -100,6 +102,7 @@ impl Terms {
             candidate: ModelTerms::new(&header.candidate),
             design,
             baseline: header.baseline.as_ref().map(ModelTerms::new),
+            priors: header.priors.clone(),
             splits: header.splits,
             corpora: corpora.collect(),
             policy: serde_json::json!(policy),

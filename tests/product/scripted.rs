@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use fer_audit::internals::{
     Answer, Answers, CorpusRecord, Design, DeviceKind, Digest, Emotion, Entry, Evidence,
-    Experiment, Facts, Framing, Header, Identity, Ledger, Manifest, Member, Method, Policy, Report,
-    Run, Setting, Split, Splits, Stamp, Stated, TestSet, evidence, report,
+    Experiment, Facts, Framing, Header, Identity, Ledger, Manifest, Member, Method, Policy, Priors,
+    Report, Run, Setting, Split, Splits, Stamp, Stated, TestSet, evidence, report,
 };
 
 /// The label itself, or another class if `wrong`.
@@ -57,6 +57,7 @@ pub fn evidence(
         },
         candidate: identity("candidate"),
         baseline: baseline.as_ref().map(|_| identity("baseline")),
+        priors: Priors::default(),
         corpora: vec![corpus("a", *digest), corpus("b", *digest)],
         leakage: Vec::new(),
         fits: Vec::new(),
@@ -106,6 +107,7 @@ fn corpus(name: &str, manifest: Digest) -> CorpusRecord {
         baseline_answers: None,
         preparation: None,
         independent: false,
+        sharing: None,
         copies_left_out: vec![],
         misses: BTreeMap::from([(Emotion::Anger, 2), (Emotion::Fear, 1)]),
         missed_tests: Some(vec![0, 2, 7]),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Copies, CorpusSplit, entries};
+use crate::data::links::full_name;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::Leak;
 
@@ -44,7 +45,10 @@ impl Copies<'_> {
                 corpus: location.corpus,
                 split: entry.split,
             };
-            let name = entry.facts.person.as_ref().map(|name| name.to_lowercase());
+            let person = entry.facts.person.as_deref();
+            let full_name = person.and_then(full_name);
+            let corpus = full_name.is_none().then_some(location.corpus);
+            let name = full_name.or_else(|| person.map(str::to_lowercase));
             for (other, repeat) in self.repeats(self.picture_at(location), split, entry.label) {
                 let shared = pairs.entry([other, split]).or_default();
                 shared.leak.exact += usize::from(repeat.is_exact);
@@ -57,7 +61,6 @@ impl Copies<'_> {
                 }
             }
             if let Some(name) = name {
-                let corpus = (!is_full_name(&name)).then_some(location.corpus);
                 let person = Person { name, corpus };
                 splits_of_people.entry(person).or_default().insert(split);
             }
@@ -112,12 +115,4 @@ impl Copies<'_> {
     fn name_of(&self, CorpusSplit { corpus, split }: CorpusSplit) -> String {
         format!("{}/{split}", self.corpora[corpus].name())
     }
-}
-
-/// Ids such as `001` or `S12` mean nothing outside their corpus. Two words of letters are a name.
-fn is_full_name(person: &str) -> bool {
-    let is_word = |part: &&str| part.chars().filter(|letter| letter.is_alphabetic()).count() > 1;
-    let words = person.split(['_', ' ']).filter(is_word).count();
-    let has_digit = person.contains(|character: char| character.is_ascii_digit());
-    words > 1 && !has_digit
 }

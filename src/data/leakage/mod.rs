@@ -12,7 +12,7 @@ mod near;
 mod search;
 mod signature;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use self::families::Families;
 use crate::cache::store::Store;
@@ -116,31 +116,6 @@ impl<'a> Copies<'a> {
         pairs.into_iter()
     }
 
-    /// The images of one corpus that copy a test image. `is_test` says which of its own entries are test images,
-    /// since that changes from fold to fold. The other corpora's are those of their manifests.
-    pub(super) fn of_test_images(
-        &self,
-        corpus: usize,
-        is_test: impl Fn(usize) -> bool,
-    ) -> TestCopies<'_> {
-        let is_any_test = |(location, entry): &(Location, &Entry)| {
-            if location.corpus == corpus {
-                is_test(location.entry)
-            } else {
-                entry.split == Split::Test
-            }
-        };
-        let tested = entries(self.corpora)
-            .filter(is_any_test)
-            .map(|(location, _)| self.families[self.picture_at(location)])
-            .collect();
-        TestCopies {
-            copies: self,
-            corpus,
-            tested,
-        }
-    }
-
     fn picture_at(&self, location: Location) -> usize {
         self.pictures[location.corpus][location.entry]
     }
@@ -149,22 +124,6 @@ impl<'a> Copies<'a> {
     fn with_near_copies(&self, picture: usize) -> impl Iterator<Item = usize> {
         let near = self.near.get(&picture).into_iter().flatten();
         std::iter::once(picture).chain(near.copied())
-    }
-}
-
-/// The images of one corpus that are exact or near copies of any test image of the suite.
-pub(super) struct TestCopies<'a> {
-    copies: &'a Copies<'a>,
-    corpus: usize,
-    /// The families of the test images.
-    tested: HashSet<usize>,
-}
-
-impl TestCopies<'_> {
-    /// Whether the corpus's entry at this index is one of them.
-    pub fn contains(&self, entry: usize) -> bool {
-        let picture = self.copies.pictures[self.corpus][entry];
-        self.tested.contains(&self.copies.families[picture])
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Learner;
+use crate::data::lineage::Lineage;
 use crate::nn::model::transformer::{Config, Transformer};
 use crate::nn::model::{Backbone, Scaling, State, Trunk};
 use crate::nn::training::Recipe;
@@ -19,7 +20,9 @@ use crate::util::files;
 use crate::util::toml_table::TomlTable;
 
 /// The version of [`Metadata`].
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+/// The version of release 0.2.0, which names its sources and has no `lineage`. It is read, and never written.
+const WITHOUT_LINEAGE: u32 = 1;
 /// The one key of the file's metadata. Its value is JSON.
 const METADATA_KEY: &str = "fer-audit";
 const NO_METADATA: &str = "it does not say how to use its weights; make it with `fer-audit export`";
@@ -38,18 +41,27 @@ struct Metadata {
     /// In the order of the classifier's outputs.
     classes: Vec<Emotion>,
     sources: Sources,
+    /// Those sources, and all that the weights had learned from before.
+    lineage: Option<Lineage>,
     /// For a transformer, the part of its `config.json` that bears on the features.
     #[serde(skip_serializing_if = "Option::is_none")]
     config: Option<Config>,
 }
 
 impl Metadata {
+    /// Reads it, if the file has any.
+    fn find(file: &WeightsFile) -> Result<Option<Self>> {
+        let Some(json) = file.metadata(METADATA_KEY) else {
+            return Ok(None);
+        };
+        files::json_of_formats(json.as_bytes(), WITHOUT_LINEAGE..=FORMAT).in_file(&file.path)
+    }
+
     /// Reads it, and checks that its backbone takes faces of its size.
     fn read(file: &WeightsFile) -> Result<Self> {
-        let Some(json) = file.metadata(METADATA_KEY) else {
+        let Some(metadata) = Self::find(file)? else {
             return Err(Error::in_file(&file.path, NO_METADATA));
         };
-        let metadata: Self = files::versioned_json(json.as_bytes(), FORMAT).in_file(&file.path)?;
         let recipe = Recipe {
             backbone: metadata.backbone,
             size: Some(metadata.size),
@@ -58,6 +70,11 @@ impl Metadata {
         };
         recipe.check().in_file(&file.path)?;
         Ok(metadata)
+    }
+
+    fn take_lineage(&mut self) -> Lineage {
+        let by_names = || Lineage::of_names(self.sources.clone());
+        self.lineage.take().unwrap_or_else(by_names)
     }
 
     fn scaling(&self) -> Scaling {
@@ -81,6 +98,12 @@ impl Metadata {
     }
 }
 
+/// What a file of weights records that they learned from. It is empty unless `fer-audit export` wrote the file.
+pub(super) fn lineage_of(file: &WeightsFile) -> Result<Lineage> {
+    let metadata = Metadata::find(file)?;
+    Ok(metadata.map_or_else(Lineage::default, |mut metadata| metadata.take_lineage()))
+}
+
 /// The keys of a candidate's file that are a checkpoint's own.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -98,12 +121,14 @@ pub struct Checkpoint {
     pub state: State,
     /// The digest of the file of weights.
     pub weights: Digest,
+    /// What that file records that they learned from.
+    pub lineage: Lineage,
     metadata: Metadata,
 }
 
 impl Checkpoint {
     /// The file of a fit, whose `state` has both trunk and classifier.
-    pub fn export(learner: &Learner, sources: Sources, state: &State) -> Vec<u8> {
+    pub fn export(learner: &Learner, sources: Sources, lineage: Lineage, state: &State) -> Vec<u8> {
         let Scaling { mean, deviation } = learner.trunk.scaling();
         let metadata = Metadata {
             format: FORMAT,
@@ -113,6 +138,7 @@ impl Checkpoint {
             deviation,
             classes: Emotion::ALL.into(),
             sources,
+            lineage: Some(lineage),
             config: learner.trunk.config().cloned(),
         };
         let json = serde_json::to_string(&metadata).expect("metadata is plain data");
@@ -128,7 +154,7 @@ impl Checkpoint {
         let settings: Settings = keys.rest()?;
         let file = WeightsFile::open(&settings.weights, &folder, hub)?;
         let tensors = file.tensors().in_file(&file.path)?;
-        let metadata = Metadata::read(&file)?;
+        let mut metadata = Metadata::read(&file)?;
         let trunk = metadata.trunk(&tensors, &file.path)?;
         let state = trunk.import(&tensors).in_file(&file.path)?;
         // A convolutional trunk has its own scaling. A transformer takes the one that the file gives.
@@ -144,6 +170,7 @@ impl Checkpoint {
             trunk,
             state,
             weights: file.digest,
+            lineage: metadata.take_lineage(),
             metadata,
         })
     }
@@ -151,11 +178,6 @@ impl Checkpoint {
     /// The width and height of the faces that it reads, in pixels.
     pub fn size(&self) -> usize {
         self.metadata.size
-    }
-
-    /// The corpora on which its file says that it was trained.
-    pub(super) fn sources(&self) -> &Sources {
-        &self.metadata.sources
     }
 
     /// What identifies it in an audit.

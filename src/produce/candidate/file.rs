@@ -46,7 +46,7 @@ pub struct CandidateFile {
     #[serde(default)]
     pub(super) learns: bool,
     seeds: Option<u32>,
-    /// The corpora of the suite that a predictor declares it has seen.
+    /// The corpora of the suite that a predictor, or the weights that a learner starts from, learned from.
     trained_on: Option<Sources>,
 }
 
@@ -93,9 +93,6 @@ impl CandidateFile {
         if self.learns && self.kind != Kind::Command {
             return refuse("`learns` is only for a `command`");
         }
-        if self.is_learner() && self.trained_on.is_some() {
-            return refuse("`trained_on` is not for a candidate that learns");
-        }
         if !self.is_learner() && self.seeds.is_some() {
             return refuse("`seeds` is only for a candidate that learns");
         }
@@ -117,6 +114,7 @@ impl CandidateFile {
 
     /// What it is put through on these corpora: a learner runs the wanted experiments, and a predictor is scored.
     pub fn design(&self, members: &[Member], wanted: &[Experiment]) -> Result<Design> {
+        let trained_on = self.trained_on(members)?;
         if self.is_learner() {
             let experiments = Experiment::ALL
                 .into_iter()
@@ -124,8 +122,21 @@ impl CandidateFile {
                 .collect();
             return Ok(Design::Learner { experiments });
         }
+        Ok(Design::Predictor { trained_on })
+    }
+
+    /// For a learner, the corpora that it declares its first weights learned from, sorted.
+    pub fn starts_trained_on(&self) -> Option<Sources> {
+        let mut names = self.trained_on.clone().filter(|_| self.is_learner())?;
+        names.sort();
+        names.dedup();
+        Some(names)
+    }
+
+    /// The corpora that it declares, in the suite's order. A name that the suite lacks is an error.
+    pub fn trained_on(&self, members: &[Member]) -> Result<Option<Sources>> {
         let Some(declared) = &self.trained_on else {
-            return Ok(Design::Predictor { trained_on: None });
+            return Ok(None);
         };
         let corpora: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
         if let Some(unknown) = declared.iter().find(|name| !corpora.contains(name)) {
@@ -136,8 +147,6 @@ impl CandidateFile {
             return Err(Error::in_file(&self.path, cause));
         }
         let in_suite_order = corpora.into_iter().filter(|name| declared.contains(name));
-        Ok(Design::Predictor {
-            trained_on: Some(in_suite_order.collect()),
-        })
+        Ok(Some(in_suite_order.collect()))
     }
 }

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use super::checkpoint::lineage_of;
+use crate::data::lineage::Lineage;
 use crate::nn::model::transformer::{Config, Transformer};
 use crate::nn::model::{Scaling, State, Trunk};
 use crate::nn::training::Recipe;
@@ -28,6 +30,8 @@ pub struct Learner {
     pub trunk: Trunk,
     /// The recipe with its defaults filled in, and its weights named by their digest.
     pub settings: Recipe,
+    /// What the file of its first weights records that they learned from.
+    pub lineage: Lineage,
     /// `None` for random weights.
     pretrained: Option<State>,
 }
@@ -59,7 +63,7 @@ impl Learner {
         let state = trunk
             .import(&tensors)
             .map_err(|cause| wrong_backbone(path, &file, cause))?;
-        Ok(Self::new(path, &recipe, trunk).with_weights(state, file.digest))
+        Self::new(path, &recipe, trunk).with_weights(state, &file, file.digest)
     }
 
     fn with_transformer(
@@ -82,7 +86,7 @@ impl Learner {
                 .map_err(|cause| wrong_backbone(path, file, cause))?;
         let trunk = Trunk::from(transformer);
         let state = State::zeros(trunk.architecture());
-        Ok(Self::new(path, recipe, trunk).with_weights(state, digest))
+        Self::new(path, recipe, trunk).with_weights(state, file, digest)
     }
 
     /// A learner that starts from random weights.
@@ -91,14 +95,16 @@ impl Learner {
             path: path.to_owned(),
             trunk,
             settings: recipe.resolved(),
+            lineage: Lineage::default(),
             pretrained: None,
         }
     }
 
-    fn with_weights(mut self, state: State, digest: Digest) -> Self {
+    fn with_weights(mut self, state: State, file: &WeightsFile, digest: Digest) -> Result<Self> {
         self.settings.weights = Some(format!("sha256:{digest}"));
+        self.lineage = lineage_of(file)?;
         self.pretrained = Some(state);
-        self
+        Ok(self)
     }
 
     /// Covers everything that a fit depends on, besides its data, seed and device.

@@ -11,11 +11,11 @@ pub use self::checkpoint::Checkpoint;
 pub use self::file::CandidateFile;
 use self::file::Kind;
 pub use self::learner::Learner;
+use crate::data::lineage::Lineage;
 use crate::nn::weights::Hub;
 use crate::produce::outside::{Command, Outside, OutsideModel, Recorded, classifier};
 use crate::produce::service::{self, facepp, google, openai, rekognition};
 use crate::record::evidence::{DeviceKind, Identity};
-use crate::record::protocol::{Design, Experiment, Member};
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 use crate::util::toml_table::TomlTable;
@@ -95,21 +95,13 @@ impl Candidate {
         }
     }
 
-    /// What it is put through. A corpus that a checkpoint's own file names counts as trained on, whatever is
-    /// declared.
-    pub fn design(&self, members: &[Member], wanted: &[Experiment]) -> Result<Design> {
-        let mut design = self.file.design(members, wanted)?;
-        if let Model::Checkpoint(checkpoint) = &self.model
-            && let Design::Predictor { trained_on } = &mut design
-            && let Some(seen) = trained_on
-        {
-            *seen = members
-                .iter()
-                .map(|member| member.name.clone())
-                .filter(|name| seen.contains(name) || checkpoint.sources().contains(name))
-                .collect();
+    /// What its file of weights records that they learned from, if the tool reads such a file.
+    pub fn lineage(&self) -> Option<&Lineage> {
+        match &self.model {
+            Model::Learner(learner) => Some(&learner.lineage),
+            Model::Checkpoint(checkpoint) => Some(&checkpoint.lineage),
+            Model::Outside(_) => None,
         }
-        Ok(design)
     }
 
     /// Whether it is shown prepared faces, and not whole pictures.

@@ -1,4 +1,6 @@
-//! Whether a cell's model could have learned from the images that it is scored on.
+//! Method 2's rule on whether a cell's model could have learned from the images that it is scored on.
+//!
+//! Signed audits are recomputed by it, so it never changes. Later methods use `seen`.
 
 use super::{CorpusRecord, Header, Leak};
 use crate::record::protocol::{Cell, Design, Exposure};
@@ -47,7 +49,7 @@ impl Header {
     }
 
     /// Whether a learner is given this split of a source. A cross-validated corpus has only test images, and trains on them.
-    fn is_learned(&self, corpus: &str, split: &str) -> bool {
+    pub(super) fn is_learned(&self, corpus: &str, split: &str) -> bool {
         let is_cross_validated = |record: &CorpusRecord| {
             record.member.name == corpus && record.cross_validation.is_some()
         };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Background, Provenance, Rules};
+use super::{Background, Priors, Provenance, Rules, Sharing};
 use crate::record::emotion::Emotion;
 use crate::record::protocol::{Design, Member, Plan, Sources};
 use crate::record::suite::{Framing, Splits};
@@ -26,6 +26,9 @@ pub struct Header {
     pub candidate: Identity,
     /// The recipe that it is held against, if the suite names one.
     pub baseline: Option<Identity>,
+    /// What the two had learned from before. Format 2 does not say.
+    #[serde(default)]
+    pub priors: Priors,
     /// The suite's corpora.
     pub corpora: Vec<CorpusRecord>,
     /// Each pair of splits that share images or people.
@@ -132,7 +135,10 @@ pub struct CorpusRecord {
     /// Whether no person recurs in it, by the suite's word or by its layout.
     #[serde(default)]
     pub independent: bool,
-    /// Training and validation images that were left out for copying a test image of the suite.
+    /// What its test images have in common with other images. Format 2 has only the header's `leakage`.
+    #[serde(default)]
+    pub sharing: Option<Sharing>,
+    /// Training and validation images that were left out for copying a test image of the suite, or showing its person.
     pub copies_left_out: Vec<String>,
     /// Images in which no face was found, by class.
     pub misses: BTreeMap<Emotion, usize>,

@@ -15,10 +15,13 @@ mod answers;
 mod background;
 mod exposure;
 mod header;
+mod leaks;
 mod predictions;
 mod provenance;
 mod replies;
 mod rules;
+mod seen;
+mod sharing;
 mod stored;
 
 use std::collections::BTreeMap;
@@ -32,6 +35,8 @@ pub use self::header::{
 pub use self::provenance::{Origin, Provenance};
 pub use self::replies::{Replies, Reply, interpret};
 pub use self::rules::{AllLow, Rules};
+pub use self::seen::{Seen, SeenReason};
+pub use self::sharing::{BaselineFlaw, Holder, Overlap, Prior, Priors, Sharing, is_over_a_tenth};
 pub use self::stored::{FORMAT, Files, ReadError, digest, file};
 use crate::record::manifest::Manifest;
 use crate::record::test_set::TestSet;
@@ -99,6 +104,15 @@ impl Evidence {
                 corpus.copies_left_out = Vec::new();
                 corpus.missed_tests = None;
             }
+            // Format 2 has no such record, and needs the paths below to count an open corpus's images.
+            let Some(sharing) = &mut corpus.sharing else {
+                continue;
+            };
+            if corpus.attempts.is_some() {
+                sharing.withhold();
+            }
+            // An open corpus's image may have been left out for copying a sealed one.
+            corpus.copies_left_out = Vec::new();
         }
         let is_open = |run: &Run| !self.header.corpus(&run.target).is_sealed();
         self.answers.retain(|run, _| is_open(run));
