@@ -25,8 +25,6 @@ pub struct Secrets {
     paths: Vec<PathBuf>,
     /// The suite's folder.
     pub(super) workspace: PathBuf,
-    /// Whether every corpus allows its images to leave the machine.
-    pub may_upload: bool,
 }
 
 impl Secrets {
@@ -36,7 +34,6 @@ impl Secrets {
         let mut secrets = Self {
             paths: Vec::new(),
             workspace: workspace.canonicalize().unwrap_or_default(),
-            may_upload: suite.corpora.iter().all(|corpus| corpus.upload),
         };
         secrets.add(&suite.path);
         secrets.add(&workspace.join(store::FOLDER));

@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 
 use super::batch::Batch;
 use super::images::{ImageInput, ImageRequest, Images, View};
-use super::journal::{Event, JournalState, TimeSpan};
+use super::journal::Event;
 use super::model::{Location, OutsideModel, WhenNoneUsable};
 use super::recorded::Recorded;
 use super::replies;
 use crate::data::suite::Suite;
-use crate::record::evidence::{AllLow, DeviceKind, Provenance, Rules};
+use crate::record::evidence::{AllLow, DeviceKind, Rules};
 use crate::record::labels::Labels;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
@@ -113,9 +113,24 @@ impl Outside {
     /// Refuses a candidate that would upload images, unless every corpus allows that. It reads no image.
     pub fn check(&self, suite: &Suite) -> Result<()> {
         match self.model.location() {
-            Location::Remote => suite.check_upload(&format!("auditing {}", self.path.display())),
+            Location::Remote
+            | Location::Subprocess {
+                has_network: true, ..
+            } => suite.check_upload(&format!("auditing {}", self.path.display())),
             Location::Recorded(_) | Location::InProcess | Location::Subprocess { .. } => Ok(()),
         }
+    }
+
+    /// Where its model runs.
+    pub(super) fn location(&self) -> Location<'_> {
+        self.model.location()
+    }
+
+    /// Takes up the replies that an earlier run left in a batch's journal, unless the model now answers otherwise.
+    pub fn resume(&self, batch: &Batch) -> Result<()> {
+        self.check(&batch.images.workspace.suite)?;
+        self.model.check_earlier_replies(batch)?;
+        batch.journal.add(Event::Resumed)
     }
 
     /// Has the model answer a batch, between the guard on uploads and the guard on its replies.
@@ -213,32 +228,5 @@ impl Outside {
                 precision: "unknown".into(),
             },
         }
-    }
-
-    /// Adds what one journal tells of how the replies were obtained.
-    pub fn add_provenance(&self, state: &JournalState, provenance: &mut Provenance) {
-        if let Location::Subprocess { is_confined } = self.model.location() {
-            provenance.confined = Some(is_confined);
-        }
-        if let Some(span) = state.reply_times
-            && !self.is_hashed()
-        {
-            provenance.asked = Some(widened(provenance.asked.take(), span));
-            provenance.reused |= state.is_signed;
-        }
-        provenance.calls += state.calls;
-        provenance.restarts += state.restarts;
-        provenance.versions.extend(state.versions.iter().cloned());
-        provenance.drift = state.drift;
-    }
-}
-
-/// The earliest and the latest time, to the second, of those known so far and of a span.
-fn widened(known: Option<[String; 2]>, span: TimeSpan) -> [String; 2] {
-    let first = format!("{:.0}", span.first);
-    let last = format!("{:.0}", span.last);
-    match known {
-        Some([earliest, latest]) => [first.min(earliest), last.max(latest)],
-        None => [first, last],
     }
 }

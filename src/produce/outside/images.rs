@@ -36,6 +36,7 @@ pub enum ImageInput {
 }
 
 /// One image that a candidate is to be shown.
+#[derive(Clone)]
 pub struct ImageRequest {
     /// The only name by which the candidate knows the image.
     pub id: String,

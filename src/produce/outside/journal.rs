@@ -4,7 +4,7 @@
 //! replies that it held are asked for again.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
@@ -12,8 +12,7 @@ use std::sync::{Mutex, MutexGuard};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::cache::claims;
-use crate::record::evidence::Reply;
+use crate::record::evidence::{Reply, Reuse};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{events, files, text};
@@ -21,9 +20,6 @@ use crate::util::{events, files, text};
 const FORMAT: u32 = 1;
 /// The first line is this, and then the format's number.
 const HEADER: &str = "fer-audit journal ";
-/// The extension of the last finished journal that was retired.
-const RETIRED_FINISHED: &str = "last";
-const RETIRED_UNFINISHED: &str = "dropped";
 
 /// One line of a journal.
 #[derive(Serialize, Deserialize)]
@@ -37,10 +33,14 @@ pub enum Event {
     Probe(Digest, Reply),
     /// How far the replies to the probes have moved.
     Drift(f64),
+    /// The labels of so many probe images changed for good, which is more than the model's noise explains.
+    Changed(usize),
     /// A version of the model, as a reply named it.
     Version(String),
     /// A command was started again.
     Restart,
+    /// Another run took up the replies so far.
+    Resumed,
     /// The replies so far no longer count.
     Forget,
     /// Every image has its reply, and every check has passed.
@@ -58,25 +58,28 @@ pub struct JournalState {
     pub probes: HashMap<Digest, Reply>,
     /// The most that the replies to the probes have moved.
     pub drift: Option<f64>,
+    /// How many probe images changed their label for good, if noise does not explain it.
+    pub changed: Option<usize>,
     /// The model's versions, as its replies name them.
     pub versions: BTreeSet<String>,
     /// Every call to a service, with probes and retries.
     pub calls: usize,
     /// How often a command was started again.
     pub restarts: usize,
-    /// When the replies came.
-    pub reply_times: Option<TimeSpan>,
+    /// When each reply came, by its key.
+    pub arrivals: HashMap<Digest, Arrival>,
     /// Whether the run ended well, with no reply since.
     pub is_finished: bool,
     /// Whether an audit of these replies was signed.
     pub is_signed: bool,
 }
 
-/// The times of the first and the last reply.
+/// When a reply came, and what it has been through since.
 #[derive(Clone, Copy)]
-pub struct TimeSpan {
-    pub(super) first: Timestamp,
-    pub(super) last: Timestamp,
+pub struct Arrival {
+    pub time: Timestamp,
+    /// What it would be to use it now. `None` for a reply of the latest run.
+    pub reuse: Option<Reuse>,
 }
 
 impl JournalState {
@@ -85,18 +88,19 @@ impl JournalState {
             Event::Call => self.calls += 1,
             Event::Reply(image, reply) => {
                 self.replies.insert(image, reply);
-                let first = self.reply_times.map_or(time, |span| span.first);
-                self.reply_times = Some(TimeSpan { first, last: time });
+                self.arrivals.insert(image, Arrival { time, reuse: None });
                 self.is_finished = false;
             }
             Event::Probe(image, reply) => {
                 self.probes.insert(image, reply);
             }
             Event::Drift(drift) => self.drift = Some(drift.max(self.drift.unwrap_or_default())),
+            Event::Changed(images) => self.changed = Some(images),
             Event::Version(version) => {
                 self.versions.insert(version);
             }
             Event::Restart => self.restarts += 1,
+            Event::Resumed => self.mark_replies(Reuse::Resumed),
             Event::Forget => {
                 *self = Self {
                     calls: self.calls,
@@ -105,33 +109,54 @@ impl JournalState {
                 }
             }
             Event::Finished => self.is_finished = true,
-            Event::Signed => self.is_signed = true,
+            Event::Signed => {
+                self.is_signed = true;
+                self.mark_replies(Reuse::EarlierAudit);
+            }
         }
+    }
+
+    fn mark_replies(&mut self, reuse: Reuse) {
+        for arrival in self.arrivals.values_mut() {
+            arrival.reuse = arrival.reuse.max(Some(reuse));
+        }
+    }
+
+    /// When the last reply came.
+    pub fn last_arrival(&self) -> Option<Timestamp> {
+        self.arrivals.values().map(|arrival| arrival.time).max()
+    }
+
+    /// What the journal at `path` holds now. It takes no lock, and a journal that is not there is empty.
+    pub(super) fn read(path: &Path, key: Digest) -> Result<Self> {
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        let bytes = files::read(path, u64::MAX).in_file(path)?;
+        replay(path, key, whole_lines(&bytes))
     }
 }
 
 /// An open journal. Only one process at a time can hold it.
+#[derive(Default)]
 pub struct Journal {
+    /// The default journal has none, and keeps its events in memory.
+    storage: Option<Storage>,
+    state: Mutex<JournalState>,
+}
+
+struct Storage {
     path: PathBuf,
+    /// Goes into each line's checksum.
     key: Digest,
     /// `None` after a failed write, which may have left half a line.
     file: Mutex<Option<File>>,
-    state: Mutex<JournalState>,
-    lock: File,
+    _lock: File,
 }
 
 impl Journal {
-    /// Opens the journal with this key in the cache, or starts it.
-    pub fn open(cache: &Path, key: Digest) -> Result<Self> {
-        let path = cache.join(claims::JOURNALS).join(key.to_string());
-        let Some(lock) = files::try_lock(&path.with_extension("lock"))? else {
-            let cause = "another process is asking this candidate; wait for it to end";
-            return Err(Error::Incomplete(cause.into()));
-        };
-        Self::open_locked(path, key, lock)
-    }
-
-    fn open_locked(path: PathBuf, key: Digest, lock: File) -> Result<Self> {
+    /// Opens the journal at `path`, or starts it. `lock` keeps other processes away.
+    pub(super) fn open(path: PathBuf, key: Digest, lock: File) -> Result<Self> {
         if !path.exists() {
             files::publish(&path, format!("{HEADER}{FORMAT}\n").as_bytes())?;
         }
@@ -139,21 +164,19 @@ impl Journal {
         let mut file = opened.in_file(&path)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).in_file(&path)?;
-        let last_newline = bytes.iter().rposition(|&byte| byte == b'\n');
-        bytes.truncate(last_newline.map_or(0, |index| index + 1));
-
-        let text = String::from_utf8_lossy(&bytes);
-        let mut lines = text.lines();
-        check_header(&path, lines.next().unwrap_or_default())?;
-        file.set_len(bytes.len() as u64)
+        let lines = whole_lines(&bytes);
+        let state = replay(&path, key, lines)?;
+        file.set_len(lines.len() as u64)
             .map_err(|cause| Error::writing(&path, cause))?;
-        let state = replay(&path, key, lines);
-        Ok(Self {
+        let storage = Storage {
             path,
             key,
             file: Mutex::new(Some(file)),
+            _lock: lock,
+        };
+        Ok(Self {
+            storage: Some(storage),
             state: Mutex::new(state),
-            lock,
         })
     }
 
@@ -164,43 +187,45 @@ impl Journal {
 
     /// Writes an event, and then applies it to the state.
     pub fn add(&self, event: Event) -> Result<()> {
-        let mut slot = self.file.lock().expect("no holder panics");
         let time = Timestamp::now();
-        let json = serde_json::to_string(&(time, &event)).expect("an event is plain data");
+        let mut state = self.state();
+        if let Some(storage) = &self.storage {
+            storage.append(time, &event)?;
+        }
+        state.apply(time, event);
+        Ok(())
+    }
+
+    /// Makes what is written outlast a power cut.
+    pub fn sync(&self) -> Result<()> {
+        let Some(Storage { path, .. }) = &self.storage else {
+            return Ok(());
+        };
+        File::open(path)
+            .and_then(|file| file.sync_data())
+            .map_err(|cause| Error::writing(path, cause))
+    }
+}
+
+impl Storage {
+    fn append(&self, time: Timestamp, event: &Event) -> Result<()> {
+        let json = serde_json::to_string(&(time, event)).expect("an event is plain data");
         let line = format!("{} {json}\n", checksum(self.key, &json));
+        let mut slot = self.file.lock().expect("no holder panics");
         let Some(mut file) = slot.take() else {
             return Err(Error::writing(&self.path, "an earlier write failed"));
         };
         file.write_all(line.as_bytes())
             .map_err(|cause| Error::writing(&self.path, cause))?;
         *slot = Some(file);
-        self.state().apply(time, event);
         Ok(())
     }
+}
 
-    /// Makes what is written outlast a power cut.
-    pub fn sync(&self) -> Result<()> {
-        File::open(&self.path)
-            .and_then(|file| file.sync_data())
-            .map_err(|cause| Error::writing(&self.path, cause))
-    }
-
-    /// Makes room for new replies. Those of a finished run stay within reach of `--rejudge`.
-    pub fn retire(self) -> Result<()> {
-        let extension = if self.state().is_finished {
-            RETIRED_FINISHED
-        } else {
-            RETIRED_UNFINISHED
-        };
-        fs::rename(&self.path, self.path.with_extension(extension))
-            .map_err(|cause| Error::writing(&self.path, cause))
-    }
-
-    /// The last finished journal that was retired, which is empty if there is none.
-    pub fn retired(self) -> Result<Self> {
-        let path = self.path.with_extension(RETIRED_FINISHED);
-        Self::open_locked(path, self.key, self.lock)
-    }
+/// All but a last line that was cut short.
+fn whole_lines(bytes: &[u8]) -> &[u8] {
+    let last_newline = bytes.iter().rposition(|&byte| byte == b'\n');
+    &bytes[..last_newline.map_or(0, |index| index + 1)]
 }
 
 fn check_header(path: &Path, line: &str) -> Result<()> {
@@ -213,7 +238,10 @@ fn check_header(path: &Path, line: &str) -> Result<()> {
 }
 
 /// Adds up the events of these lines, and warns of any line that is damaged.
-fn replay<'a>(path: &Path, key: Digest, lines: impl Iterator<Item = &'a str>) -> JournalState {
+fn replay(path: &Path, key: Digest, bytes: &[u8]) -> Result<JournalState> {
+    let text = String::from_utf8_lossy(bytes);
+    let mut lines = text.lines();
+    check_header(path, lines.next().unwrap_or_default())?;
     let mut state = JournalState::default();
     let mut damaged = 0;
     for line in lines {
@@ -232,7 +260,7 @@ fn replay<'a>(path: &Path, key: Digest, lines: impl Iterator<Item = &'a str>) ->
             text::count(damaged, "damaged line")
         ));
     }
-    state
+    Ok(state)
 }
 
 /// An event and its time, or `None` for a damaged line.

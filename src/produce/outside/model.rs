@@ -32,6 +32,12 @@ pub trait OutsideModel: Send + Sync {
     /// Passes a reply to [`Batch::record`] for each image of [`Batch::pending`].
     fn predict(&self, batch: &Batch) -> Result<()>;
 
+    /// Forgets the replies in a batch's journal, if the model no longer gives them. A model that is hashed cannot
+    /// have changed, and a service is probed whenever it is called.
+    fn check_earlier_replies(&self, _batch: &Batch) -> Result<()> {
+        Ok(())
+    }
+
     /// How its labels are read, before the candidate's file adds to that.
     fn default_rules(&self) -> Rules {
         Rules::default()
@@ -59,6 +65,8 @@ pub enum Location<'a> {
     Subprocess {
         /// Whether the program is kept from labels, manifests and keys.
         is_confined: bool,
+        /// Whether its file asks for the network, by which it could send the images anywhere.
+        has_network: bool,
     },
     /// On a server, to which the images are uploaded.
     Remote,

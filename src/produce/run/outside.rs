@@ -1,5 +1,6 @@
 //! Has an outside candidate predict the test images, and reads back its replies.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::fit::Runs;
@@ -7,9 +8,9 @@ use super::{CandidateFits, Fit, Outcome, Runner};
 use crate::cache::store::Kind;
 use crate::cache::tasks::Task;
 use crate::produce::outside::{
-    Batch, Event, Images, Journal, JournalState, LazySandbox, Outside, TrainingSet,
+    Batch, Event, History, Images, JournalState, Journals, LazySandbox, Outside, TrainingSet,
 };
-use crate::record::evidence::{Provenance, Replies, Reply};
+use crate::record::evidence::{Replies, Reply};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Progress;
@@ -51,10 +52,16 @@ impl Runner<'_> {
             return Ok(());
         }
         for task in candidate_fits.tasks() {
-            let journal = self.journal(&task)?;
-            if options.sets_aside(outside, &journal.state()) {
+            let journals = self.journals(outside, &task);
+            let journal = journals.open()?;
+            let is_stale = options.sets_aside(outside, &journal.state());
+            // A receipt may be of another suite's audit.
+            if is_stale || !journal.state().is_finished {
                 self.discard_receipts(&task);
-                journal.retire()?;
+            }
+            drop(journal);
+            if is_stale {
+                journals.set_aside()?;
             }
         }
         Ok(())
@@ -66,16 +73,15 @@ impl Runner<'_> {
         candidate_fits: &CandidateFits,
         options: &ReplyOptions,
     ) -> Result<()> {
-        if options.rejudge
-            || candidate_fits
-                .candidate
-                .outside()
-                .is_none_or(Outside::is_hashed)
-        {
+        let Some(outside) = candidate_fits.candidate.outside() else {
             return Ok(());
-        }
+        };
         for task in candidate_fits.tasks() {
-            self.journal(&task)?.add(Event::Signed)?;
+            let journal = self.journals(outside, &task).open()?;
+            // `--rejudge` passes over an unfinished journal, whose replies are still to be used.
+            if !options.rejudge || journal.state().is_finished {
+                journal.add(Event::Signed)?;
+            }
         }
         Ok(())
     }
@@ -97,9 +103,8 @@ impl Runner<'_> {
         let mut lines = Vec::new();
         let mut total = 0;
         for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
-            let journal = self.journal(&task)?;
+            let state = self.journals(outside, &task).state()?;
             let mut pending = images.shuffled_requests(&fit.targets)?;
-            let state = journal.state();
             if options.rejudge {
                 pending.clear();
             } else if !options.sets_aside(outside, &state) {
@@ -140,7 +145,7 @@ impl Runner<'_> {
         sandbox: &LazySandbox,
     ) -> Result<()> {
         let images = self.images_for(outside);
-        let journal = self.journal(task)?;
+        let journal = self.journals(outside, task).open()?;
         let requests = images.shuffled_requests(&fit.targets)?;
         let progress = Progress::new(format!("asking {}", task.name), requests.len() as f64);
         let batch = Batch {
@@ -152,6 +157,9 @@ impl Runner<'_> {
             journal: &journal,
             progress: &progress,
         };
+        if !journal.state().replies.is_empty() {
+            outside.resume(&batch)?;
+        }
         let pending = batch.pending().len();
         if pending == 0 && journal.state().is_finished {
             return Ok(());
@@ -176,7 +184,8 @@ impl Runner<'_> {
     ) -> Result<Outcome> {
         let images = self.images_for(outside);
         let mut runs = Runs::new(|replies: Vec<Reply>| Replies::write(&replies));
-        let mut provenance = Provenance::default();
+        let mut history = History::new(outside, options.rejudge);
+        let mut imported_provenance = None;
         for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             if let Some(recorded) = outside.recorded() {
                 let mut imported = recorded.read(self.workspace, outside)?;
@@ -184,11 +193,16 @@ impl Runner<'_> {
                     let replies = std::mem::take(&mut imported.replies[target.corpus]);
                     runs.add(self.workspace, fit, target, replies);
                 }
-                provenance = imported.provenance;
+                imported_provenance = Some(imported.provenance);
                 continue;
             }
-            let journal = self.journal_to_judge(&task, options)?;
-            let state = journal.state();
+            let keys = image_keys(&images, fit);
+            let journals = self.journals(outside, &task);
+            let state = if options.rejudge {
+                journals.last_finished(&keys)?.unwrap_or_default()
+            } else {
+                journals.state()?
+            };
             for target in &fit.targets {
                 let requests = images.requests(target, NO_SALT);
                 let replies = requests.map(|request| finished_reply(&state, request.key));
@@ -198,7 +212,7 @@ impl Runner<'_> {
                 };
                 runs.add(self.workspace, fit, target, replies);
             }
-            outside.add_provenance(&state, &mut provenance);
+            history.add(&state, &keys);
         }
         let corpora = self.workspace.corpora.iter();
         let device_kinds = corpora
@@ -207,7 +221,7 @@ impl Runner<'_> {
         Ok(Outcome {
             replies: runs.finish().into_iter().collect(),
             device_kinds,
-            provenance: Some(provenance),
+            provenance: imported_provenance.or_else(|| Some(history.finish())),
             ..Outcome::default()
         })
     }
@@ -221,17 +235,12 @@ impl Runner<'_> {
         }
     }
 
-    fn journal(&self, task: &Task) -> Result<Journal> {
-        Journal::open(&self.workspace.store.root, task.id)
-    }
-
-    /// A task's journal. If that is unfinished, `--rejudge` falls back on the last one that was finished.
-    fn journal_to_judge(&self, task: &Task, options: &ReplyOptions) -> Result<Journal> {
-        let journal = self.journal(task)?;
-        if options.rejudge && !journal.state().is_finished {
-            return journal.retired();
+    fn journals(&self, outside: &Outside, task: &Task) -> Journals {
+        let cache = &self.workspace.store.root;
+        if outside.is_hashed() {
+            return Journals::shared(cache, task.id);
         }
-        Ok(journal)
+        Journals::of_suite(cache, task.id, &self.workspace.suite)
     }
 
     /// Marks a task as not done.
@@ -252,6 +261,15 @@ fn training_set<'a>(fit: &'a Fit) -> Option<TrainingSet<'a>> {
         validation: &fit.validation,
         seed: fit.seed,
     })
+}
+
+/// The distinct keys of a fit's test images.
+fn image_keys(images: &Images, fit: &Fit) -> Vec<Digest> {
+    let mut keys = BTreeSet::new();
+    for target in &fit.targets {
+        keys.extend(images.requests(target, NO_SALT).map(|request| request.key));
+    }
+    keys.into_iter().collect()
 }
 
 /// A reply counts only once its whole run has finished.

@@ -1,26 +1,30 @@
 //! A few fixed images, sent before and after every run, which expose a model that changes under its name.
 //!
-//! The first replies to them are kept, and every later round is compared with those.
+//! The first replies to them are kept, and every later round is compared with those. A label says little, and a
+//! model that gives only labels may be noisy, so no tolerance tells a change from noise there. If a label differs,
+//! the round is sent once more, and [`Votes`] weighs the labels that stay changed against those that flicker.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::sync::Mutex;
 
+use statrs::distribution::{Binomial, DiscreteCDF};
+
 use super::client::Client;
-use crate::produce::outside::{Event, replies};
+use crate::produce::outside::{Event, distance, replies};
 use crate::record::evidence::Reply;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
-/// One round's reply to a probe image.
-struct Probe {
-    image: Digest,
-    reply: Reply,
-}
+/// How often each of the two tests of [`Votes`] may take noise for a change.
+const FALSE_ALARMS: f64 = 0.005;
+
+/// The reply to each probe image, by its key.
+type Round = HashMap<Digest, Reply>;
 
 /// The round before a run. It also stops a set-up that gives no usable reply, before the run is paid for.
 pub fn check_before(client: &Client) -> Result<()> {
     let round = send_round(client)?;
-    if !round.is_empty() && round.iter().all(|probe| replies::is_unusable(&probe.reply)) {
+    if !round.is_empty() && round.values().all(replies::is_unusable) {
         return Err(client.batch.candidate.no_usable_reply());
     }
     compare_with_first(client, round)
@@ -32,39 +36,115 @@ pub fn check_after(client: &Client) -> Result<()> {
     compare_with_first(client, round)
 }
 
-/// The probes are the images with the lowest keys, so every run picks the same.
-fn send_round(client: &Client) -> Result<Vec<Probe>> {
+/// The probes are those of earlier rounds, and then the images with the lowest keys.
+fn send_round(client: &Client) -> Result<Round> {
     check_unchanged(client)?;
     let mut requests: Vec<_> = client.batch.requests.iter().collect();
-    requests.sort_by_key(|request| request.key);
+    let state = client.batch.journal.state();
+    requests.sort_by_key(|request| (!state.probes.contains_key(&request.key), request.key));
+    drop(state);
     requests.truncate(client.model.settings.probes);
-    let round = Mutex::new(Vec::new());
+    let round = Mutex::new(Round::new());
     client.ask(&requests, &|request, reply| {
-        let image = request.key;
-        round
-            .lock()
-            .expect("no holder panics")
-            .push(Probe { image, reply });
+        let mut round = round.lock().expect("no holder panics");
+        round.insert(request.key, reply);
         Ok(())
     })?;
     Ok(round.into_inner().expect("no holder panics"))
 }
 
-fn compare_with_first(client: &Client, round: Vec<Probe>) -> Result<()> {
+fn compare_with_first(client: &Client, mut round: Round) -> Result<()> {
     let journal = client.batch.journal;
+    round.retain(|_, reply| is_well_formed(reply));
     let mut distances = Vec::new();
-    for Probe { image, reply } in round {
+    let mut has_other_label = false;
+    for (&image, reply) in &round {
         let first = journal.state().probes.get(&image).cloned();
-        match first {
-            Some(first) => distances.push(distance(&first, &reply)),
-            None => journal.add(Event::Probe(image, reply))?,
-        }
+        let Some(first) = first.filter(is_well_formed) else {
+            journal.add(Event::Probe(image, reply.clone()))?;
+            continue;
+        };
+        distances.push(distance(&first, reply));
+        has_other_label |= first != *reply && [&first, reply].into_iter().any(is_label);
     }
     if !distances.is_empty() {
         let mean = distances.iter().sum::<f64>() / distances.len() as f64;
         journal.add(Event::Drift(mean))?;
     }
+    if has_other_label {
+        weigh_labels(client, &round)?;
+    }
     check_unchanged(client)
+}
+
+/// A malformed reply says nothing of the model.
+fn is_well_formed(reply: &Reply) -> bool {
+    !matches!(reply, Reply::Invalid(_))
+}
+
+fn is_label(reply: &Reply) -> bool {
+    matches!(reply, Reply::Label(_))
+}
+
+/// Sends the probes once more, and notes it if their labels have changed by more than noise.
+fn weigh_labels(client: &Client, round: &Round) -> Result<()> {
+    let again = send_round(client)?;
+    let journal = client.batch.journal;
+    let state = journal.state();
+    let mut votes = Votes::default();
+    for (image, reply) in round {
+        let well_formed = |replies: &Round| replies.get(image).cloned().filter(is_well_formed);
+        if let (Some(first), Some(last)) = (well_formed(&state.probes), well_formed(&again)) {
+            let in_run = well_formed(&state.replies);
+            votes.add(&first, in_run.as_ref(), [reply, &last]);
+        }
+    }
+    drop(state);
+    if votes.show_a_change() {
+        journal.add(Event::Changed(votes.one_old.changed))?;
+    }
+    Ok(())
+}
+
+/// What the probes say of a change, by two sign tests. An unchanged model's replies to one image are exchangeable.
+#[derive(Default)]
+struct Votes {
+    /// Of three replies of which two agree, the old one is the odd one a third of the time.
+    one_old: Tally,
+    /// The image's reply in the run itself is a second old one. Two old replies agree against two new ones at most
+    /// an eighth as often as a pair disagrees within itself.
+    two_old: Tally,
+}
+
+#[derive(Default)]
+struct Tally {
+    changed: usize,
+    noisy: usize,
+}
+
+impl Votes {
+    fn add<T: PartialEq>(&mut self, first: T, in_run: Option<T>, [one, other]: [T; 2]) {
+        let stays_changed = one == other && one != first;
+        self.one_old.changed += usize::from(stays_changed);
+        self.one_old.noisy += usize::from(one != other && (first == one || first == other));
+        if let Some(in_run) = in_run {
+            self.two_old.changed += usize::from(stays_changed && in_run == first);
+            self.two_old.noisy += usize::from(in_run != first) + usize::from(one != other);
+        }
+    }
+
+    fn show_a_change(&self) -> bool {
+        self.one_old.exceeds(1.0 / 3.0) || self.two_old.exceeds(1.0 / 9.0)
+    }
+}
+
+impl Tally {
+    /// Whether too many changed, if noise alone would give them this share.
+    fn exceeds(&self, share: f64) -> bool {
+        let trials = (self.changed + self.noisy) as u64;
+        let by_chance = Binomial::new(share, trials).expect("the share is a probability");
+        self.changed > 0 && by_chance.sf(self.changed as u64 - 1) <= FALSE_ALARMS
+    }
 }
 
 /// Fails if the journal shows two versions, or too much drift.
@@ -82,6 +162,12 @@ pub fn check_unchanged(client: &Client) -> Result<()> {
         format!(
             "its replies to the probe images moved by {drift:.3}, where `drift_tolerance` is {tolerance}"
         )
+    } else if let Some(images) = state.changed
+        && tolerance < 1.0
+    {
+        format!(
+            "it now gives other labels to {images} probe images, which its noise does not explain"
+        )
     } else {
         return Ok(());
     };
@@ -90,29 +176,41 @@ pub fn check_unchanged(client: &Client) -> Result<()> {
     Err(Error::in_file(&client.model.path, cause))
 }
 
-/// The share of the scores that moved, from 0 to 1: their total variation distance. Other replies are equal or not.
-fn distance(one: &Reply, other: &Reply) -> f64 {
-    let (Reply::Scores(one), Reply::Scores(other)) = (one, other) else {
-        return f64::from(one != other);
-    };
-    let mut differences = BTreeMap::<_, f64>::new();
-    for (label, share) in shares(one) {
-        *differences.entry(label).or_default() += share;
-    }
-    for (label, share) in shares(other) {
-        *differences.entry(label).or_default() -= share;
-    }
-    let moved: f64 = differences
-        .values()
-        .map(|difference| difference.abs())
-        .sum();
-    moved / 2.0
-}
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
 
-/// Each label's share of the sum of the scores.
-fn shares(scores: &BTreeMap<String, f64>) -> impl Iterator<Item = (&String, f64)> {
-    let sum = scores.values().sum::<f64>().max(f64::MIN_POSITIVE);
-    scores
-        .iter()
-        .map(move |(label, score)| (label, score / sum))
+    use super::Votes;
+    use crate::util::random;
+
+    /// The share of audits with 64 probes that are stopped, if a share of the images changes its label, and a share
+    /// of them is a toss-up between two labels.
+    fn stopped(changed: f64, toss_ups: f64) -> f64 {
+        const AUDITS: usize = 4000;
+        let mut random = random::stream("probes", &[]);
+        let mut stopped = 0;
+        for _ in 0..AUDITS {
+            let mut votes = Votes::default();
+            for _ in 0..64 {
+                let shift = 2 * u8::from(random.random_bool(changed));
+                let is_toss_up = random.random_bool(toss_ups);
+                let mut reply = || u8::from(is_toss_up && random.random_bool(0.5));
+                votes.add(reply(), Some(reply()), [reply() + shift, reply() + shift]);
+            }
+            stopped += usize::from(votes.show_a_change());
+        }
+        let share = stopped as f64 / AUDITS as f64;
+        println!("changed {changed}, toss-ups {toss_ups}: {share}");
+        share
+    }
+
+    #[test]
+    fn a_change_of_labels_is_seen_and_noise_is_not_taken_for_one() {
+        assert!(stopped(0.1, 0.0) > 0.94);
+        assert!(stopped(0.2, 0.0) > 0.99);
+        assert!(stopped(0.2, 0.1) > 0.94);
+        for toss_ups in [0.0, 0.02, 0.1, 0.4] {
+            assert!(stopped(0.0, toss_ups) <= 0.01);
+        }
+    }
 }

@@ -32,7 +32,7 @@ pub use self::background::{Background, EarlierAttempt, Ending, Registration, Sig
 pub use self::header::{
     CorpusRecord, CrossValidation, DeviceKind, FitRecord, Header, History, Identity, Leak,
 };
-pub use self::provenance::{Origin, Provenance};
+pub use self::provenance::{EarlierReplies, Origin, Provenance, Reuse};
 pub use self::replies::{Replies, Reply, interpret};
 pub use self::rules::{AllLow, Rules};
 pub use self::seen::{Seen, SeenReason};

@@ -12,10 +12,16 @@ pub struct Provenance {
     pub origin: Origin,
     /// For a command: whether it was kept from labels, manifests and keys.
     pub confined: Option<bool>,
-    /// When the first and the last reply came, for a candidate that cannot be hashed.
+    /// For a confined command: whether its network was open.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub network: bool,
+    /// When the first and the last reply came, if the tool asked. Format 2 has none for a model that is hashed.
     pub asked: Option<[String; 2]>,
     /// Whether an earlier audit's replies were judged again, with no new call.
     pub reused: bool,
+    /// The replies that came before the run that finished this audit, if any did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<EarlierReplies>,
     /// Every call to a vendor, with probes and retries.
     pub calls: usize,
     /// How often a command had to be started again.
@@ -26,6 +32,30 @@ pub struct Provenance {
     pub drift: Option<f64>,
     /// Rows of an imported file that are not for a test image of the suite.
     pub other_rows: usize,
+}
+
+/// Replies that an audit took from a journal, and did not ask for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EarlierReplies {
+    /// Why they were not asked for. Of several causes, the last in the order of [`Reuse`].
+    pub cause: Reuse,
+    /// How many there are.
+    pub replies: usize,
+    /// When the first and the last of them came.
+    pub asked: [String; 2],
+}
+
+/// Why a reply was not asked for again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reuse {
+    /// An earlier run got it, and signed nothing.
+    Resumed,
+    /// It served an audit that was signed.
+    EarlierAudit,
+    /// The user asked that the last replies be judged again.
+    Rejudged,
 }
 
 /// Where an outside candidate's replies came from.

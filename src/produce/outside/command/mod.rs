@@ -3,6 +3,7 @@
 mod listener;
 mod message;
 mod pipes;
+mod probes;
 mod sandbox;
 mod session;
 mod settings;
@@ -26,7 +27,8 @@ use crate::util::{events, files, text};
 
 /// Words on a program's standard error which suggest that its confinement stopped it.
 const DENIAL_WORDS: [&str; 4] = ["denied", "not permitted", "EACCES", "EPERM"];
-const CONFINEMENT_HINT: &str = "(it is confined: name what else it reads under `read`; a network needs `upload = true` on every corpus)";
+const CONFINEMENT_HINT: &str =
+    "(it is confined: name what else it reads under `read`; a network needs `network = true`)";
 
 /// A candidate that is a program.
 pub struct Command {
@@ -84,10 +86,10 @@ impl Command {
 }
 
 impl OutsideModel for Command {
-    /// A confined program has no network unless every corpus allows an upload: the sandbox sees to that.
     fn location(&self) -> Location<'_> {
         Location::Subprocess {
             is_confined: self.settings.confine,
+            has_network: self.settings.network,
         }
     }
 
@@ -98,6 +100,9 @@ impl OutsideModel for Command {
             "confine": self.settings.confine,
             "learns": self.learns,
         });
+        if self.settings.network {
+            settings["network"] = json!(true);
+        }
         if !self.settings.env.is_empty() {
             // A value may be a secret, and settings are published.
             settings["env"] = json!(format!("sha256:{}", Digest::of_value(&self.settings.env)));
@@ -108,8 +113,20 @@ impl OutsideModel for Command {
         settings
     }
 
+    /// A program also depends on the system, the time and perhaps the network, which no digest covers.
     fn is_hashed(&self) -> bool {
-        !self.settings.files.is_empty()
+        false
+    }
+
+    /// A learner cannot be asked again without being trained again, which would make it another model.
+    fn check_earlier_replies(&self, batch: &Batch) -> Result<()> {
+        if self.learns || probes::answers_alike(self, batch)? {
+            return Ok(());
+        }
+        events::note(
+            "warning: the command no longer answers as it did, so every image is asked about again",
+        );
+        batch.journal.add(Event::Forget)
     }
 
     fn when_none_usable(&self) -> WhenNoneUsable {

@@ -71,7 +71,7 @@ pub(super) struct Sandbox {
     readable: Vec<PathBuf>,
     /// The entries of the candidate's folder that the working folder has links to.
     linked: Vec<PathBuf>,
-    may_upload: bool,
+    has_network: bool,
 }
 
 /// The folders of one start. Each start has its own, so that nothing passes from one fit to the next.
@@ -102,7 +102,7 @@ impl Sandbox {
             command_line: command_line(command, program),
             linked: grants.granted_entries(&command.folder),
             readable: grants.into_paths(),
-            may_upload: secrets.may_upload,
+            has_network: command.settings.network,
         })
     }
 
@@ -161,7 +161,7 @@ impl Sandbox {
         Rights {
             read: read.chain([&folders.images]).map(Into::into).collect(),
             write: write.map(Into::into).collect(),
-            network: self.may_upload,
+            network: self.has_network,
         }
     }
 }

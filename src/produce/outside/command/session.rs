@@ -2,9 +2,7 @@
 //!
 //! Requests are not held back for replies, so a program may answer in batches of any size, or only at the end.
 
-use std::io::Write;
 use std::path::Path;
-use std::process::ChildStdin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver};
 
@@ -13,13 +11,12 @@ use serde_json::json;
 
 use super::Command;
 use super::listener::{GRACE, Listener};
-use super::pipes::{self, Tail};
+use super::pipes::{self, Feed, Tail};
 use super::sandbox::{Sandbox, image_path, write_image};
 use super::training::TrainingFiles;
 use crate::produce::confine;
 use crate::produce::outside::{Batch, ImageRequest};
 use crate::util::error::Result;
-use crate::util::text;
 
 /// How many images are encoded side by side, and then requested together.
 const REQUESTS_AT_ONCE: usize = 32;
@@ -62,14 +59,20 @@ pub(super) fn run(
     let mut group = sandbox.start(command, &folders, training_folders)?;
     let streams = group.take_streams();
     let lines = pipes::read_lines(streams.stdout);
-    let stderr = Tail::follow(streams.stderr);
+    let stderr = Tail::follow(streams.stderr, command.settings.secrets());
 
     let (ready_sender, ready_receiver) = mpsc::channel();
     let on_ready = training.is_some().then_some(ready_sender);
     let listener = Listener::new(&session, &command.settings, on_ready);
     let ending = std::thread::scope(|scope| {
         let listening = scope.spawn(move || listener.listen(&lines, group));
-        let sending = session.send(streams.stdin, training, &ready_receiver);
+        // A child that has left the program's group may hold its input open, and never read it.
+        let is_over = || listening.is_finished();
+        let sending = session.send(
+            Feed::new(streams.stdin, &is_over),
+            training,
+            &ready_receiver,
+        );
         let ending = listening.join().expect("listening does not panic");
         sending.and(ending)
     })?;
@@ -78,11 +81,9 @@ pub(super) fn run(
     let Some(cause) = ending.failure else {
         return Ok(None);
     };
-    let passed = command.settings.pass_env.iter();
-    let secrets: Vec<_> = passed.filter_map(|name| std::env::var(name).ok()).collect();
     Ok(Some(Failure {
         cause,
-        stderr_tail: text::redacted(&stderr_tail, &secrets),
+        stderr_tail,
         has_started: ending.exit_code != Some(confine::NOT_STARTED.into()),
     }))
 }
@@ -91,12 +92,12 @@ impl Session<'_> {
     /// Sends every request, and closes the program's input. If the program ends first, the listener says why.
     fn send(
         &self,
-        mut stdin: ChildStdin,
+        stdin: Feed,
         training: Option<&TrainingFiles>,
         ready: &Receiver<()>,
     ) -> Result<()> {
         if let Some(training) = training {
-            if writeln!(stdin, "{}", training.request).is_err() {
+            if !stdin.write(format!("{}\n", training.request)) {
                 return Ok(());
             }
             // A learner gets no test image until it has finished training.
@@ -109,7 +110,7 @@ impl Session<'_> {
                 .par_iter()
                 .map(|request| self.prepare(request))
                 .collect::<Result<String>>()?;
-            if stdin.write_all(lines.as_bytes()).is_err() {
+            if !stdin.write(lines) {
                 break;
             }
             self.sent.fetch_add(requests.len(), Ordering::Relaxed);

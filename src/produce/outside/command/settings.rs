@@ -26,6 +26,8 @@ pub struct Settings {
     pub pass_env: Vec<String>,
     /// Whether it is kept from labels, manifests and keys.
     pub confine: bool,
+    /// Whether it may open sockets. Every corpus must then allow an upload.
+    pub network: bool,
     /// Seconds that it may be silent, while starting or answering.
     pub timeout: f64,
     /// Seconds that a learner may train.
@@ -43,6 +45,7 @@ impl Default for Settings {
             env: BTreeMap::new(),
             pass_env: Vec::new(),
             confine: true,
+            network: false,
             timeout: 300.0,
             training_timeout: 86_400.0,
             restarts: 3,
@@ -63,6 +66,14 @@ impl Settings {
             return Err(Error::in_file(path, cause));
         }
         Ok(())
+    }
+
+    /// The values of `pass_env` that are set. Any of them may be a secret.
+    pub fn secrets(&self) -> Vec<String> {
+        let values = self.pass_env.iter().filter_map(std::env::var_os);
+        values
+            .map(|value| value.to_string_lossy().into_owned())
+            .collect()
     }
 
     /// The words of the command line that are files, such as a script. Relative ones start at `folder`.
