@@ -39,6 +39,11 @@ impl Counts {
 impl Metrics {
     /// Scores one seed's answers for images with these labels.
     pub fn of(labels: &[Emotion], answers: &[Answer]) -> Self {
+        Self::pooling(&[], labels, answers)
+    }
+
+    /// The same, with each of the `pooled` classes given the recall and the F1 score that they have together.
+    pub(super) fn pooling(pooled: &[Emotion], labels: &[Emotion], answers: &[Answer]) -> Self {
         let mut counts = [Counts::default(); CLASSES];
         for (&label, answer) in labels.iter().zip(answers) {
             counts[label.index()].labelled += 1.0;
@@ -47,12 +52,14 @@ impl Metrics {
                 counts[predicted.index()].right += f64::from(predicted == label);
             }
         }
+        let right: f64 = counts.iter().map(|class| class.right).sum();
+        share_equally(&mut counts, pooled);
         let present = counts.iter().filter(|class| class.labelled > 0.0);
         let sum = |term: fn(&Counts) -> f64| present.clone().map(term).sum::<f64>();
         let images = labels.len() as f64;
         let classes = present.clone().count() as f64;
         Self {
-            accuracy: sum(|class| class.right) / images,
+            accuracy: right / images,
             weighted_f1: sum(|class| class.f1() * class.labelled) / images,
             macro_f1: sum(Counts::f1) / classes,
             balanced_accuracy: sum(Counts::recall) / classes,
@@ -69,6 +76,21 @@ impl Metrics {
             macro_f1: mean(|seed| seed.macro_f1),
             balanced_accuracy: mean(|seed| seed.balanced_accuracy),
         }
+    }
+}
+
+fn share_equally(counts: &mut [Counts; CLASSES], classes: &[Emotion]) {
+    let mean = |count: fn(&Counts) -> f64| {
+        let of_classes = classes.iter().map(|class| count(&counts[class.index()]));
+        of_classes.sum::<f64>() / classes.len() as f64
+    };
+    let share = Counts {
+        labelled: mean(|class| class.labelled),
+        predicted: mean(|class| class.predicted),
+        right: mean(|class| class.right),
+    };
+    for class in classes {
+        counts[class.index()] = share;
     }
 }
 

@@ -17,6 +17,7 @@ mod metrics;
 mod reordering;
 mod results;
 mod sample;
+mod sealed;
 mod subset;
 mod target;
 

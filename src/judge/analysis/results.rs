@@ -52,6 +52,9 @@ pub struct Scores {
     /// Accuracy and its kin.
     #[serde(flatten)]
     pub metrics: Metrics,
+    /// A sealed corpus's hidden classes. In `metrics`, each has the recall and the F1 score that they have together.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pooled_classes: Vec<Emotion>,
     /// The accuracy with its 95% interval.
     pub accuracy_interval: Interval,
     /// The balanced accuracy with its 95% interval. Method 2 has none.
@@ -188,7 +191,7 @@ impl<'a> Results<'a> {
         let coverage = mean(self.answered.iter().copied()).unwrap_or_default();
         let interval = |measure| self.estimate(measure, &target.images).interval(ALPHA);
         let unless_method_2 = |measure| (!target.is_by_method_2).then(|| interval(measure));
-        Scores {
+        let mut scores = Scores {
             condition: self.cell.condition,
             sources: self.cell.sources.clone(),
             target: target.name.clone(),
@@ -196,6 +199,7 @@ impl<'a> Results<'a> {
             images: target.labels.len(),
             no_face: self.count_no_face(),
             metrics,
+            pooled_classes: Vec::new(),
             accuracy_interval: interval(Measure::Accuracy),
             balanced_accuracy_interval: unless_method_2(Measure::BalancedAccuracy),
             coverage_interval: unless_method_2(Measure::Coverage),
@@ -207,7 +211,11 @@ impl<'a> Results<'a> {
             accuracy_by_papers_rule: self.accuracy_by_papers_rule(),
             unanswered: self.unanswered_by_cause(),
             detail: self.cell.condition.decides().then(|| Detail::of(self)),
+        };
+        if !target.is_by_method_2 {
+            super::sealed::conceal(&mut scores, target, &self.seeds);
         }
+        scores
     }
 
     fn count_no_face(&self) -> usize {

@@ -119,6 +119,9 @@ impl Target {
             clusters,
         };
         target.divide_by_attributes(&facts);
+        if is_sealed && !is_by_method_2 {
+            super::sealed::hide_revealing(&mut target);
+        }
         target.score_baseline(evidence);
         target
     }
