@@ -7,7 +7,7 @@ use super::baselines::Baselines;
 use super::priors;
 use super::session::Session;
 use crate::data::corpus::Corpus;
-use crate::data::private;
+use crate::data::sealed;
 use crate::data::workspace::Parts;
 use crate::produce::outside::Outside;
 use crate::produce::prepare::{Found, Preparer};
@@ -16,7 +16,6 @@ use crate::record::evidence::{
     self, Answers, CorpusRecord, CrossValidation, Evidence, Header, Replies, Rules, Run, Sharing,
 };
 use crate::record::protocol::Member;
-use crate::util::digest::Digest;
 use crate::util::error::{InFile, Result};
 
 /// A candidate's answers. For one with labels of its own, also its replies and how they were read.
@@ -211,10 +210,10 @@ fn count_attempt(session: &Session, corpus: &Corpus, answers: &Answers) -> Resul
         .filter(|(run, _)| run.target == corpus.name())
         .map(|(_, answers)| answers)
         .collect();
-    private::count_attempt(
+    sealed::count_attempt(
         &session.runner.workspace.suite.folder(),
-        corpus.name(),
-        Digest::of_value(&(corpus.digest, on_corpus)),
+        corpus,
+        &on_corpus,
         &session.setup.candidate.file.name,
     )
 }

@@ -13,6 +13,7 @@ mod parts;
 pub mod picture;
 pub mod private;
 pub mod resample;
+pub mod sealed;
 pub mod sharing;
 pub mod suite;
 pub mod workspace;

@@ -1,12 +1,11 @@
-//! A workspace's `private/` folder: its secret salt, and the count of attempts on each sealed corpus.
+//! A workspace's `private/` folder: where the files of sealed corpora go, and its secret salt.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
 use crate::util::digest::Digest;
-use crate::util::error::{Error, InFile, Result};
+use crate::util::error::{InFile, Result};
 use crate::util::{files, random};
 
 /// The folder's name.
@@ -39,33 +38,4 @@ pub fn salt(workspace: &Path, purpose: &str) -> Result<Digest> {
     let bytes = files::read(&path, files::SETTINGS_LIMIT).in_file(&path)?;
     let secret: Secret = files::versioned_json(&bytes, FORMAT).in_file(&path)?;
     Ok(Digest::of_value(&(secret.salt, purpose)))
-}
-
-/// Records that these answers were judged on a sealed corpus, and returns how many different ones have been.
-pub fn count_attempt(
-    workspace: &Path,
-    corpus: &str,
-    answers: Digest,
-    candidate: &str,
-) -> Result<usize> {
-    let attempts = folder(workspace)?.join("attempts").join(corpus);
-    let attempt = serde_json::json!({
-        "format": FORMAT,
-        "candidate": candidate,
-        "at": jiff::Timestamp::now(),
-    });
-    let path = attempts.join(format!("{answers}.json"));
-    files::publish_secret(&path, &files::pretty_json(&attempt))?;
-    count_json_files(&attempts).map_err(|cause| Error::writing(&attempts, cause))
-}
-
-fn count_json_files(folder: &Path) -> io::Result<usize> {
-    let mut count = 0;
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|ending| ending == "json") {
-            count += 1;
-        }
-    }
-    Ok(count)
 }

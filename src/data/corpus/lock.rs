@@ -8,8 +8,8 @@ use super::Corpus;
 use super::hashing::{self, Hashed};
 use super::lock_file::LockFile;
 use super::rules::{self, Later};
-use crate::data::private;
 use crate::data::suite::{CorpusSpec, Suite};
+use crate::data::{private, sealed};
 use crate::record::manifest::Manifest;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
@@ -109,6 +109,7 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
         let remedy = "undo the change, or accept it with `fer-audit lock`";
         return Err(Error::Input(format!("{}\n{remedy}", refusals.join("\n"))));
     }
+    sealed::put_away_leftovers(&suite.folder(), &corpora, mode)?;
     if mode == Mode::Update {
         for name in lock.drop_unused(suite)? {
             events::note(format_args!(
