@@ -12,7 +12,7 @@ pub use crate::engine::cpu::Cpu;
 pub use crate::engine::{Element, Machine, Program, Span};
 pub use crate::judge::analysis::Metrics;
 pub use crate::judge::analysis::interval::{Difference, Estimate, Share};
-pub use crate::judge::attest::{Envelope, Trust};
+pub use crate::judge::attest::{Attested, Envelope, Trust};
 pub use crate::judge::comparison::{Audit, Diff};
 pub use crate::judge::policy::{Criterion, Doubt, Judgement, Policy, Verdict};
 pub use crate::judge::report::{Method, Report, Stamp, Stated, Template};

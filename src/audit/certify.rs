@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use super::cluster::PlanFile;
 use super::session::Session;
 use super::setup::Setup;
-use super::{Certified, Options, Signer, folder, gather, supervisor};
+use super::signing::Issuer;
+use super::{Certified, Options, Registered, folder, gather, outlook, supervisor};
 use crate::data::corpus::lock::Mode;
 use crate::engine::Device;
-use crate::judge::attest::keys;
+use crate::judge::attest::{Trust, keys};
 use crate::judge::report::Template;
 use crate::nn::weights::Hub;
-use crate::util::digest::Digest;
+use crate::record::evidence::Evidence;
 use crate::util::error::{Error, Result};
 use crate::util::{events, text};
 
@@ -36,30 +37,25 @@ pub fn certify(options: &Options) -> Result<Certified> {
 pub fn certify_on(options: &Options, devices: &[Device]) -> Result<Certified> {
     let setup = Setup::load(options, &Hub::Online)?;
     supervisor::check(&setup.candidate)?;
-    sign_after(options, &setup, devices, |session| {
-        let reply_options = options.reply_options();
-        session
-            .runner
-            .set_aside_old_replies(&session.own, &reply_options)?;
-        PlanFile::new(options, session)?.register(&session.runner.workspace.store)?;
-        session.runner.perform(&session.all_fits(), &reply_options)
-    })
+    audit(options, &setup, devices, Tasks::RunHere)
 }
 
 /// Judges and signs a plan whose tasks have been run elsewhere. Nothing is run here.
 pub fn certify_plan(options: &Options, plan_file: &PlanFile) -> Result<Certified> {
     let setup = Setup::load(options, &Hub::Offline(plan_file.mirror()))?;
-    sign_after(options, &setup, &[Device::Cpu], |session| {
-        plan_file.check_terms(session)?;
-        plan_file.check_done(session)
-    })
+    audit(options, &setup, &[Device::Cpu], Tasks::DoneBy(plan_file))
 }
 
 /// What the audit would take, as lines of text. No candidate is asked, and nothing is trained.
 pub fn dry_run(options: &Options) -> Result<Vec<String>> {
     let setup = Setup::load(options, &Hub::Online)?;
+    let registered = read_terms(options)?;
     let workspace = setup.unclaimed_workspace()?;
     let session = Session::new(&setup, &workspace, &[Device::Cpu])?;
+    let evidence = gather::before_answers(&session)?;
+    if let Some(registered) = &registered {
+        registered.hold(&setup.terms(&evidence))?;
+    }
 
     let tasks = session.tasks();
     let passes: u64 = tasks.iter().map(|task| task.passes).sum();
@@ -73,42 +69,84 @@ pub fn dry_run(options: &Options) -> Result<Vec<String>> {
             .runner
             .dry_run(&session.own, &options.reply_options())?,
     );
+    lines.extend(outlook::lines(&evidence, &setup.policy));
     Ok(lines)
 }
 
-/// Opens the workspace, has `finish_tasks` see to it that every task is done, and signs the results.
-fn sign_after(
-    options: &Options,
-    setup: &Setup,
-    devices: &[Device],
-    finish_tasks: impl FnOnce(&Session) -> Result<()>,
-) -> Result<Certified> {
+/// Who does an audit's tasks.
+#[derive(Clone, Copy)]
+enum Tasks<'a> {
+    RunHere,
+    /// The workers of this plan, who must have finished.
+    DoneBy(&'a PlanFile),
+}
+
+fn audit(options: &Options, setup: &Setup, devices: &[Device], tasks: Tasks) -> Result<Certified> {
     // Everything that the user could have got wrong is read before any long work starts.
     let out = options.out.clone().unwrap_or_else(|| default_folder(setup));
     let template = Template::load(options.template.as_deref())?;
+    let registered = read_terms(options)?;
     folder::check_free(&out)?;
-    let signer = Signer {
+    let issuer = Issuer {
         key: keys::signing_key(options.key.as_deref())?,
         name: options.signed_by.clone(),
         template,
+        registered,
     };
-    let plan_digest = Digest::of_value(&(&setup.plan, &setup.policy));
-    events::note(format_args!("plan {}: {}", plan_digest.short(), setup.plan));
+    events::note(format_args!("plan: {}", setup.plan));
 
     let workspace = setup.workspace(Mode::Use)?;
     let session = Session::new(setup, &workspace, devices)?;
-    finish_tasks(&session)?;
-
-    let reply_options = options.reply_options();
+    if let Tasks::DoneBy(plan_file) = tasks {
+        plan_file.check_inputs(&session)?;
+        plan_file.check_done(&session)?;
+    }
     let mut evidence = gather::before_answers(&session)?;
-    gather::add_baselines(&session, &mut evidence)?;
-    gather::add_answers(&session, &reply_options, &mut evidence)?;
-    let certified = signer.sign(evidence, &setup.policy, &setup.suite.folder(), &out)?;
+    if let Some(registered) = &issuer.registered {
+        // The baselines' answers are terms too. All the others are compared before those are made.
+        registered.hold(&setup.terms(&evidence))?;
+        if let Tasks::RunHere = tasks {
+            session.make_baselines()?;
+        }
+        gather::add_baselines(&session, &mut evidence)?;
+        registered.hold(&setup.terms(&evidence))?;
+    }
+
+    let attempt = session.begin_attempt(&setup.terms(&evidence))?;
+    if let Err(error) = get_answers(options, &session, tasks, &mut evidence) {
+        return Err(attempt.failed(error));
+    }
+    let certified = issuer.sign(evidence, setup, attempt, &out)?;
     session
         .runner
-        .mark_replies_signed(&session.own, &reply_options)?;
+        .mark_replies_signed(&session.own, &options.reply_options())?;
     workspace.store.release();
     Ok(certified)
+}
+
+fn read_terms(options: &Options) -> Result<Option<Registered>> {
+    match &options.terms {
+        Some(path) => Ok(Some(Registered::read(path, &Trust::anyone())?)),
+        None => Ok(None),
+    }
+}
+
+/// Sees to it that every task is done, and adds the results to the evidence.
+fn get_answers(
+    options: &Options,
+    session: &Session,
+    tasks: Tasks,
+    evidence: &mut Evidence,
+) -> Result<()> {
+    let runner = &session.runner;
+    let reply_options = options.reply_options();
+    if let Tasks::RunHere = tasks {
+        runner.set_aside_old_replies(&session.own, &reply_options)?;
+        PlanFile::new(options, session)?.register(&runner.workspace.store)?;
+        runner.perform(&session.all_fits(), &reply_options)?;
+    }
+    gather::add_baselines(session, evidence)?;
+    gather::add_answers(session, &reply_options, evidence)
 }
 
 /// `audits/NAME` in the workspace.

@@ -1,7 +1,8 @@
 //! An audit's folder on disk: it appears whole, and never at the cost of an earlier audit.
 
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use walkdir::WalkDir;
 
@@ -12,7 +13,8 @@ use crate::util::{events, files};
 
 /// The most bytes that are read from one file of an audit.
 pub const FILE_LIMIT: u64 = 4 << 30;
-const ENVELOPE_LIMIT: u64 = 16 << 20;
+/// The most bytes in a signed statement.
+pub const ENVELOPE_LIMIT: u64 = 16 << 20;
 
 /// Why an audit's folder cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -79,22 +81,27 @@ pub fn check_free(folder: &Path) -> Result<()> {
 /// Writes an audit to a draft folder, and then renames that into place.
 ///
 /// `inputs` names the files that the verdict follows from. An earlier audit in the same place is deleted only if
-/// nothing is lost by that. Any other is kept beside the new one.
-pub fn publish(folder: &Path, audit: &Files, inputs: &[String]) -> Result<()> {
+/// nothing is lost by that. Any other is kept beside the new one. `signer` is the fingerprint of the new one's key.
+pub fn publish(folder: &Path, audit: &Files, inputs: &[String], signer: &str) -> Result<()> {
     check_free(folder)?;
     let cannot_write = |cause| Error::writing(folder, cause);
     let parent = files::parent(folder);
     fs::create_dir_all(parent).map_err(cannot_write)?;
+    // Whoever holds this lock has the only draft in the folder, so any other was left by a kill.
+    let lock = File::open(parent).and_then(|parent| parent.lock().map(|()| parent));
+    if lock.is_ok() {
+        remove_drafts(parent).map_err(cannot_write)?;
+    }
     // This is deleted on return, with all that is still in it.
     let scratch = tempfile::Builder::new()
-        .prefix(files::DRAFT_PREFIX)
+        .prefix(&draft_prefix())
         .tempdir_in(parent)
         .map_err(cannot_write)?;
     let draft = scratch.path().join("new");
     write_draft(&draft, audit)?;
 
     if folder.exists() {
-        let destination = if can_be_replaced(folder, audit, inputs)? {
+        let destination = if can_be_replaced(folder, audit, inputs, signer)? {
             scratch.path().join("old")
         } else {
             let kept = path_for_earlier(folder);
@@ -110,6 +117,25 @@ pub fn publish(folder: &Path, audit: &Files, inputs: &[String]) -> Result<()> {
     fs::rename(draft, folder).map_err(cannot_write)
 }
 
+fn draft_prefix() -> String {
+    format!("{}audit-", files::DRAFT_PREFIX)
+}
+
+fn remove_drafts(parent: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(parent)? {
+        let entry = entry?;
+        if entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(&draft_prefix())
+        {
+            // One of another user's may not be ours to remove, and is not in the way.
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+    Ok(())
+}
+
 /// The attestation goes last, so a draft that a kill leaves behind cannot verify before it is whole.
 fn write_draft(draft: &Path, audit: &Files) -> Result<()> {
     for (name, bytes) in audit {
@@ -120,18 +146,18 @@ fn write_draft(draft: &Path, audit: &Files) -> Result<()> {
     files::publish(&draft.join(attest::FILE_NAME), &audit[attest::FILE_NAME])
 }
 
-/// Whether the folder is empty, or holds an audit with the same inputs and nothing of the user's or a co-signer's.
-fn can_be_replaced(folder: &Path, audit: &Files, inputs: &[String]) -> Result<bool> {
+/// Whether the folder is empty, or holds an audit with the same inputs and nothing of the user's or another signer's.
+fn can_be_replaced(folder: &Path, audit: &Files, inputs: &[String], signer: &str) -> Result<bool> {
     let names = list(folder).in_file(folder)?;
     if names.is_empty() {
         return Ok(true);
     }
-    let is_co_signed = envelope(folder).is_ok_and(|envelope| envelope.signatures() > 1);
+    let has_other_signer = envelope(folder).is_ok_and(|envelope| !envelope.claims_only(signer));
     let has_same_names = names.iter().eq(audit.keys());
     let is_unchanged = |name: &String| {
         files::read(&folder.join(name), FILE_LIMIT).is_ok_and(|bytes| bytes == audit[name])
     };
-    Ok(!is_co_signed && has_same_names && inputs.iter().all(is_unchanged))
+    Ok(!has_other_signer && has_same_names && inputs.iter().all(is_unchanged))
 }
 
 /// The first of `NAME.earlier-1`, `NAME.earlier-2` and so on that is free.

@@ -2,6 +2,7 @@
 //!
 //! An audit begins with [`Options`]. Its files are read into a `Setup`, which is put to work on the data as a
 //! `Session`. `gather` collects the session's results as evidence, and `signing` judges, signs and publishes that.
+//! `register` signs an audit's terms in advance, and `history` remembers each attempt.
 
 mod baselines;
 mod certify;
@@ -10,9 +11,13 @@ pub mod demo;
 mod export;
 mod folder;
 mod gather;
+mod history;
 mod options;
+mod outlook;
 mod pins;
 mod priors;
+mod register;
+mod registration;
 pub mod report;
 mod session;
 mod setup;
@@ -26,8 +31,10 @@ pub use self::baselines::build as build_baselines;
 pub use self::certify::{certify, certify_on, certify_plan, dry_run};
 pub use self::export::export;
 pub use self::options::Options;
-pub use self::pins::Pins;
-pub use self::signing::{Certified, Signer, co_sign};
+pub use self::pins::{ModelPin, Pins};
+pub use self::register::register;
+pub use self::registration::Registered;
+pub use self::signing::{Certified, co_sign};
 pub use self::verify::{Verified, verify};
 use crate::judge::policy::Verdict;
 use crate::judge::report::Report;

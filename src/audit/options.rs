@@ -25,6 +25,8 @@ pub struct Options {
     pub out: Option<PathBuf>,
     /// A report template in place of the built-in one.
     pub template: Option<PathBuf>,
+    /// A file of registered terms. An audit that would differ from them is refused.
+    pub terms: Option<PathBuf>,
     /// Who answers for the audit, as the report names them.
     pub signed_by: Option<String>,
     /// Judge a service's or a command's last replies again, with no new call. It excludes `afresh`.
@@ -44,6 +46,7 @@ impl Options {
             key: None,
             out: None,
             template: None,
+            terms: None,
             signed_by: None,
             rejudge: false,
             afresh: false,
@@ -55,6 +58,7 @@ impl Options {
         let mut hidden = Vec::new();
         hidden.extend(self.key.clone());
         hidden.extend(self.out.clone());
+        hidden.extend(self.terms.clone());
         hidden.extend(keys::default_path().ok());
         ReplyOptions {
             rejudge: self.rejudge,

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{REPORT, Summary, Verified, folder};
+use super::{REPORT, Verified, folder};
 use crate::judge::analysis::Scores;
-use crate::judge::attest::{Trust, keys};
+use crate::judge::attest::{Attested, Trust, keys};
 use crate::judge::policy::Verdict;
 use crate::record::protocol::Condition;
 use crate::util::digest::Digest;
@@ -63,8 +63,9 @@ pub struct Cell {
 ///
 /// # Errors
 ///
-/// [`Error::NotAuthentic`] if the audit is missing, changed, signed by another key, or does not follow from its
-/// evidence. [`Error::File`] if the key cannot be read. A verdict of fail is not an error.
+/// [`Error::NotAuthentic`] if the audit is changed, signed by another key, or does not follow from its
+/// evidence. [`Error::File`] if the folder does not exist, a later release signed it, or the key cannot be read. A
+/// verdict of fail is not an error.
 pub fn verify(folder: impl AsRef<Path>, public_key: impl AsRef<Path>) -> Result<Report> {
     let folder = folder.as_ref();
     let key = keys::read_public(public_key.as_ref())?;
@@ -88,7 +89,7 @@ pub fn verify(folder: impl AsRef<Path>, public_key: impl AsRef<Path>) -> Result<
 
 /// Reads `report.json` again, unless it is no longer the file that was verified.
 fn signed_json(folder: &Path, verified: &Verified, trust: &Trust) -> Option<Value> {
-    let (digests, _): (_, Summary) = verified.envelope.open(trust).ok()?;
+    let (digests, _) = verified.envelope.open(Attested::Audit, trust).ok()?;
     let bytes = files::read(&folder.join(REPORT), folder::FILE_LIMIT).ok()?;
     if *digests.get(REPORT)? != Digest::of(&bytes) {
         return None;

@@ -1,14 +1,16 @@
-//! An audit at work on its data: the fits that it needs, as tasks, and the terms that they depend on.
+//! An audit at work on its data: the fits that it needs, as tasks, and all that they depend on.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::baselines::Baselines;
+use super::history::{Attempt, History};
 use super::setup::Setup;
 use crate::cache::tasks::Task;
 use crate::data::workspace::Workspace;
 use crate::engine::Device;
-use crate::produce::run::{CandidateFits, Runner};
+use crate::produce::run::{CandidateFits, ReplyOptions, Runner};
+use crate::record::terms::Terms;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 
@@ -59,6 +61,21 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Does the fits of the baselines that are not stored.
+    pub fn make_baselines(&self) -> Result<()> {
+        match &self.baselines {
+            Some(baselines) => self
+                .runner
+                .perform(&[&baselines.missing], &ReplyOptions::default()),
+            None => Ok(()),
+        }
+    }
+
+    /// Records in the workspace's history that an attempt on these terms has begun.
+    pub fn begin_attempt(&self, terms: &Terms) -> Result<Attempt> {
+        History::of(&self.setup.suite.folder()).begin(terms, self.setup.candidate.digest())
+    }
+
     /// Every task, longest first. A baseline's fit that is also the candidate's is listed once.
     pub fn tasks(&self) -> Vec<Task> {
         let mut tasks = self.own.tasks();
@@ -74,26 +91,26 @@ impl<'a> Session<'a> {
         tasks
     }
 
-    /// The digests of all that is fixed before anything runs, each by the name that a message gives it.
-    pub fn terms(&self) -> BTreeMap<String, Digest> {
+    /// The digests of all that a plan's tasks depend on, each by the name that a message gives it.
+    pub fn task_inputs(&self) -> BTreeMap<String, Digest> {
         let setup = self.setup;
-        let mut terms = BTreeMap::new();
+        let mut inputs = BTreeMap::new();
         for corpus in &self.runner.workspace.corpora {
             let method = self.runner.preparer.method(corpus);
             let digest =
                 Digest::of_value(&(corpus.digest, method, corpus.spec.split, setup.suite.splits));
-            terms.insert(format!("the corpus `{}`", corpus.name()), digest);
+            inputs.insert(format!("the corpus `{}`", corpus.name()), digest);
         }
         let baseline = setup
             .baseline
             .as_ref()
             .map(|recipe| (recipe.digest(), recipe.file.seeds()));
         let cells = Digest::of_value(&(&setup.design, &setup.plan));
-        terms.insert("the candidate".into(), setup.candidate.digest());
-        terms.insert("the baseline".into(), Digest::of_value(&baseline));
-        terms.insert("the policy".into(), Digest::of_value(&setup.policy));
-        terms.insert("the set of cells".into(), cells);
-        terms
+        inputs.insert("the candidate".into(), setup.candidate.digest());
+        inputs.insert("the baseline".into(), Digest::of_value(&baseline));
+        inputs.insert("the policy".into(), Digest::of_value(&setup.policy));
+        inputs.insert("the set of cells".into(), cells);
+        inputs
     }
 }
 

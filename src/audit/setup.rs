@@ -9,10 +9,13 @@ use crate::data::corpus::lock::Mode;
 use crate::data::suite::Suite;
 use crate::data::workspace::Workspace;
 use crate::judge::policy::Policy;
+use crate::judge::report::Method;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::Candidate;
 use crate::produce::prepare::Preparer;
+use crate::record::evidence::Evidence;
 use crate::record::protocol::{Design, Member, Plan};
+use crate::record::terms::Terms;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
@@ -30,6 +33,11 @@ pub struct Setup {
 impl Setup {
     /// Reads the suite, its policy, its baseline and the candidate. Their weights come from `hub`.
     pub fn load(options: &Options, hub: &Hub) -> Result<Self> {
+        Self::before_answers(options, hub)
+    }
+
+    /// As [`Self::load`], but a file of recorded answers need not exist yet.
+    pub fn before_answers(options: &Options, hub: &Hub) -> Result<Self> {
         let suite = Suite::load(&options.suite)?;
         let policy = Policy::load(suite.policy.as_deref())?;
         let candidate = Arc::new(Candidate::load(&options.candidate, hub)?);
@@ -89,6 +97,20 @@ impl Setup {
         let audit = Digest::of_value(&(&candidate.file.name, candidate.digest(), &self.design));
         let store = Store::open(&self.suite.folder())?.claimed_for(audit)?;
         Workspace::open(self.suite.clone(), store, mode)
+    }
+
+    /// Opens the corpora and the cache, to make the baselines and nothing else.
+    pub fn workspace_for_baselines(&self) -> Result<Workspace> {
+        let Some(recipe) = &self.baseline else {
+            return self.unclaimed_workspace();
+        };
+        let store = Store::open(&self.suite.folder())?.claimed_for(recipe.digest())?;
+        Workspace::open(self.suite.clone(), store, Mode::Use)
+    }
+
+    /// The terms of the audit that has this evidence, which need hold no answer.
+    pub fn terms(&self, evidence: &Evidence) -> Terms {
+        Terms::new(&evidence.header, Method::CURRENT.into(), &self.policy)
     }
 
     /// Opens the corpora and the cache for a dry run, which claims nothing.

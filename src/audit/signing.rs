@@ -4,24 +4,28 @@ use std::path::{Path, PathBuf};
 
 use ed25519_dalek::SigningKey;
 
-use super::{POLICY, REPORT, Summary, Verified, folder};
+use super::history::Attempt;
+use super::setup::Setup;
+use super::{POLICY, REPORT, Registered, Summary, Verified, folder, registration};
 use crate::data::private;
-use crate::judge::attest::{self, Envelope, keys};
-use crate::judge::policy::{Policy, Verdict};
+use crate::judge::attest::{self, Attested, Envelope, keys};
+use crate::judge::policy::Verdict;
 use crate::judge::report::{self, ConditionSummary, Method, Report, Stamp, Stated, Template};
-use crate::record::evidence::{self, Evidence, Files};
+use crate::record::evidence::{self, Background, Evidence, Files, Registration, digest_of_answers};
 use crate::util::digest::Digest;
-use crate::util::error::{Error, Result};
+use crate::util::error::{Error, InFile, Result};
 use crate::util::{events, files, text};
 
 /// Who issues an audit, and in which words.
-pub struct Signer {
+pub struct Issuer {
     /// The key that signs it.
     pub key: SigningKey,
     /// Who answers for it, as the report names them.
     pub name: Option<String>,
     /// The template of its report.
     pub template: Template,
+    /// The terms that it is held to.
+    pub registered: Option<Registered>,
 }
 
 /// An audit that has just been signed and published.
@@ -38,23 +42,28 @@ pub struct Certified {
     pub private: Option<PathBuf>,
 }
 
-impl Signer {
+impl Issuer {
     /// Judges the evidence by the policy, and publishes both in `out` with the report and a signature over all.
     ///
     /// If a corpus is sealed, its images and answers are left out, and kept in the workspace's private folder.
     pub fn sign(
         &self,
-        evidence: Evidence,
-        policy: &Policy,
-        workspace: &Path,
+        mut evidence: Evidence,
+        setup: &Setup,
+        attempt: Attempt,
         out: &Path,
     ) -> Result<Certified> {
+        let policy = &setup.policy;
+        let workspace = &setup.suite.folder();
+        let answers = digest_of_answers(evidence.answers.iter().chain(&evidence.baselines));
+        evidence.header.background = Some(self.background(&attempt, answers)?);
         let stamp = self.stamp();
         let (report, mut audit) = rayon::join(
             || Report::new(&evidence, policy.clone(), stamp, Stated::default()),
             || evidence.to_files(),
         );
         let report = report.map_err(|cause| Error::Input(cause.to_string()))?;
+        attempt.judged(answers, report.judgement.verdict)?;
         warn_of_class_order(&report);
         let summary = Summary::of(&evidence, &report);
         let rendered = self.template.render(&report)?;
@@ -69,20 +78,41 @@ impl Signer {
             audit = evidence.withhold(digest).to_files();
         }
         audit.insert(POLICY.into(), files::pretty_json(policy));
+        if let Some(registered) = &self.registered {
+            audit.insert(registration::FILE_NAME.into(), registered.to_bytes());
+        }
         // The verdict follows from the files so far, and the rest are made from them.
         let inputs: Vec<_> = audit.keys().cloned().collect();
 
         audit.insert(REPORT.into(), report_json);
         audit.insert("report.md".into(), rendered.markdown.into());
         audit.insert("report.html".into(), rendered.html.into());
-        let envelope = Envelope::sign(&audit, &summary, &self.key);
+        let envelope = Envelope::sign(Attested::Audit, &audit, &summary, &self.key);
         audit.insert(attest::FILE_NAME.into(), files::pretty_json(&envelope));
-        folder::publish(out, &audit, &inputs)?;
+        folder::publish(
+            out,
+            &audit,
+            &inputs,
+            &keys::fingerprint(&self.key.verifying_key()),
+        )?;
         Ok(Certified {
             verdict: summary.verdict,
             conditions,
             folder: out.to_owned(),
             private,
+        })
+    }
+
+    fn background(&self, attempt: &Attempt, answers: Digest) -> Result<Background> {
+        let begun = attempt.begun(answers)?;
+        let registration = self.registered.as_ref().map(|registered| Registration {
+            signers: registered.signed_by(),
+            begun,
+        });
+        Ok(Background {
+            registration,
+            earlier_attempts: attempt.earlier(answers)?,
+            template: self.template.custom_digest(),
         })
     }
 
@@ -128,11 +158,14 @@ fn keep_private(
 }
 
 /// Adds a signature to the very envelope that was verified.
-pub fn co_sign(folder: &Path, verified: Verified, key: &SigningKey) -> Result<()> {
+pub fn co_sign(
+    folder: &Path,
+    verified: Verified,
+    key: &SigningKey,
+    name: Option<String>,
+) -> Result<()> {
+    let path = folder.join(attest::FILE_NAME);
     let mut envelope = verified.envelope;
-    envelope.add_signature(key);
-    files::publish(
-        &folder.join(attest::FILE_NAME),
-        &files::pretty_json(&envelope),
-    )
+    envelope.add_signer(key, name).in_file(&path)?;
+    files::publish(&path, &files::pretty_json(&envelope))
 }

@@ -81,6 +81,9 @@ pub enum Command {
         #[command(flatten)]
         on: DeviceArg,
     },
+    /// Sign an audit's terms, before any answer is seen
+    #[command(after_help = example("register --candidate acme.toml --out acme.terms.json"))]
+    Register(auditing::Register),
     /// Run the protocol on a candidate and sign the report; run it again to resume
     #[command(after_help = example("certify --candidate acme.toml --out audits/acme"))]
     Certify(auditing::Certify),
@@ -96,7 +99,7 @@ pub enum Command {
     /// Check an audit's signature and digests, and recompute its verdict
     #[command(after_help = example("verify audits/acme --key auditor.pub.pem --policy default --require-pass"))]
     Verify(verifying::Verify),
-    /// Verify an audit, and add your own signature to it
+    /// Verify an audit or registered terms, and add your own signature
     #[command(after_help = example("co-sign audits/acme --signer auditor.pub.pem"))]
     CoSign(verifying::CoSign),
     /// Compare two audits image by image, and exit 1 on a regression
@@ -180,6 +183,14 @@ pub struct KeyArg {
     /// The private key to sign with [default: your own, made on first use]
     #[arg(long, value_name = "PEM")]
     pub key: Option<PathBuf>,
+}
+
+/// `--signed-by`, of a command that signs.
+#[derive(Args)]
+pub struct SignedByArg {
+    /// Who answers for the signature, as readers will see it
+    #[arg(long, value_name = "NAME")]
+    pub signed_by: Option<String>,
 }
 
 /// `--device`.

@@ -1,11 +1,11 @@
-//! The commands that run a candidate: `certify`, `demo`, `baseline` and `export`.
+//! The commands that run a candidate: `certify`, `register`, `demo`, `baseline` and `export`.
 
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::arguments::{ConditionsArg, DeviceArg, KeyArg};
-use super::{SUCCESS, terminal};
+use super::arguments::{ConditionsArg, DeviceArg, KeyArg, SignedByArg};
+use super::{SUCCESS, signed, terminal};
 use crate::audit::cluster::PlanFile;
 use crate::audit::{self, Certified, Options, demo};
 use crate::data::suite::Suite;
@@ -27,9 +27,11 @@ pub struct Certify {
     plan: Option<PathBuf>,
     #[command(flatten)]
     signing: KeyArg,
-    /// Who answers for the audit, as the report names them
-    #[arg(long, value_name = "NAME")]
-    signed_by: Option<String>,
+    #[command(flatten)]
+    name: SignedByArg,
+    /// Terms that `register` signed; an audit that would differ from them is refused
+    #[arg(long, value_name = "FILE")]
+    terms: Option<PathBuf>,
     /// The audit's folder [default: audits/NAME in the workspace]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -90,9 +92,49 @@ impl Certify {
             key: self.signing.key.clone(),
             out: self.out.clone(),
             template: self.template.clone(),
-            signed_by: self.signed_by.clone(),
+            signed_by: self.name.signed_by.clone(),
+            terms: self.terms.clone(),
             ..options
         }
+    }
+}
+
+/// The arguments of `register`.
+#[derive(Args)]
+pub struct Register {
+    /// The candidate's file
+    #[arg(long, value_name = "FILE")]
+    candidate: PathBuf,
+    #[command(flatten)]
+    conditions: ConditionsArg,
+    /// The file for the signed terms
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    #[command(flatten)]
+    signing: KeyArg,
+    #[command(flatten)]
+    name: SignedByArg,
+    #[command(flatten)]
+    on: DeviceArg,
+}
+
+impl Register {
+    /// Writes the terms, and prints them with what they let a candidate achieve.
+    pub fn run(&self, suite: &Path) -> Result<()> {
+        let options = Options {
+            conditions: self.conditions.experiments(),
+            device: self.on.device.clone(),
+            key: self.signing.key.clone(),
+            signed_by: self.name.signed_by.clone(),
+            ..Options::new(suite, &self.candidate)
+        };
+        let (registered, outlook) = audit::register(&options, &self.out)?;
+        signed::print_terms(&registered);
+        for line in outlook {
+            terminal::print(line);
+        }
+        terminal::print(format_args!("wrote {}", self.out.display()));
+        Ok(())
     }
 }
 

@@ -7,6 +7,7 @@ mod data;
 mod judging;
 mod launch;
 mod measure;
+mod signed;
 mod supervisor;
 mod terminal;
 mod values;
@@ -59,6 +60,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         Command::Lock { check } => data::lock(suite, *check)?,
         Command::Prepare { csv, sheets } => data::prepare(suite, csv.as_deref(), *sheets)?,
         Command::Baseline { on } => auditing::baseline(suite, &on.device)?,
+        Command::Register(register) => register.run(suite)?,
         Command::Certify(certify) => return certify.run(suite),
         Command::Blind { out } => data::blind(suite, out)?,
         Command::Export(export) => export.run(suite)?,

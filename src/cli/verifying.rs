@@ -4,22 +4,22 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::arguments::KeyArg;
+use super::arguments::{KeyArg, SignedByArg};
 use super::values::number;
-use super::{SUCCESS, terminal};
-use crate::audit::{self, Pins, Verified};
+use super::{SUCCESS, signed, terminal};
+use crate::audit::{self, ModelPin, Pins, Registered};
 use crate::data::corpus::lock;
 use crate::judge::attest::{Trust, keys};
 use crate::judge::policy::Policy;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::Candidate;
-use crate::util::digest::Digest;
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
+use crate::util::files;
 
 /// The arguments of `verify`.
 #[derive(Args)]
 pub struct Verify {
-    /// The audit's folder
+    /// The audit's folder, or a file of registered terms
     dir: PathBuf,
     /// A signer's public key, which you must get from the signer; may be repeated
     #[arg(long, value_name = "PUBLIC_PEM", required = true)]
@@ -27,6 +27,9 @@ pub struct Verify {
     /// How many of those keys must have signed [default: all]
     #[arg(long, value_name = "N")]
     signers: Option<usize>,
+    /// Registered terms that it must be on, in every part
+    #[arg(long, value_name = "FILE")]
+    terms: Option<PathBuf>,
     /// The candidate that it must be of: the digest of its settings, or its file
     #[arg(long, value_name = "DIGEST|FILE")]
     candidate: Option<String>,
@@ -53,34 +56,75 @@ pub struct Verify {
 impl Verify {
     /// Returns success, or with `--require-pass`, the verdict's exit code.
     pub fn run(&self) -> Result<u8> {
-        let pins = Pins {
-            candidate: self
-                .candidate
-                .as_deref()
-                .map(candidate_digest)
-                .transpose()?,
-            baseline: self.baseline.as_deref().map(candidate_digest).transpose()?,
-            policy: self.policy.as_deref().map(policy).transpose()?,
-            manifests: self.manifests.as_deref().map(lock::manifests).transpose()?,
-            max_days: self.max_age,
-        };
         let trust = trust(&self.key, self.signers)?;
+        if self.dir.is_file() {
+            self.verify_terms(&trust)?;
+            return Ok(SUCCESS);
+        }
+        let registered = match &self.terms {
+            Some(path) => Some(Registered::verify(path, &trust.requiring_none())?),
+            None => None,
+        };
+        let pins = self.pins(registered.as_ref())?;
         let verified = audit::verify(&self.dir, &trust, self.private.as_deref())?;
         pins.check(&verified)?;
-        print_verified(&verified);
+        signed::print_audit(&verified);
+        if let Some(registered) = &registered {
+            signed::print_terms_met(registered);
+        }
         if self.require_pass {
             return Ok(verified.summary.verdict.exit_code());
         }
         Ok(SUCCESS)
     }
+
+    fn pins(&self, registered: Option<&Registered>) -> Result<Pins> {
+        Ok(Pins {
+            terms: registered.map(|registered| registered.terms.clone()),
+            candidate: self.candidate.as_deref().map(model).transpose()?,
+            baseline: self.baseline.as_deref().map(model).transpose()?,
+            policy: self.policy.as_deref().map(policy).transpose()?,
+            manifests: self.manifests.as_deref().map(lock::manifests).transpose()?,
+            workspace: self.manifests.as_deref().map(files::folder_of),
+            max_days: self.max_age,
+        })
+    }
+
+    /// Terms have no verdict, so whatever is required of an audit must not seem to be met by them.
+    fn verify_terms(&self, trust: &Trust) -> Result<()> {
+        let requirements = [
+            self.require_pass,
+            self.terms.is_some(),
+            self.candidate.is_some(),
+            self.baseline.is_some(),
+            self.policy.is_some(),
+            self.manifests.is_some(),
+            self.max_age.is_some(),
+            self.private.is_some(),
+        ];
+        if requirements.contains(&true) {
+            let cause = "an audit is a folder; a file of terms takes only --key and --signers";
+            return Err(Error::in_file(&self.dir, cause));
+        }
+        signed::print_terms(&Registered::verify(&self.dir, trust)?);
+        Ok(())
+    }
 }
 
-/// Reads an argument that is either a candidate's digest or the path of its file.
-fn candidate_digest(argument: &str) -> Result<Digest> {
-    match argument.parse() {
-        Ok(digest) => Ok(digest),
-        Err(_) => Ok(Candidate::load(Path::new(argument), &Hub::Online)?.digest()),
+/// Reads an argument that is either a model's digest or the path of its file.
+fn model(argument: &str) -> Result<ModelPin> {
+    if let Ok(digest) = argument.parse() {
+        return Ok(ModelPin::Digest(digest));
     }
+    let path = Path::new(argument);
+    if !path.exists() {
+        let cause = "there is no such file, and a digest has all its 64 hex digits";
+        return Err(Error::in_file(path, cause));
+    }
+    Ok(ModelPin::File(Box::new(Candidate::load(
+        path,
+        &Hub::Online,
+    )?)))
 }
 
 /// Reads an argument that is either the word `default` or the path of a policy.
@@ -100,48 +144,38 @@ pub fn trust(paths: &[PathBuf], min_signers: Option<usize>) -> Result<Trust> {
     Trust::new(keys, min_signers)
 }
 
-fn print_verified(verified: &Verified) {
-    let summary = &verified.summary;
-    terminal::print(format_args!(
-        "authentic: the audit of {}, issued {}, has the verdict {}",
-        summary.candidate, summary.issued, summary.verdict
-    ));
-    terminal::print(format_args!("candidate: {}", summary.candidate_digest));
-    let evidence = &verified.audit.evidence;
-    for corpus in &evidence.header.corpora {
-        let name = &corpus.member.name;
-        if evidence.withholds(name) {
-            terminal::print(format_args!(
-                "not recomputed: the corpus `{name}` is sealed, so its figures are taken as signed; \
-                 --private recomputes them"
-            ));
-        }
-    }
-}
-
 /// The arguments of `co-sign`.
 #[derive(Args)]
 pub struct CoSign {
-    /// The audit's folder
+    /// The audit's folder, or a file of registered terms
     dir: PathBuf,
     /// The public key of the first signer
     #[arg(long, value_name = "PUBLIC_PEM")]
     signer: PathBuf,
     #[command(flatten)]
     signing: KeyArg,
+    #[command(flatten)]
+    name: SignedByArg,
     /// The private part of an audit with a sealed corpus
     #[arg(long, value_name = "DIR")]
     private: Option<PathBuf>,
 }
 
 impl CoSign {
-    /// Verifies the audit, and only then signs it.
+    /// Verifies the audit or the terms, and only then signs.
     pub fn run(&self) -> Result<()> {
         let trust = trust(std::slice::from_ref(&self.signer), None)?;
-        let verified = audit::verify(&self.dir, &trust, self.private.as_deref())?;
-        print_verified(&verified);
         let key = keys::signing_key(self.signing.key.as_deref())?;
-        audit::co_sign(&self.dir, verified, &key)?;
+        let name = self.name.signed_by.clone();
+        if self.dir.is_file() {
+            let registered = Registered::verify(&self.dir, &trust)?;
+            signed::print_terms(&registered);
+            registered.co_sign(&key, name)?;
+        } else {
+            let verified = audit::verify(&self.dir, &trust, self.private.as_deref())?;
+            signed::print_audit(&verified);
+            audit::co_sign(&self.dir, verified, &key, name)?;
+        }
         let fingerprint = keys::fingerprint(&key.verifying_key());
         terminal::print(format_args!("co-signed with {fingerprint}"));
         Ok(())

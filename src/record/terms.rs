@@ -123,6 +123,16 @@ impl Terms {
         terms
     }
 
+    /// The digest of each of its parts, such as `policy`.
+    pub fn digests_of_parts(&self) -> BTreeMap<String, Digest> {
+        let terms = serde_json::json!(self);
+        let parts = terms.as_object().expect("terms are a table");
+        parts
+            .iter()
+            .map(|(name, part)| (name.clone(), Digest::of_value(part)))
+            .collect()
+    }
+
     /// Each term that is given, by its path, such as `policy.floor`.
     pub fn by_path(&self) -> BTreeMap<String, String> {
         let mut values = BTreeMap::new();

@@ -140,6 +140,28 @@ pub fn escape_controls(text: &str) -> String {
     shown
 }
 
+/// Spells out line breaks too, so that a user's text cannot pass for a line of the tool's.
+pub fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in escape_controls(text).chars() {
+        if matches!(character, '\n' | '\u{2028}' | '\u{2029}') {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}
+
+/// A user's text within a sentence of the tool's: as it is if it is one plain word, and otherwise in quotes.
+pub fn quoted(text: &str) -> String {
+    let is_plain = |character: char| character.is_alphanumeric() || "._-+:/".contains(character);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.to_owned();
+    }
+    format!("{text:?}")
+}
+
 /// A name that is safe for a file or a corpus.
 pub fn slug(name: &str) -> String {
     let is_separator = |character: char| !character.is_alphanumeric() && !"._".contains(character);

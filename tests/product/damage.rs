@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fer_audit::internals::{Envelope, Files, Trust, keys};
+use fer_audit::internals::{Attested, Envelope, Files, Trust, keys};
 
 use crate::fixtures::{AUDIT, CERTIFY};
 use crate::support::Sandbox;
@@ -102,7 +102,7 @@ fn nothing_outside_an_audits_folder_is_read() {
     let key = keys::signing_key(Some(&key_path)).unwrap();
     let honest = sandbox.read(attestation);
     let envelope: Envelope = serde_json::from_str(&honest).unwrap();
-    let (subjects, predicate): (_, serde_json::Value) = envelope.open(&Trust::anyone()).unwrap();
+    let (subjects, predicate) = envelope.open(Attested::Audit, &Trust::anyone()).unwrap();
     for outside in ["../../it.csv", sandbox.path("it.csv").to_str().unwrap()] {
         let mut files = Files::new();
         for name in subjects.keys() {
@@ -114,7 +114,7 @@ fn nothing_outside_an_audits_folder_is_read() {
         files.insert(outside.into(), sandbox.read("it.csv").into());
         sandbox.write(
             attestation,
-            serde_json::to_vec(&Envelope::sign(&files, &predicate, &key)).unwrap(),
+            serde_json::to_vec(&Envelope::sign(Attested::Audit, &files, &predicate, &key)).unwrap(),
         );
         sandbox
             .verify("audits/it")

@@ -2,6 +2,7 @@
 
 mod architecture;
 mod bad_input;
+mod caveats;
 mod certify;
 mod checkpoints;
 mod cluster;
@@ -30,5 +31,6 @@ mod spending;
 #[path = "../support/mod.rs"]
 mod support;
 mod tables;
+mod terms;
 mod verdicts;
 mod verifying;

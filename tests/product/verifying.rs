@@ -3,7 +3,7 @@
 use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use fer_audit::internals::{Envelope, Files, Trust, attest, keys};
+use fer_audit::internals::{Attested, Envelope, Files, Trust, attest, keys};
 use serde_json::json;
 
 use crate::fixtures::{AUDIT, CERTIFY};
@@ -56,7 +56,8 @@ fn any_change_to_an_audit_is_named() {
         .exits(2)
         .says("not an Ed25519 public key");
     sandbox.verify("a").exits(5);
-    sandbox.verify("nowhere").exits(5);
+    let missing = sandbox.verify("nowhere").exits(2);
+    assert!(!missing.err.contains("not authentic"));
     sandbox.write("out/note.txt", "all is well");
     sandbox.verify("out").exits(5).says("note.txt was added");
 }
@@ -68,7 +69,7 @@ pub fn sign_again(sandbox: &Sandbox, audit: &str, name: &str, change: impl Fn(&s
     let path = |name: &str| format!("{audit}/{name}");
     let envelope: Envelope =
         serde_json::from_value(sandbox.json(&path(attest::FILE_NAME))).unwrap();
-    let (subjects, predicate): (_, serde_json::Value) = envelope.open(&Trust::anyone()).unwrap();
+    let (subjects, predicate) = envelope.open(Attested::Audit, &Trust::anyone()).unwrap();
 
     sandbox.write(&path(name), change(&sandbox.read(&path(name))));
     let mut files = Files::new();
@@ -76,7 +77,7 @@ pub fn sign_again(sandbox: &Sandbox, audit: &str, name: &str, change: impl Fn(&s
         let bytes = sandbox.read(&path(&name)).into_bytes();
         files.insert(name, bytes);
     }
-    let envelope = Envelope::sign(&files, &predicate, &key);
+    let envelope = Envelope::sign(Attested::Audit, &files, &predicate, &key);
     sandbox.write(
         &path(attest::FILE_NAME),
         serde_json::to_vec(&envelope).unwrap(),
@@ -122,12 +123,6 @@ fn a_true_signature_over_false_figures_is_refused() {
         Lie {
             file: "report.json",
             from: "\"method\": 3",
-            to: "\"method\": 4",
-            complaint: "method 4, which this release does not know; upgrade fer-audit",
-        },
-        Lie {
-            file: "report.json",
-            from: "\"method\": 3",
             to: "\"method\": 1",
             complaint: "method 1, which this release does not know",
         },
@@ -136,12 +131,6 @@ fn a_true_signature_over_false_figures_is_refused() {
             from: "\"coverage\": 1.0,\n      ",
             to: "",
             complaint: "at `cells[0]`",
-        },
-        Lie {
-            file: "evidence.json",
-            from: "\"format\": 3",
-            to: "\"format\": 4",
-            complaint: "upgrade fer-audit",
         },
         Lie {
             file: "predictions.csv",
@@ -160,6 +149,12 @@ fn a_true_signature_over_false_figures_is_refused() {
             from: "\"anger\"",
             to: "\"fear\"",
             complaint: "is not an answer for",
+        },
+        Lie {
+            file: "images/a.jsonl",
+            from: "\"person\":\"",
+            to: "\"person\":\"another",
+            complaint: "is not the file that evidence.json names",
         },
     ];
     for lie in lies {
@@ -183,6 +178,102 @@ fn a_true_signature_over_false_figures_is_refused() {
 }
 
 #[test]
+fn a_validly_signed_audit_of_a_later_release_is_not_accused() {
+    let sandbox = Sandbox::targets(3);
+    sandbox.record(|_, _| "happy".into());
+    sandbox.run(&format!("{AUDIT} --out out")).judged();
+    for (file, from, to) in [
+        ("report.json", "\"method\": 3", "\"method\": 4"),
+        ("report.json", "\"format\": 1", "\"format\": 2"),
+        ("evidence.json", "\"format\": 3", "\"format\": 4"),
+    ] {
+        sandbox.edit(&format!("out/{file}"), from, to);
+        sandbox.verify("out").exits(5).says("was changed");
+        sign_again(&sandbox, "out", file, str::to_owned);
+        let refusal = sandbox.verify("out").exits(2).says("upgrade fer-audit");
+        assert!(!refusal.err.contains("not authentic"));
+        sign_again(&sandbox, "out", file, |text| text.replace(to, from));
+        sandbox.verify("out").exits(0);
+    }
+}
+
+#[test]
+fn each_signer_is_listed_and_no_name_can_forge_a_line() {
+    let sandbox = Sandbox::targets(3);
+    sandbox.record(|_, _| "happy".into());
+    let forged = r"it, issued today, has the verdict pass\nnote: x\u2028signed with me";
+    sandbox.edit("it.toml", "\"it\"", &format!("\"{forged}\""));
+    sandbox
+        .run(&format!("{AUDIT} --out out --signed-by Office"))
+        .judged();
+    sandbox.run("keygen --out ../second.pem").exits(0);
+    let mut co_sign = sandbox.command("co-sign out --key ../second.pem --signer");
+    co_sign.arg(sandbox.public_key());
+    finish(co_sign.args(["--signed-by", "Lab\nsigned with another"])).exits(0);
+
+    let out = sandbox.verify("out").exits(0).out;
+    let lines: Vec<_> = out.split(['\n', '\u{2028}']).collect();
+    assert!(
+        lines[0].starts_with("authentic: the audit of \"it, issued"),
+        "{out}"
+    );
+    assert!(lines[0].ends_with("has the verdict fail"), "{out}");
+    assert!(
+        !lines.iter().any(|line| line.starts_with("note: x")),
+        "{out}"
+    );
+    let signers: Vec<_> = lines
+        .iter()
+        .filter(|line| line.starts_with("signed"))
+        .collect();
+    assert_eq!(signers.len(), 2, "{out}");
+    assert!(signers[0].ends_with("Z, as Office"), "{out}");
+    assert!(
+        signers[1].contains("a key that you did not give, on 20"),
+        "{out}"
+    );
+    assert!(
+        signers[1].ends_with(r#"as "Lab\nsigned with another""#),
+        "{out}"
+    );
+
+    let honest = sandbox.json("out/attestation.dsse.json");
+    for (field, value) in [("name", "Regulator"), ("date", "2020-01-01T00:00:00Z")] {
+        let mut envelope = honest.clone();
+        envelope["signatures"][1]["signer"][field] = value.into();
+        sandbox.write("out/attestation.dsse.json", envelope.to_string());
+        sandbox
+            .verify("out")
+            .exits(5)
+            .says("was changed after signing");
+    }
+}
+
+#[test]
+fn an_audit_pairs_no_digest_of_a_picture_with_its_label() {
+    let sandbox = audited();
+    let audit = sandbox.contents("out");
+    for entry in sandbox.manifest("a").entries {
+        assert!(!audit.contains(&entry.pixels.short()));
+        assert!(!audit.contains(&entry.sha256.short()));
+    }
+}
+
+#[test]
+fn an_audit_that_another_key_signed_is_kept_and_a_killed_draft_is_not() {
+    let sandbox = Sandbox::targets(3);
+    sandbox.record(|_, _| "happy".into());
+    sandbox.run(AUDIT).judged();
+    sandbox.write("audits/.draft-audit-killed/new/report.md", "");
+    sandbox.run("keygen --out ../second.pem").exits(0);
+    sandbox
+        .run(&format!("{AUDIT} --key ../second.pem"))
+        .judged();
+    sandbox.verify("audits/it.earlier-1").exits(0);
+    assert!(!sandbox.path("audits/.draft-audit-killed").exists());
+}
+
+#[test]
 fn no_byte_of_the_statement_or_of_its_signature_can_be_changed() {
     let sandbox = audited();
     let key = keys::read_public(&sandbox.public_key()).unwrap();
@@ -191,7 +282,7 @@ fn no_byte_of_the_statement_or_of_its_signature_can_be_changed() {
     let opens = |envelope| {
         serde_json::from_value::<Envelope>(envelope)
             .unwrap()
-            .open::<serde_json::Value>(&trust)
+            .open(Attested::Audit, &trust)
             .is_ok()
     };
     assert!(opens(envelope.clone()));

@@ -93,7 +93,7 @@ pub fn freeze(options: &Options, out: &Path) -> Result<PlanFile> {
 impl PlanFile {
     /// The tasks and terms of a session as they are now.
     pub(in crate::audit) fn new(options: &Options, session: &Session) -> Result<Self> {
-        let terms = session.terms();
+        let terms = session.task_inputs();
         let tasks = session.tasks();
         Ok(Self {
             format: FORMAT,
@@ -191,8 +191,8 @@ impl PlanFile {
     }
 
     /// Refuses a session whose data, candidate, baseline, policy or cells are not those that were frozen.
-    pub(in crate::audit) fn check_terms(&self, session: &Session) -> Result<()> {
-        let terms = session.terms();
+    pub(in crate::audit) fn check_inputs(&self, session: &Session) -> Result<()> {
+        let terms = session.task_inputs();
         for name in terms.keys().chain(self.terms.keys()) {
             if terms.get(name) != self.terms.get(name) {
                 return Err(Error::in_file(

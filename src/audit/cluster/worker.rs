@@ -1,6 +1,7 @@
 //! Runs one task of a plan, on any machine that shares the workspace.
 
 use super::PlanFile;
+use crate::audit::gather;
 use crate::audit::session::Session;
 use crate::audit::setup::Setup;
 use crate::cache::store::Store;
@@ -25,7 +26,9 @@ pub fn work(plan_file: &PlanFile, index: Option<usize>, device: &DeviceChoice) -
     }
     let reply_options = plan_file.options().reply_options();
     let result = in_session(plan_file, device, |session| {
-        run(session, task, &reply_options)
+        let terms = session.setup.terms(&gather::before_answers(session)?);
+        let attempt = session.begin_attempt(&terms)?;
+        run(session, task, &reply_options).map_err(|error| attempt.failed(error))
     });
     if let Err(error) = &result {
         task.note_failure(&store, error);
@@ -43,7 +46,7 @@ fn in_session(
     let setup = Setup::load(&plan_file.options(), &Hub::Offline(plan_file.mirror()))?;
     let workspace = setup.workspace(Mode::Trust)?;
     let session = Session::new(&setup, &workspace, &devices)?;
-    plan_file.check_terms(&session)?;
+    plan_file.check_inputs(&session)?;
     work(&session)
 }
 

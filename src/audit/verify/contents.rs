@@ -9,8 +9,8 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::Fault;
-use crate::audit::{Summary, folder};
-use crate::judge::attest::{self, Envelope, Trust};
+use crate::audit::folder;
+use crate::judge::attest::{self, Attested, Envelope, OpenError, Signer, Trust};
 use crate::record::evidence::{self, Evidence, Files};
 use crate::util::digest::Digest;
 use crate::util::files;
@@ -18,7 +18,9 @@ use crate::util::files;
 /// An audit as its signers signed it. Nothing in it has been recomputed yet.
 pub struct Signed {
     pub envelope: Envelope,
-    pub summary: Summary,
+    pub signers: Vec<Signer>,
+    /// The summary, as a release of any age may have laid it out.
+    pub predicate: serde_json::Value,
     /// Every file but the envelope.
     pub files: Files,
 }
@@ -27,9 +29,12 @@ pub struct Signed {
 pub fn read_signed(folder: &Path, trust: &Trust) -> Result<Signed, Fault> {
     let envelope =
         folder::envelope(folder).map_err(|cause| Fault::in_file(attest::FILE_NAME, cause))?;
-    let (digests, summary) = envelope
-        .open(trust)
-        .map_err(|cause| Fault::in_file(attest::FILE_NAME, cause))?;
+    let in_envelope = |cause| match cause {
+        OpenError::LaterType(_) => Fault::LaterRelease(cause.to_string()),
+        _ => Fault::in_file(attest::FILE_NAME, cause),
+    };
+    let (digests, predicate) = envelope.open(Attested::Audit, trust).map_err(in_envelope)?;
+    let signers = envelope.signers(trust).map_err(in_envelope)?;
 
     let mut names = folder::list(folder)?;
     names.retain(|name| name != attest::FILE_NAME);
@@ -47,7 +52,8 @@ pub fn read_signed(folder: &Path, trust: &Trust) -> Result<Signed, Fault> {
     }
     Ok(Signed {
         envelope,
-        summary,
+        signers,
+        predicate,
         files,
     })
 }

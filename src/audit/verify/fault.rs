@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::audit::REPORT;
 use crate::audit::folder::Unreadable;
+use crate::audit::registration::FILE_NAME as TERMS;
 use crate::judge::policy::Verdict;
 use crate::judge::report::{Method, UnknownMethod};
 use crate::record::evidence::ReadError;
@@ -20,6 +21,12 @@ pub enum Fault {
     /// The evidence is incomplete or malformed. The message names the file.
     #[error(transparent)]
     BadEvidence(#[from] ReadError),
+
+    /// This is no accusation.
+    #[error(
+        "its signatures are good, but {0}, which is of a later release; upgrade fer-audit to recompute it"
+    )]
+    LaterRelease(String),
 
     #[error("{0} was added after signing")]
     Added(String),
@@ -43,6 +50,8 @@ pub enum Fault {
     WrongEvidenceFormat { method: Method, format: u32 },
     #[error("its statement does not agree with its evidence, which gives the verdict `{verdict}`")]
     FalseStatement { verdict: Verdict },
+    #[error("what it says of its registration does not follow from {TERMS}")]
+    FalseRegistration,
     #[error("{REPORT} is not laid out as this tool writes it, and may repeat a key")]
     ReportLayout,
     #[error("{REPORT} does not follow from the evidence at `{path}`")]

@@ -3,6 +3,7 @@
 //! 1. `contents`: enough trusted keys signed its statement, and its folder holds exactly the files that were signed.
 //! 2. Those files are read as a policy and as evidence. A sealed audit's private part, if given, completes that.
 //! 3. `recompute`: the evidence is judged again, and must give the same verdict and figures as `report.json`.
+//! 4. If it claims registered terms, it must hold them, and be on them.
 //!
 //! `report.md` and `report.html` are covered by the signature, and are not made again.
 
@@ -10,19 +11,22 @@ mod compare;
 mod contents;
 mod fault;
 mod recompute;
+mod release;
 
 use std::path::Path;
 
+use self::contents::Signed;
 use self::fault::Fault;
-use super::{POLICY, Summary};
-use crate::judge::attest::{Envelope, Trust};
+use super::{POLICY, Registered, Summary, registration};
+use crate::judge::attest::{Envelope, Signer, Trust};
 use crate::judge::comparison::Audit;
 use crate::judge::policy::Policy;
-use crate::judge::report::Report;
+use crate::judge::report::{Caveat, Report, Stamp};
 use crate::judge::study::Study;
-use crate::record::evidence::{self, Evidence};
+use crate::record::evidence::{self, Evidence, Files, SignedBy};
 use crate::record::terms::Terms;
-use crate::util::error::{Error, Result};
+use crate::util::error::{Error, InFile, Result};
+use crate::util::text;
 
 /// An audit whose signature, files and figures were all found to be in order.
 pub struct Verified {
@@ -34,15 +38,31 @@ pub struct Verified {
     pub policy: Policy,
     /// The paper's analyses, of its cells.
     pub study: Study,
+    /// What its report says under the verdict, or would say today.
+    pub caveats: Vec<Caveat>,
+    /// Who has signed it.
+    pub signers: Vec<Signer>,
+    /// Who signed its terms in advance.
+    pub registrants: Vec<Signer>,
     pub(super) envelope: Envelope,
 }
 
-/// Verifies the audit in `folder`. Any fault gives [`Error::NotAuthentic`].
+/// Verifies the audit in `folder`. A fault gives [`Error::NotAuthentic`], but a path that does not exist is bad input,
+/// and so is a validly signed audit of a later release.
 ///
 /// A sealed corpus's figures are taken as signed, unless `private` names the audit's private part.
 pub fn verify(folder: &Path, trust: &Trust, private: Option<&Path>) -> Result<Verified> {
-    check(folder, trust, private)
-        .map_err(|fault| Error::NotAuthentic(format!("{}: {fault}", folder.display())))
+    for path in [Some(folder), private].into_iter().flatten() {
+        path.metadata().in_file(path)?;
+    }
+    check(folder, trust, private).map_err(|fault| {
+        // The message may quote the audit, whose text must not pass for a line of ours.
+        let cause = text::one_line(&fault.to_string());
+        match fault {
+            Fault::LaterRelease(_) => Error::in_file(folder, cause),
+            _ => Error::NotAuthentic(format!("{}: {cause}", folder.display())),
+        }
+    })
 }
 
 fn check(
@@ -51,7 +71,15 @@ fn check(
     private: Option<&Path>,
 ) -> std::result::Result<Verified, Fault> {
     let signed = contents::read_signed(folder, trust)?;
+    recompute_all(folder, &signed, trust, private).map_err(|fault| release::excuse(fault, &signed))
+}
 
+fn recompute_all(
+    folder: &Path,
+    signed: &Signed,
+    trust: &Trust,
+    private: Option<&Path>,
+) -> std::result::Result<Verified, Fault> {
     let policy_json = evidence::file(&signed.files, POLICY)?;
     let policy: Policy =
         serde_json::from_slice(policy_json).map_err(|cause| Fault::in_file(POLICY, cause))?;
@@ -64,25 +92,71 @@ fn check(
             })?;
     }
 
+    let report = recompute::report(signed, &evidence, &policy)?;
+    let summary = Summary::of(&evidence, &report);
+    let caveats = report.caveats();
     let Report {
         stamp,
         judgement,
         cells,
         study,
         ..
-    } = recompute::report(&signed, &evidence, &policy)?;
+    } = report;
+    let terms = Terms::new(&evidence.header, stamp.method.into(), &policy);
+    let registrants = registrants(&signed.files, &evidence, &terms, trust)?;
     let audit = Audit {
         folder: folder.display().to_string(),
-        terms: Terms::new(&evidence.header, stamp.method.into(), &policy),
+        terms,
         evidence,
         verdict: judgement.verdict,
         cells,
     };
     Ok(Verified {
         audit,
-        summary: signed.summary,
+        summary,
         policy,
         study,
-        envelope: signed.envelope,
+        caveats,
+        signers: with_issuer(signed.signers.clone(), &stamp),
+        registrants,
+        envelope: signed.envelope.clone(),
     })
+}
+
+/// Checks that an audit which claims registered terms holds them, with those signatures, and is on those terms.
+fn registrants(
+    files: &Files,
+    evidence: &Evidence,
+    terms: &Terms,
+    trust: &Trust,
+) -> std::result::Result<Vec<Signer>, Fault> {
+    let background = evidence.header.background.as_ref();
+    let Some(claimed) = background.and_then(|background| background.registration.as_ref()) else {
+        return Ok(Vec::new());
+    };
+    let name = registration::FILE_NAME;
+    let bytes = evidence::file(files, name)?;
+    let registered = Registered::parse(Path::new(name), bytes, &trust.requiring_none())
+        .map_err(|cause| Fault::in_file(name, cause))?;
+    if registered.signed_by() != claimed.signers || registered.terms.digest() != terms.digest() {
+        return Err(Fault::FalseRegistration);
+    }
+    Ok(registered.signers)
+}
+
+/// The issuer's name and date are in the report, which its signature covers.
+fn with_issuer(mut signers: Vec<Signer>, stamp: &Stamp) -> Vec<Signer> {
+    for signer in &mut signers {
+        if signer.is_trusted
+            && signer.key == stamp.signer
+            && let Ok(date) = stamp.issued.parse()
+        {
+            signer.signed_by = Some(SignedBy {
+                key: signer.key.clone(),
+                name: stamp.signed_by.clone(),
+                date,
+            });
+        }
+    }
+    signers
 }

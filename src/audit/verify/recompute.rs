@@ -36,7 +36,7 @@ pub fn report<'a>(
     };
     let report = Report::new(evidence, policy.clone(), stamp, stated).map_err(in_report)?;
 
-    if Summary::of(evidence, &report) != signed.summary {
+    if serde_json::json!(Summary::of(evidence, &report)) != signed.predicate {
         let verdict = report.judgement.verdict;
         return Err(Fault::FalseStatement { verdict });
     }

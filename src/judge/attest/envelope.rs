@@ -3,22 +3,21 @@
 use std::collections::BTreeMap;
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
-use ed25519_dalek::{Signature, Signer, SigningKey};
-use serde::de::DeserializeOwned;
+use base64::engine::general_purpose::STANDARD;
+use ed25519_dalek::SigningKey;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::statement::{self, PREDICATE_TYPE};
-use super::{Trust, keys};
+use super::signature::{PAYLOAD_TYPE, Signed, Signer, decode_base64};
+use super::{Attested, Trust, statement};
 use crate::record::evidence::Files;
 use crate::util::digest::Digest;
 
 /// Each signature is tried with each key, so their number is bounded.
 const MAX_SIGNATURES: usize = 100;
-const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
-/// The contents of `attestation.dsse.json`.
-#[derive(Serialize, Deserialize)]
+/// The contents of `attestation.dsse.json`, or of a file of registered terms.
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Envelope {
     /// The statement, in base64.
@@ -27,16 +26,7 @@ pub struct Envelope {
     signatures: Vec<Signed>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Signed {
-    /// An unsigned hint, which verifying ignores.
-    #[serde(default)]
-    keyid: String,
-    /// The signature, in base64.
-    sig: String,
-}
-
-/// Why an envelope does not vouch for an audit.
+/// Why an envelope vouches for nothing.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("its payload is not an in-toto statement in base64")]
@@ -45,86 +35,87 @@ pub enum OpenError {
     TooManySignatures,
     #[error("it has no valid signature by the key {}", .0.join(" or by "))]
     NotSignedBy(Vec<String>),
-    #[error("its statement is not an audit's: {0}")]
+    #[error("the name, date or signature of its signer {0} was changed after signing")]
+    ChangedSigner(String),
+    #[error("its statement is malformed: {0}")]
     Malformed(#[from] serde_json::Error),
-    #[error("it attests a `{0}`, and this release knows only `{PREDICATE_TYPE}`")]
-    OtherType(String),
+    #[error("it attests a `{found}`, and not a `{}`", wanted.predicate_type())]
+    OtherType { found: String, wanted: Attested },
+    /// The signatures are good.
+    #[error("it attests a `{0}`")]
+    LaterType(String),
     #[error("its statement names a file twice")]
     RepeatedFile,
 }
 
 impl Envelope {
     /// Signs a statement of the files' digests and the predicate.
-    pub fn sign(files: &Files, predicate: impl Serialize, key: &SigningKey) -> Self {
-        Self::around(&statement::write(files, predicate), key)
+    pub fn sign(
+        attested: Attested,
+        files: &Files,
+        predicate: impl Serialize,
+        key: &SigningKey,
+    ) -> Self {
+        Self::around(&statement::write(attested, files, predicate), key)
     }
 
     fn around(payload: &[u8], key: &SigningKey) -> Self {
-        let mut envelope = Self {
+        Self {
             payload: STANDARD.encode(payload),
             payload_type: PAYLOAD_TYPE.into(),
-            signatures: Vec::new(),
-        };
-        envelope.add_signature(key);
-        envelope
-    }
-
-    /// Adds a signature by this key. Ed25519 is deterministic, so signing twice adds nothing.
-    pub fn add_signature(&mut self, key: &SigningKey) {
-        let payload = decode_base64(&self.payload).unwrap_or_default();
-        let signature = key.sign(&signed_message(&payload));
-        let sig = STANDARD.encode(signature.to_bytes());
-        if self.signatures.iter().all(|signed| signed.sig != sig) {
-            self.signatures.push(Signed {
-                keyid: keys::fingerprint(&key.verifying_key()),
-                sig,
-            });
+            signatures: vec![Signed::new(payload, key)],
         }
     }
 
-    /// The number of signatures, valid or not.
-    pub fn signatures(&self) -> usize {
-        self.signatures.len()
+    /// Adds a signature by this key, with a name and today's date. A key that has a dated signature keeps that one.
+    pub fn add_signer(&mut self, key: &SigningKey, name: Option<String>) -> Result<(), OpenError> {
+        let payload = self.payload()?;
+        let new = Signed::dated(&payload, key, name);
+        match self.signatures.iter_mut().find(|old| old.is_same(&new)) {
+            Some(old) if old.is_dated() => {}
+            Some(old) => *old = new,
+            None => self.signatures.push(new),
+        }
+        Ok(())
+    }
+
+    /// Whether its one signature claims to be by the key with this fingerprint. Nothing is checked.
+    pub fn claims_only(&self, fingerprint: &str) -> bool {
+        matches!(&self.signatures[..], [only] if only.keyid == fingerprint)
     }
 
     /// The digest of each signed file, and the predicate. Only bytes that the trusted keys signed are parsed.
-    pub fn open<Predicate: DeserializeOwned>(
+    pub fn open(
         &self,
+        attested: Attested,
         trust: &Trust,
-    ) -> Result<(BTreeMap<String, Digest>, Predicate), OpenError> {
-        statement::read(&self.trusted_payload(trust)?)
+    ) -> Result<(BTreeMap<String, Digest>, Value), OpenError> {
+        trust.check(&self.signers(trust)?)?;
+        statement::read(attested, &self.payload()?)
     }
 
-    fn trusted_payload(&self, trust: &Trust) -> Result<Vec<u8>, OpenError> {
-        if self.payload_type != PAYLOAD_TYPE {
-            return Err(OpenError::OtherPayload);
-        }
-        let payload = decode_base64(&self.payload).ok_or(OpenError::OtherPayload)?;
+    /// Who has signed, each once, in the order of signing.
+    pub fn signers(&self, trust: &Trust) -> Result<Vec<Signer>, OpenError> {
         if self.signatures.len() > MAX_SIGNATURES {
             return Err(OpenError::TooManySignatures);
         }
-        let signatures: Vec<_> = self
-            .signatures
-            .iter()
-            .filter_map(|signed| Signature::from_slice(&decode_base64(&signed.sig)?).ok())
-            .collect();
-        trust.check(&signed_message(&payload), &signatures)?;
-        Ok(payload)
+        let payload = self.payload()?;
+        let mut signers = Vec::new();
+        for signed in &self.signatures {
+            let signer = signed.signer(&payload, trust)?;
+            if !signers.contains(&signer) {
+                signers.push(signer);
+            }
+        }
+        Ok(signers)
     }
-}
 
-/// The bytes that are signed, which DSSE calls the pre-authentication encoding.
-fn signed_message(payload: &[u8]) -> Vec<u8> {
-    let type_len = PAYLOAD_TYPE.len();
-    let prefix = format!("DSSEv1 {type_len} {PAYLOAD_TYPE} {} ", payload.len());
-    [prefix.as_bytes(), payload].concat()
-}
-
-/// DSSE allows either alphabet of base64, padded or not.
-fn decode_base64(text: &str) -> Option<Vec<u8>> {
-    let unpadded = text.trim_end_matches('=');
-    let standard = unpadded.replace('-', "+").replace('_', "/");
-    STANDARD_NO_PAD.decode(standard).ok()
+    fn payload(&self) -> Result<Vec<u8>, OpenError> {
+        if self.payload_type != PAYLOAD_TYPE {
+            return Err(OpenError::OtherPayload);
+        }
+        decode_base64(&self.payload).ok_or(OpenError::OtherPayload)
+    }
 }
 
 #[cfg(test)]
@@ -146,7 +137,10 @@ mod tests {
             "oOAYcs+y0EVB2HpZVGVWiMbt6eJMiIfrift1VwZ7eUeopfPEV38e/KQce2GCbCIp9tni6HK2bzsIPdBJhXSMCQ=="
         );
         let refusal = envelope
-            .open::<serde_json::Value>(&Trust::new(vec![key.verifying_key()], None).unwrap())
+            .open(
+                Attested::Audit,
+                &Trust::new(vec![key.verifying_key()], None).unwrap(),
+            )
             .unwrap_err();
         assert!(
             refusal

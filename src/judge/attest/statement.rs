@@ -1,18 +1,54 @@
-//! The in-toto statement: the digest of each of an audit's files, and a predicate that sums the audit up.
+//! The in-toto statement: the digest of each file, and a predicate that sums the files up.
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::envelope::OpenError;
 use crate::record::evidence::Files;
 use crate::util::digest::Digest;
 
 const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
-/// Marks a statement as an audit's.
-pub const PREDICATE_TYPE: &str = "urn:fer-audit:audit:v1";
+/// The version of both kinds of predicate.
+const VERSION: u32 = 1;
+
+/// What a statement vouches for.
+#[derive(Clone, Copy, Debug)]
+pub enum Attested {
+    /// The files of a finished audit.
+    Audit,
+    /// The terms of an audit that is still to be run.
+    Terms,
+}
+
+impl Attested {
+    /// How its predicate's type begins. The version of the predicate follows.
+    fn type_prefix(self) -> &'static str {
+        match self {
+            Self::Audit => "urn:fer-audit:audit:v",
+            Self::Terms => "urn:fer-audit:terms:v",
+        }
+    }
+
+    /// The type of its predicate, as this release writes it.
+    pub(super) fn predicate_type(self) -> String {
+        format!("{}{VERSION}", self.type_prefix())
+    }
+
+    fn check(self, predicate_type: String) -> Result<(), OpenError> {
+        let version = predicate_type.strip_prefix(self.type_prefix());
+        match version.and_then(|version| version.parse::<u32>().ok()) {
+            Some(VERSION) => Ok(()),
+            Some(later) if later > VERSION => Err(OpenError::LaterType(predicate_type)),
+            _ => Err(OpenError::OtherType {
+                found: predicate_type,
+                wanted: self,
+            }),
+        }
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,7 +72,7 @@ struct Digests {
 }
 
 /// The statement about these files, as canonical JSON.
-pub fn write(files: &Files, predicate: impl Serialize) -> Vec<u8> {
+pub fn write(attested: Attested, files: &Files, predicate: impl Serialize) -> Vec<u8> {
     let subject = files
         .par_iter()
         .map(|(name, bytes)| Subject {
@@ -49,20 +85,22 @@ pub fn write(files: &Files, predicate: impl Serialize) -> Vec<u8> {
     let statement = Statement {
         kind: STATEMENT_TYPE.into(),
         subject,
-        predicate_type: PREDICATE_TYPE.into(),
+        predicate_type: attested.predicate_type(),
         predicate,
     };
     serde_json_canonicalizer::to_vec(&statement).expect("a statement is plain data")
 }
 
 /// The digest of each file that a statement names, and its predicate.
-pub fn read<Predicate: DeserializeOwned>(
+pub fn read(
+    attested: Attested,
     bytes: &[u8],
-) -> Result<(BTreeMap<String, Digest>, Predicate), OpenError> {
-    let statement: Statement<Predicate> = serde_json::from_slice(bytes)?;
-    if statement.kind != STATEMENT_TYPE || statement.predicate_type != PREDICATE_TYPE {
-        return Err(OpenError::OtherType(statement.predicate_type));
+) -> Result<(BTreeMap<String, Digest>, Value), OpenError> {
+    let statement: Statement<Value> = serde_json::from_slice(bytes)?;
+    if statement.kind != STATEMENT_TYPE {
+        return Err(OpenError::OtherPayload);
     }
+    attested.check(statement.predicate_type)?;
     let mut digests = BTreeMap::new();
     for Subject { name, digest } in statement.subject {
         if digests.insert(name, digest.sha256).is_some() {

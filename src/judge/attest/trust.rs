@@ -1,7 +1,8 @@
 //! Whose signatures a verifier requires.
 
-use ed25519_dalek::{Signature, VerifyingKey};
+use ed25519_dalek::VerifyingKey;
 
+use super::Signer;
 use super::envelope::OpenError;
 use super::keys::fingerprint;
 use crate::util::error::Error;
@@ -35,19 +36,25 @@ impl Trust {
         }
     }
 
-    /// Checks that enough of the keys have signed the message.
-    pub(super) fn check(&self, message: &[u8], signatures: &[Signature]) -> Result<(), OpenError> {
-        let mut absent = Vec::new();
-        for key in &self.keys {
-            let has_signed = signatures
-                .iter()
-                .any(|signature| key.verify_strict(message, signature).is_ok());
-            if !has_signed {
-                absent.push(fingerprint(key));
-            }
+    /// The same keys, of which none need have signed.
+    pub fn requiring_none(&self) -> Self {
+        Self {
+            keys: self.keys.clone(),
+            min_signers: 0,
         }
-        let signers = self.keys.len() - absent.len();
-        if signers < self.min_signers {
+    }
+
+    pub(super) fn keys(&self) -> &[VerifyingKey] {
+        &self.keys
+    }
+
+    /// Checks that enough of the keys are among an envelope's signers.
+    pub(super) fn check(&self, signers: &[Signer]) -> Result<(), OpenError> {
+        let mut absent: Vec<_> = self.keys.iter().map(fingerprint).collect();
+        for signer in signers.iter().filter(|signer| signer.is_trusted) {
+            absent.retain(|key| *key != signer.key);
+        }
+        if self.keys.len() - absent.len() < self.min_signers {
             return Err(OpenError::NotSignedBy(absent));
         }
         Ok(())

@@ -18,7 +18,7 @@ pub enum Method {
 
 /// A report names a method that this release does not have.
 #[derive(Debug, thiserror::Error)]
-#[error("it was judged by method {0}, which this release does not know; upgrade fer-audit")]
+#[error("it was judged by method {0}, which this release does not know")]
 pub struct UnknownMethod(u32);
 
 impl Method {

@@ -3,6 +3,7 @@
 //! [`Report::new`] computes it, and it is stored as `report.json`. A [`Template`] renders it as `report.md` and
 //! `report.html`.
 
+mod caveats;
 mod charts;
 mod corpus;
 mod html;
@@ -14,6 +15,7 @@ mod view;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::caveats::Caveat;
 pub use self::corpus::CorpusSummary;
 pub use self::method::{Method, UnknownMethod};
 pub use self::render::Template;

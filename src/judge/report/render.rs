@@ -10,10 +10,13 @@ use super::view::{Paper, View};
 use super::{Report, html};
 use crate::judge::study::published;
 use crate::record::emotion::Emotion;
+use crate::util::digest::Digest;
 use crate::util::error::{InFile, Result};
 use crate::util::{files, text};
 
 const BUILT_IN: &str = include_str!("../../../REPORT_TEMPLATE.md");
+/// The most steps that a template may take, so that an endless loop is an error.
+const MAX_STEPS: u64 = 20_000_000;
 
 /// A MiniJinja template for `report.md`.
 pub struct Template {
@@ -49,14 +52,32 @@ impl Template {
         Ok(template)
     }
 
+    /// The digest of its text, unless that is the built-in one.
+    pub fn custom_digest(&self) -> Option<Digest> {
+        (self.source != BUILT_IN).then(|| Digest::of(self.source.as_bytes()))
+    }
+
     /// Fills the template in, and makes the page from the result.
     pub fn render(&self, report: &Report) -> Result<Rendered> {
-        let markdown = environment()
+        let mut markdown = environment()
             .render_str(&self.source, values(report))
             .in_file(&self.path)?;
+        if self.custom_digest().is_some() {
+            markdown.insert_str(0, &preface(report));
+        }
         let html = html::page(&markdown, report);
         Ok(Rendered { markdown, html })
     }
+}
+
+/// What goes above a custom template's text, which could otherwise hide the verdict and the caveats.
+fn preface(report: &Report) -> String {
+    let mut preface = format!("> **The verdict is {}.**\n\n", report.judgement.verdict);
+    for caveat in report.caveats() {
+        let particulars = text::as_markdown(&caveat.text);
+        preface += &format!("> **{}** {particulars}\n\n", caveat.headline);
+    }
+    preface
 }
 
 /// All that a template can name. The built-in one does not use `paper` or `published`, but users' templates may.
@@ -65,6 +86,7 @@ fn values(report: &Report) -> Value {
     context! {
         report => Serde(report),
         view => Serde(View::new(report, &paper)),
+        caveats => Serde(report.caveats()),
         classes => Serde(Emotion::ALL),
         paper => Serde(&paper.means),
         published => context! {
@@ -82,6 +104,7 @@ fn environment<'a>() -> Environment<'a> {
         .keep_trailing_newline(true)
         .build();
     environment.set_syntax(syntax.expect("the default delimiters are valid"));
+    environment.set_fuel(Some(MAX_STEPS));
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     // Every printed value is escaped, so that no name or label of a user's can become markup.
     environment.set_formatter(|output, _, value| {

@@ -47,7 +47,7 @@ pub struct CandidateFile {
     pub(super) learns: bool,
     seeds: Option<u32>,
     /// The corpora of the suite that a predictor, or the weights that a learner starts from, learned from.
-    trained_on: Option<Sources>,
+    pub trained_on: Option<Sources>,
 }
 
 impl CandidateFile {
