@@ -124,7 +124,11 @@ impl<'a> Results<'a> {
         let coverage_varies = is_learner && !always_answers;
         Self {
             target,
-            exposure: evidence.header.exposure(cell),
+            exposure: if target.is_by_method_2 {
+                header.exposure(cell)
+            } else {
+                evidence.seen(cell).exposure
+            },
             right: target.marks_right(&seeds, is_learner),
             answered: target.marks(&seeds, coverage_varies, |answer, _| is_answer(answer)),
             always_answers,

@@ -111,6 +111,11 @@ impl Sample {
         (self.pictures as f64).powi(2) / squares
     }
 
+    /// The mean of a model's marks, with no interval.
+    pub fn mean(&self, marks: &Marks, over: Over) -> f64 {
+        self.units.mean(&self.by_unit(|image| marks[image]), over)
+    }
+
     /// The mean of a model's marks.
     pub fn share(&self, marks: &Marks, over: Over) -> Seeded<Share> {
         let share = Share::of(&self.by_unit(|image| marks[image]), &self.units, over);

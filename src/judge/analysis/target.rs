@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
+
 use super::interval::{Estimate, Interval, Over};
 use super::sample::Member;
 use super::subset::{Subset, divide};
@@ -31,6 +33,8 @@ pub struct Target {
     pub people: Option<usize>,
     /// Whether people may recur among the images without being named. Intervals are then those of ten people.
     pub has_unknown_people: bool,
+    /// Whether it is described as if no person recurred in it, whatever the evidence says.
+    pub is_as_independent: bool,
     /// Whether it is described for method 2, which knows nothing of copies, of unknown people or of seeds.
     pub is_by_method_2: bool,
     /// Whether its figures must not give away the answer for any one image.
@@ -68,6 +72,14 @@ impl Target {
     /// The same, as method 2 describes it.
     pub fn by_method_2(name: &str, evidence: &Evidence) -> Self {
         Self::read(name, evidence, Reading::Method2)
+    }
+
+    /// Describes each corpus in this way, in the suite's order. `None` for one that the evidence withholds.
+    pub fn all(evidence: &Evidence, describe: fn(&str, &Evidence) -> Self) -> Vec<Option<Self>> {
+        let names = evidence.header.corpora.par_iter().map(|it| &it.member.name);
+        names
+            .map(|name| (!evidence.withholds(name)).then(|| describe(name, evidence)))
+            .collect()
     }
 
     fn read(name: &str, evidence: &Evidence, reading: Reading) -> Self {
@@ -108,6 +120,7 @@ impl Target {
             images,
             pictures: sample(&pictures),
             has_unknown_people,
+            is_as_independent: reading == Reading::AsIndependent,
             is_by_method_2,
             is_sealed,
             classes: divide(labels.iter().copied().map(Some), &clusters, is_sealed),

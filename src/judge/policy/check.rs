@@ -1,9 +1,9 @@
 //! A check: one criterion measured on one corpus, with the doubts about its evidence.
 
+use super::footing::Footing;
 use super::{Criterion, Doubt};
 use crate::judge::analysis::interval::Estimate;
 use crate::judge::analysis::{MIN_PEOPLE, Measure, Results, Subset};
-use crate::record::evidence::{Header, Origin};
 use crate::record::protocol::Exposure;
 
 /// One criterion on one corpus, measured but not yet decided. It can be decided only once all checks are counted.
@@ -18,6 +18,10 @@ pub struct Check {
     pub(super) estimate: Option<Box<dyn Estimate>>,
     /// What keeps it from passing, whatever its interval. The most particular comes first.
     pub(super) doubts: Vec<Doubt>,
+    /// Whether it can pass or fail. If not, its figure is only shown.
+    pub(super) is_judged: bool,
+    /// Whether its figure would give away part of a sealed corpus.
+    pub(super) is_hidden: bool,
     /// The test people of the whole corpus, or its test images where people are unknown.
     pub(super) corpus_people: usize,
     /// Those of them that this check is about.
@@ -41,72 +45,47 @@ impl Check {
 /// A cell that decides the verdict. Every check starts here, so none can miss the doubts about the whole cell.
 pub(super) struct DecidingCell<'a> {
     pub results: &'a Results<'a>,
-    pub header: &'a Header,
+    pub footing: &'a Footing,
 }
 
 impl DecidingCell<'_> {
     /// A check of the whole corpus, with no estimate yet.
     pub fn check(&self, criterion: Criterion, threshold: f64) -> Check {
-        let target = self.results.target;
         Check {
-            corpus: target.name.clone(),
+            corpus: self.results.target.name.clone(),
             part: None,
-            exposure: self.results.exposure,
+            exposure: self.footing.exposure,
             criterion,
             threshold,
             estimate: None,
-            doubts: self.doubts(),
-            corpus_people: target.pictures.people,
-            people: target.pictures.people,
+            doubts: self.footing.doubts.clone(),
+            is_judged: true,
+            is_hidden: false,
+            corpus_people: self.footing.sample.people,
+            people: self.footing.sample.people,
         }
     }
 
-    /// A check of the accuracy on one class or group.
+    /// A check of the accuracy on one class or group, unless none of its images counts.
     pub fn subset_check(
         &self,
         criterion: Criterion,
         threshold: f64,
         name: String,
         subset: &Subset,
-    ) -> Check {
-        let mut check = self.check(criterion, threshold);
-        // Its name or its figure would give away part of a sealed corpus.
-        if subset.is_hidden {
-            check.people = 0;
-            return check.doubting(Doubt::SmallGroup);
+    ) -> Option<Check> {
+        let sample = subset.of(&self.footing.sample);
+        if sample.pictures == 0 {
+            return None;
         }
-        check.part = Some(name);
-        check.people = subset.people;
-        if subset.is_too_few() {
+        let mut check = self.check(criterion, threshold);
+        check.is_hidden = subset.is_hidden;
+        check.part = (!subset.is_hidden).then_some(name);
+        check.people = sample.people;
+        if sample.people < MIN_PEOPLE {
             check = check.doubting(Doubt::SmallGroup);
         }
-        let sample = subset.of(&self.results.target.pictures);
-        check.measuring(self.results.estimate(Measure::Accuracy, &sample))
-    }
-
-    /// The doubts that hold for every criterion on this cell.
-    fn doubts(&self) -> Vec<Doubt> {
-        let mut doubts = Vec::new();
-        if self.results.exposure == Exposure::Undeclared {
-            doubts.push(Doubt::Undeclared);
-        }
-        if let Some(provenance) = &self.header.provenance
-            && provenance.origin == Origin::ImportedByPath
-        {
-            doubts.push(Doubt::ByPath);
-        }
-        if let Some(people) = self.results.target.people
-            && people < MIN_PEOPLE
-        {
-            doubts.push(Doubt::FewPeople);
-        }
-        doubts
-    }
-
-    /// Whether the corpus is only tested on, and never trained on.
-    pub fn is_target_only(&self) -> bool {
-        let index = self.header.place(&self.results.target.name);
-        self.header.corpora[index].member.target_only
+        Some(check.measuring(self.results.estimate(Measure::Accuracy, &sample)))
     }
 
     /// The names of the corpus's attributes that divide it into groups.

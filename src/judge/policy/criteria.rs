@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::check::DecidingCell;
 use super::{Check, Direction, Doubt};
-use crate::judge::analysis::{Measure, Results};
-use crate::record::evidence::Header;
+use crate::judge::analysis::Measure;
+use crate::judge::analysis::interval::Exact;
 
 /// The thresholds that a candidate is held to, as fractions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,21 +50,31 @@ impl Default for Policy {
 
 impl Policy {
     /// Every check that this policy makes of one deciding cell.
-    pub fn checks(&self, results: &Results, header: &Header) -> Vec<Check> {
-        let cell = DecidingCell { results, header };
+    pub(super) fn checks(&self, cell: &DecidingCell) -> Vec<Check> {
         let mut checks = Vec::new();
         for criterion in Criterion::ALL {
             let definition = criterion.definition();
-            if let Some(threshold) = (definition.threshold)(self) {
-                checks.extend((definition.checks)(&cell, self, threshold));
+            let Some(threshold) = (definition.threshold)(self) else {
+                continue;
+            };
+            if cell.footing.sample.pictures == 0 {
+                checks.push(cell.check(criterion, threshold));
+            } else {
+                checks.extend((definition.checks)(cell, self, threshold));
             }
         }
         checks
     }
+
+    /// The balanced accuracy that the floor asks for, where there are so many classes.
+    pub(super) fn floor_among(&self, classes: usize) -> f64 {
+        let chance = (classes as f64).recip();
+        chance + self.floor * (1.0 - chance)
+    }
 }
 
 /// Something that a policy can require of a candidate on each corpus.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Criterion {
     /// Accuracy is near the baseline's.
@@ -88,6 +98,14 @@ impl Criterion {
         Self::Class,
         Self::Group,
     ];
+
+    /// Whether the two share one allowance for the number of tests. Those of the default policy do, and each other
+    /// kind has its own, so that adding a kind never lifts a failure.
+    pub(super) fn shares_allowance_with(self, other: Self) -> bool {
+        let default = Policy::default();
+        let is_default = |criterion: Self| (criterion.definition().threshold)(&default).is_some();
+        self == other || (is_default(self) && is_default(other))
+    }
 
     /// How it is measured, compared and worded.
     pub fn definition(self) -> Definition {
@@ -140,23 +158,16 @@ const GAP: Definition = Definition {
 };
 
 fn gap_checks(cell: &DecidingCell, _: &Policy, threshold: f64) -> Vec<Check> {
-    // No baseline can be trained on such a corpus, so it has no gap.
-    if cell.is_target_only() {
+    let Some(baseline_doubts) = &cell.footing.baseline_doubts else {
         return Vec::new();
-    }
-    let target = cell.results.target;
-    let check = cell.check(Criterion::Gap, threshold);
-    let (Some(gap), Some(baseline)) = (
-        cell.results.gap(&target.pictures),
-        target.baseline_accuracy(),
-    ) else {
-        return vec![check.doubting(Doubt::NoBaseline)];
     };
-    // To come near a baseline that may have learned nothing shows nothing.
-    if baseline.low <= target.majority() {
-        return vec![check.measuring(gap).doubting(Doubt::WeakBaseline)];
+    let mut check = cell.check(Criterion::Gap, threshold);
+    if let Some(gap) = cell.results.gap(&cell.footing.sample) {
+        check = check.measuring(gap);
     }
-    vec![check.measuring(gap)]
+    // To come near a baseline that learned little shows nothing, and neither does lying under one that memorised.
+    check.is_judged = baseline_doubts.is_empty();
+    vec![baseline_doubts.iter().copied().fold(check, Check::doubting)]
 }
 
 const FLOOR: Definition = Definition {
@@ -179,20 +190,15 @@ const FLOOR: Definition = Definition {
 };
 
 /// The policy gives a share of the way from chance to perfect, so the threshold depends on the corpus's classes.
-fn floor_checks(cell: &DecidingCell, _: &Policy, share: f64) -> Vec<Check> {
-    let classes = cell.results.target.classes.len();
-    let chance = (classes as f64).recip();
-    let threshold = chance + share * (1.0 - chance);
-    let check = cell.check(Criterion::Floor, threshold);
-    if classes <= 1 {
+fn floor_checks(cell: &DecidingCell, policy: &Policy, _: f64) -> Vec<Check> {
+    let sample = &cell.footing.sample;
+    let mut check = cell.check(Criterion::Floor, policy.floor_among(sample.classes()));
+    if sample.classes() <= 1 {
         return vec![check.doubting(Doubt::OneClass)];
     }
-    vec![
-        check.measuring(
-            cell.results
-                .estimate(Measure::BalancedAccuracy, &cell.results.target.pictures),
-        ),
-    ]
+    // With the other figures, it would give away the recall of a hidden class.
+    check.is_hidden = !cell.results.target.hidden_classes().is_empty();
+    vec![check.measuring(cell.results.estimate(Measure::BalancedAccuracy, sample))]
 }
 
 const COVERAGE: Definition = Definition {
@@ -214,12 +220,11 @@ const COVERAGE: Definition = Definition {
 
 fn coverage_checks(cell: &DecidingCell, _: &Policy, threshold: f64) -> Vec<Check> {
     let check = cell.check(Criterion::Coverage, threshold);
-    vec![
-        check.measuring(
-            cell.results
-                .estimate(Measure::Coverage, &cell.results.target.pictures),
-        ),
-    ]
+    if cell.results.always_answers {
+        return vec![check.measuring(Exact(1.0))];
+    }
+    let sample = &cell.footing.sample;
+    vec![check.measuring(cell.results.estimate(Measure::Coverage, sample))]
 }
 
 const CLASS: Definition = Definition {
@@ -235,7 +240,7 @@ const CLASS: Definition = Definition {
 fn class_checks(cell: &DecidingCell, _: &Policy, threshold: f64) -> Vec<Check> {
     let mut checks = Vec::new();
     for (class, subset) in &cell.results.target.classes {
-        checks.push(cell.subset_check(Criterion::Class, threshold, class.to_string(), subset));
+        checks.extend(cell.subset_check(Criterion::Class, threshold, class.to_string(), subset));
     }
     checks
 }
@@ -276,7 +281,7 @@ fn group_checks(cell: &DecidingCell, policy: &Policy, threshold: f64) -> Vec<Che
         let groups = cell.groups(&attribute);
         for (value, subset) in groups {
             let name = format!("{attribute}: {value}");
-            checks.push(cell.subset_check(Criterion::Group, threshold, name, subset));
+            checks.extend(cell.subset_check(Criterion::Group, threshold, name, subset));
         }
         if groups.is_empty() {
             checks.push(unassessed(Some(attribute)));

@@ -14,6 +14,14 @@ pub enum Direction {
 }
 
 impl Direction {
+    /// Whether this one value is good.
+    pub fn allows(self, threshold: f64, value: f64) -> bool {
+        match self {
+            Self::AtLeast => value >= threshold,
+            Self::AtMost => value <= threshold,
+        }
+    }
+
     /// Whether every value in the interval is good.
     pub fn meets(self, threshold: f64, interval: Interval) -> bool {
         match self {

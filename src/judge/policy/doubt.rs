@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Why a criterion neither passed nor failed. A doubt prevents a pass, and never prevents a failure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+use crate::judge::analysis::MIN_PEOPLE;
+use crate::judge::analysis::interval::ENOUGH_SEEDS;
+
+/// Why a criterion neither passed nor failed. A doubt prevents a pass, and only one about the baseline prevents a failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Doubt {
     /// The interval holds the threshold.
@@ -22,26 +25,36 @@ pub enum Doubt {
     ByPath,
     /// There is no baseline to measure a gap to.
     NoBaseline,
-    /// The baseline's interval does not clear the majority class.
+    /// The baseline is under the default floor. In method 2, its interval does not clear the majority class.
     WeakBaseline,
     /// With one class, chance is already perfect.
     OneClass,
+    /// The baseline may have learned the test people or pictures.
+    FlawedBaseline,
+    /// People may recur in the corpus without being named.
+    UnknownPeople,
+    /// A learner was trained with one seed.
+    OneSeed,
+    /// The interval would settle it, but for the spread over seeds.
+    SeedSpread,
 }
 
 impl Doubt {
-    /// Every doubt, in the order in which a report lists them.
-    pub const ALL: [Self; 10] = [
-        Self::ByPath,
-        Self::FewPeople,
-        Self::ManyTests,
-        Self::NoBaseline,
-        Self::NoGroups,
-        Self::OneClass,
-        Self::SmallGroup,
-        Self::Undeclared,
-        Self::WeakBaseline,
-        Self::WideInterval,
-    ];
+    /// Whether it is about the baseline, so that the gap is not judged.
+    pub fn is_about_baseline(self) -> bool {
+        matches!(
+            self,
+            Self::NoBaseline | Self::WeakBaseline | Self::FlawedBaseline
+        )
+    }
+
+    /// Whether it only says that the interval settles nothing.
+    pub(super) fn is_about_interval(self) -> bool {
+        matches!(
+            self,
+            Self::WideInterval | Self::ManyTests | Self::SeedSpread
+        )
+    }
 
     /// A few words for a cell of a table.
     pub fn label(self) -> &'static str {
@@ -55,37 +68,52 @@ impl Doubt {
             Self::NoBaseline => "no baseline",
             Self::WeakBaseline => "weak baseline",
             Self::OneClass => "one class",
+            Self::FlawedBaseline => "flattered baseline",
+            Self::UnknownPeople => "people unknown",
+            Self::OneSeed => "one seed",
+            Self::SeedSpread => "spread over seeds",
         }
     }
 
-    /// What stands in the way of a verdict, and what the auditor can do about it.
-    pub fn explanation(self) -> &'static str {
-        match self {
-            Self::WideInterval => "The interval holds the threshold.",
-            Self::ManyTests => {
-                "It misses the threshold, but with this many criteria that could be chance."
+    /// What stands in the way of `measures`, and what the auditor can do about it.
+    ///
+    /// `None` for a doubt that makes the corpus advisory, since its `Limit` says that.
+    pub(super) fn explanation(self, measures: &str) -> Option<String> {
+        Some(match self {
+            Self::WideInterval => {
+                format!("The interval lies on both sides of the threshold for {measures}.")
             }
-            Self::FewPeople => {
-                "There are fewer than 10 test people. Add people, or cross-validate the corpus."
-            }
-            Self::SmallGroup => "A class or group has too few people to judge.",
-            Self::NoGroups => {
-                "The policy asks for results by group, and the corpus has no such attribute, or one with too many values."
-            }
-            Self::Undeclared => {
-                "The candidate does not declare what it was trained on. List those corpora under \
-                 trained_on."
-            }
-            Self::ByPath => {
-                "The answers are keyed by the corpus's own paths, so whoever made them could read \
+            Self::ManyTests => format!(
+                "The 95% interval misses the threshold for {measures}, but with this many criteria that could be \
+                 chance."
+            ),
+            Self::SeedSpread => format!(
+                "Only the spread over seeds keeps {measures} from being settled. Train with more seeds: \
+                 {ENOUGH_SEEDS} or more, for the baseline too."
+            ),
+            Self::SmallGroup => format!(
+                "There are fewer than {MIN_PEOPLE} test people for {measures}, which can fail but not pass. Add \
+                 people."
+            ),
+            Self::NoGroups => format!(
+                "The policy asks for {measures}, and the corpus has no such attribute, or one with too many \
+                 small groups. Add one to the corpus's table."
+            ),
+            Self::Undeclared => "What the candidate was trained on is not declared, so it can fail but not pass. \
+                 List those corpora under trained_on, or write trained_on = [] for none."
+                .into(),
+            Self::ByPath => "The answers are keyed by the corpus's own paths, so whoever made them could read \
                  the labels. Have them made from a blind export."
-            }
-            Self::NoBaseline => "There is no baseline. Name a recipe under baseline in the suite.",
-            Self::WeakBaseline => {
-                "The baseline is not clearly better than naming the commonest class. Use a \
-                 stronger recipe, or more test people."
-            }
-            Self::OneClass => "The test images have only one class. Add images of others.",
-        }
+                .into(),
+            Self::OneSeed => "A learner with one seed can fail but not pass, since that seed may be a lucky one. \
+                 Set seeds to 2 or more."
+                .into(),
+            Self::FewPeople
+            | Self::UnknownPeople
+            | Self::OneClass
+            | Self::NoBaseline
+            | Self::WeakBaseline
+            | Self::FlawedBaseline => return None,
+        })
     }
 }

@@ -2,15 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Criterion, Doubt, Verdict};
+use super::{Check, Criterion, Doubt, Verdict, growth};
 use crate::judge::analysis::interval::{Estimate, Interval};
 use crate::judge::analysis::{ALPHA, MIN_PEOPLE};
 use crate::record::protocol::Exposure;
-
-/// Each step of the search for enough people multiplies them by this.
-const GROWTH_PER_STEP: f64 = 1.1;
-/// The search ends at about a thousand times as many people.
-const MAX_GROWTH_STEPS: i32 = 72;
+use crate::util::text::percent;
 
 /// The result of one criterion on one corpus.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +29,12 @@ pub struct Finding {
     pub doubts: Vec<Doubt>,
     /// About how many more test people the corpus would need, if they were like those it has.
     pub more_people: Option<usize>,
+    /// On an advisory corpus, whether the estimate is good enough for a pass. The gap has none, since it is pooled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate_suffices: Option<bool>,
+    /// Whether it was judged on figures that a sealed corpus keeps secret. It then stands for all such classes or groups.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
 }
 
 impl Finding {
@@ -42,17 +44,70 @@ impl Finding {
         let meets = |interval| direction.meets(self.threshold, interval);
         let misses = |interval| direction.misses(self.threshold, interval);
         match self.result {
-            Verdict::Pass => self.interval.is_some_and(meets) && self.doubts.is_empty(),
-            Verdict::Fail => self.interval.is_some_and(misses),
+            Verdict::Pass => {
+                (self.hidden || self.interval.is_some_and(meets)) && self.doubts.is_empty()
+            }
+            Verdict::Fail => self.hidden || self.interval.is_some_and(misses),
             Verdict::Inconclusive => !self.doubts.is_empty(),
         }
+    }
+
+    /// Whether its figure counts. A gap to a baseline that is not sound is only shown.
+    pub fn is_judged(&self) -> bool {
+        !self.doubts.iter().any(|doubt| doubt.is_about_baseline())
+    }
+
+    /// The words, followed in brackets by its class or group.
+    pub fn with_part(&self, words: &str) -> String {
+        let part = match (&self.part, self.criterion) {
+            (Some(part), _) if !part.is_empty() => part,
+            (_, Criterion::Class) if self.hidden => "a hidden class",
+            (_, Criterion::Group) if self.hidden => "a hidden group",
+            (_, Criterion::Group) => "by group",
+            _ => return words.to_owned(),
+        };
+        format!("{words} ({part})")
+    }
+
+    /// The name of what it measures, such as `recall (fear)`.
+    pub fn measure(&self) -> String {
+        self.with_part(self.criterion.definition().measure)
+    }
+
+    /// The clause that says how it misses its threshold, after "On this corpus,".
+    pub fn shortfall(&self) -> String {
+        let definition = self.criterion.definition();
+        let threshold = percent(self.threshold);
+        match self.interval {
+            Some(interval) => (definition.failure)(&percent(interval.value), &threshold),
+            None => format!(
+                "its {} is not {} {threshold}%; the figure is sealed",
+                definition.measure, definition.direction
+            ),
+        }
+    }
+
+    /// Takes in another hidden finding of the same criterion, so that the worse of the two is stated.
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.result = match (self.result, other.result) {
+            (Verdict::Fail, _) | (_, Verdict::Fail) => Verdict::Fail,
+            (Verdict::Pass, Verdict::Pass) => Verdict::Pass,
+            _ => Verdict::Inconclusive,
+        };
+        self.doubts.extend(other.doubts);
+        self.doubts.sort();
+        self.doubts.dedup();
+        if self.result == Verdict::Fail {
+            self.doubts.clear();
+        }
+        self.estimate_suffices = self.estimate_suffices.min(other.estimate_suffices);
     }
 }
 
 impl Check {
     /// Decides the check.
     ///
-    /// - It fails if its wider interval, at `strict_alpha`, wholly misses the threshold. No doubt excuses that.
+    /// - It fails if its wider interval, at `strict_alpha`, wholly misses the threshold, whatever its doubts.
     /// - It passes if its 95% interval wholly meets the threshold, and there is no doubt.
     /// - Otherwise it is inconclusive, and its doubts say why.
     pub(super) fn decide(&self, strict_alpha: f64) -> Finding {
@@ -66,12 +121,17 @@ impl Check {
             result: Verdict::Inconclusive,
             doubts: self.doubts.clone(),
             more_people: None,
+            estimate_suffices: None,
+            hidden: false,
         };
         let Some(estimate) = self.estimate.as_deref() else {
             return finding;
         };
         let interval = estimate.interval(ALPHA);
         finding.interval = Some(interval);
+        if !self.is_judged {
+            return finding;
+        }
 
         if self.misses(estimate.interval(strict_alpha)) {
             finding.result = Verdict::Fail;
@@ -89,10 +149,28 @@ impl Check {
         } else if !meets {
             finding.doubts.push(Doubt::WideInterval);
         }
-        if !meets || self.has_too_few_people() {
-            finding.more_people = self.more_people(estimate, strict_alpha);
+        let unseeded = estimate.unseeded();
+        if !meets && unseeded.is_some_and(|estimate| self.would_settle(estimate, 1.0, strict_alpha))
+        {
+            finding.doubts.push(Doubt::SeedSpread);
+        }
+        let can_count_people = !self.doubts.contains(&Doubt::UnknownPeople);
+        if can_count_people && (!meets || self.has_too_few_people()) {
+            let settles = |growth| self.would_settle(estimate, growth, strict_alpha);
+            finding.more_people = growth::more_people(self.corpus_people, settles);
         }
         finding
+    }
+
+    /// Whether it counts as a test, which could fail by chance.
+    pub(super) fn is_test(&self) -> bool {
+        self.is_judged && self.estimate.is_some()
+    }
+
+    /// Whether `growth` times as many people would put its interval on the good side of the threshold.
+    pub(super) fn would_meet(&self, growth: f64) -> bool {
+        let estimate = self.estimate.as_deref();
+        estimate.is_some_and(|estimate| self.meets(estimate.projected(ALPHA, growth)))
     }
 
     fn meets(&self, interval: Interval) -> bool {
@@ -109,19 +187,6 @@ impl Check {
         self.doubts.contains(&Doubt::FewPeople) || self.doubts.contains(&Doubt::SmallGroup)
     }
 
-    /// About how many more test people would settle the check either way. `None` if the search finds no such number.
-    fn more_people(&self, estimate: &dyn Estimate, strict_alpha: f64) -> Option<usize> {
-        let growths: Vec<f64> = (1..=MAX_GROWTH_STEPS)
-            .map(|step| GROWTH_PER_STEP.powi(step))
-            .collect();
-        let first_settled =
-            growths.partition_point(|&growth| !self.would_settle(estimate, growth, strict_alpha));
-        let growth = growths.get(first_settled)?;
-        Some(round_up_to_two_figures(
-            self.corpus_people as f64 * (growth - 1.0),
-        ))
-    }
-
     /// Whether `growth` times as many people, like the present ones, would meet the threshold or clearly miss it.
     fn would_settle(&self, estimate: &dyn Estimate, growth: f64, strict_alpha: f64) -> bool {
         let has_enough_people =
@@ -131,12 +196,6 @@ impl Check {
         }
         self.misses(estimate.projected(strict_alpha, growth))
     }
-}
-
-fn round_up_to_two_figures(count: f64) -> usize {
-    let count = (count.ceil() as usize).max(1);
-    let unit = 10_usize.pow(count.ilog10().saturating_sub(1));
-    count.next_multiple_of(unit)
 }
 
 #[cfg(test)]
@@ -171,6 +230,8 @@ pub(super) mod tests {
             threshold: 0.5,
             estimate: Some(Box::new(Around(value))),
             doubts: Vec::new(),
+            is_judged: true,
+            is_hidden: false,
             corpus_people: 100,
             people: 100,
         }
@@ -254,13 +315,6 @@ pub(super) mod tests {
         for (check, expected) in cases {
             let finding = check.decide(STRICT_ALPHA);
             assert_eq!(finding.more_people, expected, "{finding:?}");
-        }
-    }
-
-    #[test]
-    fn counts_are_rounded_up_to_two_figures() {
-        for (count, rounded) in [(0.0, 1), (8.2, 9), (99.0, 99), (101.0, 110), (1234.0, 1300)] {
-            assert_eq!(round_up_to_two_figures(count), rounded);
         }
     }
 }

@@ -98,6 +98,7 @@ impl Report<'_> {
                 finding.corpus == name
                     && finding.criterion == Criterion::Gap
                     && finding.interval.is_some()
+                    && finding.is_judged()
             })
         };
         let names = self.corpora.iter().map(|corpus| &corpus.member.name[..]);

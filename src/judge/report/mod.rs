@@ -8,8 +8,8 @@ mod charts;
 mod corpus;
 mod html;
 mod method;
-mod method_2;
 mod render;
+mod scoring;
 mod stated;
 mod view;
 
@@ -111,9 +111,7 @@ impl<'a> Report<'a> {
         stated: Stated,
     ) -> Result<Self, BadStatement> {
         let method = stamp.method;
-        let mut report = match method {
-            Method::V2 | Method::V3 => method_2::judge(evidence, policy, stamp, stated)?,
-        };
+        let mut report = scoring::judge(evidence, policy, stamp, stated)?;
         if method != Method::V2 {
             let header = &evidence.header;
             report.terms = Some(Terms::new(header, method.into(), &report.policy).digest());

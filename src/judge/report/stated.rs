@@ -5,10 +5,10 @@
 
 use serde::Deserialize;
 
-use super::CorpusSummary;
+use super::{CorpusSummary, Method};
 use crate::judge::analysis::Scores;
-use crate::judge::policy::Finding;
-use crate::record::evidence::{CorpusRecord, Evidence, Header};
+use crate::judge::policy::{Finding, Standing, Withheld};
+use crate::record::evidence::{CorpusRecord, Evidence};
 use crate::record::protocol::Cell;
 
 /// The parts of a `report.json` that may have to be taken at its word.
@@ -16,6 +16,8 @@ use crate::record::protocol::Cell;
 pub struct Stated {
     corpora: Vec<CorpusSummary>,
     cells: Vec<Scores>,
+    #[serde(default)]
+    standings: Vec<Standing>,
     criteria: Vec<Finding>,
 }
 
@@ -37,40 +39,53 @@ impl Stated {
         }
     }
 
-    /// The scores of a cell whose target is withheld. A deciding cell must also have sound findings.
-    pub(super) fn scores(&self, cell: &Cell, header: &Header) -> Result<Scores, BadStatement> {
-        if cell.condition.decides() && !self.has_sound_findings(cell, header) {
-            return Err(BadStatement(cell.target.clone()));
-        }
+    /// The scores of a cell whose target is withheld.
+    pub(super) fn scores(&self, cell: &Cell) -> Result<Scores, BadStatement> {
         match self.cells.iter().find(|scores| scores.cell() == *cell) {
             Some(scores) => Ok(scores.clone()),
             None => Err(BadStatement(cell.target.clone())),
         }
     }
 
-    fn has_sound_findings(&self, cell: &Cell, header: &Header) -> bool {
+    /// How the corpora that the evidence withholds were judged. All others must be judged again.
+    pub(super) fn into_withheld(
+        self,
+        evidence: &Evidence,
+        method: Method,
+    ) -> Result<Withheld, BadStatement> {
+        let mut cells = evidence.header.plan().cells;
+        cells.retain(|cell| cell.condition.decides() && evidence.withholds(&cell.target));
+        if let Some(cell) = cells
+            .iter()
+            .find(|cell| !self.is_sound(cell, evidence, method))
+        {
+            return Err(BadStatement(cell.target.clone()));
+        }
+        let mut findings = self.criteria;
+        findings.retain(|finding| cells.iter().any(|cell| cell.target == finding.corpus));
+        Ok(Withheld {
+            standings: self.standings,
+            findings,
+        })
+    }
+
+    /// Whether a deciding cell has findings, and by method 3 a standing, that agree with themselves and the header.
+    fn is_sound(&self, cell: &Cell, evidence: &Evidence, method: Method) -> bool {
         let findings: Vec<_> = self
             .criteria
             .iter()
             .filter(|finding| finding.corpus == cell.target)
             .collect();
-        let exposure = header.exposure(cell);
-        !findings.is_empty()
+        let exposure = match method {
+            Method::V2 => evidence.header.exposure(cell),
+            Method::V3 => evidence.seen(cell).exposure,
+        };
+        let standing = self.standings.iter().find(|it| it.corpus == cell.target);
+        let has_standing = standing.is_some_and(|standing| standing.is_coherent(exposure));
+        (has_standing || method == Method::V2)
+            && !findings.is_empty()
             && findings
                 .iter()
                 .all(|finding| finding.is_coherent() && finding.exposure == exposure)
-    }
-
-    /// The findings on the corpora that the evidence withholds. All others must be recomputed.
-    pub(super) fn into_findings(self, evidence: &Evidence) -> Vec<Finding> {
-        let corpora = &evidence.header.corpora;
-        let mut findings = self.criteria;
-        findings.retain(|finding| {
-            let is_in_suite = corpora
-                .iter()
-                .any(|corpus| corpus.member.name == finding.corpus);
-            is_in_suite && evidence.withholds(&finding.corpus)
-        });
-        findings
     }
 }

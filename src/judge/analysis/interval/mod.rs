@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 pub use self::difference::Difference;
-pub use self::seeds::{Seeded, Spread};
+pub use self::seeds::{ENOUGH_SEEDS, Seeded, Spread};
 pub use self::share::{Over, Share, Units};
 
 /// Past this, Student's t is as good as the normal distribution.
@@ -53,6 +53,24 @@ pub trait Estimate: Send {
 
     /// The interval that `times` times as many people would give, if they were like these.
     fn projected(&self, alpha: f64, times: f64) -> Interval;
+
+    /// The same estimate without its allowance for the spread over seeds, if it has one.
+    fn unseeded(&self) -> Option<&dyn Estimate> {
+        None
+    }
+}
+
+/// A figure that is known, and so needs no interval.
+pub struct Exact(pub f64);
+
+impl Estimate for Exact {
+    fn projected(&self, _: f64, _: f64) -> Interval {
+        Interval {
+            value: self.0,
+            low: self.0,
+            high: self.0,
+        }
+    }
 }
 
 /// The value that Student's t exceeds with a chance of `tail`.

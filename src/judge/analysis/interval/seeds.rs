@@ -116,6 +116,10 @@ impl<E: Estimate> Estimate for Seeded<E> {
             high: (value + interval.margin_above().hypot(of_seeds)).min(1.0),
         }
     }
+
+    fn unseeded(&self) -> Option<&dyn Estimate> {
+        (!self.spreads.is_empty()).then_some(&self.without_seeds)
+    }
 }
 
 #[cfg(test)]

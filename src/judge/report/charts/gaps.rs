@@ -14,14 +14,20 @@ const LEFT: f64 = 10.0;
 const WIDTH: f64 = 80.0;
 
 /// Each deciding cell's gap to its baseline, with its interval and the most that the policy allows.
-/// Empty if no gap was measured.
+/// Empty if no gap was judged.
 pub fn gaps(report: &Report) -> String {
     let mut rows = Vec::new();
     for finding in &report.judgement.criteria {
         if finding.criterion == Criterion::Gap
+            && finding.is_judged()
             && let Some(gap) = finding.interval
         {
-            rows.push(Row { finding, gap });
+            let is_advisory = report.judgement.is_advisory(&finding.corpus);
+            rows.push(Row {
+                finding,
+                gap,
+                is_advisory,
+            });
         }
     }
     if rows.is_empty() {
@@ -58,6 +64,7 @@ pub fn gaps(report: &Report) -> String {
 struct Row<'a> {
     finding: &'a Finding,
     gap: Interval,
+    is_advisory: bool,
 }
 
 impl Row<'_> {
@@ -66,8 +73,9 @@ impl Row<'_> {
         let name = as_html(&self.finding.corpus);
         // Not "pass": the corpus may still fail another criterion.
         let outcome = match self.finding.result {
-            Verdict::Pass => "small gap",
             Verdict::Fail => "too far",
+            _ if self.is_advisory => "advisory",
+            Verdict::Pass => "small gap",
             Verdict::Inconclusive => "unsettled",
         };
         let fill = match self.finding.result {

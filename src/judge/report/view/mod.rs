@@ -64,7 +64,7 @@ impl View {
             accuracy: accuracy::Section::new(report, &deciding, paper),
             groups: groups::Section::new(&deciding),
             candidate: candidate::Section::new(report, &deciding),
-            policy: policy::Section::new(&report.policy),
+            policy: policy::Section::new(report),
             data: data::Section::new(report),
             label_rules: report.rules.map(method::LabelRules::new),
             stability: stability::Section::new(report, &deciding),

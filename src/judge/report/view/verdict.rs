@@ -1,12 +1,11 @@
 //! The section "Verdict": why the audit ended as it did, warnings, and the table of findings.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 
-use super::figures::{by_class_name, list, with_exposure, with_interval};
+use super::figures::{by_class_name, list, optional_percent, with_exposure, with_interval};
 use super::{DecidingCell, Report};
-use crate::judge::policy::{Doubt, Finding, Judgement, MIN_CORPORA, Verdict};
+use crate::judge::analysis::interval::Interval;
+use crate::judge::policy::{Criterion, Finding, Judgement, Obstacle, Standing, Verdict};
 use crate::record::suite::Splits;
 use crate::util::text::percent;
 
@@ -17,13 +16,22 @@ pub struct Section {
     is_fail: bool,
     is_inconclusive: bool,
     failures: Vec<Failure>,
+    /// The names of the decisive corpora.
+    decisive: String,
+    /// The names of the advisory corpora on which the candidate was scored.
+    advisory: String,
     has_too_few_corpora: bool,
+    /// The sentence that says so.
+    lack_of_corpora: Option<String>,
     obstacles: Vec<Obstacle>,
-    shortages: Vec<Shortage>,
-    /// The findings whose interval is too wide, and for which no number of people can be named.
-    too_near: Vec<FindingRow>,
+    /// Templates of release 0.2.0 loop over this and the next. `obstacles` now says what they did.
+    shortages: [(); 0],
+    too_near: [(); 0],
+    standings: Vec<StandingRow>,
+    pooled_gap: Option<PooledGap>,
     wrong_orders: Vec<WrongOrder>,
     low_coverages: Vec<LowCoverage>,
+    /// Templates of release 0.2.0 warn of this and the next. The built-in one has them among its `caveats`.
     ran_unconfined: bool,
     has_paper_splits: bool,
     findings: Vec<FindingRow>,
@@ -32,13 +40,11 @@ pub struct Section {
 impl Section {
     pub(super) fn new(report: &Report, deciding: &[DecidingCell]) -> Self {
         let judgement = &report.judgement;
-        let failed = judgement
-            .criteria
-            .iter()
-            .filter(|finding| finding.result == Verdict::Fail);
-        let too_near = judgement.unseen().filter(|finding| {
-            finding.doubts.contains(&Doubt::WideInterval) && finding.more_people.is_none()
-        });
+        let names = |is_wanted: &dyn Fn(&Standing) -> bool| {
+            let standings = judgement.standings.iter().filter(|it| is_wanted(it));
+            list(standings.map(|standing| &standing.corpus))
+        };
+        let finding_row = |finding| FindingRow::new(finding, judgement);
         let under_coverage = deciding
             .iter()
             .filter(|cell| cell.scores.coverage < report.policy.coverage);
@@ -46,18 +52,27 @@ impl Section {
             is_pass: judgement.verdict == Verdict::Pass,
             is_fail: judgement.verdict == Verdict::Fail,
             is_inconclusive: judgement.verdict == Verdict::Inconclusive,
-            failures: failed.filter_map(Failure::new).collect(),
-            has_too_few_corpora: judgement.deciding_corpora < MIN_CORPORA,
-            obstacles: obstacles(judgement),
-            shortages: shortages(report),
-            too_near: too_near.map(FindingRow::new).collect(),
+            failures: judgement.failures().map(Failure::new).collect(),
+            decisive: names(&|it| it.decisive),
+            advisory: names(&|it| !it.decisive && judgement.findings_on(it).next().is_some()),
+            has_too_few_corpora: judgement.lack_of_corpora().is_some(),
+            lack_of_corpora: judgement.lack_of_corpora(),
+            obstacles: judgement.obstacles(),
+            shortages: [],
+            too_near: [],
+            standings: judgement.standings.iter().map(StandingRow::new).collect(),
+            pooled_gap: judgement.pooled_gap.as_ref().map(|pool| PooledGap {
+                corpora: list(&pool.corpora),
+                value: percent(pool.value),
+                threshold: percent(pool.threshold),
+            }),
             wrong_orders: deciding.iter().filter_map(WrongOrder::new).collect(),
-            low_coverages: under_coverage.filter_map(LowCoverage::new).collect(),
+            low_coverages: under_coverage.map(LowCoverage::new).collect(),
             ran_unconfined: report
                 .provenance
                 .is_some_and(|provenance| provenance.confined == Some(false)),
             has_paper_splits: report.splits == Splits::Paper,
-            findings: judgement.criteria.iter().map(FindingRow::new).collect(),
+            findings: judgement.criteria.iter().map(finding_row).collect(),
         }
     }
 }
@@ -72,77 +87,38 @@ struct Failure {
 }
 
 impl Failure {
-    fn new(finding: &Finding) -> Option<Self> {
-        let describe = finding.criterion.definition().failure;
-        Some(Self {
-            corpus: with_part(&finding.corpus, finding),
-            description: describe(
-                &percent(finding.interval?.value),
-                &percent(finding.threshold),
-            ),
-        })
-    }
-}
-
-/// A doubt that stands in the way of a pass, and the corpora that it is about.
-#[derive(Serialize)]
-struct Obstacle {
-    corpora: String,
-    explanation: &'static str,
-}
-
-fn obstacles(judgement: &Judgement) -> Vec<Obstacle> {
-    let mut obstacles = Vec::new();
-    for doubt in Doubt::ALL {
-        let mut listed = BTreeSet::new();
-        let mut corpora = Vec::new();
-        for finding in judgement.unseen() {
-            if finding.doubts.contains(&doubt) && listed.insert(finding.corpus.to_lowercase()) {
-                corpora.push(&finding.corpus);
-            }
-        }
-        if !corpora.is_empty() {
-            obstacles.push(Obstacle {
-                corpora: list(corpora),
-                explanation: doubt.explanation(),
-            });
+    fn new(finding: &Finding) -> Self {
+        Self {
+            corpus: finding.with_part(&finding.corpus),
+            description: finding.shortfall(),
         }
     }
-    obstacles
 }
 
-/// How much more test data would settle every open finding on a corpus.
+/// Whether one corpus is decisive or advisory.
 #[derive(Serialize)]
-struct Shortage {
+struct StandingRow {
     corpus: String,
-    more: usize,
-    present: usize,
-    /// `people`, or `images` where people are unknown.
-    unit: &'static str,
+    role: &'static str,
+    /// Why it is advisory, what would change that, and how its evidence is counted.
+    notes: String,
 }
 
-fn shortages(report: &Report) -> Vec<Shortage> {
-    let mut shortages = Vec::new();
-    for corpus in &report.corpora {
-        let findings = report
-            .judgement
-            .unseen()
-            .filter(|finding| finding.corpus == corpus.member.name);
-        let Some(more) = findings.filter_map(|finding| finding.more_people).max() else {
-            continue;
-        };
-        shortages.push(Shortage {
-            corpus: corpus.member.name.clone(),
-            more,
-            present: corpus.test_people.unwrap_or(corpus.test),
-            unit: if corpus.test_people.is_some() {
-                "people"
-            } else {
-                "images"
-            },
-        });
+impl StandingRow {
+    fn new(standing: &Standing) -> Self {
+        Self {
+            corpus: standing.corpus.clone(),
+            role: standing.role(),
+            notes: standing.sentences().join(" "),
+        }
     }
-    shortages
+}
+
+#[derive(Serialize)]
+struct PooledGap {
+    corpora: String,
+    value: String,
+    threshold: String,
 }
 
 /// A corpus on which another order of the candidate's classes would score far better.
@@ -175,18 +151,20 @@ impl WrongOrder {
 struct LowCoverage {
     corpus: String,
     accuracy: String,
+    is_unanswered: bool,
     answered_accuracy: String,
     coverage: String,
 }
 
 impl LowCoverage {
-    fn new(cell: &DecidingCell) -> Option<Self> {
-        Some(Self {
+    fn new(cell: &DecidingCell) -> Self {
+        Self {
             corpus: cell.corpus_name(),
             accuracy: percent(cell.scores.metrics.accuracy),
-            answered_accuracy: percent(cell.scores.answered_accuracy?),
+            is_unanswered: cell.scores.answered_accuracy.is_none(),
+            answered_accuracy: optional_percent(cell.scores.answered_accuracy),
             coverage: percent(cell.scores.coverage),
-        })
+        }
     }
 }
 
@@ -198,32 +176,44 @@ struct FindingRow {
     threshold: String,
     result: String,
     is_fail: bool,
-    /// With the first doubt, if there is one.
     outcome: String,
 }
 
 impl FindingRow {
-    fn new(finding: &Finding) -> Self {
-        let definition = finding.criterion.definition();
-        let outcome = match finding.doubts.first() {
-            Some(doubt) => format!("{}: {}", finding.result, doubt.label()),
-            None => finding.result.to_string(),
+    fn new(finding: &Finding, judgement: &Judgement) -> Self {
+        let direction = finding.criterion.definition().direction;
+        let result = if finding.hidden {
+            "sealed".into()
+        } else {
+            with_interval(finding.interval)
         };
         Self {
             corpus: with_exposure(&finding.corpus, finding.exposure),
-            measure: with_part(definition.measure, finding),
-            threshold: format!("{} {}", definition.direction, percent(finding.threshold)),
-            result: with_interval(finding.interval),
+            measure: finding.measure(),
+            threshold: format!("{direction} {}", percent(finding.threshold)),
+            result,
             is_fail: finding.result == Verdict::Fail,
-            outcome,
+            outcome: outcome(finding, judgement.is_advisory(&finding.corpus)),
         }
     }
 }
 
-/// The words, followed by the finding's class or group in brackets.
-fn with_part(words: &str, finding: &Finding) -> String {
-    match &finding.part {
-        Some(part) if !part.is_empty() => format!("{words} ({part})"),
-        _ => words.to_owned(),
+/// What a finding counts for in the verdict, with its first doubt if that is the reason.
+fn outcome(finding: &Finding, is_advisory: bool) -> String {
+    let doubt = finding.doubts.first().map_or("", |doubt| doubt.label());
+    let direction = finding.criterion.definition().direction;
+    let misses = |interval: Interval| !direction.allows(finding.threshold, interval.value);
+    match (finding.result, finding.estimate_suffices) {
+        (Verdict::Fail, _) => finding.result.to_string(),
+        _ if !finding.is_judged() => format!("not judged: {doubt}"),
+        (_, Some(true)) if finding.interval.is_some_and(misses) => {
+            "advisory: the estimate meets the eased floor".into()
+        }
+        (_, Some(true)) => "advisory: the estimate suffices".into(),
+        (_, Some(false)) => "advisory: the estimate falls short".into(),
+        _ if is_advisory && finding.criterion == Criterion::Gap => "advisory".into(),
+        _ if is_advisory => format!("not judged: {doubt}"),
+        (Verdict::Pass, _) => finding.result.to_string(),
+        (Verdict::Inconclusive, _) => format!("{}: {doubt}", finding.result),
     }
 }

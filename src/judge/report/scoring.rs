@@ -1,13 +1,12 @@
-//! Method 2: from evidence to a report.
+//! From evidence to a report: every cell of the plan is scored, and the policy judges the deciding ones.
 //!
-//! Every cell of the plan is scored, the deciding cells are checked against the policy, and the checks give the
-//! verdict. Signed audits are recomputed by this code and by all that it calls, so its results must never change.
+//! Signed audits are recomputed by this code and by all that it calls, so a released method's results must never change.
 
 use rayon::prelude::*;
 
-use super::{BadStatement, ConditionSummary, CorpusSummary, Report, Stamp, Stated};
+use super::{BadStatement, ConditionSummary, CorpusSummary, Method, Report, Stamp, Stated};
 use crate::judge::analysis::{Results, Scores, Target, mean};
-use crate::judge::policy::{Check, Judgement, Policy};
+use crate::judge::policy::{Judgement, Policy};
 use crate::judge::study::{CorpusFacts, Study};
 use crate::record::evidence::Evidence;
 use crate::record::protocol::Cell;
@@ -21,28 +20,27 @@ pub(super) fn judge(
 ) -> Result<Report<'_>, BadStatement> {
     let header = &evidence.header;
     let plan = header.plan();
+    let describe = match stamp.method {
+        Method::V2 => Target::by_method_2,
+        Method::V3 => Target::new,
+    };
     let scorer = Scorer {
         evidence,
-        policy: &policy,
         stated: &stated,
-        targets: targets(evidence),
+        targets: Target::all(evidence, describe),
     };
-
-    let scored: Vec<_> = plan
+    let cells: Vec<_> = plan
         .cells
         .par_iter()
         .map(|cell| scorer.score(cell))
         .collect::<Result<_, _>>()?;
-    let mut cells = Vec::with_capacity(scored.len());
-    let mut checks = Vec::new();
-    for cell in scored {
-        cells.push(cell.scores);
-        checks.extend(cell.checks);
-    }
     let corpora = scorer.summarise_corpora()?;
-    let judgement = Judgement::new(&checks, stated.into_findings(evidence), |name| {
-        header.place(name)
-    });
+    let targets = scorer.targets;
+    let withheld = stated.into_withheld(evidence, stamp.method)?;
+    let judgement = match stamp.method {
+        Method::V2 => Judgement::by_method_2(evidence, &policy, &targets, withheld.findings),
+        Method::V3 => Judgement::new(evidence, &policy, &targets, &withheld),
+    };
 
     Ok(Report {
         stamp,
@@ -66,54 +64,19 @@ pub(super) fn judge(
     })
 }
 
-/// Each corpus's test images, in the suite's order. `None` for a corpus that the evidence withholds.
-fn targets(evidence: &Evidence) -> Vec<Option<Target>> {
-    let corpora = evidence.header.corpora.par_iter();
-    corpora
-        .map(|corpus| {
-            let name = corpus.member.name.as_str();
-            if evidence.withholds(name) {
-                None
-            } else if evidence.header.format == 2 {
-                Some(Target::by_method_2(name, evidence))
-            } else {
-                Some(Target::new(name, evidence))
-            }
-        })
-        .collect()
-}
-
 /// Computes figures from the evidence, and takes them from the statement only where the evidence is withheld.
 struct Scorer<'a> {
     evidence: &'a Evidence,
-    policy: &'a Policy,
     stated: &'a Stated,
     targets: Vec<Option<Target>>,
 }
 
-struct ScoredCell {
-    scores: Scores,
-    /// Empty unless the cell decides the verdict and its evidence is at hand.
-    checks: Vec<Check>,
-}
-
 impl Scorer<'_> {
-    fn score(&self, cell: &Cell) -> Result<ScoredCell, BadStatement> {
-        let header = &self.evidence.header;
-        let Some(target) = &self.targets[header.place(&cell.target)] else {
-            return Ok(ScoredCell {
-                scores: self.stated.scores(cell, header)?,
-                checks: Vec::new(),
-            });
-        };
-        let results = Results::new(target, cell, self.evidence);
-        let scores = results.scores();
-        let checks = if cell.condition.decides() {
-            self.policy.checks(&results, header)
-        } else {
-            Vec::new()
-        };
-        Ok(ScoredCell { scores, checks })
+    fn score(&self, cell: &Cell) -> Result<Scores, BadStatement> {
+        match &self.targets[self.evidence.header.place(&cell.target)] {
+            Some(target) => Ok(Results::new(target, cell, self.evidence).scores()),
+            None => self.stated.scores(cell),
+        }
     }
 
     fn summarise_corpora(&self) -> Result<Vec<CorpusSummary>, BadStatement> {

@@ -1,0 +1,176 @@
+//! The reasons why a corpus can be only advisory, and how a standing is put into words.
+
+use serde::{Deserialize, Serialize};
+
+use super::Standing;
+use crate::judge::analysis::MIN_PEOPLE;
+use crate::record::evidence::{BaselineFlaw, SeenReason};
+use crate::util::text::{count, percent};
+
+/// Why a corpus is not decisive.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Limit {
+    /// A learner has no deciding cell on it, since no other corpus can be trained on.
+    NoSources,
+    /// A learner has no deciding cell on it, since that condition was not run.
+    NotRun,
+    /// The candidate has learned from it.
+    Seen(SeenReason),
+    /// It has too few test people.
+    FewPeople,
+    /// People may recur in it without being named.
+    UnknownPeople,
+    /// Its test images have one class.
+    OneClass,
+    /// It has a gap, and the suite names no baseline.
+    NoBaseline,
+    /// Its baseline is under the default floor.
+    WeakBaseline,
+    /// Its baseline may have learned its test people or pictures.
+    FlawedBaseline(BaselineFlaw),
+    /// Even a perfect candidate would not pass on it.
+    TooSmall,
+    /// A candidate as accurate as the baseline would pass its gap too seldom.
+    UncertainGap,
+}
+
+impl Limit {
+    /// Whether more test people would lift it.
+    pub(super) fn is_about_size(&self) -> bool {
+        matches!(self, Self::FewPeople | Self::TooSmall | Self::UncertainGap)
+    }
+
+    /// Why the corpus is advisory. Unless that is its size, also what would change it.
+    fn explanation(&self) -> String {
+        match self {
+            Self::NoSources => "No other corpus can be trained on, so a learner has no leave-one-out cell on it and \
+                 is not judged there. Add a corpus that can be."
+                .into(),
+            Self::NotRun => "The leave-one-out condition, on which a learner is judged, is not run. Add it to \
+                 --conditions."
+                .into(),
+            Self::Seen(reason) => {
+                format!("It counts as seen, since {reason}. Only a corpus that is new to the candidate can show a pass.")
+            }
+            Self::FewPeople => format!("It has fewer than {MIN_PEOPLE} test people."),
+            Self::UnknownPeople => format!(
+                "Its people are unknown, so its intervals are those of {MIN_PEOPLE} people. Name each image's subject \
+                 or video, or set independent = true if no person recurs in it."
+            ),
+            Self::OneClass => "Its test images have only one class. Add images of others.".into(),
+            Self::NoBaseline => "There is no baseline, so its gap is not judged. Name a recipe under baseline in \
+                 the suite."
+                .into(),
+            Self::WeakBaseline => "Its baseline does not reach the default floor, so its gap is not judged. Use a \
+                 stronger recipe as the baseline."
+                .into(),
+            Self::FlawedBaseline(flaw) => {
+                format!("Its gap is not judged, since {flaw}. {}", remedy(*flaw))
+            }
+            Self::TooSmall => "Its intervals are so wide that even a perfect candidate would not pass.".into(),
+            Self::UncertainGap => "A candidate as accurate as the baseline would pass its gap less than 80% of \
+                 the time."
+                .into(),
+        }
+    }
+}
+
+fn remedy(flaw: BaselineFlaw) -> &'static str {
+    match flaw {
+        BaselineFlaw::SharesPeople | BaselineFlaw::SharesCopies => {
+            "Use a split that keeps each person and picture on one side."
+        }
+        BaselineFlaw::PeopleUnknown => "Name its people, or set independent = true if none recurs.",
+        BaselineFlaw::WeightsHaveSeenIt => "Start the baseline from other weights.",
+    }
+}
+
+impl Standing {
+    /// The word for it.
+    pub fn role(&self) -> &'static str {
+        if self.decisive {
+            "decisive"
+        } else {
+            "advisory"
+        }
+    }
+
+    /// All that there is to say of it: why it has its role, what would change that, and how its evidence is counted.
+    pub fn sentences(&self) -> Vec<String> {
+        let mut sentences = self.reasons();
+        if self.decisive {
+            sentences.push(format!(
+                "Its {} test people are enough to show a pass.",
+                self.people
+            ));
+        }
+        sentences.extend(self.remarks());
+        sentences
+    }
+
+    /// Sentences on why it is advisory, and on what would change that.
+    pub(super) fn reasons(&self) -> Vec<String> {
+        let mut reasons: Vec<_> = self.limits.iter().map(Limit::explanation).collect();
+        if let Some(more) = self.more_people {
+            reasons.push(format!(
+                "It would take about {more} more test people, beside its {}; cross-validation tests on all that a \
+                 corpus has.",
+                self.people
+            ));
+        } else if self.limits.contains(&Limit::FewPeople) {
+            reasons.push("Add people, or cross-validate it.".into());
+        }
+        if self.limits.contains(&Limit::UncertainGap) {
+            reasons.push(
+                "More seeds, for the baseline and for a learner, also narrow the gap's interval."
+                    .into(),
+            );
+        }
+        reasons
+    }
+
+    /// Sentences on how its evidence is counted, where that is not image by image.
+    pub(super) fn remarks(&self) -> Vec<String> {
+        let mut remarks = Vec::new();
+        if !self.counts_with.is_empty() {
+            remarks.push(format!(
+                "It shares test images or people with {}, and they count as one.",
+                self.counts_with.join(", ")
+            ));
+        }
+        if self.copies > 0 {
+            remarks.push(format!(
+                "Its {} test images show only {}, and the copies of a picture weigh as one image.",
+                self.pictures + self.copies,
+                count(self.pictures, "different picture")
+            ));
+        }
+        if 2 * self.weighted_people < self.people {
+            remarks.push(format!(
+                "A few of its {} test people hold most of the images, so they weigh as about {}, which widens its \
+                 intervals.",
+                self.people, self.weighted_people
+            ));
+        }
+        if let Some(eased) = self.eased_floor {
+            remarks.push(format!(
+                "Its baseline is itself near the default floor, so an estimate of {}% suffices for that floor.",
+                percent(eased)
+            ));
+        }
+        for (images, cause) in [
+            (
+                self.learned,
+                "whose picture or person the candidate or the baseline may have learned",
+            ),
+            (self.undetected, "in which the tool itself found no face"),
+        ] {
+            if images > 0 {
+                let images = count(images, "test image");
+                remarks.push(format!("The criteria leave out {images} {cause}."));
+            }
+        }
+        remarks
+    }
+}

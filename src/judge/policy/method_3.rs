@@ -1,0 +1,239 @@
+//! Method 3: from evidence to a judgement.
+
+use rayon::prelude::*;
+
+use super::check::DecidingCell;
+use super::footing::{Footing, deciding_cell};
+use super::overlap::{Overlaps, Tests};
+use super::{Check, Criterion, Finding, Judgement, Limit, Policy, Standing, Verdict};
+use crate::judge::analysis::{Results, Target};
+use crate::record::evidence::{Answer, Evidence, Header, Seen};
+use crate::record::protocol::Cell;
+
+/// What is stated of the corpora whose evidence is withheld. Each that has a deciding cell must have a standing.
+#[derive(Default)]
+pub struct Withheld {
+    /// Whether each is decisive.
+    pub standings: Vec<Standing>,
+    /// Their findings.
+    pub findings: Vec<Finding>,
+}
+
+/// Whose answers are judged.
+#[derive(Clone, Copy)]
+pub(super) enum Subject {
+    /// The candidate's own.
+    Candidate,
+    /// Those that the same candidate would give if it were always right.
+    Perfect,
+}
+
+impl Judgement {
+    /// Judges evidence that withholds nothing.
+    pub fn of(evidence: &Evidence, policy: &Policy) -> Self {
+        let targets = Target::all(evidence, Target::new);
+        Self::new(evidence, policy, &targets, &Withheld::default())
+    }
+
+    /// Judges evidence whose corpora have these targets. One that is withheld has none.
+    pub fn new(
+        evidence: &Evidence,
+        policy: &Policy,
+        targets: &[Option<Target>],
+        withheld: &Withheld,
+    ) -> Self {
+        let judge = Judge {
+            evidence,
+            policy,
+            subject: Subject::Candidate,
+        };
+        judge.judge(targets, withheld)
+    }
+}
+
+/// Applies one policy to one audit.
+pub(super) struct Judge<'a> {
+    pub evidence: &'a Evidence,
+    pub policy: &'a Policy,
+    pub subject: Subject,
+}
+
+/// One corpus, measured but not yet decided.
+struct Assessment {
+    standing: Standing,
+    checks: Vec<Check>,
+    /// Where its people are unknown: the same corpus, if no person recurred in it.
+    if_independent: Option<Box<Self>>,
+}
+
+impl Judge<'_> {
+    pub fn judge(&self, targets: &[Option<Target>], withheld: &Withheld) -> Judgement {
+        let header = &self.evidence.header;
+        let assessments: Vec<_> = (header.corpora.par_iter().zip(targets))
+            .map(|(record, target)| {
+                self.assess_corpus(&record.member.name, target.as_ref(), withheld)
+            })
+            .collect();
+        let overlaps = Overlaps::new(self.evidence);
+        let tests: Vec<_> = assessments
+            .iter()
+            .map(|it| it.standing.tests.clone())
+            .collect();
+
+        let mut standings = Vec::new();
+        let mut findings = Vec::new();
+        for (place, assessment) in assessments.into_iter().enumerate() {
+            findings.extend(self.decide(&assessment, &overlaps, &tests));
+            let mut standing = assessment.standing;
+            let stated = withheld.findings.iter();
+            findings.extend(stated.filter(|it| it.corpus == standing.corpus).cloned());
+
+            if let Some(independent) = assessment.if_independent {
+                let mut tests = tests.clone();
+                tests[place].clone_from(&independent.standing.tests);
+                let findings = self.decide(&independent, &overlaps, &tests);
+                standing.fails_if_independent =
+                    findings.iter().any(|it| it.result == Verdict::Fail);
+            }
+            let name = |&other: &usize| header.corpora[other].member.name.clone();
+            standing.counts_with = overlaps.partners[place].iter().map(name).collect();
+            standings.push(standing);
+        }
+        Judgement::conclude(standings, findings, &overlaps, self.policy)
+    }
+
+    fn assess_corpus(
+        &self,
+        name: &str,
+        target: Option<&Target>,
+        withheld: &Withheld,
+    ) -> Assessment {
+        let header = &self.evidence.header;
+        let unchecked = |standing| Assessment {
+            standing,
+            checks: Vec::new(),
+            if_independent: None,
+        };
+        let Some(cell) = deciding_cell(header, name) else {
+            return unchecked(Standing::limited_by(name, why_no_cell(header, name)));
+        };
+        let Some(target) = target else {
+            let stated = withheld.standings.iter().find(|it| it.corpus == name);
+            return unchecked(
+                stated
+                    .expect("the caller has checked what is stated")
+                    .clone(),
+            );
+        };
+        let seen = self.evidence.seen(&cell);
+        let mut assessment = self.assess(target, &cell, &seen);
+        if target.has_unknown_people {
+            let independent = Target::as_independent(name, self.evidence);
+            assessment.if_independent = Some(Box::new(self.assess(&independent, &cell, &seen)));
+        }
+        assessment
+    }
+
+    fn assess(&self, target: &Target, cell: &Cell, seen: &Seen) -> Assessment {
+        let header = &self.evidence.header;
+        let (footing, limits) = Footing::new(self.evidence, target, seen);
+        let deciding = |results| DecidingCell {
+            results,
+            footing: &footing,
+        };
+        let labels = target.labels.iter();
+        let right_answers: Vec<_> = labels.map(|&label| Answer::Ok(label, None)).collect();
+        let seeds = vec![right_answers.as_slice(); header.plan().seeds as usize];
+        let perfect = Results::of_answers(target, cell, self.evidence, seeds);
+        let mut standing = Standing::new(header, &deciding(&perfect), seen, limits);
+
+        let own;
+        let cell = match self.subject {
+            Subject::Perfect => deciding(&perfect),
+            Subject::Candidate => {
+                own = Results::new(target, cell, self.evidence);
+                deciding(&own)
+            }
+        };
+        let checks = self.policy.checks(&cell);
+        // Every attribute counts in the allowance, so that listing one more cannot lift a failure.
+        standing.tests = if self.policy.attributes.is_some() {
+            let unlisted = Policy {
+                attributes: None,
+                ..self.policy.clone()
+            };
+            count_tests(&unlisted.checks(&cell))
+        } else {
+            count_tests(&checks)
+        };
+        Assessment {
+            standing,
+            checks,
+            if_independent: None,
+        }
+    }
+
+    /// A corpus's findings. The hidden ones of a criterion come last, as one.
+    fn decide(
+        &self,
+        assessment: &Assessment,
+        overlaps: &Overlaps,
+        tests: &[Tests],
+    ) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for checks in assessment
+            .checks
+            .chunk_by(|one, next| one.criterion == next.criterion)
+        {
+            let strict_alpha = overlaps.strict_alpha(checks[0].criterion, tests);
+            let mut hidden = None::<Finding>;
+            for check in checks {
+                let mut finding = check.decide(strict_alpha);
+                finding.estimate_suffices = self.estimate_suffices(&assessment.standing, &finding);
+                if !check.is_hidden {
+                    findings.push(finding);
+                } else if let Some(hidden) = &mut hidden {
+                    hidden.absorb(finding);
+                } else {
+                    hidden = Some(Finding {
+                        interval: None,
+                        more_people: None,
+                        hidden: true,
+                        ..finding
+                    });
+                }
+            }
+            findings.extend(hidden);
+        }
+        findings
+    }
+
+    /// Whether a finding's estimate is good enough, where no more is asked of it.
+    pub fn estimate_suffices(&self, standing: &Standing, finding: &Finding) -> Option<bool> {
+        if standing.decisive || finding.criterion == Criterion::Gap {
+            return None;
+        }
+        let threshold =
+            standing.threshold_for_estimate(self.policy, finding.criterion, finding.threshold);
+        let direction = finding.criterion.definition().direction;
+        Some(direction.allows(threshold, finding.interval?.value))
+    }
+}
+
+fn count_tests(checks: &[Check]) -> Tests {
+    let mut tests = Tests::new();
+    for check in checks.iter().filter(|check| check.is_test()) {
+        *tests.entry(check.criterion).or_default() += 1;
+    }
+    tests
+}
+
+/// Why a learner has no deciding cell on a corpus.
+fn why_no_cell(header: &Header, name: &str) -> Vec<Limit> {
+    let mut members = header.corpora.iter().map(|corpus| &corpus.member);
+    if members.any(|member| member.name != name && !member.target_only) {
+        vec![Limit::NotRun]
+    } else {
+        vec![Limit::NoSources]
+    }
+}

@@ -1,0 +1,175 @@
+//! Finds a corpus decisive or advisory, before any answer is seen.
+//!
+//! This uses the default thresholds whatever the audit's own policy, so that a stricter policy cannot excuse a corpus.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use super::check::DecidingCell;
+use super::footing::{Footing, baseline_over_floor};
+use super::{Criterion, Limit, Policy, growth};
+use crate::judge::analysis::interval::{Difference, Estimate, Over, Seeded, Share, Spread};
+use crate::judge::analysis::{ALPHA, MIN_PEOPLE, Target};
+use crate::record::evidence::{Header, Seen};
+use crate::record::protocol::{Design, Exposure};
+
+/// How often a candidate as accurate as the baseline must pass the gap on a decisive corpus.
+const POWER: f64 = 0.8;
+/// A corpus is hard if its baseline lies within this of the default floor. The floor on it is eased by as much.
+const EASING: f64 = 0.1;
+
+/// What one corpus can show. Counts are of the test images that its criteria are measured on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Standing {
+    /// The corpus's name.
+    pub corpus: String,
+    /// Whether a pass needs every criterion to pass on it. If not, it is advisory.
+    pub decisive: bool,
+    /// Why it is advisory.
+    pub limits: Vec<Limit>,
+    /// About how many more test people would lift the limits that come from its size.
+    pub more_people: Option<usize>,
+    /// The other corpora that it counts as one with.
+    pub counts_with: Vec<String>,
+    /// The number of different pictures.
+    pub pictures: usize,
+    /// The number of further images, which are copies of those pictures.
+    pub copies: usize,
+    /// The number of clusters: of people, or of pictures where none is named.
+    pub people: usize,
+    /// The number of people with equal shares of the pictures that would be as informative.
+    pub weighted_people: usize,
+    /// The test images that are left out, because the candidate or the baseline may have learned them or their people.
+    pub learned: usize,
+    /// The test images that are left out, because the tool found no face in them.
+    pub undetected: usize,
+    /// The balanced accuracy that suffices in place of the default floor, on an advisory corpus that is hard.
+    pub eased_floor: Option<f64>,
+    /// The number of tests of each criterion that count in its allowance.
+    pub tests: BTreeMap<Criterion, usize>,
+    /// Whether its people are unknown, and the candidate would fail on it if no person recurred.
+    pub fails_if_independent: bool,
+}
+
+impl Standing {
+    /// The standing of a corpus of which only these limits are known.
+    pub(super) fn limited_by(corpus: &str, limits: Vec<Limit>) -> Self {
+        Self {
+            corpus: corpus.to_owned(),
+            decisive: limits.is_empty(),
+            limits,
+            ..Self::default()
+        }
+    }
+
+    /// `perfect` is the corpus's deciding cell as a perfect candidate would answer it, and `limits` are its footing's.
+    pub(super) fn new(
+        header: &Header,
+        perfect: &DecidingCell,
+        seen: &Seen,
+        mut limits: Vec<Limit>,
+    ) -> Self {
+        let target = perfect.results.target;
+        let sample = &perfect.footing.sample;
+        let mut more_people = None;
+        if !target.has_unknown_people && sample.people > 1 {
+            let mut checks = Policy::default().checks(perfect);
+            checks.retain(|check| check.is_test());
+            let perfect_passes = |growth| checks.iter().all(|check| check.would_meet(growth));
+            let equal = EqualCandidate::new(header, target, perfect.footing);
+            let equal_passes = |growth| equal.as_ref().is_none_or(|it| it.power(growth) >= POWER);
+
+            if sample.people >= MIN_PEOPLE {
+                limits.extend((!perfect_passes(1.0)).then_some(Limit::TooSmall));
+                limits.extend((!equal_passes(1.0)).then_some(Limit::UncertainGap));
+            }
+            if limits.iter().any(Limit::is_about_size) {
+                more_people = growth::more_people(sample.people, |growth| {
+                    let has_enough = sample.people as f64 * growth >= MIN_PEOPLE as f64;
+                    has_enough && perfect_passes(growth) && equal_passes(growth)
+                });
+            }
+        }
+
+        // Where the baseline itself lies near the floor, a candidate as good would miss it by chance alone.
+        let is_hard = baseline_over_floor(target, sample).is_some_and(|lead| lead.abs() <= EASING);
+        let is_eased = is_hard && !limits.is_empty() && !seen.exposure.is_seen();
+        let eased_floor = || Policy::default().floor_among(sample.classes()) - EASING;
+        let missed = header.corpus(&target.name).missed_tests.as_ref();
+        Self {
+            more_people,
+            pictures: sample.pictures,
+            copies: sample.images() - sample.pictures,
+            people: sample.people,
+            weighted_people: sample.weighted_people().round() as usize,
+            learned: seen.left_out.len(),
+            undetected: missed.map_or(0, Vec::len),
+            eased_floor: is_eased.then(eased_floor),
+            ..Self::limited_by(&target.name, limits)
+        }
+    }
+
+    /// What an estimate must meet on this corpus, if it is advisory. A floor over the default one is never eased.
+    pub(super) fn threshold_for_estimate(
+        &self,
+        policy: &Policy,
+        criterion: Criterion,
+        threshold: f64,
+    ) -> f64 {
+        let is_eased = criterion == Criterion::Floor && policy.floor <= Policy::default().floor;
+        match self.eased_floor {
+            Some(eased) if is_eased => eased.min(threshold),
+            _ => threshold,
+        }
+    }
+
+    /// Whether the candidate has learned from it.
+    pub(super) fn is_seen(&self) -> bool {
+        let mut limits = self.limits.iter();
+        limits.any(|limit| matches!(limit, Limit::Seen(_)))
+    }
+
+    /// Whether it agrees with itself, and with the exposure of its deciding cell.
+    pub fn is_coherent(&self, exposure: Exposure) -> bool {
+        self.decisive == self.limits.is_empty() && self.is_seen() == exposure.is_seen()
+    }
+}
+
+/// A candidate that is as accurate as the baseline, errs independently of it, and has the audit's number of seeds.
+struct EqualCandidate {
+    accuracy: Share,
+    spread: Option<Spread>,
+    gap: Seeded<Difference>,
+}
+
+impl EqualCandidate {
+    /// `None` unless the gap is judged.
+    fn new(header: &Header, target: &Target, footing: &Footing) -> Option<Self> {
+        let baseline = target
+            .baseline
+            .as_ref()
+            .filter(|_| footing.has_sound_baseline())?;
+        let accuracy = footing.sample.share(baseline, Over::Images).without_seeds;
+        let is_learner = matches!(header.design, Design::Learner { .. });
+        let spread = is_learner.then(|| Spread::assumed(header.candidate.seeds as usize));
+        let spreads = [footing.sample.spread(baseline, Over::Images), spread];
+        Some(Self {
+            gap: Seeded::difference(Difference::between_equals(&accuracy), spreads),
+            accuracy,
+            spread,
+        })
+    }
+
+    /// The chance that it passes the default gap, with `growth` times as many people.
+    fn power(&self, growth: f64) -> f64 {
+        let room = Policy::default().gap - self.gap.projected(ALPHA, growth).high;
+        let variance =
+            2.0 * self.accuracy.variance(growth) + self.spread.map_or(0.0, Spread::variance);
+        if variance <= 0.0 {
+            return f64::from(room >= 0.0);
+        }
+        Normal::standard().cdf(room / variance.sqrt())
+    }
+}
