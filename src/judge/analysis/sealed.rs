@@ -4,7 +4,6 @@
 //! linear combination of those. [`hide_revealing`] keeps each small set out of their span. [`conceal`] deals with the
 //! figures that are no such sums.
 
-use super::interval::Interval;
 use super::{Metrics, Scores, Subset, Target};
 use crate::record::emotion::Emotion;
 use crate::record::evidence::Answer;
@@ -132,7 +131,9 @@ pub(super) fn conceal(scores: &mut Scores, target: &Target, seeds: &[&[Answer]])
         // A candidate chooses its confidences, and so can put one class or group in a bin of its own.
         detail.calibration = None;
     }
-    intervals.into_iter().for_each(round_outwards);
+    for interval in intervals {
+        *interval = interval.rounded_outwards(POINTS);
+    }
 
     let hidden = target.hidden_classes();
     if hidden.is_empty() {
@@ -147,11 +148,6 @@ pub(super) fn conceal(scores: &mut Scores, target: &Target, seeds: &[&[Answer]])
     if let Some(detail) = &mut scores.detail {
         detail.better_order = None;
     }
-}
-
-fn round_outwards(interval: &mut Interval) {
-    interval.low = (interval.low * POINTS).floor() / POINTS;
-    interval.high = (interval.high * POINTS).ceil() / POINTS;
 }
 
 #[cfg(test)]

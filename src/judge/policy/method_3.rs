@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::check::DecidingCell;
 use super::footing::{Footing, deciding_cell};
 use super::overlap::{Overlaps, Tests};
-use super::{Check, Criterion, Finding, Judgement, Limit, Policy, Standing, Verdict};
+use super::{Check, Criterion, Finding, Judgement, Limit, Policy, Standing, Verdict, sealed};
 use crate::judge::analysis::{Results, Target};
 use crate::record::evidence::{Answer, Evidence, Header, Seen};
 use crate::record::protocol::Cell;
@@ -62,6 +62,8 @@ pub(super) struct Judge<'a> {
 struct Assessment {
     standing: Standing,
     checks: Vec<Check>,
+    /// Whether it is sealed, and hides some class or group.
+    hides_any: bool,
     /// Where its people are unknown: the same corpus, if no person recurred in it.
     if_independent: Option<Box<Self>>,
 }
@@ -112,6 +114,7 @@ impl Judge<'_> {
         let unchecked = |standing| Assessment {
             standing,
             checks: Vec::new(),
+            hides_any: false,
             if_independent: None,
         };
         let Some(cell) = deciding_cell(header, name) else {
@@ -155,7 +158,11 @@ impl Judge<'_> {
                 deciding(&own)
             }
         };
-        let checks = self.policy.checks(&cell);
+        let mut checks = self.policy.checks(&cell);
+        let hides_any = target.hides_any();
+        if hides_any {
+            sealed::hide_trimmed(&mut checks, &cell);
+        }
         // Every attribute counts in the allowance, so that listing one more cannot lift a failure.
         standing.tests = if self.policy.attributes.is_some() {
             let unlisted = Policy {
@@ -169,6 +176,7 @@ impl Judge<'_> {
         Assessment {
             standing,
             checks,
+            hides_any,
             if_independent: None,
         }
     }
@@ -190,6 +198,9 @@ impl Judge<'_> {
             for check in checks {
                 let mut finding = check.decide(strict_alpha);
                 finding.estimate_suffices = self.estimate_suffices(&assessment.standing, &finding);
+                if assessment.hides_any {
+                    sealed::coarsen(&mut finding);
+                }
                 if !check.is_hidden {
                     findings.push(finding);
                 } else if let Some(hidden) = &mut hidden {

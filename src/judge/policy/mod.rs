@@ -30,6 +30,7 @@ mod outdated;
 mod outlook;
 mod overlap;
 mod pool;
+mod sealed;
 mod standing;
 mod verdict;
 

@@ -33,6 +33,15 @@ pub struct Interval {
 }
 
 impl Interval {
+    /// The same, with its ends moved outwards to multiples of one in `steps`.
+    pub fn rounded_outwards(self, steps: f64) -> Self {
+        Self {
+            low: (self.low * steps).floor() / steps,
+            high: (self.high * steps).ceil() / steps,
+            ..self
+        }
+    }
+
     /// The distance from the value down to the lower end.
     pub fn margin_below(&self) -> f64 {
         self.value - self.low
