@@ -32,5 +32,6 @@ mod spending;
 mod support;
 mod tables;
 mod terms;
+mod training;
 mod verdicts;
 mod verifying;

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use super::Runner;
 use crate::cache::tasks::Task;
 use crate::data::workspace::{Part, Parts, Test, Train, Validation, Workspace};
-use crate::produce::candidate::{Candidate, Model};
-use crate::record::evidence::{DeviceKind, Run};
+use crate::produce::candidate::{Candidate, Learner, Model};
+use crate::produce::train::check_divergence;
+use crate::record::evidence::{DeviceKind, History, Run};
 use crate::record::protocol::{Plan, Sources};
 use crate::util::digest::Digest;
+use crate::util::error::{InFile, Result};
 
 /// One training on some sources with one seed, and its scoring on some targets, whoever does the learning.
 ///
@@ -160,6 +162,25 @@ impl Fit<'_> {
         let sources = self.train.iter().map(|part| part.corpus);
         let targets = self.targets.iter().map(|part| part.corpus);
         sources.chain(targets)
+    }
+
+    /// An error if the training with this history diverged. `name` is that of the recipe.
+    ///
+    /// Cached results are checked too, since they may be older than this check.
+    pub(super) fn check_history(
+        &self,
+        history: &History,
+        name: &str,
+        learner: &Learner,
+        workspace: &Workspace,
+    ) -> Result<()> {
+        let labels = self.train.iter().flat_map(|part| {
+            let entries = workspace.corpora[part.corpus].entries();
+            part.indices().iter().map(|&index| entries[index].label)
+        });
+        check_divergence(history, labels)
+            .in_file(&learner.path)
+            .map_err(|error| error.within(self.title(name)))
     }
 
     /// The cache key of its trained network. `model` is the digest of a recipe, or of a checkpoint's file.

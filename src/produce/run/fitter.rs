@@ -19,7 +19,7 @@ use crate::record::evidence::{DeviceKind, History};
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 use crate::util::progress::Progress;
-use crate::util::{events, lanes};
+use crate::util::{events, lanes, text};
 
 /// An epoch gets a line of its own if it is expected to take longer than this.
 const SLOW_EPOCH_SECONDS: f64 = 5.0;
@@ -199,6 +199,7 @@ impl<'a> Fitter<'a> {
         let train = Examples::new(fit.train.iter().copied(), corpora, inputs);
         let validation = Examples::new(fit.validation.iter().copied(), corpora, inputs);
         let mut trained = training.run(initial_state, &train, &validation)?;
+        fit.check_history(&trained.history, self.name, learner, self.runner.workspace)?;
 
         for (&target, key) in fit.targets.iter().zip(fit.answer_keys(training.key)) {
             let test = Examples::new([target], corpora, inputs);
@@ -209,7 +210,8 @@ impl<'a> Fitter<'a> {
             store.put(Kind::Answers, key, &scored, &[])?;
         }
         let kept = self.describe_epoch(&trained.history, trained.history.chosen_epoch);
-        events::note(format_args!("scored {title}: kept {kept}"));
+        let tie = describe_tie(&trained.history, fit.validation_images());
+        events::note(format_args!("scored {title}: kept {kept}{tie}"));
         Ok(())
     }
 
@@ -234,4 +236,14 @@ impl<'a> Fitter<'a> {
         let accuracy = 100.0 * history.validation_accuracies[epoch - 1];
         format!("epoch {epoch} of {epochs}, loss {loss:.3}, validation {accuracy:.1}%")
     }
+}
+
+/// A clause to say that a tie chose the epoch, or nothing.
+fn describe_tie(history: &History, validation_images: usize) -> String {
+    let tied = history.best_epochs();
+    if tied < 2 {
+        return String::new();
+    }
+    let images = text::count(validation_images, "validation image");
+    format!("; it is the first of {tied} epochs that tie on {images}")
 }

@@ -65,7 +65,8 @@ impl Runner<'_> {
             let device = &self.devices[0];
             let time = text::duration(seconds);
             events::note(format_args!("{fits} to run on {device}: about {time}"));
-        } else if !recipes.is_empty() {
+        } else if recipes.len() == all_fits.len() {
+            // Another kind of candidate may just have done its own fits.
             events::note("every fit is already in the cache");
         }
 
@@ -119,6 +120,7 @@ impl Runner<'_> {
         }
 
         let record = store.need::<History>(Kind::Fits, key)?;
+        fit.check_history(&record.about, name, learner, self.workspace)?;
         let architecture = learner.trunk.architecture();
         if !learner.is_frozen() {
             return Ok(train::take_state(architecture, &mut record.data()));

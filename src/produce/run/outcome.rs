@@ -59,7 +59,8 @@ impl Runner<'_> {
     fn stored_answers(&self, candidate_fits: &CandidateFits) -> Result<Outcome> {
         let store = &self.workspace.store;
         let model = candidate_fits.model();
-        let numerics = match candidate_fits.candidate.learner() {
+        let candidate = candidate_fits.candidate;
+        let numerics = match candidate.learner() {
             Some(learner) => learner.settings.objective.numerics(),
             None => NUMERICS,
         };
@@ -78,6 +79,9 @@ impl Runner<'_> {
                     continue;
                 };
                 let Scored { history, answers } = record.about;
+                if let Some(learner) = candidate.learner() {
+                    fit.check_history(&history, &candidate.file.name, learner, self.workspace)?;
+                }
                 let target = fit.targets[number];
                 runs.add(self.workspace, fit, target, answers);
                 let name = self.workspace.corpora[target.corpus].name().to_owned();

@@ -1,12 +1,14 @@
 //! Trains one network: its examples, its training loop, its checkpoints, and its answers.
 
 mod checkpoint;
+mod divergence;
 mod examples;
 mod predict;
 mod standardiser;
 mod training_loop;
 
 pub use self::checkpoint::take_state;
+pub use self::divergence::check_divergence;
 pub use self::examples::{Examples, Features, Inputs};
 pub use self::predict::predict;
 pub use self::standardiser::Standardiser;

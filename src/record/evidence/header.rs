@@ -209,6 +209,15 @@ pub struct History {
     pub chosen_epoch: usize,
 }
 
+impl History {
+    /// The number of epochs that share the best validation accuracy.
+    pub fn best_epochs(&self) -> usize {
+        let accuracies = &self.validation_accuracies;
+        let best = accuracies.iter().copied().fold(0.0, f64::max);
+        accuracies.iter().filter(|&&other| other == best).count()
+    }
+}
+
 impl CorpusRecord {
     /// Whether its images, labels and answers are kept out of what is published.
     pub fn is_sealed(&self) -> bool {

@@ -77,3 +77,16 @@ fn a_librarys_refusal_names_the_layer_the_shape_and_the_call() {
         .says("layer layer1.0.conv2: InputGradient of 5 x 4 x 4 x 64 by 64 filters of 3 x 3, stride 1")
         .says("cudnnConvolutionBackwardData gave CUDNN_STATUS_NOT_SUPPORTED (");
 }
+
+#[test]
+#[ignore = "needs the stand-in"]
+fn a_fit_that_diverges_on_a_gpu_is_an_error() {
+    let sandbox = drawn_faces();
+    sandbox.recipe(
+        "size = 16\nepochs = 2\nbatch_size = 16\nseeds = 1\noptimiser = \"adamw\"\nlearning_rate = 3",
+    );
+    sandbox
+        .run(&format!("{CERTIFY} --device cuda"))
+        .exits(2)
+        .says("training diverged");
+}

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::figures::list;
 use super::{DecidingCell, Report};
-use crate::record::evidence::Provenance;
+use crate::record::evidence::{FitRecord, Provenance};
 use crate::util::text::{count, percent};
 
 /// The values that the section prints.
@@ -12,6 +12,8 @@ use crate::util::text::{count, percent};
 pub struct Section {
     /// The largest standard deviation of accuracy over seeds, in a deciding cell.
     seed_deviation: Option<String>,
+    /// The fits whose epoch was chosen by a tie, if there are any.
+    ties: Option<Ties>,
     /// How an outside candidate's replies were obtained.
     replies: Option<Replies>,
     sealed: Vec<SealedCorpus>,
@@ -32,9 +34,32 @@ impl Section {
         }
         Self {
             seed_deviation: deviations.reduce(f64::max).map(percent),
+            ties: Ties::new(report.fits),
             replies: report.provenance.map(Replies::new),
             sealed,
         }
+    }
+}
+
+#[derive(Serialize)]
+struct Ties {
+    /// Such as `3 of 10 fits`.
+    fits: String,
+    /// How many of those kept their first epoch.
+    kept_first: usize,
+}
+
+impl Ties {
+    fn new(fits: &[FitRecord]) -> Option<Self> {
+        let histories = fits.iter().map(|fit| &fit.history);
+        let tied: Vec<_> = histories.filter(|history| history.best_epochs() > 1).collect();
+        if tied.is_empty() {
+            return None;
+        }
+        Some(Self {
+            fits: format!("{} of {}", tied.len(), count(fits.len(), "fit")),
+            kept_first: tied.iter().filter(|history| history.chosen_epoch == 1).count(),
+        })
     }
 }
 
