@@ -5,6 +5,7 @@ mod bad_input;
 mod caveats;
 mod certify;
 mod checkpoints;
+mod class_order;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod commands;

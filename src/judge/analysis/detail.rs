@@ -10,9 +10,6 @@ use super::reordering::Reordering;
 use super::{ALPHA, Measure, Results, Subset, Target, mean};
 use crate::record::emotion::{CLASSES, Emotion};
 
-/// With fewer images than this, another order of the classes could do better by chance.
-const MIN_IMAGES_TO_REORDER: usize = 50;
-
 /// For each label, the count of each answer in the order of the classes, and then of answers that name none.
 pub type Confusion = BTreeMap<Emotion, [usize; CLASSES + 1]>;
 
@@ -31,7 +28,7 @@ pub struct Detail {
     pub calibration: Option<Calibration>,
     /// The classes that none of the candidate's labels stands for.
     pub unreachable: Vec<Emotion>,
-    /// Another order of an outside candidate's classes, if one would score much better.
+    /// Another order of an outside candidate's classes, if one would score clearly better.
     pub better_order: Option<Reordering>,
 }
 
@@ -65,9 +62,11 @@ impl Detail {
         let mut better_order = None;
         if let Some(rules) = &header.rules {
             unreachable = rules.unreachable(&header.labels_used);
-            if target.labels.len() >= MIN_IMAGES_TO_REORDER {
-                better_order = Reordering::of(&confusion);
-            }
+            better_order = if target.is_by_method_2 {
+                Reordering::by_method_2(&confusion, target.labels.len())
+            } else {
+                Reordering::of(&confusion, &target.classes)
+            };
         }
 
         let attributes = target
