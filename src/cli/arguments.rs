@@ -102,7 +102,7 @@ pub enum Command {
     /// Verify an audit or registered terms, and add your own signature
     #[command(after_help = example("co-sign audits/acme --signer auditor.pub.pem"))]
     CoSign(verifying::CoSign),
-    /// Compare two audits image by image, and exit 1 on a regression
+    /// Compare two audits image by image; exit 1 on a regression, and 3 if it cannot tell
     #[command(after_help = example("diff snapshot audits/model --tolerance 0.01 --junit diff.xml"))]
     Diff(judging::Diff),
     /// Rank several audits of the same data in one table

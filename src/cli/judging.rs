@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::values::number;
+use super::terminal;
+use super::values::{ExperimentValue, number};
 use super::verifying::trust;
-use super::{FAILURE, SUCCESS, terminal};
 use crate::audit;
 use crate::judge::attest::Trust;
-use crate::judge::comparison::{self, Audit, Ranking};
+use crate::judge::comparison::{self, Audit, DEFAULT_LEAST_EFFECT, Gate, Ranking};
 use crate::judge::study::{Study, published, tables};
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 use crate::util::table::Table;
 use crate::util::{files, text};
 
@@ -55,6 +55,18 @@ pub struct Diff {
     /// Also fail on any drop in accuracy over this fraction, such as 0.01 for one point
     #[arg(long, value_name = "FRACTION", value_parser = number(0.0..=0.999))]
     tolerance: Option<f64>,
+    /// Let a drop under this fraction through, unless it is past the tolerance or the verdict is worse
+    #[arg(long, value_name = "FRACTION", value_parser = number(0.0..=0.999), default_value_t = DEFAULT_LEAST_EFFECT)]
+    least_effect: f64,
+    /// The conditions of a learner to compare, separated by commas
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_delimiter = ',',
+        default_value = "round-robin,settings,leave-one-out",
+        hide_possible_values = true
+    )]
+    conditions: Vec<ExperimentValue>,
     /// Write a test case for each cell
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -66,11 +78,25 @@ pub struct Diff {
 }
 
 impl Diff {
-    /// Returns failure if the new audit is a regression.
+    /// Returns the exit code of the comparison's result.
     pub fn run(&self) -> Result<u8> {
+        if !self.old.exists() {
+            let new = self.new.display();
+            return Err(Error::in_file(
+                &self.old,
+                format_args!(
+                    "there is no audit here to compare with; to make a first snapshot, copy {new} to this path"
+                ),
+            ));
+        }
         let old = self.reading.audit(&self.old)?;
         let new = self.reading.audit(&self.new)?;
-        let diff = comparison::Diff::new(&old, &new, self.tolerance)?;
+        let gate = Gate {
+            least_effect: self.least_effect,
+            tolerance: self.tolerance,
+            experiments: self.conditions.iter().map(|&value| value.into()).collect(),
+        };
+        let diff = comparison::Diff::new(&old, &new, &gate)?;
         let markdown = diff.markdown();
         if let Some(path) = &self.junit {
             files::publish(path, diff.junit().as_bytes())?;
@@ -79,7 +105,7 @@ impl Diff {
             files::publish(path, markdown.as_bytes())?;
         }
         self.reading.print(&diff, &markdown);
-        Ok(if diff.regressed { FAILURE } else { SUCCESS })
+        Ok(diff.result.exit_code())
     }
 }
 

@@ -35,8 +35,8 @@ impl Condition {
         matches!(self, Self::LeaveOneOut | Self::Fixed)
     }
 
-    /// The experiment that it is part of.
-    fn experiment(self) -> Option<Experiment> {
+    /// The experiment that it is part of. A fixed cell is part of none.
+    pub fn experiment(self) -> Option<Experiment> {
         match self {
             Self::WithinCorpus | Self::SingleSource => Some(Experiment::RoundRobin),
             Self::WithinSetting | Self::CrossSetting => Some(Experiment::Settings),

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use fer_audit::internals::{
-    Answer, Audit, Diff, Difference, Digest, Emotion, Estimate, Manifest, Share, Stream, Terms,
-    Verdict, random,
+    Answer, Difference, Digest, Emotion, Estimate, Manifest, Share, Stream, Verdict, random,
 };
 use rand::RngExt;
 use rayon::prelude::*;
@@ -249,43 +248,5 @@ fn a_candidate_that_is_ten_points_clear_passes() {
             "correlation {correlation}, agreeing with the baseline on {agreement} of people: passed {passes}"
         );
         assert!(passes >= wanted);
-    }
-}
-
-/// The share of runs in which `diff` finds a regression between two equally good models.
-fn false_alarms(scenario: Scenario, people: u32, runs: u32) -> f64 {
-    let mut random = random::stream("sizes", &[people]);
-    let images_each: Vec<_> = (0..people).map(|_| scenario.images(&mut random)).collect();
-    let manifest = manifest_of(&images_each);
-    // These scores only name the cells. The comparison itself is made from the answers.
-    let [any, _] = two_models(&mut random, &images_each, scenario.model, 0.5);
-    let cells = scripted::report(&scripted::evidence(&manifest, any, None)).cells;
-    let audit = |answers: Answers| {
-        let evidence = scripted::evidence(&manifest, answers, None);
-        Audit {
-            folder: String::new(),
-            terms: Terms::new(&evidence.header, 3, &()),
-            evidence,
-            verdict: Verdict::Pass,
-            cells: cells.clone(),
-        }
-    };
-    share_of_runs(runs, |run| {
-        let mut random = random::stream("alarms", &[run, people, u32::from(scenario.is_uneven)]);
-        let [old, new] = two_models(&mut random, &images_each, scenario.model, 0.5);
-        Diff::new(&audit(old), &audit(new), None).unwrap().regressed
-    })
-}
-
-#[test]
-fn diff_seldom_raises_a_false_alarm() {
-    let runs = 500;
-    for people in NUMBERS_OF_PEOPLE {
-        let mut most = 0.0_f64;
-        for scenario in Scenario::all() {
-            most = most.max(false_alarms(scenario, people, runs));
-        }
-        println!("{people} people: false alarms in at most {most} of {runs} runs");
-        assert!(most <= 0.05);
     }
 }

@@ -13,6 +13,7 @@ mod comparing;
 mod damage;
 mod decoding;
 mod fixtures;
+mod gate;
 mod importers;
 mod intervals;
 mod judging;

@@ -13,7 +13,10 @@ fn small_suite() -> Sandbox {
 #[test]
 fn a_fit_that_diverged_is_an_error_though_its_loss_is_finite() {
     let sandbox = small_suite();
-    sandbox.write("quick.toml", RECIPE.replace("0.05", "3") + "optimiser = \"adamw\"");
+    sandbox.write(
+        "quick.toml",
+        RECIPE.replace("0.05", "3") + "optimiser = \"adamw\"",
+    );
     // The second run finds the fit in the cache.
     for _ in 0..2 {
         sandbox

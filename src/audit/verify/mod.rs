@@ -98,6 +98,7 @@ fn recompute_all(
     let Report {
         stamp,
         judgement,
+        corpora,
         cells,
         study,
         ..
@@ -109,6 +110,7 @@ fn recompute_all(
         terms,
         evidence,
         verdict: judgement.verdict,
+        corpora,
         cells,
     };
     Ok(Verified {

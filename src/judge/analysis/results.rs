@@ -15,7 +15,8 @@ use crate::record::protocol::{Cell, Condition, Design, Exposure, Sources};
 const OWN_NETWORKS: [&str; 2] = ["recipe", "checkpoint"];
 
 /// A figure of a cell that has an interval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Measure {
     /// The share of images that were answered rightly.
     Accuracy,
@@ -156,11 +157,9 @@ impl<'a> Results<'a> {
         sample.difference(other.marks(measure), self.marks(measure), measure.over())
     }
 
-    /// How far this cell's accuracy lies under that of other answers, given as their `right` for the same images.
-    pub fn behind(&self, other: &Marks) -> Seeded<Difference> {
-        self.target
-            .pictures
-            .difference(other, &self.right, Over::Images)
+    /// The value of a measure, without its interval.
+    pub fn value(&self, measure: Measure, sample: &Sample) -> f64 {
+        sample.mean(self.marks(measure), measure.over())
     }
 
     /// How far the accuracy lies under the baseline's, if the target has a baseline.

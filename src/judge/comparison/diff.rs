@@ -1,148 +1,221 @@
 //! Whether a new audit has fallen behind an old one.
 
+use std::collections::BTreeSet;
+
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Audit, ComparedCell};
-use crate::judge::analysis::interval::Interval;
-use crate::judge::analysis::{ALPHA, Scores, Target};
+use super::change::{Change, Limits};
+use super::matching::{SharedCorpus, shared_corpora};
+use super::pair::{Pair, Side};
+use super::{Audit, Outcome};
+use crate::judge::analysis::{ALPHA, Measure, Scores};
 use crate::judge::policy::Verdict;
-use crate::record::emotion::Emotion;
-use crate::record::protocol::Cell;
-use crate::record::test_set::TestSet;
+use crate::record::protocol::{Cell, Experiment};
 use crate::util::error::{Error, Result};
 
-/// A drop of exactly the tolerance is allowed, whatever rounding makes of it.
-const ROUNDING: f64 = 1e-12;
+/// The smallest drop that counts, unless the user sets another.
+pub const DEFAULT_LEAST_EFFECT: f64 = 0.01;
+
+/// What the user may set of a comparison.
+#[derive(Clone)]
+pub struct Gate {
+    /// A smaller drop is let through, even if it is confirmed.
+    pub least_effect: f64,
+    /// The largest drop in accuracy that is allowed, whether or not it is chance.
+    pub tolerance: Option<f64>,
+    /// The groups of a learner's conditions that are compared.
+    pub experiments: Vec<Experiment>,
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        Self {
+            least_effect: DEFAULT_LEAST_EFFECT,
+            tolerance: None,
+            experiments: Experiment::ALL.to_vec(),
+        }
+    }
+}
 
 /// A new audit held against an old one, cell by cell.
 #[derive(Serialize)]
 pub struct Diff {
-    /// Whether any cell regressed.
+    /// Fail for a regression. Otherwise inconclusive if a drop is unsettled or the verdict is worse, and else pass.
+    pub result: Verdict,
+    /// Whether the result is fail.
     pub regressed: bool,
-    /// The largest drop in accuracy that is allowed, whether or not it is chance.
+    /// As the gate has it.
+    pub least_effect: f64,
+    /// As the gate has it.
     pub tolerance: Option<f64>,
     /// The old verdict and the new.
     pub verdicts: [Verdict; 2],
-    /// One for each cell of the old audit.
+    /// Whether the new verdict is worse than the old.
+    pub is_verdict_worse: bool,
+    /// The old number of seeds and the new. A predictor has none.
+    pub seeds: [Option<usize>; 2],
+    /// The corpora with an unsettled drop whose people are unknown, as the new audit names them.
+    pub unknown_people: BTreeSet<String>,
+    /// A clause for each term that differs.
+    pub terms: Vec<String>,
+    /// One for each cell of the old audit that is compared.
     pub cells: Vec<Change>,
 }
 
-/// How one cell's accuracy changed.
-#[derive(Serialize)]
-pub struct Change {
-    /// The old audit's cell.
-    #[serde(flatten)]
-    pub cell: Cell,
-    /// The old accuracy.
-    pub old: f64,
-    /// The new accuracy.
-    pub new: f64,
-    /// The new accuracy less the old.
-    pub change: Interval,
-    /// Whether the drop is more than chance, allowing for the number of cells.
-    pub is_real: bool,
-    /// Whether the drop is larger than the tolerance.
-    pub is_past_tolerance: bool,
-    /// The images whose result changed, or `None` for a sealed corpus.
-    pub flips: Option<Vec<Flip>>,
-}
-
-/// An image that more seeds get right than before, or fewer.
-#[derive(Serialize)]
-pub struct Flip {
-    /// Its path in the corpus.
-    pub path: String,
-    /// Its true class.
-    pub label: Emotion,
-    /// Whether fewer seeds get it right.
-    pub is_worse: bool,
-    /// What each seed answered before.
-    pub old: Vec<&'static str>,
-    /// What each seed answers now.
-    pub new: Vec<&'static str>,
+/// A cell of the old audit, and its counterpart in the new.
+struct Matched<'a> {
+    corpus: &'a SharedCorpus,
+    old: &'a Scores,
+    new: &'a Scores,
 }
 
 impl Diff {
-    /// Compares each cell of the old audit. All must be in the new one, or a regression could be left out.
-    pub fn new(old: &Audit, new: &Audit, tolerance: Option<f64>) -> Result<Self> {
-        old.check_same_data(new)?;
-        let header = &old.evidence.header;
-        let targets: Vec<_> = header
-            .corpora
-            .iter()
-            .map(|corpus| old.target(&corpus.member.name))
-            .collect();
-        let compare = |scores: &Scores| {
-            let target = targets[header.place(&scores.target)].as_ref();
-            Change::new(old, new, scores, target, tolerance)
+    /// Compares each chosen cell of the old audit. All must be in the new one, or a regression could be left out.
+    pub fn new(old: &Audit, new: &Audit, gate: &Gate) -> Result<Self> {
+        let corpora = shared_corpora(&[old, new])?;
+        let matched = match_cells(old, new, &corpora, &gate.experiments)?;
+        let tests: usize = matched.iter().map(|cell| cell.measures().len()).sum();
+        let is_verdict_worse = rank(new.verdict) < rank(old.verdict);
+        let limits = Limits {
+            // Bonferroni's correction: each test is one more chance of a false alarm.
+            alpha: ALPHA / tests as f64,
+            least_effect: gate.least_effect,
+            tolerance: gate.tolerance,
+            is_verdict_worse,
         };
-        // All are gathered first, so that the error is that of the first cell, whatever the threads do.
-        let outcomes: Vec<_> = old.cells.par_iter().map(compare).collect();
-        let cells: Vec<Change> = outcomes.into_iter().collect::<Result<_>>()?;
+        let cells: Vec<_> = matched
+            .par_iter()
+            .map(|cell| cell.compare(old, new, &limits))
+            .collect();
+
+        let mut unknown_people = BTreeSet::new();
+        for (Matched { corpus, new, .. }, change) in matched.iter().zip(&cells) {
+            if corpus.has_unknown_people && change.outcome.result() == Verdict::Inconclusive {
+                unknown_people.insert(new.target.clone());
+            }
+        }
+        let outcomes = cells.iter().map(|cell| cell.outcome);
+        let result = match outcomes.fold(Outcome::Ok, Outcome::max).result() {
+            Verdict::Pass if is_verdict_worse => Verdict::Inconclusive,
+            result => result,
+        };
         Ok(Self {
-            regressed: cells.iter().any(Change::regressed),
-            tolerance,
+            result,
+            regressed: result == Verdict::Fail,
+            least_effect: gate.least_effect,
+            tolerance: gate.tolerance,
             verdicts: [old.verdict, new.verdict],
+            is_verdict_worse,
+            seeds: [old.seeds(), new.seeds()],
+            unknown_people,
+            terms: differing_terms(old, new, &corpora),
             cells,
         })
     }
 }
 
-impl Change {
-    fn new(
-        old: &Audit,
-        new: &Audit,
-        old_scores: &Scores,
-        target: Option<&Target>,
-        tolerance: Option<f64>,
-    ) -> Result<Self> {
-        let cell = old_scores.cell();
-        let Some(new_scores) = new.counterpart(&cell) else {
-            return Err(Error::Input(format!(
-                "{} has no {} cell on `{}`, as {} has; run the same conditions",
-                new.folder, cell.condition, cell.target, old.folder
-            )));
-        };
-        let new_cell = new_scores.cell();
-        let before = ComparedCell::new(old, old_scores, &cell, target);
-        let after = ComparedCell::new(new, new_scores, &new_cell, target);
-        let change = after.lead(&before, ALPHA);
-        // Bonferroni's correction: each cell is one more chance of a false alarm.
-        let strict_alpha = ALPHA / old.cells.len() as f64;
-        Ok(Self {
-            old: old_scores.metrics.accuracy,
-            new: new_scores.metrics.accuracy,
-            change,
-            is_real: change.high < 0.0 && after.lead(&before, strict_alpha).high < 0.0,
-            is_past_tolerance: tolerance
-                .is_some_and(|tolerance| -change.value > tolerance + ROUNDING),
-            flips: flips(&before, &after, old.evidence.test_set(&cell.target)),
-            cell,
-        })
+impl Matched<'_> {
+    /// Coverage is left out where every image has an answer in both audits.
+    fn measures(&self) -> &'static [Measure] {
+        use Measure::{Accuracy, BalancedAccuracy, Coverage};
+        if self.old.coverage < 1.0 || self.new.coverage < 1.0 {
+            &[Accuracy, BalancedAccuracy, Coverage]
+        } else {
+            &[Accuracy, BalancedAccuracy]
+        }
     }
 
-    /// Whether this cell fails the comparison.
-    pub fn regressed(&self) -> bool {
-        self.is_real || self.is_past_tolerance
+    fn compare(&self, old: &Audit, new: &Audit, limits: &Limits) -> Change {
+        let before = Side::new(old, self.old);
+        let after = Side::new(new, self.new);
+        let pair = Pair::new(self.corpus, &before, &after);
+        let test_set = new.evidence.test_set(&self.new.target);
+        Change::new(self.old.cell(), &pair, self.measures(), limits, test_set)
     }
 }
 
-/// The images whose result changed, or `None` if either audit withholds them.
-fn flips(before: &ComparedCell, after: &ComparedCell, test_set: &TestSet) -> Option<Vec<Flip>> {
-    let before = before.results.as_ref()?;
-    let after = after.results.as_ref()?;
-    let mut flips = Vec::new();
-    for (image, entry) in test_set.images.iter().enumerate() {
-        if (before.right[image] - after.right[image]).abs() > ROUNDING {
-            flips.push(Flip {
-                path: entry.path.clone(),
-                label: entry.label,
-                is_worse: after.right[image] < before.right[image],
-                old: before.answer_names(image),
-                new: after.answer_names(image),
-            });
+/// Higher for a better verdict.
+fn rank(verdict: Verdict) -> u8 {
+    match verdict {
+        Verdict::Fail => 0,
+        Verdict::Inconclusive => 1,
+        Verdict::Pass => 2,
+    }
+}
+
+/// The old audit's cells of these experiments, each with its counterpart. A predictor's cells are always chosen.
+fn match_cells<'a>(
+    old: &'a Audit,
+    new: &'a Audit,
+    corpora: &'a [SharedCorpus],
+    experiments: &[Experiment],
+) -> Result<Vec<Matched<'a>>> {
+    let corpus = |old_name: &str| &corpora[old.evidence.header.place(old_name)];
+    let new_name = |old_name: &String| corpus(old_name).names[1].clone();
+    let mut matched = Vec::new();
+    for scores in &old.cells {
+        let condition = scores.condition;
+        if condition
+            .experiment()
+            .is_some_and(|its| !experiments.contains(&its))
+        {
+            continue;
+        }
+        let mut cell = Cell {
+            condition,
+            sources: scores.sources.iter().map(new_name).collect(),
+            target: new_name(&scores.target),
+        };
+        cell.sources.sort();
+        let counterpart = new.counterpart(&cell).ok_or_else(|| {
+            Error::Input(format!(
+                "{} has no {condition} cell on `{}`, as {} has; run the same conditions, or choose some with \
+                 `--conditions`",
+                new.folder, cell.target, old.folder
+            ))
+        })?;
+        matched.push(Matched {
+            corpus: corpus(&scores.target),
+            old: scores,
+            new: counterpart,
+        });
+    }
+    if matched.is_empty() {
+        let folder = &old.folder;
+        return Err(Error::Input(format!(
+            "{folder} has no cell of these conditions; choose others with `--conditions`"
+        )));
+    }
+    Ok(matched)
+}
+
+/// A renamed corpus is one difference, and a term that only one method records is none.
+fn differing_terms(old: &Audit, new: &Audit, corpora: &[SharedCorpus]) -> Vec<String> {
+    let mut clauses = Vec::new();
+    let mut renamed = old.terms.clone();
+    renamed.corpora.clear();
+    for corpus in corpora {
+        let old_name = &corpus.names[0];
+        let new_name = &corpus.names[1];
+        if old_name != new_name {
+            clauses.push(format!("the corpus {old_name} is now called {new_name}"));
+        }
+        let terms = old.terms.corpora[old_name].clone();
+        renamed.corpora.insert(new_name.clone(), terms);
+    }
+    let mut current = new.terms.clone();
+    if renamed.method != current.method {
+        for corpus in renamed
+            .corpora
+            .values_mut()
+            .chain(current.corpora.values_mut())
+        {
+            corpus.test_set = None;
+            corpus.preparation = None;
+            corpus.baseline_answers = None;
         }
     }
-    Some(flips)
+    clauses.extend(renamed.differences(&current));
+    clauses
 }

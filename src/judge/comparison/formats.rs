@@ -1,12 +1,16 @@
-//! Audits and their differences, written for a person and for a CI system.
+//! Audits and their differences, written for a person.
 
-use super::diff::{Change, Flip};
-use super::{Audit, Diff};
-use crate::judge::analysis::Detail;
-use crate::judge::analysis::interval::Interval;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::change::{Change, Flip, LARGE_DROP, MeasureChange};
+use super::{Audit, Diff, Outcome};
+use crate::judge::analysis::interval::{ENOUGH_SEEDS, Interval};
+use crate::judge::analysis::{Detail, Measure};
+use crate::judge::policy::Verdict;
 use crate::record::emotion::Emotion;
 use crate::record::protocol::Condition;
-use crate::util::text::{self, as_html, as_markdown, percent};
+use crate::util::text::{self, as_markdown, percent};
 
 /// Flipped images that a summary names for each cell. The JSON has them all.
 const FLIPS_SHOWN: usize = 20;
@@ -54,8 +58,8 @@ fn count_neutral(detail: &Detail) -> Option<usize> {
 impl Flip {
     fn line(&self) -> String {
         let way = if self.is_worse { "worse" } else { "better" };
-        let old = self.old.join(" ");
-        let new = self.new.join(" ");
+        let old = tally(&self.old);
+        let new = tally(&self.new);
         format!(
             "{way}: {} is {}; was {old}, now {new}",
             self.path, self.label
@@ -63,24 +67,55 @@ impl Flip {
     }
 }
 
+/// The seeds' answers: `fear` if they agree, and otherwise such as `fear (3 seeds) or anger (2 seeds)`.
+fn tally(answers: &[&str]) -> String {
+    let mut counts = BTreeMap::new();
+    for answer in answers {
+        *counts.entry(answer).or_insert(0) += 1;
+    }
+    if counts.len() == 1 {
+        return answers[0].to_owned();
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, seeds)| Reverse(seeds));
+    let counted = counts
+        .into_iter()
+        .map(|(answer, seeds)| format!("{answer} ({})", text::count(seeds, "seed")));
+    Vec::from_iter(counted).join(" or ")
+}
+
+impl Outcome {
+    pub(super) fn words(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::WithinChance => "within chance",
+            Self::Unconfirmed => "unsettled: large, but not confirmed",
+            Self::FewSeeds => "unsettled: too few seeds",
+            Self::UnknownPeople => "unsettled: people are unknown",
+            Self::PastTolerance => "regression: past the tolerance",
+            Self::Confirmed => "regression: more than chance",
+        }
+    }
+}
+
+impl MeasureChange {
+    pub(super) fn name(&self) -> &'static str {
+        match self.measure {
+            Measure::Accuracy => "accuracy",
+            Measure::BalancedAccuracy => "balanced accuracy",
+            Measure::Coverage => "coverage",
+        }
+    }
+}
+
 impl Change {
-    fn name(&self) -> String {
+    pub(super) fn name(&self) -> String {
         let target = &self.cell.target;
         let condition = self.cell.condition;
         match condition {
             Condition::Fixed => target.clone(),
             Condition::LeaveOneOut | Condition::WithinCorpus => format!("{target}, {condition}"),
             _ => format!("{target} from {}, {condition}", self.cell.sources.join("+")),
-        }
-    }
-
-    fn outcome(&self) -> &'static str {
-        if self.is_real {
-            "regression: more than chance"
-        } else if self.is_past_tolerance {
-            "regression: past the tolerance"
-        } else {
-            "ok"
         }
     }
 
@@ -92,7 +127,7 @@ impl Change {
     }
 
     /// A line for each of the first flipped images. Those that got worse come first.
-    fn flip_lines(&self) -> Vec<String> {
+    pub(super) fn flip_lines(&self) -> Vec<String> {
         let mut flips: Vec<_> = self.flips.iter().flatten().collect();
         flips.sort_by_key(|flip| !flip.is_worse);
         let shown = flips.iter().take(FLIPS_SHOWN);
@@ -104,60 +139,113 @@ impl Change {
         lines
     }
 
-    fn junit_case(&self) -> String {
-        let name = as_html(&self.name());
-        let flips = as_html(&self.flip_lines().join("\n"));
-        let body = if self.regressed() {
-            let message = format!(
-                "{}: accuracy went from {} to {}, a change of {}",
-                self.outcome(),
-                percent(self.old),
-                percent(self.new),
-                interval_in_points(self.change)
-            );
-            format!(
-                "<failure message=\"{}\">{flips}</failure>",
-                as_html(&message)
-            )
-        } else {
-            format!("<system-out>{flips}</system-out>")
-        };
-        format!("    <testcase classname=\"fer-audit\" name=\"{name}\">{body}</testcase>\n")
+    /// A row for its accuracy, and one for each other measure that is not ok.
+    fn rows(&self) -> Vec<Vec<String>> {
+        let mut rows = Vec::new();
+        for measure in &self.measures {
+            let [worse, better] = if measure.measure == Measure::Accuracy {
+                [true, false].map(|way| self.count_flips(|flip| flip.is_worse == way))
+            } else if measure.outcome == Outcome::Ok {
+                continue;
+            } else {
+                Default::default()
+            };
+            rows.push(vec![
+                self.name(),
+                measure.name().into(),
+                percent(measure.figures.old),
+                percent(measure.figures.new),
+                interval_in_points(measure.figures.change),
+                worse,
+                better,
+                measure.outcome.words().into(),
+            ]);
+        }
+        rows
     }
 }
 
 impl Diff {
-    fn regressions(&self) -> usize {
-        self.cells.iter().filter(|cell| cell.regressed()).count()
+    /// A summary for a person: a headline, a table of the cells, the terms that differ and the images that flipped.
+    pub fn markdown(&self) -> String {
+        let mut paragraphs = vec![
+            format!("## {}", self.headline()),
+            self.verdict_sentence(),
+            self.table(),
+            "Balanced accuracy and coverage are tested too, and have a row where they fell by enough to count.".into(),
+        ];
+        paragraphs.extend(self.advice(as_markdown));
+        paragraphs.extend(section("Terms that differ", &self.terms));
+        for cell in &self.cells {
+            paragraphs.extend(section(&cell.name(), &cell.flip_lines()));
+        }
+        paragraphs.join("\n\n") + "\n"
     }
 
-    /// A summary for a person: a headline, a table of the cells, and the images that flipped.
-    pub fn markdown(&self) -> String {
+    fn headline(&self) -> String {
         let cells = text::count(self.cells.len(), "cell");
-        let headline = if self.regressed {
-            format!("Regression in {} of {cells}", self.regressions())
-        } else {
-            format!("No regression in {cells}")
-        };
-        let [old, new] = self.verdicts;
-        let table = self.table();
-        let mut page =
-            format!("## {headline}\n\nThe verdict was {old}, and is {new}.\n\n{table}\n");
-        for cell in &self.cells {
-            let lines = cell.flip_lines();
-            if !lines.is_empty() {
-                page += &format!("\n### {}\n\n", as_markdown(&cell.name()));
+        let is_alike = |cell: &&Change| cell.outcome.result() == self.result;
+        let alike = self.cells.iter().filter(is_alike).count();
+        match self.result {
+            Verdict::Fail => format!("Regression in {alike} of {cells}"),
+            Verdict::Inconclusive if alike > 0 => {
+                format!("Inconclusive: a drop is unsettled in {alike} of {cells}")
             }
-            for line in lines {
-                page += &format!("- {}\n", as_markdown(&line));
+            Verdict::Inconclusive => {
+                "Inconclusive: the verdict is worse, but no drop is confirmed".into()
             }
+            Verdict::Pass => format!("No regression in {cells}"),
         }
-        page
+    }
+
+    pub(super) fn verdict_sentence(&self) -> String {
+        let [old, new] = self.verdicts;
+        let remark = if self.is_verdict_worse {
+            ", which is worse"
+        } else {
+            ""
+        };
+        format!("The verdict was {old}, and is {new}{remark}.")
+    }
+
+    /// A paragraph on each kind of unsettled drop. `escape` is applied to the names of corpora.
+    pub(super) fn advice(&self, escape: fn(&str) -> String) -> Vec<String> {
+        let measures = self.cells.iter().flat_map(|cell| &cell.measures);
+        let outcomes: BTreeSet<_> = measures.map(|measure| measure.outcome).collect();
+        let mut paragraphs = Vec::new();
+        if !self.unknown_people.is_empty() {
+            let names = Vec::from_iter(self.unknown_people.iter().map(|name| escape(name)));
+            paragraphs.push(format!(
+                "People are unknown in {}, so the intervals there are as wide as ten people would give. Name each \
+                 image's person or video. Or, if no person recurs, set `independent = true` for the corpus. Then \
+                 audit the new model again.",
+                names.join(", ")
+            ));
+        }
+        if outcomes.contains(&Outcome::FewSeeds) {
+            let [old, new] = self.seeds.map(|seeds| match seeds {
+                Some(seeds) => text::count(seeds, "seed"),
+                None => "a fixed model".into(),
+            });
+            paragraphs.push(format!(
+                "A drop could be training noise, and there are too few seeds to know: the old audit has {old}, and \
+                 the new has {new}. Audit a learner with `seeds = {ENOUGH_SEEDS}` or more."
+            ));
+        }
+        if outcomes.contains(&Outcome::Unconfirmed) {
+            paragraphs.push(format!(
+                "A drop of {} points or more is not let through, though chance may explain it. More test people, or \
+                 more seeds of a learner, would settle it.",
+                100.0 * LARGE_DROP
+            ));
+        }
+        paragraphs
     }
 
     fn table(&self) -> String {
         let head = [
             "cell",
+            "measure",
             "old",
             "new",
             "change (95% interval)",
@@ -166,32 +254,20 @@ impl Diff {
             "outcome",
         ];
         let mut rows = vec![row(&head)];
-        for cell in &self.cells {
-            rows.push(vec![
-                cell.name(),
-                percent(cell.old),
-                percent(cell.new),
-                interval_in_points(cell.change),
-                cell.count_flips(|flip| flip.is_worse),
-                cell.count_flips(|flip| !flip.is_worse),
-                cell.outcome().into(),
-            ]);
-        }
+        rows.extend(self.cells.iter().flat_map(Change::rows));
         text::table(&rows)
     }
+}
 
-    /// JUnit XML for a CI system, with one test case for each cell.
-    pub fn junit(&self) -> String {
-        let cases: String = self.cells.iter().map(Change::junit_case).collect();
-        let tests = self.cells.len();
-        let failures = self.regressions();
-        format!(
-            r#"<?xml version="1.0" encoding="UTF-8"?>
-<testsuites tests="{tests}" failures="{failures}" errors="0">
-  <testsuite name="fer-audit diff" tests="{tests}" failures="{failures}" errors="0">
-{cases}  </testsuite>
-</testsuites>
-"#
-        )
+/// A list under a heading, or nothing if it has no lines.
+fn section(heading: &str, lines: &[String]) -> Option<String> {
+    if lines.is_empty() {
+        return None;
     }
+    let items = Vec::from_iter(lines.iter().map(|line| format!("- {}", as_markdown(line))));
+    Some(format!(
+        "### {}\n\n{}",
+        as_markdown(heading),
+        items.join("\n")
+    ))
 }

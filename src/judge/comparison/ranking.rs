@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
+use super::Audit;
 use super::formats::{interval_in_points, row};
-use super::{Audit, ComparedCell};
+use super::matching::{SharedCorpus, has_same_tests, shared_corpora};
+use super::pair::{Pair, Side};
 use crate::judge::analysis::interval::Interval;
-use crate::judge::analysis::{ALPHA, Scores, Target, mean};
+use crate::judge::analysis::{Measure, Scores, mean};
 use crate::judge::policy::Verdict;
 use crate::util::error::{Error, Result};
 use crate::util::text::{self, percent};
@@ -15,8 +17,10 @@ use crate::util::text::{self, percent};
 pub struct Ranking {
     /// The corpora that every audit has a deciding cell on, and that no candidate was trained on.
     corpora: Vec<String>,
-    /// The suite's other corpora.
+    /// The corpora that some candidate saw, or has no deciding cell on.
     left_out: Vec<String>,
+    /// The corpora that have the same test images as an earlier one, and so are left out too.
+    repeated: Vec<String>,
     /// Best first.
     rows: Vec<Row>,
 }
@@ -29,39 +33,54 @@ struct Row {
     /// In the order of `corpora`.
     accuracies: Vec<f64>,
     mean: f64,
-    /// The first's mean less this one's, paired by image.
+    /// The first's mean less this one's, paired by image, and allowing for the spread over a learner's seeds.
     behind_first: Option<Interval>,
 }
 
 /// An audit, with its deciding cell on each of the ranking's corpora.
 struct Ranked<'a> {
     audit: &'a Audit,
-    cells: Vec<&'a Scores>,
+    sides: Vec<Side<'a>>,
+    accuracies: Vec<f64>,
     mean: f64,
 }
 
 impl<'a> Ranked<'a> {
-    fn new(audit: &'a Audit, corpora: &[String]) -> Self {
-        let cells: Vec<_> = corpora
-            .iter()
-            .filter_map(|name| deciding_cell(audit, name))
-            .collect();
-        let mean = mean(cells.iter().map(|cell| cell.metrics.accuracy)).unwrap_or_default();
-        Self { audit, cells, mean }
+    /// `place` is that of the audit among those that share the corpora.
+    fn new(audit: &'a Audit, place: usize, corpora: &[SharedCorpus]) -> Self {
+        let mut sides = Vec::new();
+        let mut accuracies = Vec::new();
+        for corpus in corpora {
+            let scores = deciding_cell(audit, &corpus.names[place]);
+            let side = Side::new(
+                audit,
+                scores.expect("every audit has a cell on these corpora"),
+            );
+            accuracies.push(side.accuracy(corpus));
+            sides.push(side);
+        }
+        Self {
+            audit,
+            sides,
+            mean: mean(accuracies.iter().copied()).unwrap_or_default(),
+            accuracies,
+        }
     }
 
-    /// How far this audit's mean lies over the other's. `targets` are in the order of the cells.
-    fn lead(&self, other: &Self, targets: &[Option<Target>]) -> Interval {
+    /// How far this audit's mean lies over the other's.
+    fn lead(&self, other: &Self, corpora: &[SharedCorpus]) -> Interval {
         let mut leads = Vec::new();
-        for (index, target) in targets.iter().enumerate() {
-            let target = target.as_ref();
-            let our_cell = self.cells[index].cell();
-            let their_cell = other.cells[index].cell();
-            let ours = ComparedCell::new(self.audit, self.cells[index], &our_cell, target);
-            let theirs = ComparedCell::new(other.audit, other.cells[index], &their_cell, target);
-            leads.push(ours.lead(&theirs, ALPHA));
+        for (index, corpus) in corpora.iter().enumerate() {
+            let pair = Pair::new(corpus, &other.sides[index], &self.sides[index]);
+            leads.push(pair.change(Measure::Accuracy));
         }
-        mean_interval(&leads)
+        let overlap_in = |ranked: &Self, one: usize, another: usize| {
+            let [one, another] = [one, another].map(|index| ranked.sides[index].target());
+            ranked.audit.evidence.count_as_one(one, another)
+        };
+        mean_interval(&leads, |one, another| {
+            overlap_in(self, one, another) || overlap_in(other, one, another)
+        })
     }
 
     fn row(&self, behind_first: Option<Interval>) -> Row {
@@ -69,11 +88,7 @@ impl<'a> Ranked<'a> {
             candidate: self.audit.evidence.header.candidate.name.clone(),
             folder: self.audit.folder.clone(),
             verdict: self.audit.verdict,
-            accuracies: self
-                .cells
-                .iter()
-                .map(|cell| cell.metrics.accuracy)
-                .collect(),
+            accuracies: self.accuracies.clone(),
             mean: self.mean,
             behind_first,
         }
@@ -88,11 +103,19 @@ fn deciding_cell<'a>(audit: &'a Audit, corpus: &str) -> Option<&'a Scores> {
         .find(|cell| cell.target == corpus && cell.condition.decides() && !cell.exposure.is_seen())
 }
 
-/// The interval of the mean over corpora. They are independent, so their margins add in squares.
-fn mean_interval(intervals: &[Interval]) -> Interval {
+/// The interval of the mean over corpora. The margins of independent ones add in squares, and those of two that
+/// `overlap` add in full.
+fn mean_interval(intervals: &[Interval], overlap: impl Fn(usize, usize) -> bool) -> Interval {
     let combined = |margin: fn(&Interval) -> f64| {
-        let squares: f64 = intervals.iter().map(|one| margin(one).powi(2)).sum();
-        squares.sqrt() / intervals.len() as f64
+        let mut square = 0.0;
+        for (one, first) in intervals.iter().enumerate() {
+            for (another, second) in intervals.iter().enumerate() {
+                if one == another || overlap(one, another) {
+                    square += margin(first) * margin(second);
+                }
+            }
+        }
+        square.sqrt() / intervals.len() as f64
     };
     let value = mean(intervals.iter().map(|one| one.value)).unwrap_or_default();
     Interval {
@@ -105,39 +128,45 @@ fn mean_interval(intervals: &[Interval]) -> Interval {
 impl Ranking {
     /// Ranks one or more audits of the same data by their mean accuracy on unseen corpora.
     pub fn new(audits: &[Audit]) -> Result<Self> {
-        for audit in audits {
-            audits[0].check_same_data(audit)?;
+        let header = &audits[0].evidence.header;
+        let record = |corpus: &SharedCorpus| header.corpus(&corpus.names[0]);
+        let mut corpora = Vec::new();
+        let mut left_out = Vec::new();
+        let mut repeated = Vec::new();
+        for corpus in shared_corpora(&Vec::from_iter(audits))? {
+            let name = corpus.names[0].clone();
+            let mut named = audits.iter().zip(&corpus.names);
+            let is_twin = |earlier: &SharedCorpus| has_same_tests(record(earlier), record(&corpus));
+            if named.any(|(audit, name)| deciding_cell(audit, name).is_none()) {
+                left_out.push(name);
+            } else if corpora.iter().any(is_twin) {
+                repeated.push(name);
+            } else {
+                corpora.push(corpus);
+            }
         }
-        let is_common = |name: &String| {
-            audits
-                .iter()
-                .all(|audit| deciding_cell(audit, name).is_some())
-        };
-        let records = audits[0].evidence.header.corpora.iter();
-        let (corpora, left_out): (Vec<_>, Vec<_>) = records
-            .map(|corpus| corpus.member.name.clone())
-            .partition(is_common);
         if corpora.is_empty() {
             return Err(Error::Input("no corpus has a leave-one-out or fixed cell, unseen in training, in all of these audits".into()));
         }
         let mut ranked: Vec<_> = audits
             .iter()
-            .map(|audit| Ranked::new(audit, &corpora))
+            .enumerate()
+            .map(|(place, audit)| Ranked::new(audit, place, &corpora))
             .collect();
         ranked.sort_by(|one, other| other.mean.total_cmp(&one.mean));
 
         let first = &ranked[0];
-        let targets: Vec<_> = corpora
-            .iter()
-            .map(|name| first.audit.target(name))
-            .collect();
         let mut rows = vec![first.row(None)];
         for other in &ranked[1..] {
-            rows.push(other.row(Some(first.lead(other, &targets))));
+            rows.push(other.row(Some(first.lead(other, &corpora))));
         }
         Ok(Self {
-            corpora,
+            corpora: corpora
+                .iter()
+                .map(|corpus| corpus.names[0].clone())
+                .collect(),
             left_out,
+            repeated,
             rows,
         })
     }
@@ -167,13 +196,19 @@ impl Ranking {
             cells.extend(audit.accuracies.iter().copied().map(percent));
             rows.push(cells);
         }
-        let table = text::table(&rows);
-        let left_out = text::as_markdown(&self.left_out.join(", "));
-        if left_out.is_empty() {
-            return table;
+        let mut page = text::table(&rows);
+        for (names, reason) in [
+            (
+                &self.left_out,
+                "some candidate saw it or has no deciding cell on it",
+            ),
+            (&self.repeated, "it repeats another corpus"),
+        ] {
+            if !names.is_empty() {
+                let names = text::as_markdown(&names.join(", "));
+                page += &format!("\n\nLeft out, as {reason}: {names}.");
+            }
         }
-        format!(
-            "{table}\n\nLeft out, as some candidate saw it or has no deciding cell on it: {left_out}."
-        )
+        page
     }
 }

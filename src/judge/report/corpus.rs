@@ -33,7 +33,7 @@ pub struct CorpusSummary {
     pub(super) validation: usize,
     pub(super) test: usize,
     /// `None` where the corpus names neither people nor videos.
-    pub(super) test_people: Option<usize>,
+    pub test_people: Option<usize>,
     pub(super) test_classes: BTreeMap<Emotion, usize>,
     /// The accuracy of always naming the commonest class.
     pub(super) majority_class_accuracy: f64,

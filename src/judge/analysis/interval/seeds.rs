@@ -8,6 +8,8 @@ use super::{Difference, Estimate, Interval, Share, critical_t};
 pub const ENOUGH_SEEDS: usize = 5;
 /// The least standard deviation over seeds that is assumed with fewer. `docs/measurements.md` says how it was measured.
 pub const LEAST_SEED_SPREAD: f64 = 0.03;
+/// The spread of a noisy recipe. With too few seeds, a drop is confirmed only if even this would not explain it.
+const NOISY_SEED_SPREAD: f64 = 2.0 * LEAST_SEED_SPREAD;
 
 /// How one model's figure varies over its seeds.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +40,14 @@ impl Spread {
         }
     }
 
+    /// The spread of a noisy recipe, unless there are enough seeds to show that it is not one.
+    pub fn if_noisy(self) -> Self {
+        if self.seeds < ENOUGH_SEEDS {
+            return self.at_least(NOISY_SEED_SPREAD);
+        }
+        self
+    }
+
     fn at_least(mut self, deviation: f64) -> Self {
         self.deviation = self.deviation.max(deviation);
         self
@@ -49,7 +59,7 @@ impl Spread {
     }
 
     /// How far the mean over the seeds may lie from that over all seeds, with a chance of `tail` each way.
-    fn margin(self, tail: f64) -> f64 {
+    pub fn margin(self, tail: f64) -> f64 {
         // With few seeds, Student's t is so large that a noisy model would escape every verdict.
         let quantile = if self.seeds < ENOUGH_SEEDS {
             Normal::standard().inverse_cdf(1.0 - tail)
@@ -93,6 +103,14 @@ impl Seeded<Difference> {
 }
 
 impl<E> Seeded<E> {
+    /// The same estimate, if each model with too few seeds is a noisy one.
+    pub fn if_noisy(mut self) -> Self {
+        for spread in &mut self.spreads {
+            *spread = spread.if_noisy();
+        }
+        self
+    }
+
     /// Whether any of its models has too few seeds to show their spread.
     pub fn has_few_seeds(&self) -> bool {
         let mut spreads = self.spreads.iter();

@@ -52,13 +52,18 @@ struct Ties {
 impl Ties {
     fn new(fits: &[FitRecord]) -> Option<Self> {
         let histories = fits.iter().map(|fit| &fit.history);
-        let tied: Vec<_> = histories.filter(|history| history.best_epochs() > 1).collect();
+        let tied: Vec<_> = histories
+            .filter(|history| history.best_epochs() > 1)
+            .collect();
         if tied.is_empty() {
             return None;
         }
         Some(Self {
             fits: format!("{} of {}", tied.len(), count(fits.len(), "fit")),
-            kept_first: tied.iter().filter(|history| history.chosen_epoch == 1).count(),
+            kept_first: tied
+                .iter()
+                .filter(|history| history.chosen_epoch == 1)
+                .count(),
         })
     }
 }
