@@ -7,6 +7,8 @@ const ROUND_HALF_UP: f64 = 1e-9;
 /// Markdown needs three hyphens under a column's head.
 const MIN_COLUMN_WIDTH: usize = 3;
 const MAX_SLUG_LEN: usize = 40;
+/// A shorter secret is a dummy, and could be part of any word of a reply.
+const MIN_SECRET_BYTES: usize = 8;
 
 /// A number with its noun: `1 fit`, `2 fits`.
 pub fn count(number: usize, noun: &str) -> String {
@@ -47,6 +49,18 @@ pub fn redacted<'a>(words: &str, secrets: impl IntoIterator<Item = &'a String>) 
         }
     }
     redacted
+}
+
+/// The same, for words that are still to be read: a secret that is too short to be real is left in them.
+pub fn without_real_secrets<'a>(
+    words: &str,
+    secrets: impl IntoIterator<Item = &'a String>,
+) -> String {
+    let secrets = secrets.into_iter();
+    redacted(
+        words,
+        secrets.filter(|secret| secret.len() >= MIN_SECRET_BYTES),
+    )
 }
 
 /// A rough amount of memory or disk, such as `1.50 GiB`.

@@ -1,11 +1,14 @@
 //! The work that an outside candidate is handed for one fit, and where its replies go.
 
+use std::sync::atomic::Ordering;
+
 use super::candidate::Outside;
 use super::command::LazySandbox;
 use super::images::{ImageRequest, Images};
 use super::journal::{Event, Journal};
-use crate::data::workspace::{Part, Train, Validation};
-use crate::record::evidence::Reply;
+use super::malformed::Tally;
+use super::replies::Received;
+use crate::data::workspace::{Part, Test, Train, Validation};
 use crate::util::error::Result;
 use crate::util::progress::Progress;
 
@@ -15,6 +18,8 @@ pub struct Batch<'a> {
     pub candidate: &'a Outside,
     /// Gives the pixels of each request.
     pub images: &'a Images<'a>,
+    /// The test splits that the images are from.
+    pub targets: &'a [&'a Part<Test>],
     /// In the order of their ids. An earlier run may have answered some.
     pub requests: &'a [ImageRequest],
     /// What a learner trains on first. A predictor has none.
@@ -38,20 +43,53 @@ pub struct TrainingSet<'a> {
 }
 
 impl Batch<'_> {
-    /// The requests that have no reply yet.
+    /// The requests that have no reply yet. A reply can add one, by finding no face in a crop.
+    ///
+    /// A learner cannot be asked a second time without training again. So once it has missed a face, each of its
+    /// starts is asked about both forms of every crop.
     pub fn pending(&self) -> Vec<&ImageRequest> {
         let state = self.journal.state();
-        self.requests
-            .iter()
-            .filter(|request| !state.replies.contains_key(&request.key))
-            .collect()
+        let mut pending = state.pending(self.requests);
+        if self.training.is_some()
+            && state.replies.is_empty()
+            && self.candidate.has_missed_face.load(Ordering::Relaxed)
+        {
+            let requests = self.requests.iter();
+            pending.extend(requests.filter_map(|request| request.enlarged.as_deref()));
+            pending.sort_by_key(|&request| &request.id);
+        }
+        pending
     }
 
     /// Keeps a reply. An unknown label stops the run, but only once the reply is safe in the journal.
-    pub fn record(&self, request: &ImageRequest, reply: Reply) -> Result<()> {
+    pub fn record(&self, request: &ImageRequest, received: impl Into<Received>) -> Result<()> {
+        let Received { reply, text } = received.into();
         let label_check = self.candidate.check_labels(reply.labels());
+        if request.after(&reply).is_some() {
+            self.candidate
+                .has_missed_face
+                .store(true, Ordering::Relaxed);
+        } else if !self.journal.state().replies.contains_key(&request.key) {
+            self.progress.advance(1.0);
+        }
         self.journal.add(Event::Reply(request.key, reply))?;
-        self.progress.advance(1.0);
+        if let Some(text) = text {
+            self.journal.add(Event::Text(request.key, text))?;
+        }
         label_check
+    }
+
+    /// Fails if too many of the replies on any target are malformed, whatever the replies still to come.
+    pub fn check_replies(&self) -> Result<()> {
+        let state = self.journal.state();
+        for target in self.targets {
+            let mut tally = Tally::default();
+            for request in self.images.answered_requests(target) {
+                tally.add(state.reply_to(&request).as_ref());
+            }
+            let corpus = self.images.workspace.corpora[target.corpus].name();
+            tally.check_corpus(&self.candidate.path, corpus)?;
+        }
+        Ok(())
     }
 }

@@ -2,10 +2,11 @@
 //!
 //! - Upload: no image goes to a server unless every corpus allows it.
 //! - Identity: replies are keyed by the model's settings and by what it was shown.
-//! - Usable replies: every label is known, and a run with no usable reply may be refused.
+//! - Labels: every label of a reply is known.
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,9 +14,8 @@ use serde_json::{Value, json};
 use super::batch::Batch;
 use super::images::{ImageInput, ImageRequest, Images, View};
 use super::journal::Event;
-use super::model::{Location, OutsideModel, WhenNoneUsable};
+use super::model::{Location, OutsideModel};
 use super::recorded::Recorded;
-use super::replies;
 use crate::data::suite::Suite;
 use crate::record::evidence::{AllLow, DeviceKind, Rules};
 use crate::record::labels::Labels;
@@ -35,6 +35,8 @@ pub struct Outside {
     pub view: View,
     /// How its labels and scores become one of the seven classes.
     pub rules: Rules,
+    /// Whether it has found no face in a crop, since it was loaded.
+    pub(super) has_missed_face: AtomicBool,
     /// Private, so that it can be reached only through the guards.
     model: Box<dyn OutsideModel>,
 }
@@ -104,6 +106,7 @@ impl Outside {
             path: path.to_owned(),
             view: common.view(&model, path)?,
             rules: common.into_rules(&model, path)?,
+            has_missed_face: AtomicBool::new(false),
             model: Box::new(model),
         };
         outside.check_labels(outside.model.known_labels().iter().map(String::as_str))?;
@@ -133,31 +136,10 @@ impl Outside {
         batch.journal.add(Event::Resumed)
     }
 
-    /// Has the model answer a batch, between the guard on uploads and the guard on its replies.
+    /// Has the model answer a batch, behind the guard on uploads.
     pub fn predict(&self, batch: &Batch) -> Result<()> {
         self.check(&batch.images.workspace.suite)?;
-        self.model.predict(batch)?;
-        self.check_usable(batch)
-    }
-
-    /// Forgets a batch's replies and fails, if none is usable and that is a fault for this kind.
-    pub fn check_usable(&self, batch: &Batch) -> Result<()> {
-        if self.model.when_none_usable() == WhenNoneUsable::Score {
-            return Ok(());
-        }
-        let journal = batch.journal;
-        if journal.state().replies.values().all(replies::is_unusable) {
-            journal.add(Event::Forget)?;
-            return Err(self.no_usable_reply());
-        }
-        Ok(())
-    }
-
-    /// The error for replies of which none is usable.
-    pub fn no_usable_reply(&self) -> Error {
-        let cause =
-            "the service rejected every image, or gave no usable reply to any; check its settings";
-        Error::in_file(&self.path, cause)
+        self.model.predict(batch)
     }
 
     /// Fails on the first label that the rules neither map nor skip.
@@ -187,7 +169,7 @@ impl Outside {
     }
 
     /// Lines for `--dry-run` on what it would cost to predict these images.
-    pub fn describe_cost(&self, images: &Images, pending: &[ImageRequest]) -> Result<Vec<String>> {
+    pub fn describe_cost(&self, images: &Images, pending: &[&ImageRequest]) -> Result<Vec<String>> {
         self.model.describe_cost(images, pending)
     }
 

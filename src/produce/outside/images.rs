@@ -4,10 +4,13 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::enlarge::enlarged;
 use crate::data::picture::Picture;
 use crate::data::workspace::{Part, Test, Workspace};
 use crate::produce::prepare::{self, Found, Preparer};
+use crate::record::evidence::Reply;
 use crate::record::manifest::Entry;
+use crate::record::suite::Framing;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
 use crate::util::random;
@@ -15,6 +18,10 @@ use crate::util::random;
 const DEFAULT_ALIGNED_SIZE: usize = 224;
 /// How many bytes of a digest an id spells.
 const ID_BYTES: usize = 12;
+/// Part of an enlarged crop's key. It changes whenever [`enlarged`] would give other pixels.
+const ENLARGEMENT: &str = "enlarged 1";
+/// The salt for requests of which only the keys are used, and never the ids.
+const NO_SALT: Digest = Digest([0; 32]);
 
 /// What a candidate is shown of each image.
 #[derive(Clone, Copy)]
@@ -42,10 +49,21 @@ pub struct ImageRequest {
     pub id: String,
     /// The key of the reply in a journal. It covers the pixels that are shown, and not the label.
     pub key: Digest,
+    /// If the image is a crop of a face, the request for that crop enlarged and padded.
+    pub enlarged: Option<Box<ImageRequest>>,
+    /// Whether this is such a request.
+    is_enlarged: bool,
     /// The corpus's place in the suite.
     corpus: usize,
     /// The image's place among the corpus's entries.
     index: usize,
+}
+
+impl ImageRequest {
+    /// The request that follows this reply: for a crop in which no face was found, that for its enlarged form.
+    pub fn after(&self, reply: &Reply) -> Option<&Self> {
+        self.enlarged.as_deref().filter(|_| *reply == Reply::NoFace)
+    }
 }
 
 /// An id that cannot be traced to its image without the salt.
@@ -79,19 +97,32 @@ impl Images<'_> {
             ImageInput::Aligned => Some(self.preparer.method(corpus)),
             ImageInput::Original => None,
         };
+        let shows_crops = corpus.spec.framing == Framing::Cropped || alignment.is_some();
         part.indices().iter().map(move |&index| {
             let entry = &corpus.entries()[index];
             let key = match alignment {
                 Some(method) => Digest::of_parts([&entry.content()[..], &method.0]),
                 None => entry.sha256,
             };
-            ImageRequest {
+            let request = |key, is_enlarged| ImageRequest {
                 id: opaque_id(salt, key),
                 key,
+                enlarged: None,
+                is_enlarged,
                 corpus: part.corpus,
                 index,
+            };
+            let enlarged_key = Digest::of_parts([&key.0[..], ENLARGEMENT.as_bytes()]);
+            ImageRequest {
+                enlarged: shows_crops.then(|| Box::new(request(enlarged_key, true))),
+                ..request(key, false)
             }
         })
+    }
+
+    /// A request for each image of a test split, in the manifest's order, by which to look up its reply.
+    pub fn answered_requests(&self, target: &Part<Test>) -> impl Iterator<Item = ImageRequest> {
+        self.requests(target, NO_SALT)
     }
 
     /// A request for each distinct test image, in an order and under new ids that tell nothing.
@@ -120,6 +151,14 @@ impl Images<'_> {
 
     /// The pixels to show, from exactly the bytes that were hashed.
     pub fn picture(&self, request: &ImageRequest) -> Result<Picture> {
+        let picture = self.in_view(request)?;
+        if request.is_enlarged {
+            return Ok(enlarged(&picture));
+        }
+        Ok(picture)
+    }
+
+    fn in_view(&self, request: &ImageRequest) -> Result<Picture> {
         let entry = self.entry(request);
         let picture = self.workspace.corpora[request.corpus].picture(entry)?;
         let detections = self.detections[request.corpus].as_ref();

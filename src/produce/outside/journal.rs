@@ -12,6 +12,7 @@ use std::sync::{Mutex, MutexGuard};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::replies::Text;
 use crate::record::evidence::{Reply, Reuse};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
@@ -29,6 +30,8 @@ pub enum Event {
     Call,
     /// The reply to the image with this key.
     Reply(Digest, Reply),
+    /// The candidate's text behind that reply.
+    Text(Digest, Text),
     /// The first reply to a probe image.
     Probe(Digest, Reply),
     /// How far the replies to the probes have moved.
@@ -54,6 +57,8 @@ pub enum Event {
 pub struct JournalState {
     /// The latest reply to each image, by its key.
     pub replies: HashMap<Digest, Reply>,
+    /// The candidate's text behind those replies that do not hold all of it.
+    pub texts: HashMap<Digest, Text>,
     /// The first reply to each probe image.
     pub probes: HashMap<Digest, Reply>,
     /// The most that the replies to the probes have moved.
@@ -88,8 +93,12 @@ impl JournalState {
             Event::Call => self.calls += 1,
             Event::Reply(image, reply) => {
                 self.replies.insert(image, reply);
+                self.texts.remove(&image);
                 self.arrivals.insert(image, Arrival { time, reuse: None });
                 self.is_finished = false;
+            }
+            Event::Text(image, text) => {
+                self.texts.insert(image, text);
             }
             Event::Probe(image, reply) => {
                 self.probes.insert(image, reply);

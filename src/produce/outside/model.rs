@@ -23,13 +23,10 @@ pub trait OutsideModel: Send + Sync {
     /// Whether the settings pin the model's content, so that its replies may serve a later audit.
     fn is_hashed(&self) -> bool;
 
-    /// What it means if not one of its replies is usable.
-    fn when_none_usable(&self) -> WhenNoneUsable;
-
     /// What it is shown unless its file gives `input`.
     fn default_input(&self) -> ImageInput;
 
-    /// Passes a reply to [`Batch::record`] for each image of [`Batch::pending`].
+    /// Passes a reply to [`Batch::record`] for each image of [`Batch::pending`], until that is empty.
     fn predict(&self, batch: &Batch) -> Result<()>;
 
     /// Forgets the replies in a batch's journal, if the model no longer gives them. A model that is hashed cannot
@@ -50,7 +47,7 @@ pub trait OutsideModel: Send + Sync {
     }
 
     /// Lines for `--dry-run` on what it would cost to predict these images.
-    fn describe_cost(&self, _images: &Images, _pending: &[ImageRequest]) -> Result<Vec<String>> {
+    fn describe_cost(&self, _images: &Images, _pending: &[&ImageRequest]) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 }
@@ -70,13 +67,4 @@ pub enum Location<'a> {
     },
     /// On a server, to which the images are uploaded.
     Remote,
-}
-
-/// What to do when every reply is invalid, or rejects the image's format or size.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum WhenNoneUsable {
-    /// Take it for a fault of the set-up: forget the replies, and give no verdict.
-    Stop,
-    /// Take it for the model's own result, and count each reply as wrong.
-    Score,
 }

@@ -1,11 +1,113 @@
 //! Rules for reading replies that several kinds of candidate share.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::words;
 use crate::record::evidence::Reply;
+use crate::record::labels::Labels;
 
+/// The most of one reply's text that is kept.
+pub(super) const MAX_TEXT_BYTES: usize = 8000;
 /// The cause of a refusal that is about the image's format or size.
-const IMAGE_REJECTED: &str = "image rejected";
+pub(super) const IMAGE_REJECTED: &str = "image rejected";
+/// The cause of a reply by which the candidate itself says that it has no valid answer.
+const MARKED_INVALID: &str = "marked as invalid";
+
+/// A run of base64 or hexadecimal, which could be an image or a key.
+static ENCODED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[A-Za-z0-9+/=_-]{32,}").expect("a valid pattern"));
+static ONE_WORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^\w[\w-]{0,30}$").expect("a valid pattern"));
+
+/// A reply, and the candidate's text behind it where the reply does not hold all of that.
+#[derive(Clone)]
+pub struct Received {
+    /// What the tool made of it. It holds no text of the candidate's but labels.
+    pub reply: Reply,
+    /// It may hold anything, so it stays in the journal and is never part of an audit.
+    pub text: Option<Text>,
+}
+
+/// What is kept of a candidate's text.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Text {
+    /// The words that a label was looked for in. They are read again whenever the label rules may have changed.
+    Words(String),
+    /// The start of anything else, for the user to read.
+    Excerpt(String),
+}
+
+impl Text {
+    /// The text itself.
+    pub fn as_str(&self) -> &str {
+        let (Self::Words(text) | Self::Excerpt(text)) = self;
+        text
+    }
+}
+
+impl From<Reply> for Received {
+    fn from(reply: Reply) -> Self {
+        Self { reply, text: None }
+    }
+}
+
+impl Received {
+    /// The reply that these words give.
+    pub fn words(text: &str, labels: &Labels) -> Self {
+        let text = ENCODED.replace_all(text, "[data]");
+        let reply = words::read(&text, labels);
+        if text.len() > MAX_TEXT_BYTES {
+            return Self::with_excerpt(reply, &text);
+        }
+        Self {
+            reply,
+            text: Some(Text::Words(text.into_owned())),
+        }
+    }
+
+    /// The reply of a field that should hold one label. A single word is taken for a label even if it is unknown, so
+    /// that the user is told to map it.
+    pub fn label(text: &str, labels: &Labels) -> Self {
+        let text = text.trim();
+        let is_unknown_word = || ONE_WORD.is_match(text) && !says_no_face(text);
+        if labels.class(text).is_ok() || is_unknown_word() {
+            return Reply::Label(text.to_owned()).into();
+        }
+        Self::words(text, labels)
+    }
+
+    /// The same, with its reply inside another, such as [`Reply::AskedAgain`].
+    pub fn wrapped(self, wrap: fn(Box<Reply>) -> Reply) -> Self {
+        Self {
+            reply: wrap(Box::new(self.reply)),
+            ..self
+        }
+    }
+
+    /// A reply, with the start of the text that it came from.
+    pub fn with_excerpt(reply: Reply, text: &str) -> Self {
+        let mut excerpt = ENCODED.replace_all(text.trim(), "[data]").into_owned();
+        excerpt.truncate(excerpt.floor_char_boundary(MAX_TEXT_BYTES));
+        Self {
+            reply,
+            text: Some(Text::Excerpt(excerpt)),
+        }
+    }
+}
+
+/// A status in one spelling: `No face` is `no_face`.
+pub fn status_name(status: &str) -> String {
+    status.trim().to_lowercase().replace([' ', '-'], "_")
+}
+
+fn says_no_face(text: &str) -> bool {
+    status_name(text) == words::NO_FACE
+}
 
 /// The reply for an image whose format or size was not accepted.
 pub fn image_rejected() -> Reply {
@@ -17,12 +119,32 @@ pub fn declined() -> Reply {
     Reply::Refused("declined".into())
 }
 
-/// Whether a reply, if every image got it, would show a fault of the set-up and nothing of the model.
-pub fn is_unusable(reply: &Reply) -> bool {
-    match reply {
-        Reply::Invalid(_) => true,
-        Reply::Refused(cause) => cause == IMAGE_REJECTED,
-        Reply::Scores(_) | Reply::Label(_) | Reply::NoFace => false,
+/// The reply of a model that says, in due form, that it has no valid answer.
+pub fn marked_invalid() -> Reply {
+    Reply::Invalid(MARKED_INVALID.into())
+}
+
+/// What is wrong with a reply, if it shows a fault of the plumbing and nothing of the model.
+pub fn fault(reply: &Reply) -> Option<&str> {
+    match reply.content() {
+        Reply::Invalid(cause) if cause != MARKED_INVALID => Some(cause),
+        Reply::Refused(cause) if cause == IMAGE_REJECTED => Some(cause),
+        _ => None,
+    }
+}
+
+/// Whether a reply shows a fault of the plumbing.
+pub fn is_malformed(reply: &Reply) -> bool {
+    fault(reply).is_some()
+}
+
+/// A score in JSON, which may be quoted. It is `None` if blank, and NaN if it is no number.
+pub fn score(value: &Value) -> Option<f64> {
+    match value {
+        Value::Null => None,
+        Value::String(text) if text.trim().is_empty() => None,
+        Value::String(text) => Some(text.trim().parse().unwrap_or(f64::NAN)),
+        _ => Some(value.as_f64().unwrap_or(f64::NAN)),
     }
 }
 

@@ -204,6 +204,15 @@ impl Fit<'_> {
             .collect()
     }
 
+    /// The run that its answers on a target belong to.
+    pub fn run(&self, workspace: &Workspace, target: &Part<Test>) -> Run {
+        Run {
+            sources: self.sources.clone(),
+            seed: self.seed,
+            target: workspace.corpora[target.corpus].name().to_owned(),
+        }
+    }
+
     /// How messages name it.
     pub fn title(&self, candidate: &str) -> String {
         if self.sources.is_empty() {
@@ -263,11 +272,7 @@ impl<Value, Packed> Runs<Value, Packed> {
     ) {
         let indices = target.indices();
         assert_eq!(values.len(), indices.len(), "each test image has one value");
-        let run = Run {
-            sources: fit.sources.clone(),
-            seed: fit.seed,
-            target: workspace.corpora[target.corpus].name().to_owned(),
-        };
+        let run = fit.run(workspace, target);
         if fit.fold.is_some() {
             let indexed = indices.iter().copied().zip(values);
             self.folded.entry(run).or_default().extend(indexed);

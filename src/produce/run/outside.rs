@@ -1,6 +1,6 @@
 //! Has an outside candidate predict the test images, and reads back its replies.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::fit::Runs;
@@ -8,16 +8,14 @@ use super::{CandidateFits, Fit, Outcome, Runner};
 use crate::cache::store::Kind;
 use crate::cache::tasks::Task;
 use crate::produce::outside::{
-    Batch, Event, History, Images, JournalState, Journals, LazySandbox, Outside, TrainingSet,
+    Batch, Event, History, ImageRequest, Images, JournalState, Journals, LazySandbox, Outside,
+    Tally, TrainingSet,
 };
-use crate::record::evidence::{Replies, Reply};
+use crate::record::evidence::{Replies, Reply, Run};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Progress;
 use crate::util::{events, text};
-
-/// The salt for requests of which only the keys are used, and never the ids.
-const NO_SALT: Digest = Digest([0; 32]);
 
 /// The options of an audit that bear on an outside candidate's replies.
 #[derive(Default)]
@@ -102,18 +100,31 @@ impl Runner<'_> {
         let images = self.images_for(outside);
         let mut lines = Vec::new();
         let mut total = 0;
+        let mut crops = 0;
         for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
-            let state = self.journals(outside, &task).state()?;
-            let mut pending = images.shuffled_requests(&fit.targets)?;
+            let mut state = self.journals(outside, &task).state()?;
+            if options.sets_aside(outside, &state) {
+                state = JournalState::default();
+            }
+            let requests = images.shuffled_requests(&fit.targets)?;
+            self.take_up(&mut state, outside, &task, &requests);
+            let mut pending = state.pending(&requests);
             if options.rejudge {
                 pending.clear();
-            } else if !options.sets_aside(outside, &state) {
-                pending.retain(|request| !state.replies.contains_key(&request.key));
             }
+            crops += pending
+                .iter()
+                .filter(|request| request.enlarged.is_some())
+                .count();
             total += pending.len();
             lines.extend(outside.describe_cost(&images, &pending)?);
         }
-        lines.insert(0, format!("{} to ask about", text::count(total, "image")));
+        let mut summary = format!("{} to ask about", text::count(total, "image"));
+        if crops > 0 {
+            summary +=
+                &format!("; {crops} are crops, which are enlarged if it needs that to find a face");
+        }
+        lines.insert(0, summary);
         Ok(lines)
     }
 
@@ -130,7 +141,8 @@ impl Runner<'_> {
         let sandbox = LazySandbox::new(&self.workspace.suite, &options.hidden);
         for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             task.run(&self.workspace.store, || {
-                self.ask_for_fit(outside, fit, &task, &sandbox)?;
+                let asked = self.ask_for_fit(outside, fit, &task, &sandbox);
+                asked.inspect_err(|_| self.discard_receipts(&task))?;
                 self.confirm(&task, &outside.device_kind())
             })?;
         }
@@ -151,12 +163,14 @@ impl Runner<'_> {
         let batch = Batch {
             candidate: outside,
             images: &images,
+            targets: &fit.targets,
             requests: &requests,
             training: training_set(fit),
             sandbox,
             journal: &journal,
             progress: &progress,
         };
+        self.take_up(&mut journal.state(), outside, task, &requests);
         if !journal.state().replies.is_empty() {
             outside.resume(&batch)?;
         }
@@ -164,7 +178,7 @@ impl Runner<'_> {
         if pending == 0 && journal.state().is_finished {
             return Ok(());
         }
-        progress.reach((requests.len() - pending) as f64);
+        progress.reach(requests.len().saturating_sub(pending) as f64);
         outside.predict(&batch)?;
         if outside.recorded().is_some() {
             // Nothing was asked, and the replies stay in their own file.
@@ -172,7 +186,28 @@ impl Runner<'_> {
         }
         let count = text::count(requests.len(), "image");
         events::note(format_args!("asked {} about {count}", task.name));
-        journal.add(Event::Finished)
+        journal.add(Event::Finished)?;
+        // A fold is only a part of its corpus, so its replies are counted when they are collected.
+        if fit.fold.is_some() {
+            return Ok(());
+        }
+        batch.check_replies()
+    }
+
+    /// Readies a journal for more asking. Unless its task is done, its malformed replies are asked for again.
+    fn take_up(
+        &self,
+        state: &mut JournalState,
+        outside: &Outside,
+        task: &Task,
+        requests: &[ImageRequest],
+    ) {
+        state.read_words_again(&outside.rules.labels);
+        let store = &self.workspace.store;
+        let has_receipt = |&key: &Digest| store.seems_to_have(Kind::Receipts, key);
+        if !task.results.iter().all(has_receipt) {
+            state.drop_malformed(requests);
+        }
     }
 
     /// Reads the finished replies, from the journals or from the file in which they were recorded.
@@ -186,6 +221,7 @@ impl Runner<'_> {
         let mut runs = Runs::new(|replies: Vec<Reply>| Replies::write(&replies));
         let mut history = History::new(outside, options.rejudge);
         let mut imported_provenance = None;
+        let mut tallies = BTreeMap::<Run, Tally>::new();
         for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             if let Some(recorded) = outside.recorded() {
                 let mut imported = recorded.read(self.workspace, outside)?;
@@ -198,15 +234,16 @@ impl Runner<'_> {
             }
             let keys = image_keys(&images, fit);
             let journals = self.journals(outside, &task);
-            let state = if options.rejudge {
+            let mut state = if options.rejudge {
                 journals.last_finished(&keys)?.unwrap_or_default()
             } else {
                 journals.state()?
             };
+            state.read_words_again(&outside.rules.labels);
             for target in &fit.targets {
-                let requests = images.requests(target, NO_SALT);
-                let replies = requests.map(|request| finished_reply(&state, request.key));
-                let Some(replies) = replies.collect() else {
+                let tally = tallies.entry(fit.run(self.workspace, target)).or_default();
+                let requests = images.answered_requests(target);
+                let Some(replies) = finished_replies(&state, requests, tally) else {
                     self.discard_receipts(&task);
                     return Err(missing_replies(outside, &task, options));
                 };
@@ -214,6 +251,7 @@ impl Runner<'_> {
             }
             history.add(&state, &keys);
         }
+        self.check_tallies(outside, candidate_fits, &tallies)?;
         let corpora = self.workspace.corpora.iter();
         let device_kinds = corpora
             .map(|corpus| (corpus.name().to_owned(), [outside.device_kind()].into()))
@@ -224,6 +262,28 @@ impl Runner<'_> {
             provenance: imported_provenance.or_else(|| Some(history.finish())),
             ..Outcome::default()
         })
+    }
+
+    /// Fails if any run has too many malformed replies. Its tasks are then not done, so those are asked for again.
+    fn check_tallies(
+        &self,
+        outside: &Outside,
+        candidate_fits: &CandidateFits,
+        tallies: &BTreeMap<Run, Tally>,
+    ) -> Result<()> {
+        let mut outcome = Ok(());
+        for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
+            for target in &fit.targets {
+                let run = fit.run(self.workspace, target);
+                if let Some(tally) = tallies.get(&run)
+                    && let Err(error) = tally.check_corpus(&outside.path, &run.target)
+                {
+                    self.discard_receipts(&task);
+                    outcome = outcome.and(Err(error));
+                }
+            }
+        }
+        outcome
     }
 
     fn images_for(&self, outside: &Outside) -> Images<'_> {
@@ -267,17 +327,27 @@ fn training_set<'a>(fit: &'a Fit) -> Option<TrainingSet<'a>> {
 fn image_keys(images: &Images, fit: &Fit) -> Vec<Digest> {
     let mut keys = BTreeSet::new();
     for target in &fit.targets {
-        keys.extend(images.requests(target, NO_SALT).map(|request| request.key));
+        keys.extend(images.answered_requests(target).map(|request| request.key));
     }
     keys.into_iter().collect()
 }
 
-/// A reply counts only once its whole run has finished.
-fn finished_reply(state: &JournalState, image: Digest) -> Option<Reply> {
+/// The reply to each image, which is also added to `tally`. Replies count only once their whole run has finished.
+fn finished_replies(
+    state: &JournalState,
+    requests: impl Iterator<Item = ImageRequest>,
+    tally: &mut Tally,
+) -> Option<Vec<Reply>> {
     if !state.is_finished {
         return None;
     }
-    state.replies.get(&image).cloned()
+    let mut replies = Vec::new();
+    for request in requests {
+        let received = state.reply_to(&request)?;
+        tally.add(Some(&received));
+        replies.push(received.reply);
+    }
+    Some(replies)
 }
 
 fn missing_replies(outside: &Outside, task: &Task, options: &ReplyOptions) -> Error {

@@ -10,6 +10,9 @@ use crate::record::evidence::{Reply, Rules};
 /// The drift that is allowed of a model that repeats itself.
 pub const DEFAULT_DRIFT_TOLERANCE: f64 = 0.01;
 
+/// The probes that show a change of a model that gives scores.
+pub const DEFAULT_PROBES: usize = 8;
+
 /// One service's API. The type that implements it holds the service's own keys of a candidate's file.
 pub trait Service: Send + Sync {
     /// What the service's documents say of it.
@@ -25,6 +28,12 @@ pub trait Service: Send + Sync {
 
     /// Reads a response. Only the service's own word on an image is a reply, and all else is a fault.
     fn read(&self, response: &Response) -> Result<Reply, Fault>;
+
+    /// The model's words, if it answers in words and this response holds the whole of them. The client then finds the
+    /// label in those, and does not call [`Self::read`].
+    fn words(&self, _response: &Response) -> Option<String> {
+        None
+    }
 }
 
 /// A service's defaults and limits.
@@ -39,6 +48,8 @@ pub struct Profile {
     pub limits: SizeLimits,
     /// How its labels are read.
     pub rules: Rules,
+    /// How many images are sent before and after each run, to see whether the model changes.
+    pub probes: usize,
     /// How far its replies to the probe images may move, from 0 to 1.
     pub drift_tolerance: f64,
 }

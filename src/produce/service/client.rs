@@ -7,8 +7,9 @@ use std::time::{Duration, Instant, SystemTime};
 use super::api::{Fault, Request, Response};
 use super::credentials::Credentials;
 use super::limits::WhenOutsideLimits;
-use super::model::ServiceModel;
+use super::model::{Sent, ServiceModel};
 use super::{probes, settings};
+use crate::produce::outside::replies::Received;
 use crate::produce::outside::{Batch, Event, ImageRequest};
 use crate::record::evidence::Reply;
 use crate::util::error::{Error, InFile, Result};
@@ -28,7 +29,7 @@ const MIN_DEFAULT_CONCURRENCY: usize = 2;
 const MAX_DEFAULT_CONCURRENCY: usize = 128;
 
 /// Takes each reply as it comes, on any thread.
-type OnReply<'a> = dyn Fn(&ImageRequest, Reply) -> Result<()> + Sync + 'a;
+type OnReply<'a> = dyn Fn(&ImageRequest, Received) -> Result<()> + Sync + 'a;
 
 /// Makes the calls for one batch.
 pub struct Client<'a> {
@@ -36,6 +37,8 @@ pub struct Client<'a> {
     pub batch: &'a Batch<'a>,
     credentials: Credentials,
     agent: ureq::Agent,
+    /// The most calls, over all the runs of this audit.
+    budget: usize,
     /// When the next call may leave.
     next_call: Mutex<Instant>,
     /// The first failure. No call leaves after it.
@@ -46,7 +49,7 @@ pub struct Client<'a> {
 
 /// What came of one call, unless it was an error that ends the run.
 enum Attempt {
-    Replied(Reply),
+    Replied(Received),
     Retry {
         message: String,
         /// The seconds that the service asks to be left alone.
@@ -76,6 +79,7 @@ impl<'a> Client<'a> {
             batch,
             credentials,
             agent,
+            budget: model.budget(batch.requests),
             next_call: Mutex::new(Instant::now()),
             failure: Mutex::new(None),
             on_failure: Condvar::new(),
@@ -147,9 +151,12 @@ impl<'a> Client<'a> {
     }
 
     /// `None` if the run failed first.
-    fn ask_with_retries(&self, request: &ImageRequest) -> Result<Option<Reply>> {
+    fn ask_with_retries(&self, request: &ImageRequest) -> Result<Option<Received>> {
         let settings = &self.model.settings;
-        let picture = self.batch.images.picture(request)?;
+        let Sent {
+            picture,
+            is_enlarged,
+        } = self.model.as_sent(self.batch.images, request)?;
         let png = if settings.size_limits == WhenOutsideLimits::Resize {
             self.model.profile.limits.fit(picture)
         } else {
@@ -159,6 +166,9 @@ impl<'a> Client<'a> {
         while self.take_turn()? {
             attempts += 1;
             match self.call(&png)? {
+                Attempt::Replied(reply) if is_enlarged => {
+                    return Ok(Some(reply.wrapped(Reply::Enlarged)));
+                }
                 Attempt::Replied(reply) => return Ok(Some(reply)),
                 Attempt::Retry {
                     message,
@@ -179,7 +189,7 @@ impl<'a> Client<'a> {
         if self.has_failed() {
             return Ok(false);
         }
-        let budget = self.model.settings.budget(self.batch.requests.len());
+        let budget = self.budget;
         if self.batch.journal.state().calls >= budget {
             let path = self.model.path.display();
             let cause = format!("{path}: its budget of {budget} calls is spent; raise `max_calls`");
@@ -238,12 +248,25 @@ impl<'a> Client<'a> {
         })
     }
 
-    fn read(&self, response: &Response) -> std::result::Result<Reply, Fault> {
+    fn read(&self, response: &Response) -> std::result::Result<Received, Fault> {
         if (300..400).contains(&response.status) {
             let message = "it redirects, and no redirect is followed; correct `endpoint`";
             return Err(Fault::Stop(message.into()));
         }
-        self.model.service.read(response)
+        let service = &self.model.service;
+        let received = match service.words(response) {
+            Some(words) => Received::words(&words, &self.batch.candidate.rules.labels),
+            None => match service.read(response)? {
+                reply @ (Reply::Invalid(_) | Reply::Refused(_)) => {
+                    Received::with_excerpt(reply, &response.json.to_string())
+                }
+                reply => reply.into(),
+            },
+        };
+        if received.reply == Reply::empty() {
+            return Err(Fault::Retry("an empty reply".into()));
+        }
+        Ok(received)
     }
 
     /// Records the model's version, if the response names a new one. A second version ends the run.

@@ -8,8 +8,6 @@ use serde_json::Value;
 use crate::util::error::Error;
 use crate::util::{files, text};
 
-/// A shorter secret is a dummy, and could be part of any word of a reply.
-const MIN_SECRET_BYTES: usize = 8;
 const MAX_MESSAGE_CHARS: usize = 400;
 
 /// Why the credentials cannot be had. No message shows a value.
@@ -156,10 +154,6 @@ impl Credentials {
     }
 
     fn without_real_secrets(&self, string: &str) -> String {
-        let secrets = self
-            .0
-            .values()
-            .filter(|secret| secret.len() >= MIN_SECRET_BYTES);
-        text::redacted(string, secrets)
+        text::without_real_secrets(string, self.0.values())
     }
 }

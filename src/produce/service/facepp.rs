@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::api::{
-    DEFAULT_DRIFT_TOLERANCE, Fault, Profile, Request, RequestError, Response, Service, text_of,
+    DEFAULT_DRIFT_TOLERANCE, DEFAULT_PROBES, Fault, Profile, Request, RequestError, Response,
+    Service, text_of,
 };
 use super::credentials::{CredentialNames, Credentials};
 use super::limits::SizeLimits;
-use crate::produce::outside::replies::{image_rejected, largest_face};
+use crate::produce::outside::replies::{image_rejected, largest_face, score};
 use crate::record::evidence::{Reply, Rules};
 use crate::util::digest::Digest;
 
@@ -42,11 +43,13 @@ impl Service for FacePlusPlus {
             },
             limits: SizeLimits {
                 min_size: 48,
+                min_face: 48,
                 max_size: 4096,
                 // The limit of 2 MB is on the whole request.
                 max_bytes: 1_998_000,
             },
             rules: Rules::default(),
+            probes: DEFAULT_PROBES,
             drift_tolerance: DEFAULT_DRIFT_TOLERANCE,
         }
     }
@@ -118,5 +121,5 @@ fn scores(face: &Value) -> Reply {
         .as_object()
         .into_iter()
         .flatten();
-    Reply::scores(scores.map(|(label, score)| (label.clone(), score.as_f64())))
+    Reply::scores(scores.map(|(label, value)| (label.clone(), score(value))))
 }

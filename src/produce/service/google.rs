@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::{
-    DEFAULT_DRIFT_TOLERANCE, Fault, Profile, Request, RequestError, Response, Service, text_of,
+    DEFAULT_DRIFT_TOLERANCE, DEFAULT_PROBES, Fault, Profile, Request, RequestError, Response,
+    Service, text_of,
 };
 use super::credentials::{CredentialNames, Credentials};
 use super::limits::SizeLimits;
-use crate::produce::outside::replies::{image_rejected, largest_face};
+use crate::produce::outside::replies::{image_rejected, largest_face, marked_invalid};
 use crate::record::evidence::{Reply, Rules};
 
 const LABELS: [&str; 4] = ["anger", "joy", "sorrow", "surprise"];
@@ -56,6 +57,7 @@ impl Service for Vision {
             },
             limits: SizeLimits {
                 min_size: 1,
+                min_face: 0,
                 max_size: usize::MAX,
                 // What fits in 10 MB of JSON, as base64.
                 max_bytes: 7_490_000,
@@ -65,6 +67,7 @@ impl Service for Vision {
                 ranks: true,
                 ..Rules::default()
             },
+            probes: DEFAULT_PROBES,
             drift_tolerance: DEFAULT_DRIFT_TOLERANCE,
         }
     }
@@ -153,6 +156,10 @@ fn ranks(face: &Value) -> Reply {
         if let Some(index) = LIKELIHOODS.iter().position(|name| likelihood == name) {
             scores.push((label.to_owned(), Some(index as f64 + 1.0)));
         }
+    }
+    let is_unknown = |label: &&str| face[format!("{label}Likelihood")] == "UNKNOWN";
+    if scores.is_empty() && LABELS.iter().any(is_unknown) {
+        return marked_invalid();
     }
     Reply::scores(scores)
 }

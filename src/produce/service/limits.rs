@@ -8,12 +8,16 @@ use crate::util::text;
 
 /// A picture that is still too heavy shrinks a little more than its bytes suggest, so that few tries are needed.
 const SHRINK_MARGIN: f64 = 0.95;
+/// A detector's box may be as little as this share of a crop's side.
+const LEAST_BOX_SHARE: f64 = 0.5;
 
 /// The smallest and the largest image that a service takes.
 #[derive(Clone, Copy)]
 pub struct SizeLimits {
     /// The least width and height, in pixels.
     pub min_size: usize,
+    /// The least width and height of a face that it finds, in pixels, or 0 if its documents give none.
+    pub min_face: usize,
     /// The greatest width and height, in pixels.
     pub max_size: usize,
     /// The most bytes in the PNG.
@@ -33,6 +37,11 @@ pub enum WhenOutsideLimits {
 }
 
 impl SizeLimits {
+    /// Whether the face in a crop may be too small for the service to find.
+    pub fn is_too_small(&self, crop: &Picture) -> bool {
+        LEAST_BOX_SHARE * (crop.width.min(crop.height) as f64) < self.min_face as f64
+    }
+
     /// How a picture is outside the limits, if it is.
     pub fn breach(&self, picture: &Picture) -> Option<String> {
         let Picture { width, height, .. } = *picture;

@@ -1,6 +1,7 @@
 //! Any service, as an outside model.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -13,8 +14,9 @@ use super::credentials::CredentialSources;
 use super::limits::WhenOutsideLimits;
 use super::probes;
 use super::settings::Settings;
+use crate::data::picture::Picture;
 use crate::produce::outside::{
-    Batch, ImageInput, ImageRequest, Images, Location, OutsideModel, WhenNoneUsable,
+    Batch, ImageInput, ImageRequest, Images, Location, OutsideModel, is_over_limit, replies,
 };
 use crate::record::evidence::Rules;
 use crate::util::error::{Error, InFile, Result};
@@ -23,6 +25,8 @@ use crate::util::toml_table::TomlTable;
 
 /// How many of the images outside the size limits an error names.
 const MAX_NAMED: usize = 3;
+/// Before a run, after it, and once more if a label differs.
+const MAX_PROBE_ROUNDS: usize = 3;
 
 /// A service, with all that a candidate's file says of it.
 pub struct ServiceModel {
@@ -35,6 +39,13 @@ pub struct ServiceModel {
     /// The service's own keys, as they are hashed.
     service_keys: Value,
     credentials: CredentialSources,
+}
+
+/// What a service is sent for one request.
+pub(super) struct Sent {
+    pub picture: Picture,
+    /// Whether it is a crop that was too small, and is enlarged at once.
+    pub is_enlarged: bool,
 }
 
 /// Reads the keys that all services share, and then the rest as an `S`. No credential is read yet.
@@ -60,6 +71,64 @@ where
 }
 
 impl ServiceModel {
+    /// The picture for a request. A crop whose face the service's documents rule out is enlarged, unless the user
+    /// has said to ignore its limits.
+    pub(super) fn as_sent(&self, images: &Images, request: &ImageRequest) -> Result<Sent> {
+        let picture = images.picture(request)?;
+        let heeds_limits = self.settings.size_limits != WhenOutsideLimits::Ignore;
+        let is_too_small = heeds_limits && self.profile.limits.is_too_small(&picture);
+        Ok(match &request.enlarged {
+            Some(enlarged) if is_too_small => Sent {
+                picture: images.picture(enlarged)?,
+                is_enlarged: true,
+            },
+            _ => Sent {
+                picture,
+                is_enlarged: false,
+            },
+        })
+    }
+
+    /// The most calls for an audit of these images.
+    pub(super) fn budget(&self, requests: &[ImageRequest]) -> usize {
+        let crops = requests.iter().filter(|request| request.enlarged.is_some());
+        let probes = MAX_PROBE_ROUNDS * self.profile.probes.min(requests.len());
+        self.settings.budget(requests.len() + probes, crops.count())
+    }
+
+    /// Asks about each pending image, and then about each crop in which no face was found.
+    fn ask_all(&self, client: &Client) -> Result<()> {
+        let batch = client.batch;
+        let images = batch
+            .targets
+            .iter()
+            .map(|target| target.indices().len())
+            .sum();
+        let malformed = AtomicUsize::new(0);
+        loop {
+            let mut pending = batch.pending();
+            if pending.is_empty() {
+                return Ok(());
+            }
+            // The probe images go first, so that their replies in the run are as old as the first probes.
+            let state = batch.journal.state();
+            pending.sort_by_key(|request| !state.probes.contains_key(&request.key));
+            drop(state);
+            client.ask(&pending, &|request, received| {
+                let is_malformed = replies::is_malformed(&received.reply);
+                batch.record(request, received)?;
+                batch.journal.sync()?;
+                // Once the run is sure to be refused, no more of it is paid for.
+                if is_malformed
+                    && is_over_limit(malformed.fetch_add(1, Ordering::Relaxed) + 1, images)
+                {
+                    batch.check_replies()?;
+                }
+                Ok(())
+            })?;
+        }
+    }
+
     /// Names each image that the service's documents rule out, with the reason.
     fn outside_limits<'a>(
         &self,
@@ -75,8 +144,38 @@ impl ServiceModel {
     }
 
     fn describe_breach(&self, images: &Images, request: &ImageRequest) -> Result<Option<String>> {
-        let breach = self.profile.limits.breach(&images.picture(request)?);
+        let breach = self
+            .profile
+            .limits
+            .breach(&self.as_sent(images, request)?.picture);
         Ok(breach.map(|breach| format!("{} ({breach})", images.name(request))))
+    }
+
+    /// Lines for `--dry-run` on the crops among these images.
+    fn describe_crops(&self, images: &Images, pending: &[&ImageRequest]) -> Result<Vec<String>> {
+        let crops = pending
+            .par_iter()
+            .filter(|request| request.enlarged.is_some());
+        let are_enlarged: Vec<_> = crops
+            .map(|request| Ok(self.as_sent(images, request)?.is_enlarged))
+            .collect::<Result<_>>()?;
+        let at_once = are_enlarged
+            .iter()
+            .filter(|&&is_enlarged| is_enlarged)
+            .count();
+        let others = are_enlarged.len() - at_once;
+        let mut lines = Vec::new();
+        if at_once > 0 {
+            let crops = text::count(at_once, "crop");
+            lines.push(format!("{crops} too small for it, and so enlarged at once"));
+        }
+        if others > 0 {
+            let calls = text::count(others, "more call");
+            lines.push(format!(
+                "up to {calls}: one for each crop in which it finds no face"
+            ));
+        }
+        Ok(lines)
     }
 
     fn check_size_limits(&self, images: &Images, pending: &[&ImageRequest]) -> Result<()> {
@@ -109,10 +208,6 @@ impl OutsideModel for ServiceModel {
         false
     }
 
-    fn when_none_usable(&self) -> WhenNoneUsable {
-        WhenNoneUsable::Stop
-    }
-
     fn default_input(&self) -> ImageInput {
         ImageInput::Original
     }
@@ -125,12 +220,7 @@ impl OutsideModel for ServiceModel {
         }
         let client = Client::new(self, batch, credentials);
         probes::check_before(&client)?;
-        client.ask(&pending, &|request, reply| {
-            batch.record(request, reply)?;
-            batch.journal.sync()
-        })?;
-        // The guard would run after this method anyway, but by then the last probes would have been paid for.
-        batch.candidate.check_usable(batch)?;
+        self.ask_all(&client)?;
         probes::check_after(&client)
     }
 
@@ -138,9 +228,9 @@ impl OutsideModel for ServiceModel {
         self.profile.rules.clone()
     }
 
-    fn describe_cost(&self, images: &Images, pending: &[ImageRequest]) -> Result<Vec<String>> {
-        let outside_limits = self.outside_limits(images, pending.par_iter())?;
-        let probes = 2 * self.settings.probes.min(pending.len());
+    fn describe_cost(&self, images: &Images, pending: &[&ImageRequest]) -> Result<Vec<String>> {
+        let outside_limits = self.outside_limits(images, pending.par_iter().copied())?;
+        let probes = 2 * self.profile.probes.min(pending.len());
         let calls = pending.len() + probes;
         let mut lines = vec![
             format!(
@@ -156,6 +246,7 @@ impl OutsideModel for ServiceModel {
             ),
         ];
         lines.extend(outside_limits.iter().map(|image| format!("  {image}")));
+        lines.extend(self.describe_crops(images, pending)?);
         Ok(lines)
     }
 }

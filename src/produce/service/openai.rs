@@ -8,10 +8,10 @@ use super::api::{Fault, Profile, Request, RequestError, Response, Service, text_
 use super::credentials::{CredentialNames, Credentials};
 use super::limits::SizeLimits;
 use crate::produce::outside::replies::{declined, image_rejected};
+use crate::produce::outside::words::NO_FACE;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Reply, Rules};
 
-const NO_FACE: &str = "no_face";
 const DEFAULT_PROMPT: &str = "Which expression does the largest face in this image show? Answer with one label: anger, disgust, \
     fear, happiness, sadness, surprise or neutral. If there is no face, answer no_face.";
 /// How an error's type or code ends when the account has no money.
@@ -22,6 +22,18 @@ const BALANCE_ERRORS: [&str; 4] = [
     "spend_limit_exceeded",
 ];
 const CONTENT_FILTER_ERRORS: [&str; 2] = ["content_policy_violation", "content_filter"];
+/// How the `finish_reason` of a reply that a filter stopped begins.
+const FILTERED: &str = "content_filter";
+/// How the `finish_reason` begins when the model did not get to the end of its reply.
+const UNFINISHED: [&str; 7] = [
+    FILTERED,
+    "length",
+    "error",
+    "abort",
+    "cancel",
+    "timeout",
+    "insufficient_system_resource",
+];
 
 /// The keys of `kind = "openai"`.
 #[derive(Serialize, Deserialize)]
@@ -100,10 +112,13 @@ impl Service for Chat {
             },
             limits: SizeLimits {
                 min_size: 1,
+                min_face: 0,
                 max_size: usize::MAX,
                 max_bytes: 15_000_000,
             },
             rules: Rules::default(),
+            // A label says less than scores do, so it takes more of them to show a change.
+            probes: 64,
             // Such a model does not quite repeat itself, even at temperature 0.
             drift_tolerance: 0.25,
         }
@@ -128,40 +143,42 @@ impl Service for Chat {
 
     fn read(&self, response: &Response) -> Result<Reply, Fault> {
         let choice = &response.json["choices"][0];
-        let message = &choice["message"];
-        let finish_reason = text_of(&choice["finish_reason"]);
-        if response.status != 200 || !message.is_object() || finish_reason == "error" {
+        if response.status != 200 || !choice.is_object() {
             return read_error(response);
         }
-        if !text_of(&message["refusal"]).is_empty() {
+        if has_refusal(choice) {
             return Ok(declined());
         }
-        Ok(match finish_reason {
-            "content_filter" => filtered(),
-            "length" => Reply::Invalid("cut short".into()),
-            _ => read_label(text_of(&message["content"])),
+        match text_of(&choice["finish_reason"]) {
+            "length" => Ok(Reply::Invalid("cut short".into())),
+            reason if reason.starts_with(FILTERED) => Ok(filtered()),
+            _ => read_error(response),
+        }
+    }
+
+    fn words(&self, response: &Response) -> Option<String> {
+        let choice = &response.json["choices"][0];
+        let reason = text_of(&choice["finish_reason"]);
+        let is_whole = !UNFINISHED.iter().any(|start| reason.starts_with(start));
+        let message = &choice["message"];
+        if response.status != 200 || !message.is_object() || !is_whole || has_refusal(choice) {
+            return None;
+        }
+        // Some servers give a list of parts, of which a model's reasoning is one without `text`.
+        let content = &message["content"];
+        Some(match content.as_array() {
+            Some(parts) => parts.iter().map(|part| text_of(&part["text"])).collect(),
+            None => text_of(content).to_owned(),
         })
     }
 }
 
-fn filtered() -> Reply {
-    Reply::Refused("content filter".into())
+fn has_refusal(choice: &Value) -> bool {
+    !text_of(&choice["message"]["refusal"]).is_empty()
 }
 
-/// A server that ignores the schema may answer with a bare word, or put the JSON in a fence.
-fn read_label(content: &str) -> Reply {
-    let content = content
-        .trim()
-        .trim_start_matches("```json")
-        .trim_matches('`');
-    let json: Value = serde_json::from_str(content).unwrap_or_default();
-    let label = json["label"].as_str().unwrap_or(content);
-    let label = label.trim_matches(|character: char| !character.is_alphabetic());
-    match Emotion::parse(label) {
-        Some(class) => Reply::Label(class.name().into()),
-        None if label.eq_ignore_ascii_case(NO_FACE) => Reply::NoFace,
-        None => Reply::Invalid("not one of the labels".into()),
-    }
+fn filtered() -> Reply {
+    Reply::Refused("content filter".into())
 }
 
 fn read_error(response: &Response) -> Result<Reply, Fault> {

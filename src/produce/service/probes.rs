@@ -10,7 +10,8 @@ use std::sync::Mutex;
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::client::Client;
-use crate::produce::outside::{Event, distance, replies};
+use crate::produce::outside::replies::{self, Received};
+use crate::produce::outside::{self, Event, distance};
 use crate::record::evidence::Reply;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
@@ -23,11 +24,18 @@ type Round = HashMap<Digest, Reply>;
 
 /// The round before a run. It also stops a set-up that gives no usable reply, before the run is paid for.
 pub fn check_before(client: &Client) -> Result<()> {
-    let round = send_round(client)?;
-    if !round.is_empty() && round.values().all(replies::is_unusable) {
-        return Err(client.batch.candidate.no_usable_reply());
+    let received = ask_probes(client)?;
+    if received
+        .values()
+        .all(|probe| replies::is_malformed(&probe.reply))
+    {
+        let mut tally = outside::Tally::default();
+        for probe in received.values() {
+            tally.add(Some(probe));
+        }
+        tally.check(&client.model.path, "probe images")?;
     }
-    compare_with_first(client, round)
+    compare_with_first(client, round_of(received))
 }
 
 /// The round after a run.
@@ -36,15 +44,24 @@ pub fn check_after(client: &Client) -> Result<()> {
     compare_with_first(client, round)
 }
 
-/// The probes are those of earlier rounds, and then the images with the lowest keys.
 fn send_round(client: &Client) -> Result<Round> {
+    ask_probes(client).map(round_of)
+}
+
+fn round_of(received: HashMap<Digest, Received>) -> Round {
+    let probes = received.into_iter();
+    probes.map(|(image, probe)| (image, probe.reply)).collect()
+}
+
+/// The probes are those of earlier rounds, and then the images with the lowest keys.
+fn ask_probes(client: &Client) -> Result<HashMap<Digest, Received>> {
     check_unchanged(client)?;
     let mut requests: Vec<_> = client.batch.requests.iter().collect();
     let state = client.batch.journal.state();
     requests.sort_by_key(|request| (!state.probes.contains_key(&request.key), request.key));
     drop(state);
-    requests.truncate(client.model.settings.probes);
-    let round = Mutex::new(Round::new());
+    requests.truncate(client.model.profile.probes);
+    let round = Mutex::new(HashMap::new());
     client.ask(&requests, &|request, reply| {
         let mut round = round.lock().expect("no holder panics");
         round.insert(request.key, reply);
@@ -60,7 +77,9 @@ fn compare_with_first(client: &Client, mut round: Round) -> Result<()> {
     let mut has_other_label = false;
     for (&image, reply) in &round {
         let first = journal.state().probes.get(&image).cloned();
-        let Some(first) = first.filter(is_well_formed) else {
+        // A journal of release 0.2.0 has replies to crops that are now enlarged at once.
+        let is_same_form = |first: &Reply| is_enlarged(first) == is_enlarged(reply);
+        let Some(first) = first.filter(is_well_formed).filter(is_same_form) else {
             journal.add(Event::Probe(image, reply.clone()))?;
             continue;
         };
@@ -79,7 +98,11 @@ fn compare_with_first(client: &Client, mut round: Round) -> Result<()> {
 
 /// A malformed reply says nothing of the model.
 fn is_well_formed(reply: &Reply) -> bool {
-    !matches!(reply, Reply::Invalid(_))
+    !replies::is_malformed(reply)
+}
+
+fn is_enlarged(reply: &Reply) -> bool {
+    matches!(reply, Reply::Enlarged(_))
 }
 
 fn is_label(reply: &Reply) -> bool {

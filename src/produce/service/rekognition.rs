@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::api::{
-    DEFAULT_DRIFT_TOLERANCE, Fault, Profile, Request, RequestError, Response, Service, text_of,
+    DEFAULT_DRIFT_TOLERANCE, DEFAULT_PROBES, Fault, Profile, Request, RequestError, Response,
+    Service, text_of,
 };
 use super::credentials::{CredentialNames, Credentials};
 use super::limits::SizeLimits;
-use crate::produce::outside::replies::{either_field, image_rejected, largest_face};
+use crate::produce::outside::replies::{either_field, image_rejected, largest_face, score};
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Reply, Rules};
 use crate::record::labels::Labels;
@@ -95,6 +96,7 @@ impl Service for Rekognition {
             },
             limits: SizeLimits {
                 min_size: 80,
+                min_face: 40,
                 max_size: 10_000,
                 max_bytes: 5 << 20,
             },
@@ -102,6 +104,7 @@ impl Service for Rekognition {
                 labels: Labels(labels.into()),
                 ..Rules::default()
             },
+            probes: DEFAULT_PROBES,
             drift_tolerance: DEFAULT_DRIFT_TOLERANCE,
         }
     }
@@ -156,7 +159,7 @@ fn scores(face: &Value) -> Reply {
     let emotions = face["Emotions"].as_array().into_iter().flatten();
     Reply::scores(emotions.map(|emotion| {
         let label = text_of(&emotion["Type"]).to_lowercase();
-        (label, emotion["Confidence"].as_f64())
+        (label, score(&emotion["Confidence"]))
     }))
 }
 

@@ -11,7 +11,7 @@ use super::api::Profile;
 use super::limits::WhenOutsideLimits;
 use crate::util::error::{Error, Result};
 
-/// The calls that the default budget allows beyond two for each image and probe.
+/// The calls that the default budget allows beyond two for each image and probe, and one for each crop.
 const SPARE_CALLS: usize = 100;
 
 /// How a service is called. A key that is `None` takes its value from the service's profile, or from the other keys.
@@ -32,8 +32,7 @@ pub struct Settings {
     /// Seconds before the first retry. Each later wait is twice as long.
     pub backoff: f64,
     max_calls: Option<usize>,
-    /// How many images are sent before and after each run, to see whether the model changes.
-    pub probes: usize,
+    probes: Option<usize>,
     drift_tolerance: Option<f64>,
 }
 
@@ -49,7 +48,7 @@ impl Default for Settings {
             attempts: 8,
             backoff: 1.0,
             max_calls: None,
-            probes: 8,
+            probes: None,
             drift_tolerance: None,
         }
     }
@@ -77,6 +76,7 @@ impl Settings {
         Profile {
             endpoint: endpoint.trim_end_matches('/').to_owned(),
             rate: self.rate.unwrap_or(defaults.rate),
+            probes: self.probes.unwrap_or(defaults.probes),
             drift_tolerance: self.drift_tolerance.unwrap_or(defaults.drift_tolerance),
             ..defaults
         }
@@ -114,10 +114,10 @@ impl Settings {
         Ok(())
     }
 
-    /// The most calls for one audit of so many images, with its retries and probes, over all its runs.
-    pub fn budget(&self, images: usize) -> usize {
-        let without_retries = images + 2 * self.probes;
-        self.max_calls.unwrap_or(2 * without_retries + SPARE_CALLS)
+    /// The most calls for one audit, over all its runs. It is sure to need some, and may need a second call for
+    /// each crop.
+    pub fn budget(&self, needed: usize, crops: usize) -> usize {
+        self.max_calls.unwrap_or(2 * needed + crops + SPARE_CALLS)
     }
 }
 

@@ -20,6 +20,7 @@ mod predictions;
 mod provenance;
 mod replies;
 mod rules;
+mod scale;
 mod seen;
 mod sharing;
 mod stored;
@@ -33,8 +34,9 @@ pub use self::header::{
     CorpusRecord, CrossValidation, DeviceKind, FitRecord, Header, History, Identity, Leak,
 };
 pub use self::provenance::{EarlierReplies, Origin, Provenance, Reuse};
-pub use self::replies::{Replies, Reply, interpret};
+pub use self::replies::{Enlargements, Replies, Reply, interpret};
 pub use self::rules::{AllLow, Rules};
+pub use self::scale::{as_shares, softmax};
 pub use self::seen::{Seen, SeenReason};
 pub use self::sharing::{BaselineFlaw, Holder, Overlap, Prior, Priors, Sharing, is_over_a_tenth};
 pub use self::stored::{FORMAT, Files, ReadError, digest, file};

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::scale::Scale;
 use super::{Answer, Answers, Rules, Run};
 use crate::record::labels::UnknownLabel;
 
@@ -22,28 +23,83 @@ pub enum Reply {
     Refused(String),
     /// It said something unusable. The cause is one of the tool's own phrases.
     Invalid(String),
+    /// It found no face in a crop. This is its reply to that crop enlarged and padded.
+    AskedAgain(Box<Reply>),
+    /// A crop was too small for it, and was never sent. This is its reply to that crop enlarged and padded.
+    Enlarged(Box<Reply>),
 }
 
 impl Reply {
-    /// A reply of scores. It is invalid if there are none, or if one is missing, negative or not finite.
+    /// A reply that holds nothing.
+    pub fn empty() -> Self {
+        Self::Invalid("empty".into())
+    }
+
+    /// A reply of scores, which may be logits. A label is left out if its score is blank, or is the logarithm of 0.
     pub fn scores(scores: impl IntoIterator<Item = (String, Option<f64>)>) -> Self {
-        let is_usable = |score: &f64| score.is_finite() && *score >= 0.0;
-        let usable: Option<BTreeMap<_, _>> = scores
+        let given: BTreeMap<_, _> = scores
             .into_iter()
-            .map(|(label, score)| Some((label, score.filter(is_usable)?)))
+            .filter_map(|(label, score)| Some((label, score?)))
+            .filter(|&(_, score)| score != f64::NEG_INFINITY)
             .collect();
-        match usable {
-            Some(scores) if !scores.is_empty() => Self::Scores(scores),
-            _ => Self::Invalid("unusable scores".into()),
+        if given.is_empty() {
+            Self::empty()
+        } else if given.values().all(|score| score.is_finite()) {
+            Self::Scores(given)
+        } else {
+            Self::Invalid("a score that is not a number".into())
+        }
+    }
+
+    /// What it said, whichever form of the image it was shown.
+    pub fn content(&self) -> &Self {
+        match self {
+            Self::AskedAgain(reply) | Self::Enlarged(reply) => reply.content(),
+            _ => self,
         }
     }
 
     /// The labels that it names.
     pub fn labels(&self) -> Vec<&str> {
-        match self {
+        match self.content() {
             Self::Scores(scores) => scores.keys().map(String::as_str).collect(),
             Self::Label(label) => vec![label],
             _ => Vec::new(),
+        }
+    }
+}
+
+/// How many cropped images a candidate was shown enlarged and padded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Enlargements {
+    /// Those that were too small for it to be sent as they are.
+    pub at_once: usize,
+    /// Those in which it had found no face.
+    pub asked_again: usize,
+    /// Of those that were asked about again, the ones in which it still found none.
+    pub still_no_face: usize,
+}
+
+impl Enlargements {
+    /// The counts of several runs together. `None` if no image was enlarged.
+    pub fn total<'a>(runs: impl IntoIterator<Item = &'a Replies>) -> Option<Self> {
+        let mut total = Self::default();
+        for run in runs {
+            total.at_once += run.enlargements.at_once;
+            total.asked_again += run.enlargements.asked_again;
+            total.still_no_face += run.enlargements.still_no_face;
+        }
+        (total != Self::default()).then_some(total)
+    }
+
+    fn count(&mut self, reply: &Reply) {
+        match reply {
+            Reply::Enlarged(_) => self.at_once += 1,
+            Reply::AskedAgain(second) => {
+                self.asked_again += 1;
+                self.still_no_face += usize::from(**second == Reply::NoFace);
+            }
+            _ => {}
         }
     }
 }
@@ -59,6 +115,7 @@ pub struct Replies {
     pub causes: BTreeMap<String, usize>,
     /// The answers by the paper's rules, where those differ from the candidate's.
     pub by_papers_rule: Option<Vec<Answer>>,
+    enlargements: Enlargements,
 }
 
 /// Why stored replies give no answers.
@@ -86,15 +143,18 @@ impl Replies {
         let papers_rules = rules.of_the_paper();
         let mut replies = Self::default();
         let mut answers = Vec::new();
-        for reply in serde_json::Deserializer::from_slice(&lines).into_iter::<Reply>() {
-            let reply = reply?;
-            let reading = rules.read(&reply)?;
+        let parsed = serde_json::Deserializer::from_slice(&lines).into_iter();
+        let parsed: Vec<Reply> = parsed.collect::<Result<_, _>>()?;
+        let scale = Scale::of(&parsed);
+        for reply in parsed {
+            replies.enlargements.count(&reply);
+            let reading = rules.read(&reply, scale)?;
             answers.push(reading.answer);
             if let Some(cause) = reading.cause {
                 *replies.causes.entry(cause.to_owned()).or_default() += 1;
             }
             if let Some(papers_rules) = &papers_rules {
-                let answer = papers_rules.read(&reply)?.answer;
+                let answer = papers_rules.read(&reply, scale)?.answer;
                 replies.by_papers_rule.get_or_insert_default().push(answer);
             }
             for label in reply.labels() {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::scale::Scale;
 use super::{Answer, Reply};
 use crate::record::emotion::Emotion;
 use crate::record::labels::{Labels, UnknownLabel};
@@ -64,10 +65,20 @@ impl<'a> Reading<'a> {
 }
 
 impl Rules {
-    /// The answer that a reply gives. It fails only on a label that the rules do not know.
-    pub(super) fn read<'a>(&self, reply: &'a Reply) -> Result<Reading<'a>, UnknownLabel> {
+    /// The answer that a reply gives by itself. It fails only on a label that the rules do not know.
+    pub fn answer(&self, reply: &Reply) -> Result<Answer, UnknownLabel> {
+        Ok(self.read(reply, Scale::Shares)?.answer)
+    }
+
+    /// The answer that a reply gives in a run whose scores are on this scale.
+    pub(super) fn read<'a>(
+        &self,
+        reply: &'a Reply,
+        scale: Scale,
+    ) -> Result<Reading<'a>, UnknownLabel> {
         Ok(match reply {
-            Reply::Scores(scores) => self.read_scores(scores)?,
+            Reply::AskedAgain(reply) | Reply::Enlarged(reply) => self.read(reply, scale)?,
+            Reply::Scores(scores) => self.read_scores(&scale.shares(scores))?,
             Reply::Label(label) => match self.labels.class(label)? {
                 Some(class) => Reading::class(class, None),
                 None => Reading::ONLY_SKIPPED,
@@ -102,7 +113,7 @@ impl Rules {
             });
         }
         let ties = |&(other, score): &(Emotion, f64)| score == best && other != class;
-        if best == 0.0 || kept.iter().any(ties) {
+        if best <= 0.0 || kept.iter().any(ties) {
             return Ok(Reading::no_class(Answer::Invalid, "a tie"));
         }
         if self.ranks {
@@ -111,7 +122,7 @@ impl Rules {
         // Scores of a few labels that fall short of 1 are probabilities already, with the rest left unsaid.
         let unsaid = (1.0 - scores.values().sum::<f64>()).max(0.0);
         let total = kept.iter().map(|(_, score)| score).sum::<f64>() + unsaid;
-        let steps = (best / total * f64::from(CONFIDENCE_STEPS)).round() as f32;
+        let steps = ((best / total).min(1.0) * f64::from(CONFIDENCE_STEPS)).round() as f32;
         Ok(Reading::class(class, Some(steps / CONFIDENCE_STEPS)))
     }
 
@@ -151,7 +162,7 @@ mod tests {
         let scores = scores
             .iter()
             .map(|&(label, score)| (label.to_owned(), Some(score)));
-        rules.read(&Reply::scores(scores)).unwrap().answer
+        rules.answer(&Reply::scores(scores)).unwrap()
     }
 
     #[test]
@@ -165,7 +176,7 @@ mod tests {
             (&[("happy", 0.5), ("sad", 0.5)], Answer::Invalid),
             (&[("happy", 0.0)], Answer::Invalid),
             (&[("contempt", 1.0)], Answer::Invalid),
-            (&[("happy", 1.0), ("sad", -1.0)], Answer::Invalid),
+            (&[("happy", 1.0), ("sad", -1.0)], happy(0.8808)),
         ];
         for (scores, wanted) in cases {
             assert_eq!(answer(&Rules::default(), scores), wanted, "{scores:?}");

@@ -10,8 +10,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use self::preprocessing::Preprocessing;
-use super::{Batch, ImageInput, ImageRequest, Location, OutsideModel, WhenNoneUsable};
-use crate::record::evidence::Reply;
+use super::{Batch, ImageInput, ImageRequest, Location, OutsideModel};
+use crate::record::evidence::{Reply, softmax};
 use crate::util::error::{Error, InFile, Result};
 use crate::util::lanes;
 
@@ -102,10 +102,6 @@ impl OutsideModel for Classifier {
         true
     }
 
-    fn when_none_usable(&self) -> WhenNoneUsable {
-        WhenNoneUsable::Score
-    }
-
     /// A bare classifier has no detector of its own.
     fn default_input(&self) -> ImageInput {
         ImageInput::Aligned
@@ -124,15 +120,6 @@ impl OutsideModel for Classifier {
 
     fn known_labels(&self) -> &[String] {
         &self.classes
-    }
-}
-
-/// Turns logits into probabilities.
-fn softmax(logits: &mut [f64]) {
-    let best = logits.iter().copied().fold(f64::MIN, f64::max);
-    let sum: f64 = logits.iter().map(|logit| (logit - best).exp()).sum();
-    for logit in logits {
-        *logit = (*logit - best).exp() / sum;
     }
 }
 

@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use super::message::Message;
+use super::message::{Form, Message};
 use super::pipes::MAX_LINE_BYTES;
 use super::sandbox::image_path;
 use super::session::Session;
 use super::settings::Settings;
+use super::slot::Slot;
 use crate::produce::confine::ProcessGroup;
 use crate::produce::outside::ImageRequest;
-use crate::record::evidence::Reply;
 use crate::util::error::Result;
 
 /// How many lines that answer nothing a program may write, besides those for each image.
@@ -21,6 +21,8 @@ const MAX_OTHER_LINES_PER_IMAGE: usize = 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a program has to end by itself once all is answered, and its pipes to close once it has ended.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
+/// The same, if one of its replies could yet turn out to be a line of its log.
+const LONG_GRACE: Duration = Duration::from_secs(10);
 
 /// How one start ended.
 pub(super) struct Ending {
@@ -30,12 +32,6 @@ pub(super) struct Ending {
     pub exit_code: Option<i32>,
 }
 
-/// An image of this start, with the reply that it has got.
-struct Slot<'a> {
-    request: &'a ImageRequest,
-    reply: Option<Reply>,
-}
-
 /// Follows the output of one start.
 pub(super) struct Listener<'a> {
     session: &'a Session<'a>,
@@ -43,8 +39,12 @@ pub(super) struct Listener<'a> {
     /// Lets the requests go. It is there only while a learner trains.
     on_ready: Option<Sender<()>>,
     /// By the image's id.
-    slots: HashMap<&'a str, Slot<'a>>,
+    slots: HashMap<&'a str, (&'a ImageRequest, Slot)>,
     unanswered: usize,
+    /// Whether any reply so far could have been a line of a log.
+    has_doubtful_reply: bool,
+    /// What no text that is kept may hold.
+    secrets: Vec<String>,
     /// The lines that were not the first reply to an image.
     other_lines: usize,
     /// How many requests had been sent when it last looked.
@@ -60,19 +60,18 @@ impl<'a> Listener<'a> {
         settings: &'a Settings,
         on_ready: Option<Sender<()>>,
     ) -> Self {
-        let slots = session.pending.iter().map(|&request| {
-            let slot = Slot {
-                request,
-                reply: None,
-            };
-            (request.id.as_str(), slot)
-        });
+        let pending = session.pending.iter();
+        let slots = pending.map(|&request| (request.id.as_str(), (request, Slot::default())));
+        let mut secrets = settings.secrets();
+        secrets.extend(settings.env.values().cloned());
         Self {
             session,
             settings,
             on_ready,
             slots: slots.collect(),
             unanswered: session.pending.len(),
+            has_doubtful_reply: false,
+            secrets,
             other_lines: 0,
             sent: 0,
             last_progress: Instant::now(),
@@ -87,6 +86,9 @@ impl<'a> Listener<'a> {
         loop {
             self.note_sent_requests();
             if self.last_progress.elapsed() > self.allowed_silence() {
+                if self.slots.values().all(|(_, slot)| slot.is_filled()) {
+                    self.record_held_lines()?;
+                }
                 let cause = format!("gave no answer for {} s", self.timeout());
                 return Ok(self.ending(&cause, None));
             }
@@ -104,6 +106,10 @@ impl<'a> Listener<'a> {
                 }
                 Err(_) => {
                     let exit_code = group.wait();
+                    // After a crash, a line that was held back is more likely a log's than a reply.
+                    if exit_code == Some(0) {
+                        self.record_held_lines()?;
+                    }
                     let cause = format!("ended with code {}", exit_code.unwrap_or(-1));
                     return Ok(self.ending(&cause, exit_code));
                 }
@@ -117,8 +123,14 @@ impl<'a> Listener<'a> {
 
     /// However the program ends, it has not failed if it answered everything.
     fn ending(&self, cause: &str, exit_code: Option<i32>) -> Ending {
+        let slots = self.slots.values().map(|(_, slot)| slot);
+        let unanswered = slots.filter(|slot| slot.recorded_form().is_none());
+        let cause = match unanswered.filter_map(|slot| slot.failure).max() {
+            Some(failure) => format!("gave {failure} in place of an answer, and {cause}"),
+            None => cause.to_owned(),
+        };
         Ending {
-            failure: (self.unanswered > 0).then(|| cause.to_owned()),
+            failure: (self.unanswered > 0).then_some(cause),
             exit_code,
         }
     }
@@ -141,15 +153,19 @@ impl<'a> Listener<'a> {
     }
 
     fn allowed_silence(&self) -> Duration {
-        if self.unanswered == 0 {
-            GRACE
+        let timeout = Duration::from_secs_f64(self.timeout());
+        if self.unanswered > 0 {
+            timeout
+        } else if self.has_doubtful_reply {
+            LONG_GRACE.min(timeout)
         } else {
-            Duration::from_secs_f64(self.timeout())
+            GRACE
         }
     }
 
     fn read_line(&mut self, line: &[u8]) -> Result<()> {
-        let Some(message) = Message::parse(line) else {
+        let labels = &self.session.batch.candidate.rules.labels;
+        let Some(message) = Message::parse(line, labels, &self.secrets) else {
             self.other_lines += 1;
             return Ok(());
         };
@@ -159,8 +175,7 @@ impl<'a> Listener<'a> {
         {
             self.last_progress = Instant::now();
         }
-        if self.record(message)? {
-            self.unanswered -= 1;
+        if self.hear(message)? {
             self.last_progress = Instant::now();
         } else {
             self.other_lines += 1;
@@ -168,28 +183,39 @@ impl<'a> Listener<'a> {
         Ok(())
     }
 
-    /// Records a message's reply, and returns whether it is the first to its image. A later reply that differs makes
-    /// the image's reply invalid.
-    fn record(&mut self, message: Message) -> Result<bool> {
+    /// Passes a message to its image's slot, and returns whether that brought the image nearer to a reply.
+    fn hear(&mut self, message: Message) -> Result<bool> {
         let slot = message.id.as_deref().and_then(|id| self.slots.get_mut(id));
-        let Some(slot) = slot else {
-            return Ok(false);
-        };
-        let Some(reply) = message.into_reply() else {
+        let Some((request, slot)) = slot else {
             return Ok(false);
         };
         let batch = self.session.batch;
-        let Some(first) = &mut slot.reply else {
-            slot.reply = Some(reply.clone());
-            batch.record(slot.request, reply)?;
-            // This only saves space: the whole folder is removed in the end.
-            let _ = std::fs::remove_file(image_path(self.session.image_folder, slot.request));
-            return Ok(true);
+        let is_first_line = !slot.is_filled() && slot.failure.is_none();
+        let is_unanswered = slot.recorded_form().is_none();
+        let Some(received) = slot.hear(message.form, message.content, &batch.candidate.rules)
+        else {
+            return Ok(is_first_line && slot.is_filled());
         };
-        if *first != reply && !matches!(first, Reply::Invalid(_)) {
-            *first = Reply::Invalid("conflicting replies".into());
-            batch.record(slot.request, first.clone())?;
+        batch.record(request, received)?;
+        self.unanswered -= usize::from(is_unanswered);
+        if message.form == Form::WithOtherKeys {
+            self.has_doubtful_reply = true;
+        } else {
+            // This only saves space: the whole folder is removed in the end.
+            let _ = std::fs::remove_file(image_path(self.session.image_folder, request));
         }
-        Ok(false)
+        Ok(is_unanswered)
+    }
+
+    /// Takes each line that was held back as its image's reply. All are kept, even if one has an unknown label.
+    fn record_held_lines(&mut self) -> Result<()> {
+        let mut outcome = Ok(());
+        for (request, slot) in self.slots.values_mut() {
+            if let Some(received) = slot.release() {
+                self.unanswered -= 1;
+                outcome = outcome.and(self.session.batch.record(request, received));
+            }
+        }
+        outcome
     }
 }

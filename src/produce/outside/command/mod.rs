@@ -7,6 +7,7 @@ mod probes;
 mod sandbox;
 mod session;
 mod settings;
+mod slot;
 mod training;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,7 @@ pub use self::sandbox::LazySandbox;
 use self::session::Failure;
 use self::settings::Settings;
 use self::training::TrainingFiles;
-use super::{Batch, Event, ImageInput, Location, OutsideModel, WhenNoneUsable};
+use super::{Batch, Event, ImageInput, Location, OutsideModel};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::toml_table::TomlTable;
@@ -129,15 +130,12 @@ impl OutsideModel for Command {
         batch.journal.add(Event::Forget)
     }
 
-    fn when_none_usable(&self) -> WhenNoneUsable {
-        WhenNoneUsable::Score
-    }
-
     fn default_input(&self) -> ImageInput {
         ImageInput::Original
     }
 
-    /// Starts the program again after a crash or a silence, a bounded number of times.
+    /// Starts the program again after a crash or a silence, a bounded number of times. It is also started
+    /// once more for the crops in which it found no face, since its input had to close for it to answer them all.
     fn predict(&self, batch: &Batch) -> Result<()> {
         let sandbox = batch.sandbox.get(self)?;
         let training = match &batch.training {
@@ -151,7 +149,10 @@ impl OutsideModel for Command {
                 batch.journal.add(Event::Forget)?;
             }
             let Some(failure) = session::run(self, batch, sandbox, training.as_ref())? else {
-                return Ok(());
+                if batch.pending().is_empty() {
+                    return Ok(());
+                }
+                continue;
             };
             if !failure.has_started {
                 return Err(Error::in_file(&self.path, failure.stderr_tail));

@@ -16,7 +16,10 @@ pub(super) fn answers_alike(command: &Command, batch: &Batch) -> Result<bool> {
     // The requests are in a new random order on each run.
     let answered = |request: &&ImageRequest| well_formed(batch.journal, request).is_some();
     let sample = batch.requests.iter().filter(answered).take(PROBES);
-    let requests: Vec<_> = sample.cloned().collect();
+    let mut requests: Vec<_> = sample.cloned().collect();
+    for request in &mut requests {
+        request.enlarged = None;
+    }
     if requests.is_empty() {
         return Ok(true);
     }

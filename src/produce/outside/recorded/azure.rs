@@ -5,8 +5,10 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::rows::{RecordedRow, RowError, error_in_row};
-use crate::produce::outside::replies::{either_field, image_rejected, largest_face};
+use super::rows::{RecordedRow, RowError};
+use crate::produce::outside::replies::{
+    Received, either_field, image_rejected, largest_face, score,
+};
 use crate::record::evidence::Reply;
 use crate::util::error::Result;
 use crate::util::{files, table};
@@ -15,7 +17,7 @@ use crate::util::{files, table};
 const IMAGE_ERRORS: [&str; 2] = ["InvalidImage", "InvalidImageSize"];
 
 /// One line of an archive.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Recording {
     id: Option<String>,
     corpus: Option<String>,
@@ -33,15 +35,19 @@ pub fn read(path: &Path) -> Result<Vec<RecordedRow>> {
         if json.trim().is_empty() {
             continue;
         }
-        let recording: Recording =
-            serde_json::from_str(json).map_err(|cause| error_in_row(path, line, cause))?;
+        let parsed = serde_json::from_str::<Recording>(json);
+        let reply = match &parsed {
+            Ok(recording) => read_reply(&recording.reply).map(Received::from),
+            Err(cause) => Err(RowError::Unparsed(cause.to_string())),
+        };
+        let recording = parsed.unwrap_or_default();
         rows.push(RecordedRow {
             line,
             id: recording.id,
             corpus: recording.corpus,
             path: recording.path,
             sha256: recording.sha256,
-            reply: read_reply(&recording.reply),
+            reply,
         });
     }
     Ok(rows)
@@ -61,7 +67,7 @@ fn read_reply(reply: &Value) -> std::result::Result<Reply, RowError> {
         .ok_or(RowError::NoEmotion)?
         .iter()
         .filter(|(label, _)| *label != "additional_properties")
-        .map(|(label, score)| (label.clone(), score.as_f64()));
+        .map(|(label, value)| (label.clone(), score(value)));
     Ok(Reply::scores(scores))
 }
 

@@ -1,6 +1,7 @@
 //! Answers that someone recorded elsewhere: a table, or an archive of Azure's replies.
 
 mod azure;
+mod faults;
 mod rows;
 mod table;
 
@@ -10,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::rows::RowIndex;
-use super::{Batch, ImageInput, Location, Outside, OutsideModel, WhenNoneUsable};
+use super::{Batch, ImageInput, Location, Outside, OutsideModel};
 use crate::data::workspace::Workspace;
 use crate::record::evidence::{Provenance, Reply};
 use crate::util::digest::Digest;
@@ -100,10 +101,6 @@ impl OutsideModel for Recorded {
 
     fn is_hashed(&self) -> bool {
         true
-    }
-
-    fn when_none_usable(&self) -> WhenNoneUsable {
-        WhenNoneUsable::Score
     }
 
     fn default_input(&self) -> ImageInput {

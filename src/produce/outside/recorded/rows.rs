@@ -1,21 +1,22 @@
 //! Matches the rows of a file of recorded replies to a suite's test images.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Display;
 use std::path::Path;
 
 use super::Imported;
+use super::faults::Faults;
 use crate::data::workspace::Workspace;
 use crate::produce::outside::images::opaque_id;
-use crate::produce::outside::{Outside, blind};
-use crate::record::evidence::{Origin, Provenance, Reply};
+use crate::produce::outside::replies::Received;
+use crate::produce::outside::{Outside, Tally, blind};
+use crate::record::evidence::{Origin, Provenance};
+use crate::record::labels::Labels;
 use crate::record::manifest::Entry;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-use crate::util::text;
 
-/// How many of the images without a row a message names.
-const MAX_NAMED: usize = 5;
+const OTHER_IDS: &str = "none of its ids is one that `blind` gives here; the ids are made from private/salt.json, so restore \
+    that file from the workspace that made the export, or else export and ask again";
 
 /// One row, with whichever of the ways to name an image it has.
 pub struct RecordedRow {
@@ -27,15 +28,15 @@ pub struct RecordedRow {
     pub path: Option<String>,
     pub sha256: Option<String>,
     /// A faulty reply is an error only if the row is for a test image.
-    pub reply: std::result::Result<Reply, RowError>,
+    pub reply: std::result::Result<Received, RowError>,
 }
 
 /// Why a row holds no reply.
 #[derive(Debug, thiserror::Error)]
 pub enum RowError {
-    #[error("it has no answer and no `status`; fill in one of them")]
+    #[error("it has no answer and no `status` that says why; fill in one of them")]
     Blank,
-    #[error("the `status` `{0}` is no answer; use ok, no_face, refused or invalid")]
+    #[error("the `status` `{0}` is no answer; use ok, enlarged, no_face, refused or invalid")]
     UnknownStatus(String),
     #[error("`{cell}` in column `{column}` is not a number")]
     NotANumber { cell: String, column: String },
@@ -47,11 +48,8 @@ pub enum RowError {
     UnknownReply,
     #[error("its face has no `emotion`, which that call did not ask for")]
     NoEmotion,
-}
-
-/// An error in one row of a file.
-pub fn error_in_row(file: &Path, line: usize, cause: impl Display) -> Error {
-    Error::in_file(file, format!("row {line}: {cause}"))
+    #[error("{0}")]
+    Unparsed(String),
 }
 
 /// How a row names its image, in one spelling.
@@ -91,11 +89,19 @@ pub struct RowIndex<'a> {
     /// The salt of the ids, if the rows name their images by id alone.
     blind_salt: Option<Digest>,
     rows: HashMap<ImageName, RecordedRow>,
+    faults: Faults,
 }
 
 impl<'a> RowIndex<'a> {
-    /// Refuses a row that names no image, or the same image as another.
+    /// Refuses a file in which no row is filled in. Other faults are noted, to be listed together.
     pub fn new(file: &'a Path, workspace: &Workspace, rows: Vec<RecordedRow>) -> Result<Self> {
+        if rows
+            .iter()
+            .all(|row| matches!(row.reply, Err(RowError::Blank)))
+        {
+            let cause = "no row of it is filled in; put the file with the answers in its place";
+            return Err(Error::in_file(file, cause));
+        }
         // Whoever had one path could have had them all.
         let is_blind = rows.iter().all(|row| row.path.is_none());
         let blind_salt = if is_blind {
@@ -104,14 +110,21 @@ impl<'a> RowIndex<'a> {
             None
         };
         let mut by_name: HashMap<ImageName, RecordedRow> = HashMap::new();
+        let mut faults = Faults::default();
         for row in rows {
+            if let Err(cause @ RowError::Unparsed(_)) = &row.reply {
+                faults.add(row.line, cause);
+                continue;
+            }
             let Some(name) = ImageName::of_row(&row, workspace, is_blind) else {
                 let cause = "it names no image; give `corpus` and `path`, or the `id` from `blind`";
-                return Err(error_in_row(file, row.line, cause));
+                faults.add(row.line, cause);
+                continue;
             };
             if let Some(earlier) = by_name.get(&name) {
                 let cause = format!("row {} is for the same image; keep one", earlier.line);
-                return Err(error_in_row(file, row.line, cause));
+                faults.add(row.line, cause);
+                continue;
             }
             by_name.insert(name, row);
         }
@@ -119,35 +132,47 @@ impl<'a> RowIndex<'a> {
             file,
             blind_salt,
             rows: by_name,
+            faults,
         })
     }
 
     /// Takes the reply to each test image of the suite.
-    pub fn import(&self, workspace: &Workspace, candidate: &Outside) -> Result<Imported> {
+    pub fn import(mut self, workspace: &Workspace, candidate: &Outside) -> Result<Imported> {
         let mut by_corpus = Vec::new();
-        let mut missing = Vec::new();
+        let mut tallies = Vec::new();
         let mut used_lines = HashSet::new();
         for corpus in &workspace.corpora {
             let mut replies = Vec::new();
+            let mut tally = Tally::default();
             for entry in corpus.manifest.tests() {
                 let name = match self.blind_salt {
                     Some(salt) => ImageName::Blind(opaque_id(salt, entry.sha256)),
                     None => ImageName::of_path(corpus.name(), &entry.path),
                 };
-                if let Some(row) = self.rows.get(&name) {
-                    replies.push(self.reply_of(row, entry)?);
-                    used_lines.insert(row.line);
-                } else if let ImageName::Blind(id) = name {
-                    missing.push(id);
-                } else {
-                    missing.push(format!("{}/{}", corpus.name(), entry.path));
+                let Some(row) = self.rows.get(&name) else {
+                    self.faults.missing.push(match name {
+                        ImageName::Blind(id) => id,
+                        ImageName::Path { .. } => format!("{}/{}", corpus.name(), entry.path),
+                    });
+                    continue;
+                };
+                used_lines.insert(row.line);
+                if let Some(received) =
+                    row.checked(entry, &candidate.rules.labels, &mut self.faults)
+                {
+                    tally.add(Some(received));
+                    replies.push(received.reply.clone());
                 }
             }
-            candidate.check_labels(replies.iter().flat_map(Reply::labels))?;
             by_corpus.push(replies);
+            tallies.push((corpus.name(), tally));
         }
-        if !missing.is_empty() {
-            return Err(self.missing_rows(&missing));
+        if self.blind_salt.is_some() && used_lines.is_empty() && !self.rows.is_empty() {
+            return Err(Error::in_file(self.file, OTHER_IDS));
+        }
+        self.faults.check(self.file)?;
+        for (corpus, tally) in tallies {
+            tally.check_corpus(&candidate.path, corpus)?;
         }
         let origin = match self.blind_salt {
             Some(_) => Origin::ImportedBlind,
@@ -162,25 +187,25 @@ impl<'a> RowIndex<'a> {
             },
         })
     }
+}
 
-    fn reply_of(&self, row: &RecordedRow, entry: &Entry) -> Result<Reply> {
-        if let Some(sha256) = &row.sha256
+impl RecordedRow {
+    /// Its reply to the image of `entry`, if it has one. Whatever is wrong with it is added to `faults`.
+    fn checked(&self, entry: &Entry, labels: &Labels, faults: &mut Faults) -> Option<&Received> {
+        if let Some(sha256) = &self.sha256
             && sha256.parse().ok() != Some(entry.sha256)
         {
-            let cause = "its `sha256` is not that of the corpus's image";
-            return Err(error_in_row(self.file, row.line, cause));
+            faults.add(self.line, "its `sha256` is not that of the corpus's image");
         }
-        match &row.reply {
-            Ok(reply) => Ok(reply.clone()),
-            Err(cause) => Err(error_in_row(self.file, row.line, cause)),
+        let received = self.reply.as_ref();
+        let received = received
+            .inspect_err(|cause| faults.add(self.line, cause))
+            .ok()?;
+        for label in received.reply.labels() {
+            if let Err(cause) = labels.class(label) {
+                faults.add(self.line, cause);
+            }
         }
-    }
-
-    fn missing_rows(&self, images: &[String]) -> Error {
-        let count = text::count(images.len(), "test image");
-        let some = text::list_some(images, MAX_NAMED);
-        let remedy = "give each a row, with the `status` no_face or refused if it got no answer";
-        let cause = format!("it has no row for {count} ({some}); {remedy}");
-        Error::in_file(self.file, cause)
+        Some(received)
     }
 }

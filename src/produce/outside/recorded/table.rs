@@ -3,15 +3,20 @@
 use std::path::Path;
 
 use super::rows::{RecordedRow, RowError};
-use crate::produce::outside::{Outside, replies};
+use crate::produce::outside::Outside;
+use crate::produce::outside::replies::{self, Received};
 use crate::record::evidence::Reply;
+use crate::record::labels::Labels;
 use crate::util::error::{Error, Result};
 use crate::util::table::{Row, Table};
+use crate::util::text;
 
 /// The columns that are not scores.
-const OTHER_COLUMNS: [&str; 6] = ["id", "corpus", "path", "sha256", "status", ""];
-/// The ways in which a cell says that it has no number.
-const NO_NUMBER: [&str; 5] = ["", "na", "n/a", "null", "none"];
+const OTHER_COLUMNS: [&str; 7] = ["id", "corpus", "path", "sha256", "status", "predicted", ""];
+/// The ways in which a cell says that it has nothing.
+const BLANK: [&str; 8] = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"];
+/// How many unknown columns a message names.
+const MAX_NAMED: usize = 20;
 
 /// Reads every row of the table at `path`.
 pub fn read(path: &Path, candidate: &Outside) -> Result<Vec<RecordedRow>> {
@@ -33,8 +38,8 @@ struct Columns<'a> {
     sha256: Option<usize>,
     status: Option<usize>,
     predicted: Option<usize>,
-    /// Empty if there is a column `predicted`.
     scores: Vec<ScoreColumn<'a>>,
+    labels: &'a Labels,
 }
 
 struct ScoreColumn<'a> {
@@ -45,12 +50,14 @@ struct ScoreColumn<'a> {
 }
 
 impl<'a> Columns<'a> {
-    fn find(table: &'a Table, path: &Path, candidate: &Outside) -> Result<Self> {
+    fn find(table: &'a Table, path: &Path, candidate: &'a Outside) -> Result<Self> {
         let predicted = table.column("predicted");
-        let scores = match predicted {
-            Some(_) => Vec::new(),
-            None => score_columns(table, path, candidate)?,
-        };
+        let has_labels = predicted.is_some_and(|column| is_filled(table, column));
+        let scores = score_columns(table, path, candidate, has_labels)?;
+        if predicted.is_none() && scores.iter().all(|column| column.is_skipped) {
+            let cause = "it has neither a column `predicted` nor columns of scores";
+            return Err(Error::in_file(path, cause));
+        }
         Ok(Self {
             id: table.column("id"),
             corpus: table.column("corpus"),
@@ -59,6 +66,7 @@ impl<'a> Columns<'a> {
             status: table.column("status"),
             predicted,
             scores,
+            labels: &candidate.rules.labels,
         })
     }
 
@@ -73,22 +81,30 @@ impl<'a> Columns<'a> {
         }
     }
 
-    fn reply(&self, row: &Row) -> std::result::Result<Reply, RowError> {
-        let status = filled_cell(row, self.status).unwrap_or_default();
-        let label = filled_cell(row, self.predicted);
-        let is_empty = |column: &ScoreColumn| row.cell(column.index).is_empty();
-        let is_blank = label.is_none() && self.scores.iter().all(is_empty);
-        match status.to_lowercase().replace([' ', '-'], "_").as_str() {
-            "" if is_blank => Err(RowError::Blank),
-            "" | "ok" => match label {
-                Some(label) => Ok(Reply::Label(label.to_lowercase())),
-                None => self.scores(row),
-            },
-            "no_face" => Ok(Reply::NoFace),
-            "refused" => Ok(replies::declined()),
-            "invalid" => Ok(Reply::Invalid("marked as invalid".into())),
+    fn reply(&self, row: &Row) -> std::result::Result<Received, RowError> {
+        let status = filled_cell(row, self.status).filter(|cell| !is_blank(cell));
+        let status = status.unwrap_or_default();
+        match replies::status_name(status).as_str() {
+            "" | "ok" => self.answer(row),
+            "enlarged" => Ok(self.answer(row)?.wrapped(Reply::AskedAgain)),
+            "no_face" => Ok(Reply::NoFace.into()),
+            "refused" => Ok(replies::declined().into()),
+            "invalid" => Ok(replies::marked_invalid().into()),
             _ => Err(RowError::UnknownStatus(status.to_owned())),
         }
+    }
+
+    /// The row's label, or else its scores.
+    fn answer(&self, row: &Row) -> std::result::Result<Received, RowError> {
+        let is_label = |cell: &&str| !is_blank(cell) || self.labels.class(cell).is_ok();
+        let received = match filled_cell(row, self.predicted).filter(is_label) {
+            Some(label) => Received::label(&label.to_lowercase(), self.labels),
+            None => self.scores(row)?.into(),
+        };
+        if received.reply == Reply::empty() {
+            return Err(RowError::Blank);
+        }
+        Ok(received)
     }
 
     fn scores(&self, row: &Row) -> std::result::Result<Reply, RowError> {
@@ -96,10 +112,7 @@ impl<'a> Columns<'a> {
         for column in &self.scores {
             let cell = row.cell(column.index);
             let score = parse_score(cell);
-            if column.is_skipped && !score.is_some_and(|score| score >= 0.0 && score.is_finite()) {
-                continue;
-            }
-            if score.is_none() && !NO_NUMBER.contains(&cell.to_lowercase().as_str()) {
+            if score.is_none() && !is_blank(cell) && !column.is_skipped {
                 return Err(RowError::NotANumber {
                     cell: cell.to_owned(),
                     column: column.label.to_owned(),
@@ -111,33 +124,51 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// Every column of scores. Each must be named by a known label, and at least one must count.
+/// Every column of scores. A column of any other name is an error, unless it is blank or the table `has_labels`.
 fn score_columns<'a>(
     table: &'a Table,
     path: &Path,
     candidate: &Outside,
+    has_labels: bool,
 ) -> Result<Vec<ScoreColumn<'a>>> {
     let mut columns = Vec::new();
+    let mut unknown = Vec::new();
     for (index, label) in table.columns.iter().enumerate() {
         if OTHER_COLUMNS.contains(&label.as_str()) {
             continue;
         }
-        let class = candidate.rules.labels.class(label).map_err(|cause| {
-            let file = candidate.path.display();
-            let hint = format!("in {file}; a column of single labels is named `predicted`");
-            Error::in_file(path, format!("a column of scores has the {cause} {hint}"))
-        })?;
-        columns.push(ScoreColumn {
-            index,
-            label,
-            is_skipped: class.is_none(),
-        });
+        match candidate.rules.labels.class(label) {
+            Ok(class) => columns.push(ScoreColumn {
+                index,
+                label,
+                is_skipped: class.is_none(),
+            }),
+            Err(_) if has_labels || !is_filled(table, index) => {}
+            Err(cause) => unknown.push((label, cause)),
+        }
     }
-    if columns.iter().all(|column| column.is_skipped) {
-        let cause = "it has neither a column `predicted` nor columns of scores";
-        return Err(Error::in_file(path, cause));
+    let Some(((_, cause), others)) = unknown.split_first() else {
+        return Ok(columns);
+    };
+    let file = candidate.path.display();
+    let mut message = format!("a column of scores has the {cause} in {file}");
+    if !others.is_empty() {
+        let names: Vec<_> = others
+            .iter()
+            .map(|(label, _)| format!("`{label}`"))
+            .collect();
+        message += &format!(", and so with {}", text::list_some(&names, MAX_NAMED));
     }
-    Ok(columns)
+    message += "; a column of single labels is named `predicted`";
+    Err(Error::in_file(path, message))
+}
+
+fn is_blank(cell: &str) -> bool {
+    BLANK.iter().any(|blank| blank.eq_ignore_ascii_case(cell))
+}
+
+fn is_filled(table: &Table, column: usize) -> bool {
+    table.rows.iter().any(|row| !is_blank(row.cell(column)))
 }
 
 /// A cell, unless it is empty or the table lacks its column.
@@ -145,7 +176,12 @@ fn filled_cell(row: &Row, column: Option<usize>) -> Option<&str> {
     Some(row.cell(column?)).filter(|cell| !cell.is_empty())
 }
 
-/// A number, which may have a decimal comma or a percent sign.
+/// A number, which may have a decimal comma, a percent sign or a typographic minus. It may be the logarithm of 0.
 fn parse_score(cell: &str) -> Option<f64> {
-    cell.trim_end_matches('%').replace(',', ".").parse().ok()
+    let plain = cell
+        .trim_end_matches(['%', ' '])
+        .replace(',', ".")
+        .replace('−', "-");
+    let score: f64 = plain.parse().ok()?;
+    (score < f64::INFINITY).then_some(score)
 }
