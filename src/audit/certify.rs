@@ -99,7 +99,9 @@ fn audit(options: &Options, setup: &Setup, devices: &[Device], tasks: Tasks) -> 
     let session = Session::new(setup, &workspace, devices)?;
     if let Tasks::DoneBy(plan_file) = tasks {
         plan_file.check_inputs(&session)?;
-        plan_file.check_done(&session)?;
+        if let Err(unfinished) = plan_file.check_done(&session) {
+            return Err(why_unfinished(&session, unfinished)?);
+        }
     }
     let mut evidence = gather::before_answers(&session)?;
     if let Some(registered) = &issuer.registered {
@@ -122,6 +124,15 @@ fn audit(options: &Options, setup: &Setup, devices: &[Device], tasks: Tasks) -> 
         .mark_replies_signed(&session.own, &options.reply_options())?;
     workspace.store.release();
     Ok(certified)
+}
+
+/// The error for a plan that is not done. Malformed replies come first, and that stop counts as an attempt.
+fn why_unfinished(session: &Session, unfinished: Error) -> Result<Error> {
+    let Err(error) = session.runner.check_replies_so_far(&session.own) else {
+        return Ok(unfinished);
+    };
+    let terms = session.setup.terms(&gather::before_answers(session)?);
+    Ok(session.begin_attempt(&terms)?.failed(error))
 }
 
 fn read_terms(options: &Options) -> Result<Option<Registered>> {

@@ -177,7 +177,7 @@ pub fn blind(suite: &Path, out: &Path) -> Result<()> {
     let corpora = lock::open(&suite, Mode::Use)?;
     let images = outside::blind::export(&suite, &corpora, out)?;
     terminal::print(format_args!(
-        "wrote {}, and answers.csv to fill in, to {}",
+        "wrote {}, answers.csv to fill in, and instructions in README.txt, to {}",
         text::count(images, "image"),
         out.display()
     ));

@@ -10,6 +10,7 @@ mod features;
 mod fit;
 mod fitter;
 mod fitting;
+mod malformed;
 mod outcome;
 mod outside;
 mod scoring;

@@ -245,6 +245,7 @@ impl Runner<'_> {
                 let requests = images.answered_requests(target);
                 let Some(replies) = finished_replies(&state, requests, tally) else {
                     self.discard_receipts(&task);
+                    self.check_replies_so_far(candidate_fits)?;
                     return Err(missing_replies(outside, &task, options));
                 };
                 runs.add(self.workspace, fit, target, replies);
@@ -264,29 +265,7 @@ impl Runner<'_> {
         })
     }
 
-    /// Fails if any run has too many malformed replies. Its tasks are then not done, so those are asked for again.
-    fn check_tallies(
-        &self,
-        outside: &Outside,
-        candidate_fits: &CandidateFits,
-        tallies: &BTreeMap<Run, Tally>,
-    ) -> Result<()> {
-        let mut outcome = Ok(());
-        for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
-            for target in &fit.targets {
-                let run = fit.run(self.workspace, target);
-                if let Some(tally) = tallies.get(&run)
-                    && let Err(error) = tally.check_corpus(&outside.path, &run.target)
-                {
-                    self.discard_receipts(&task);
-                    outcome = outcome.and(Err(error));
-                }
-            }
-        }
-        outcome
-    }
-
-    fn images_for(&self, outside: &Outside) -> Images<'_> {
+    pub(super) fn images_for(&self, outside: &Outside) -> Images<'_> {
         Images {
             workspace: self.workspace,
             preparer: &self.preparer,
@@ -295,7 +274,7 @@ impl Runner<'_> {
         }
     }
 
-    fn journals(&self, outside: &Outside, task: &Task) -> Journals {
+    pub(super) fn journals(&self, outside: &Outside, task: &Task) -> Journals {
         let cache = &self.workspace.store.root;
         if outside.is_hashed() {
             return Journals::shared(cache, task.id);
@@ -304,7 +283,7 @@ impl Runner<'_> {
     }
 
     /// Marks a task as not done.
-    fn discard_receipts(&self, task: &Task) {
+    pub(super) fn discard_receipts(&self, task: &Task) {
         for &key in &task.results {
             self.workspace.store.discard(Kind::Receipts, key);
         }

@@ -31,8 +31,8 @@ struct Settings {
 pub struct Recorded {
     path: PathBuf,
     format: Format,
-    /// Of the file, when the candidate was loaded.
-    digest: Digest,
+    /// Of the file, when the candidate was loaded. Terms are registered before there is one.
+    digest: Option<Digest>,
 }
 
 enum Format {
@@ -65,23 +65,42 @@ impl Recorded {
     }
 
     fn new(path: PathBuf, format: Format) -> Result<Self> {
+        let digest = if path.exists() {
+            Some(digest_of(&path)?)
+        } else {
+            None
+        };
         Ok(Self {
-            digest: digest_of(&path)?,
             path,
             format,
+            digest,
         })
+    }
+
+    /// Fails if the file was not there when the candidate was loaded.
+    pub fn check_exists(&self) -> Result<()> {
+        if self.digest.is_some() {
+            return Ok(());
+        }
+        self.check_unchanged()
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        if Some(digest_of(&self.path)?) == self.digest {
+            return Ok(());
+        }
+        let cause = format!("{} was changed during the audit", self.path.display());
+        Err(Error::Incomplete(cause))
     }
 
     /// Finds the reply to each test image. Every one must have exactly one row.
     pub fn read(&self, workspace: &Workspace, candidate: &Outside) -> Result<Imported> {
+        self.check_exists()?;
         let rows = match self.format {
             Format::Table => table::read(&self.path, candidate)?,
             Format::AzureArchive => azure::read(&self.path)?,
         };
-        if digest_of(&self.path)? != self.digest {
-            let cause = format!("{} was changed during the audit", self.path.display());
-            return Err(Error::Incomplete(cause));
-        }
+        self.check_unchanged()?;
         RowIndex::new(&self.path, workspace, rows)?.import(workspace, candidate)
     }
 }
@@ -92,7 +111,7 @@ impl OutsideModel for Recorded {
     }
 
     fn settings(&self) -> Value {
-        let digest = format!("sha256:{}", self.digest);
+        let digest = self.digest.map(|digest| format!("sha256:{digest}"));
         match self.format {
             Format::Table => json!({"predictions": digest}),
             Format::AzureArchive => json!({"azure": digest}),
