@@ -19,10 +19,10 @@ known() { local sum; sum=$(sha256sum <"$image"); sed -n "s/^${sum%% *} //p" know
 happy='"scores": {"happy": 0.9, "sad": 0.1}'
 "#;
 /// Lets a script keep notes in the workspace.
-const UNCONFINED: &str = "confine = false";
+pub const UNCONFINED: &str = "confine = false";
 
 /// Makes the candidate a script with this body, and with these further keys in its file.
-fn script(sandbox: &Sandbox, body: &str, keys: &str) {
+pub fn script(sandbox: &Sandbox, body: &str, keys: &str) {
     sandbox.write("it.sh", format!("{PRELUDE}{body}\n"));
     let trained_on = if keys.contains("learns") {
         ""
@@ -36,7 +36,7 @@ fn script(sandbox: &Sandbox, body: &str, keys: &str) {
 }
 
 /// Sets what the script's `known` gives for each test image.
-fn set_known(sandbox: &Sandbox, reply: impl Fn(usize, &TestImage) -> String) {
+pub fn set_known(sandbox: &Sandbox, reply: impl Fn(usize, &TestImage) -> String) {
     let mut lines = String::new();
     for (index, test_image) in sandbox.test_images().iter().enumerate() {
         lines += &format!(
@@ -49,7 +49,7 @@ fn set_known(sandbox: &Sandbox, reply: impl Fn(usize, &TestImage) -> String) {
 }
 
 /// The number of lines in a file, which may not exist yet.
-fn line_count(sandbox: &Sandbox, name: &str) -> usize {
+pub fn line_count(sandbox: &Sandbox, name: &str) -> usize {
     let text = fs::read_to_string(sandbox.path(name)).unwrap_or_default();
     text.lines().count()
 }
@@ -85,43 +85,6 @@ fn an_honest_program_that_answers_only_at_the_end_passes() {
     sandbox.run(AUDIT).exits(0);
     sandbox.verify("audits/it").exits(0);
     assert_eq!(sandbox.report()["provenance"]["confined"], true);
-}
-
-#[test]
-fn bad_replies_are_invalid_and_a_tie_favours_no_class() {
-    let sandbox = Sandbox::targets(1);
-    let cases = [
-        (r#""scores": {"happy": NaN, "sad": 0.5}"#, "invalid"),
-        (r#""scores": {"happy": Infinity}"#, "invalid"),
-        (r#""scores": {"happy": 0.9, "sad": -0.1}"#, "invalid"),
-        (r#""scores": {"happy": null, "sad": 0.5}"#, "invalid"),
-        (r#""scores": {}"#, "invalid"),
-        (r#""other": 1"#, "invalid"),
-        (r#""scores": {"anger": 0.5, "sad": 0.5}"#, "invalid"),
-        (r#""scores": {"anger": 0}"#, "invalid"),
-        (
-            r#""scores": {"happy": 0.4, "Joy": 0.4, "sad": 0.2}"#,
-            "ok happiness",
-        ),
-        (r#""status": "no_face""#, "no_face"),
-        (r#""status": "refused""#, "refused"),
-        (r#""label": "Sad", "twice": true"#, "ok sadness"),
-        (r#""label": "sad", "fickle": true"#, "invalid"),
-        (
-            r#""status": "ok", "scores": {"fear": 3, "contempt": 9}"#,
-            "ok fear",
-        ),
-    ];
-    set_known(&sandbox, |n, _| cases[n].0.into());
-    let again = r#"[[ $said == *twice* ]] && say "$said"; [[ $said == *fickle* ]] && say "$happy""#;
-    script(
-        &sandbox,
-        &format!("each 'said=$(known); say \"$said\"; {again}; id=stranger; say \"$happy\"'"),
-        "",
-    );
-    sandbox.run(AUDIT).judged();
-    assert_eq!(sandbox.answers(), cases.map(|(_, wanted)| wanted));
-    sandbox.verify("audits/it").exits(0);
 }
 
 #[test]

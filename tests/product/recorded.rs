@@ -101,7 +101,7 @@ fn answers_by_path_can_fail_and_only_blind_ones_can_pass() {
     sandbox
         .run(AUDIT)
         .exits(2)
-        .says("it has no answer and no `status`");
+        .says("no row of it is filled in");
     let mut filled = format!("{}\n", sheet.lines().next().unwrap());
     for (row, label) in sheet.lines().skip(1).zip(labels) {
         let scores = Emotion::ALL.map(|class| if class == label { "0.4" } else { "0.1" });
@@ -230,7 +230,7 @@ fn a_shuffled_order_of_classes_is_pointed_out() {
 
 #[test]
 fn azures_archives_are_read_and_an_archived_throttle_is_no_answer() {
-    let sandbox = Sandbox::targets(1);
+    let sandbox = Sandbox::targets(6);
     let cases = [
         (
             json!([
@@ -258,7 +258,11 @@ fn azures_archives_are_read_and_an_archived_throttle_is_no_answer() {
         ),
     ];
     let mut archive = String::new();
-    for (test_image, (reply, _)) in sandbox.test_images().iter().zip(cases.iter().cycle()) {
+    for (test_image, (reply, _)) in sandbox
+        .test_images()
+        .iter()
+        .zip(cases.iter().chain(std::iter::repeat(&cases[0])))
+    {
         let line = json!({"corpus": test_image.corpus, "path": test_image.path, "reply": reply});
         archive += &format!("{line}\n");
     }

@@ -107,7 +107,7 @@ impl Service {
     }
 
     /// A response that lists these faces.
-    fn faces(self, faces: Value) -> Value {
+    pub fn faces(self, faces: Value) -> Value {
         match self {
             Self::Rekognition => json!({"FaceDetails": faces}),
             Self::Facepp => json!({"faces": faces}),
@@ -196,13 +196,15 @@ fn check(service: Service, mut rows: Vec<(u16, Value, Effect)>) {
     for status in [500, 502, 503, 504, 200] {
         rows.push((status, json!("<html>Bad gateway</html>"), Retry));
     }
-    let sandbox = Sandbox::noisy(1, &["split = \"test\"\nupload = true"]);
+    let sandbox = Sandbox::noisy(3, &["split = \"test\"\nupload = true"]);
+    // No scene is asked about twice.
+    sandbox.edit("fer-audit.toml", "cropped", "scene");
     for (status, body, effect) in rows {
         check_response(&sandbox, service, status, &body, effect);
     }
 }
 
-/// Audits seven images, with this response to the third call and happiness for every other.
+/// Audits 21 images, with this response to the third call and happiness for every other.
 fn check_response(sandbox: &Sandbox, service: Service, status: u16, body: &Value, effect: Effect) {
     let row = format!("{service:?} {status} {body}");
     let text = body.as_str().map_or(body.to_string(), String::from);
@@ -221,11 +223,11 @@ fn check_response(sandbox: &Sandbox, service: Service, status: u16, body: &Value
         audit(sandbox, "--afresh").judged();
     }
 
-    let mut wanted = vec!["ok happiness"; 7];
-    let mut wanted_calls = 8;
+    let mut wanted = vec!["ok happiness"; 21];
+    let mut wanted_calls = 22;
     if let Gives(given) = effect {
         wanted[0] = given;
-        wanted_calls = 7;
+        wanted_calls = 21;
     }
     wanted.sort_unstable();
     let mut found = sandbox.answers();
@@ -272,6 +274,7 @@ fn rekognition() {
         (400, error("ExpiredTokenException"), Stop(2)),
         (200, json!({}), Retry),
         (200, json!({"FaceDetails": []}), Gives("no_face")),
+        (200, json!({"FaceDetails": [{"Emotions": []}]}), Retry),
         (200, only("CALM"), Gives("ok neutral")),
         (200, only("UNKNOWN"), Gives("invalid")),
     ];
@@ -313,7 +316,7 @@ fn face_plus_plus() {
         (
             200,
             json!({"faces": [{"face_rectangle": {"width": 9, "height": 9}}]}),
-            Gives("invalid"),
+            Retry,
         ),
     ];
     check(Service::Facepp, rows);
@@ -376,7 +379,20 @@ fn chat_completions() {
             chat("length", json!({"content": "{\"lab"})),
             Gives("invalid"),
         ),
-        (200, content(json!(null)), Gives("invalid")),
+        (200, content(json!(null)), Retry),
+        (200, content(json!(" \n")), Retry),
+        (200, content(json!("{\"label\": \"\"}")), Retry),
+        (200, chat("abort", json!({"content": "sad"})), Retry),
+        (
+            200,
+            content(json!([{"type": "text", "text": "It looks sad."}])),
+            Gives("ok sadness"),
+        ),
+        (
+            200,
+            json!({"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}),
+            Gives("refused"),
+        ),
         (
             200,
             content(json!("{\"label\": \"smug\"}")),

@@ -146,6 +146,7 @@ fn a_secret_is_never_repeated_and_never_sent_in_the_clear() {
 #[test]
 fn images_outside_the_limits_are_named_before_any_spending() {
     let sandbox = Sandbox::targets(1);
+    sandbox.edit("fer-audit.toml", "cropped", "scene");
     let mock = Mock::new(|_| happy());
     FACEPP.declare(&sandbox, &mock, "rate = 5000");
     audit(&sandbox, "--dry-run")
@@ -248,13 +249,15 @@ fn a_model_that_changes_gets_no_verdict() {
 fn a_service_that_rejects_every_image_is_not_scored() {
     let sandbox = Sandbox::targets(1);
     let mock = Mock::new(|_| answer(400, json!({"__type": "InvalidParameterException"})));
-    for (probes, calls) in [(3, 3), (0, 17)] {
+    for (probes, calls) in [(3, 3), (0, 4)] {
         Service::Rekognition.declare(
             &sandbox,
             &mock,
             &QUICK.replace("probes = 0", &format!("probes = {probes}")),
         );
-        audit(&sandbox, "").exits(2).says("rejected every image");
+        audit(&sandbox, "")
+            .exits(2)
+            .says("are malformed (image rejected: ");
         assert_eq!(mock.calls().len(), calls);
     }
 }

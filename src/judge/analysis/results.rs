@@ -8,7 +8,7 @@ use super::interval::{Difference, Estimate, Interval, Over, Seeded, Share};
 use super::target::by_seed;
 use super::{ALPHA, Detail, Marks, Metrics, Sample, Target, mean};
 use crate::record::emotion::Emotion;
-use crate::record::evidence::{Answer, Evidence, Replies};
+use crate::record::evidence::{Answer, Enlargements, Evidence, Replies};
 use crate::record::protocol::{Cell, Condition, Design, Exposure, Sources};
 
 /// The kinds of candidate that are the tool's own networks, and so name a class for any image.
@@ -78,6 +78,9 @@ pub struct Scores {
     pub accuracy_by_papers_rule: Option<f64>,
     /// The answers that name no class, by cause, over all seeds.
     pub unanswered: BTreeMap<String, usize>,
+    /// The crops that the candidate was shown enlarged, over all seeds, if there were any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enlarged: Option<Enlargements>,
     /// For a cell that decides the verdict.
     pub detail: Option<Detail>,
 }
@@ -213,6 +216,7 @@ impl<'a> Results<'a> {
             answered_accuracy: (coverage > 0.0).then(|| metrics.accuracy / coverage),
             accuracy_by_papers_rule: self.accuracy_by_papers_rule(),
             unanswered: self.unanswered_by_cause(),
+            enlarged: Enlargements::total(self.replies.iter().copied()),
             detail: self.cell.condition.decides().then(|| Detail::of(self)),
         };
         if !target.is_by_method_2 {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::figures::{
-    MatrixCell, MatrixRow, NOT_AVAILABLE, by_class_name, counts_by_cause, list, optional_percent,
-    printed, with_exposure, with_interval,
+    MatrixCell, MatrixRow, by_class_name, counts_by_cause, list, optional_percent, printed,
+    with_exposure, with_interval,
 };
 use super::{CorpusSummary, DecidingCell, Paper, Report};
 use crate::judge::analysis::Detail;
@@ -46,7 +46,9 @@ impl Section {
             calm_class,
             unreachable: list(&first.detail.unreachable),
             is_one_unreachable: first.detail.unreachable.len() == 1,
-            aligned: aligned.map(Alignment::new).collect(),
+            aligned: aligned
+                .map(|corpus| Alignment::new(corpus, report))
+                .collect(),
         })
     }
 }
@@ -108,7 +110,14 @@ struct Processing {
     no_face: String,
     /// The share of test images that are neutral.
     neutral: String,
-    no_face_in_paper: String,
+    /// What the paper found of three services on a corpus of this name, if it has one.
+    no_face_in_paper: Option<String>,
+    /// Such as `3 crops`, if any were enlarged without being sent as they are.
+    enlarged_at_once: Option<String>,
+    /// Such as `3 crops`, if it was asked about any again.
+    asked_again: Option<String>,
+    /// In how many of those it still found no face.
+    still_no_face: usize,
 }
 
 impl Processing {
@@ -122,16 +131,18 @@ impl Processing {
             .get(&Emotion::Neutral)
             .copied()
             .unwrap_or(0);
+        let enlarged = scores.enlarged.unwrap_or_default();
+        let crops = |number: usize| (number > 0).then(|| count(number, "crop"));
         Self {
             asked,
             answered: asked.saturating_sub(unanswered),
             unanswered: counts_by_cause(&scores.unanswered),
             no_face: percent(scores.no_face as f64 / scores.images as f64),
             neutral: percent(neutral as f64 / scores.images as f64),
-            no_face_in_paper: paper
-                .vendors
-                .get(&scores.target)
-                .map_or(NOT_AVAILABLE.into(), no_face_by_vendor),
+            no_face_in_paper: paper.vendors.get(&scores.target).map(no_face_by_vendor),
+            enlarged_at_once: crops(enlarged.at_once),
+            asked_again: crops(enlarged.asked_again),
+            still_no_face: enlarged.still_no_face,
         }
     }
 }
@@ -214,10 +225,14 @@ struct Alignment {
     missed: String,
     /// Such as `anger 2, fear 1`. Empty if every image had a face.
     missed_by_class: String,
+    /// How many of those are test images.
+    missed_tests: usize,
 }
 
 impl Alignment {
-    fn new(corpus: &CorpusSummary) -> Self {
+    fn new(corpus: &CorpusSummary, report: &Report) -> Self {
+        let mut standings = report.judgement.standings.iter();
+        let standing = standings.find(|standing| standing.corpus == corpus.member.name);
         let by_class = by_class_name(&corpus.misses)
             .into_iter()
             .map(|(class, images)| format!("{class} {images}"));
@@ -225,6 +240,7 @@ impl Alignment {
             name: corpus.member.name.clone(),
             missed: count(corpus.misses.values().sum(), "image"),
             missed_by_class: list(by_class),
+            missed_tests: standing.map_or(0, |standing| standing.undetected),
         }
     }
 }
