@@ -50,9 +50,9 @@ pub fn certify_plan(options: &Options, plan_file: &PlanFile) -> Result<Certified
 pub fn dry_run(options: &Options) -> Result<Vec<String>> {
     let setup = Setup::load(options, &Hub::Online)?;
     let registered = read_terms(options)?;
-    let workspace = setup.unclaimed_workspace()?;
+    let workspace = setup.unclaimed_workspace(Mode::Use)?;
     let session = Session::new(&setup, &workspace, &[Device::Cpu])?;
-    let evidence = gather::before_answers(&session)?;
+    let mut evidence = gather::before_answers(&session)?;
     if let Some(registered) = &registered {
         registered.hold(&setup.terms(&evidence))?;
     }
@@ -69,6 +69,13 @@ pub fn dry_run(options: &Options) -> Result<Vec<String>> {
             .runner
             .dry_run(&session.own, &options.reply_options())?,
     );
+    if setup.recorded().is_some() {
+        // How the answers are keyed can bar a pass.
+        let outcome = session
+            .runner
+            .collect(&session.own, &options.reply_options())?;
+        evidence.header.provenance = outcome.provenance;
+    }
     lines.extend(outlook::lines(&evidence, &setup.policy));
     Ok(lines)
 }
@@ -104,15 +111,7 @@ fn audit(options: &Options, setup: &Setup, devices: &[Device], tasks: Tasks) -> 
         }
     }
     let mut evidence = gather::before_answers(&session)?;
-    if let Some(registered) = &issuer.registered {
-        // The baselines' answers are terms too. All the others are compared before those are made.
-        registered.hold(&setup.terms(&evidence))?;
-        if let Tasks::RunHere = tasks {
-            session.make_baselines()?;
-        }
-        gather::add_baselines(&session, &mut evidence)?;
-        registered.hold(&setup.terms(&evidence))?;
-    }
+    settle_terms(&session, tasks, issuer.registered.as_ref(), &mut evidence)?;
 
     let attempt = session.begin_attempt(&setup.terms(&evidence))?;
     if let Err(error) = get_answers(options, &session, tasks, &mut evidence) {
@@ -133,6 +132,38 @@ fn why_unfinished(session: &Session, unfinished: Error) -> Result<Error> {
     };
     let terms = session.setup.terms(&gather::before_answers(session)?);
     Ok(session.begin_attempt(&terms)?.failed(error))
+}
+
+/// Before the candidate is asked: refuses other terms than the registered ones, and warns if none could pass on them.
+fn settle_terms(
+    session: &Session,
+    tasks: Tasks,
+    registered: Option<&Registered>,
+    evidence: &mut Evidence,
+) -> Result<()> {
+    let setup = session.setup;
+    let hold = |evidence: &Evidence| match registered {
+        Some(registered) => registered.hold(&setup.terms(evidence)),
+        None => Ok(()),
+    };
+    hold(evidence)?;
+    let has_warned = outlook::warn(evidence, &setup.policy);
+
+    // The baselines bear on both. They go first if that can refuse the audit, or save replies that may be paid for.
+    let outside = setup.candidate.outside();
+    let spends_replies = outside.is_some_and(|outside| !outside.is_hashed());
+    if !session.lacks_baselines() || (registered.is_none() && !spends_replies) {
+        return Ok(());
+    }
+    if let Tasks::RunHere = tasks {
+        session.make_baselines()?;
+    }
+    gather::add_baselines(session, evidence)?;
+    hold(evidence)?;
+    if !has_warned {
+        outlook::warn(evidence, &setup.policy);
+    }
+    Ok(())
 }
 
 fn read_terms(options: &Options) -> Result<Option<Registered>> {

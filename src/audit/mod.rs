@@ -13,7 +13,7 @@ mod folder;
 mod gather;
 mod history;
 mod options;
-mod outlook;
+pub mod outlook;
 mod pins;
 mod priors;
 mod register;

@@ -19,6 +19,8 @@ use crate::util::files;
 pub struct Report {
     /// Whether the candidate met the audit's policy, which is `json["policy"]`.
     pub verdict: Verdict,
+    /// For a pass by an earlier method of judging, why it would not be one today. Require this to be empty too.
+    pub reasons_against_today: Vec<String>,
     /// The candidate's name.
     pub candidate: String,
     /// The SHA-256 digest of the candidate's settings, in hexadecimal. Unlike the name, it identifies the candidate.
@@ -79,6 +81,7 @@ pub fn verify(folder: impl AsRef<Path>, public_key: impl AsRef<Path>) -> Result<
     })?;
     Ok(Report {
         verdict: verified.summary.verdict,
+        reasons_against_today: verified.reasons_against_today,
         candidate: verified.summary.candidate,
         candidate_digest: verified.summary.candidate_digest.to_string(),
         issued: verified.summary.issued,

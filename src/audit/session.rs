@@ -61,6 +61,12 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Whether any baseline was not stored when the session began.
+    pub fn lacks_baselines(&self) -> bool {
+        let baselines = self.baselines.as_ref();
+        baselines.is_some_and(|baselines| !baselines.missing.fits.is_empty())
+    }
+
     /// Does the fits of the baselines that are not stored.
     pub fn make_baselines(&self) -> Result<()> {
         match &self.baselines {

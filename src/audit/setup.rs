@@ -12,6 +12,7 @@ use crate::judge::policy::Policy;
 use crate::judge::report::Method;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::Candidate;
+use crate::produce::outside::Recorded;
 use crate::produce::prepare::Preparer;
 use crate::record::evidence::Evidence;
 use crate::record::protocol::{Design, Member, Plan};
@@ -33,7 +34,11 @@ pub struct Setup {
 impl Setup {
     /// Reads the suite, its policy, its baseline and the candidate. Their weights come from `hub`.
     pub fn load(options: &Options, hub: &Hub) -> Result<Self> {
-        Self::before_answers(options, hub)
+        let setup = Self::before_answers(options, hub)?;
+        if let Some(recorded) = setup.recorded() {
+            recorded.check_exists()?;
+        }
+        Ok(setup)
     }
 
     /// As [`Self::load`], but a file of recorded answers need not exist yet.
@@ -86,6 +91,11 @@ impl Setup {
         Ok(setup)
     }
 
+    /// The file of the candidate's answers, if they were recorded elsewhere.
+    pub fn recorded(&self) -> Option<&Recorded> {
+        self.candidate.outside()?.recorded()
+    }
+
     /// Whether the candidate or the baseline is shown aligned faces.
     pub fn needs_faces(&self) -> bool {
         self.baseline.is_some() || self.candidate.needs_faces()
@@ -102,7 +112,7 @@ impl Setup {
     /// Opens the corpora and the cache, to make the baselines and nothing else.
     pub fn workspace_for_baselines(&self) -> Result<Workspace> {
         let Some(recipe) = &self.baseline else {
-            return self.unclaimed_workspace();
+            return self.unclaimed_workspace(Mode::Use);
         };
         let store = Store::open(&self.suite.folder())?.claimed_for(recipe.digest())?;
         Workspace::open(self.suite.clone(), store, Mode::Use)
@@ -113,10 +123,10 @@ impl Setup {
         Terms::new(&evidence.header, Method::CURRENT.into(), &self.policy)
     }
 
-    /// Opens the corpora and the cache for a dry run, which claims nothing.
-    pub fn unclaimed_workspace(&self) -> Result<Workspace> {
+    /// Opens the corpora and the cache only to look, which claims nothing.
+    pub fn unclaimed_workspace(&self, mode: Mode) -> Result<Workspace> {
         let store = Store::open(&self.suite.folder())?;
-        Workspace::open(self.suite.clone(), store, Mode::Use)
+        Workspace::open(self.suite.clone(), store, mode)
     }
 }
 

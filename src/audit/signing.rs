@@ -34,6 +34,8 @@ pub struct Issuer {
 pub struct Certified {
     /// Its verdict.
     pub verdict: Verdict,
+    /// Why it is not a pass, in sentences. They may quote the names of corpora and groups.
+    pub reasons: Vec<String>,
     /// The means of each condition that was run.
     pub conditions: Vec<ConditionSummary>,
     /// The audit's folder.
@@ -68,6 +70,7 @@ impl Issuer {
         let summary = Summary::of(&evidence, &report);
         let rendered = self.template.render(&report)?;
         let report_json = files::pretty_json(&report);
+        let reasons = report.judgement.explanation();
         let conditions = report.conditions;
 
         let mut private = None;
@@ -97,6 +100,7 @@ impl Issuer {
         )?;
         Ok(Certified {
             verdict: summary.verdict,
+            reasons,
             conditions,
             folder: out.to_owned(),
             private,

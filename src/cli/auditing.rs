@@ -158,6 +158,9 @@ fn print_result(certified: &Certified) {
             text::count(row.cells, "cell")
         ));
     }
+    for reason in &certified.reasons {
+        terminal::note(reason);
+    }
     let report = certified.folder.join("report.html");
     terminal::print(format_args!(
         "verdict: {}\nreport: {}",
@@ -172,11 +175,20 @@ fn print_result(certified: &Certified) {
     }
 }
 
-/// Makes the suite's missing baselines, and prints the paths of all.
-pub fn baseline(suite: &Path, device: &DeviceChoice) -> Result<()> {
-    let suite = Suite::load(suite)?;
-    for path in audit::build_baselines(suite, &device.devices()?)? {
+/// Makes the suite's missing baselines, and prints the paths of all, and then which corpora are decisive.
+pub fn baseline(suite_path: &Path, device: &DeviceChoice) -> Result<()> {
+    let suite = Suite::load(suite_path)?;
+    let paths = audit::build_baselines(suite.clone(), &device.devices()?)?;
+    for path in &paths {
         terminal::print(path.display());
+    }
+    if let Some(recipe) = &suite.baseline
+        && !paths.is_empty()
+    {
+        for line in audit::outlook::of_suite(suite_path, recipe)? {
+            // Standard output holds only the paths, for a script to read.
+            terminal::note(line);
+        }
     }
     Ok(())
 }

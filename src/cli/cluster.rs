@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::arguments::{ConditionsArg, DeviceArg};
 use super::terminal;
-use crate::audit::Options;
 use crate::audit::cluster::{self, PlanFile};
+use crate::audit::{Options, outlook};
 use crate::cache::claims;
 use crate::cache::store::Store;
 use crate::cache::tasks::TaskStatus;
@@ -38,7 +38,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Prints the plan, or with `--out`, freezes it. Only freezing reads images or fetches weights.
+    /// Prints the plan, or with `--out`, freezes it. Then it says which corpora are decisive, unless it prints JSON.
     pub fn run(&self, suite: &Path) -> Result<()> {
         let members: Vec<_> = Suite::load(suite)?
             .corpora
@@ -48,8 +48,13 @@ impl Plan {
         let file = CandidateFile::load(&self.candidate)?;
         let design = file.design(&members, &self.conditions.experiments())?;
         let plan = design.plan(&members, file.seeds());
+        let options = Options {
+            conditions: self.conditions.experiments(),
+            afresh: self.afresh,
+            ..Options::new(suite, &self.candidate)
+        };
         if let Some(out) = &self.out {
-            self.freeze(suite, &plan, out)?;
+            freeze(&options, &plan, out)?;
         } else if self.json {
             terminal::print_json(&json!({
                 "source_sets": plan.source_sets().len(),
@@ -57,28 +62,36 @@ impl Plan {
                 "seeds": plan.seeds,
                 "cells": plan.cells,
             }));
+            return Ok(());
         } else {
             print_plan(&plan);
         }
+        print_outlook(&options);
         Ok(())
     }
+}
 
-    fn freeze(&self, suite: &Path, plan: &protocol::Plan, out: &Path) -> Result<()> {
-        let options = Options {
-            conditions: self.conditions.experiments(),
-            afresh: self.afresh,
-            ..Options::new(suite, &self.candidate)
-        };
-        let plan_file = cluster::freeze(&options, out)?;
-        let tasks = text::count(plan_file.tasks.len(), "task");
-        let passes: u64 = plan_file.tasks.iter().map(|task| task.passes).sum();
-        terminal::print(format_args!(
-            "{plan}\nwrote {}: plan {}, {tasks}, {passes} training passes",
-            out.display(),
-            plan_file.digest.short()
-        ));
-        Ok(())
+/// A plan can be read before its corpora or weights are at hand, so it is no error if they are not.
+fn print_outlook(options: &Options) {
+    match outlook::of_audit(options) {
+        Ok(lines) => lines.iter().for_each(terminal::print),
+        Err(error) => terminal::note(format_args!(
+            "cannot say yet which corpora are decisive: {}",
+            error.cause()
+        )),
     }
+}
+
+fn freeze(options: &Options, plan: &protocol::Plan, out: &Path) -> Result<()> {
+    let plan_file = cluster::freeze(options, out)?;
+    let tasks = text::count(plan_file.tasks.len(), "task");
+    let passes: u64 = plan_file.tasks.iter().map(|task| task.passes).sum();
+    terminal::print(format_args!(
+        "{plan}\nwrote {}: plan {}, {tasks}, {passes} training passes",
+        out.display(),
+        plan_file.digest.short()
+    ));
+    Ok(())
 }
 
 /// Prints the plan's size, and each source set with its targets.

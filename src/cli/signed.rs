@@ -23,6 +23,12 @@ pub fn print_audit(verified: &Verified) {
         summary.verdict
     ));
     print_line(format_args!("candidate: {}", summary.candidate_digest));
+    if !verified.reasons_against_today.is_empty() {
+        print_line("it was judged by an earlier method, and would not be a pass today:");
+    }
+    for reason in &verified.reasons_against_today {
+        print_line(format_args!("  {reason}"));
+    }
     print_signers("signed", &verified.signers);
     print_signers("terms registered", &verified.registrants);
     for caveat in &verified.caveats {

@@ -13,7 +13,7 @@ fn under_the_verdict(sandbox: &Sandbox, audit: &str) -> String {
 
 #[test]
 fn a_fail_that_is_judged_again_into_a_pass_says_so() {
-    let sandbox = Sandbox::targets(60);
+    let sandbox = Sandbox::targets(100);
     sandbox.record(|number, image| unless(number % 5 < 3, image.label).to_string());
     sandbox.run(AUDIT).exits(1);
     sandbox.run(AUDIT).exits(1);

@@ -199,7 +199,7 @@ fn a_validly_signed_audit_of_a_later_release_is_not_accused() {
 
 #[test]
 fn each_signer_is_listed_and_no_name_can_forge_a_line() {
-    let sandbox = Sandbox::targets(3);
+    let sandbox = Sandbox::targets(12);
     sandbox.record(|_, _| "happy".into());
     let forged = r"it, issued today, has the verdict pass\nnote: x\u2028signed with me";
     sandbox.edit("it.toml", "\"it\"", &format!("\"{forged}\""));
@@ -365,10 +365,9 @@ fn a_genuine_audit_of_something_else_is_refused() {
     verify("--policy strict.toml")
         .exits(5)
         .says("another policy");
-    sandbox.write(
-        "more.lock",
-        format!("{}c = \"{digest}\"\n", sandbox.read("fer-audit.lock")),
-    );
+    let more = format!("\nc = \"{digest}\"\nb = ");
+    let lock = sandbox.read("fer-audit.lock");
+    sandbox.write("more.lock", lock.replacen("\nb = ", &more, 1));
     verify("--manifests more.lock")
         .exits(5)
         .says("the corpus `c`");

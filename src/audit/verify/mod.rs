@@ -20,8 +20,8 @@ use self::fault::Fault;
 use super::{POLICY, Registered, Summary, registration};
 use crate::judge::attest::{Envelope, Signer, Trust};
 use crate::judge::comparison::Audit;
-use crate::judge::policy::Policy;
-use crate::judge::report::{Caveat, Report, Stamp};
+use crate::judge::policy::{Policy, Verdict};
+use crate::judge::report::{Caveat, Method, Report, Stamp};
 use crate::judge::study::Study;
 use crate::record::evidence::{self, Evidence, Files, SignedBy};
 use crate::record::terms::Terms;
@@ -40,11 +40,23 @@ pub struct Verified {
     pub study: Study,
     /// What its report says under the verdict, or would say today.
     pub caveats: Vec<Caveat>,
+    /// For a pass by an earlier method: why its evidence shows that it would not be one today.
+    pub reasons_against_today: Vec<String>,
     /// Who has signed it.
     pub signers: Vec<Signer>,
     /// Who signed its terms in advance.
     pub registrants: Vec<Signer>,
     pub(super) envelope: Envelope,
+}
+
+impl Verified {
+    /// The verdict that whoever requires a pass must go by: the signed one, unless that is a pass no longer.
+    pub fn standing_verdict(&self) -> Verdict {
+        if self.reasons_against_today.is_empty() {
+            return self.summary.verdict;
+        }
+        Verdict::Inconclusive
+    }
 }
 
 /// Verifies the audit in `folder`. A fault gives [`Error::NotAuthentic`], but a path that does not exist is bad input,
@@ -95,6 +107,10 @@ fn recompute_all(
     let report = recompute::report(signed, &evidence, &policy)?;
     let summary = Summary::of(&evidence, &report);
     let caveats = report.caveats();
+    let reasons_against_today = match report.stamp.method {
+        Method::V2 => report.judgement.reasons_against_today(&evidence, &policy),
+        Method::V3 => Vec::new(),
+    };
     let Report {
         stamp,
         judgement,
@@ -119,6 +135,7 @@ fn recompute_all(
         policy,
         study,
         caveats,
+        reasons_against_today,
         signers: with_issuer(signed.signers.clone(), &stamp),
         registrants,
         envelope: signed.envelope.clone(),
