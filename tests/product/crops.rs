@@ -31,15 +31,24 @@ fn a_crop_without_a_face_is_asked_about_once_more_and_a_scene_is_not() {
     sandbox.write("fer-audit.toml", format!("{first}scene{second}"));
     let mock = needing_large_faces(Service::Google);
     Service::Google.declare(&sandbox, &mock, &format!("{QUICK}\nmax_calls = 16"));
-    audit(&sandbox, "--dry-run").exits(0).says("14 calls to").says("up to 7 more calls");
+    audit(&sandbox, "--dry-run")
+        .exits(0)
+        .says("14 calls to")
+        .says("up to 7 more calls");
     audit(&sandbox, "").exits(4).says("its budget of 16 calls");
     audit(&sandbox, "--dry-run").exits(0).says("5 calls to");
     sandbox.edit("it.toml", "max_calls = 16", "");
     audit(&sandbox, "").judged();
 
     assert_eq!(mock.calls().len(), 21);
-    assert_eq!(sandbox.answers(), [["ok happiness"; 7], ["no_face"; 7]].concat());
-    assert_eq!(enlarged(&sandbox), json!({"at_once": 0, "asked_again": 7, "still_no_face": 0}));
+    assert_eq!(
+        sandbox.answers(),
+        [["ok happiness"; 7], ["no_face"; 7]].concat()
+    );
+    assert_eq!(
+        enlarged(&sandbox),
+        json!({"at_once": 0, "asked_again": 7, "still_no_face": 0})
+    );
     let report = sandbox.read("audits/it/report.md");
     assert!(report.contains("found no face in 7 crops"), "{report}");
     sandbox.verify("audits/it").exits(0);
@@ -56,7 +65,10 @@ fn a_service_whose_least_face_is_known_is_sent_the_enlarged_crop_at_once() {
         let sandbox = Sandbox::targets(1);
         let mock = needing_large_faces(service);
         service.declare(&sandbox, &mock, "rate = 5000\nprobes = 2");
-        audit(&sandbox, "--dry-run").exits(0).says("18 calls to").says("14 crops too small");
+        audit(&sandbox, "--dry-run")
+            .exits(0)
+            .says("18 calls to")
+            .says("14 crops too small");
         audit(&sandbox, "").judged();
         audit(&sandbox, "--rejudge").judged();
         assert_eq!(mock.calls().len(), 18);
@@ -81,11 +93,19 @@ fn a_program_is_asked_again_and_a_learner_within_one_start() {
 
     let sandbox = Sandbox::noisy(3, &[""]);
     let learn = format!("read -r _; echo '{{\"ready\": true}}'\n{serve}");
-    script(&sandbox, &learn, &format!("{UNCONFINED}\nlearns = true\nseeds = 2"));
+    script(
+        &sandbox,
+        &learn,
+        &format!("{UNCONFINED}\nlearns = true\nseeds = 2"),
+    );
     sandbox.run(AUDIT).judged();
     assert_eq!(sandbox.answers(), ["ok happiness"; 14]);
     assert_eq!(enlarged(&sandbox)["asked_again"], 14);
-    assert_eq!(line_count(&sandbox, "../starts"), 3, "only the first fit is trained twice");
+    assert_eq!(
+        line_count(&sandbox, "../starts"),
+        3,
+        "only the first fit is trained twice"
+    );
 }
 
 #[test]
@@ -108,14 +128,20 @@ fn a_blind_export_has_instructions_and_each_crop_in_both_forms() {
     assert_eq!(enlarged(&sandbox)["asked_again"], 7);
 
     std::fs::remove_file(sandbox.path("private/salt.json")).unwrap();
-    let ran = sandbox.run(AUDIT).exits(2).says("private/salt.json, so restore");
+    let ran = sandbox
+        .run(AUDIT)
+        .exits(2)
+        .says("private/salt.json, so restore");
     assert!(!ran.err.contains("give each a row"));
 }
 
 #[test]
 fn a_blind_export_takes_no_folder_that_is_in_use() {
     let sandbox = Sandbox::targets(1);
-    sandbox.run("blind --out .").exits(2).says("it holds other files");
+    sandbox
+        .run("blind --out .")
+        .exits(2)
+        .says("it holds other files");
     assert!(!sandbox.path(".gitignore").exists());
     assert!(!sandbox.path("images").exists());
 

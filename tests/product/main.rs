@@ -10,6 +10,7 @@ mod cluster;
 #[cfg(target_os = "linux")]
 mod commands;
 mod comparing;
+mod crops;
 mod damage;
 mod decoding;
 mod fixtures;
@@ -25,6 +26,7 @@ mod mock;
 mod objectives;
 mod properties;
 mod recorded;
+mod replies;
 mod revisions;
 mod scripted;
 mod sealed;

@@ -21,7 +21,12 @@ fn says(content: &str) -> Answer {
 fn sheet(sandbox: &Sandbox, columns: &str, cells: impl Fn(usize, Emotion) -> String) {
     let mut table = format!("corpus,path,{columns}\n");
     for (number, image) in sandbox.test_images().iter().enumerate() {
-        table += &format!("{},{},{}\n", image.corpus, image.path, cells(number, image.label));
+        table += &format!(
+            "{},{},{}\n",
+            image.corpus,
+            image.path,
+            cells(number, image.label)
+        );
     }
     sandbox.write("it.csv", table);
     sandbox.candidate("recorded", "predictions = \"it.csv\"\ntrained_on = []");
@@ -42,26 +47,50 @@ fn a_label_is_found_in_a_sentence_and_never_guessed() {
     let cases = [
         ("The expression is anger.", "ok anger"),
         ("Label: anger", "ok anger"),
-        ("**anger**\n\nThe brows are lowered, as they also are in disgust.", "ok anger"),
+        (
+            "**anger**\n\nThe brows are lowered, as they also are in disgust.",
+            "ok anger",
+        ),
         ("Sad. Some would see fear in the eyes.", "ok sadness"),
         ("She is not happy; she looks sad.", "ok sadness"),
         ("He looks surprised rather than afraid.", "ok surprise"),
         ("The face shows anger with no smile.", "ok anger"),
         ("Happiness is not shown. The face is neutral.", "ok neutral"),
-        ("No sign of anger, fear or sadness. It looks neutral.", "ok neutral"),
+        (
+            "No sign of anger, fear or sadness. It looks neutral.",
+            "ok neutral",
+        ),
         ("I'm afraid this person is sad.", "ok sadness"),
         ("Happy to help! The man is disgusted.", "ok disgust"),
-        ("A happy woman against a neutral grey background.", "ok happiness"),
-        ("I can't identify people, but the face looks happy.", "ok happiness"),
-        ("<think>It could be fear. Or anger?</think>Surprise", "ok surprise"),
-        ("It may be fear or surprise. The mouth decides.\nFinal answer: surprise", "ok surprise"),
-        ("{\"reason\": \"a little sad\", \"label\": \"neutral\"}", "ok neutral"),
+        (
+            "A happy woman against a neutral grey background.",
+            "ok happiness",
+        ),
+        (
+            "I can't identify people, but the face looks happy.",
+            "ok happiness",
+        ),
+        (
+            "<think>It could be fear. Or anger?</think>Surprise",
+            "ok surprise",
+        ),
+        (
+            "It may be fear or surprise. The mouth decides.\nFinal answer: surprise",
+            "ok surprise",
+        ),
+        (
+            "{\"reason\": \"a little sad\", \"label\": \"neutral\"}",
+            "ok neutral",
+        ),
         ("A joyful, happy face.", "ok happiness"),
         ("He seems very smug to me.", "ok happiness"),
         ("There is no face in this picture.", "no_face"),
         ("No face", "no_face"),
         ("I'm sorry, but I can't help with that.", "refused"),
-        ("I'm afraid I cannot infer emotions such as happiness.", "refused"),
+        (
+            "I'm afraid I cannot infer emotions such as happiness.",
+            "refused",
+        ),
         ("It shows contempt.", "invalid"),
         ("not happy", "invalid"),
         ("She doesn't look happy.", "invalid"),
@@ -73,14 +102,23 @@ fn a_label_is_found_in_a_sentence_and_never_guessed() {
         ("An unhappy face.", "invalid"),
         ("happily surprised", "invalid"),
         ("<think>It looks like fear", "invalid"),
-        ("I cannot see the image, so I would guess neutral.", "invalid"),
+        (
+            "I cannot see the image, so I would guess neutral.",
+            "invalid",
+        ),
     ];
     let sandbox = Sandbox::noisy(35, &ONE_TARGET);
-    sheet(&sandbox, "predicted", |number, label| match cases.get(number) {
-        Some((text, _)) => format!("\"{}\"", text.replace('"', "\"\"")),
-        None => label.to_string(),
+    sheet(&sandbox, "predicted", |number, label| {
+        match cases.get(number) {
+            Some((text, _)) => format!("\"{}\"", text.replace('"', "\"\"")),
+            None => label.to_string(),
+        }
     });
-    sandbox.edit("it.toml", "trained_on", "labels = { smug = \"happy\" }\ntrained_on");
+    sandbox.edit(
+        "it.toml",
+        "trained_on",
+        "labels = { smug = \"happy\" }\ntrained_on",
+    );
     sandbox.run(AUDIT).judged();
     let answers = sandbox.answers();
     let wrong: Vec<_> = (cases.iter().zip(&answers))
@@ -137,13 +175,17 @@ fn logits_and_blank_cells_are_read_as_scores() {
 #[test]
 fn the_faults_of_a_sheet_are_listed_together_and_briefly() {
     let sandbox = Sandbox::noisy(10, &ONE_TARGET);
-    sheet(&sandbox, "status,predicted,happy", |number, label| match number {
-        0 => "timeout,,".into(),
-        1..=8 => ",,".into(),
-        9 => "ok,smug,".into(),
-        10..=49 => format!("ok,,x{number}{}", "x".repeat(5000)),
-        _ => format!("ok,{label},"),
-    });
+    sheet(
+        &sandbox,
+        "status,predicted,happy",
+        |number, label| match number {
+            0 => "timeout,,".into(),
+            1..=8 => ",,".into(),
+            9 => "ok,smug,".into(),
+            10..=49 => format!("ok,,x{number}{}", "x".repeat(5000)),
+            _ => format!("ok,{label},"),
+        },
+    );
     sandbox.edit("it.csv", "p009_right_fear", "other");
     let ran = sandbox
         .run(AUDIT)
@@ -187,7 +229,9 @@ fn an_outage_of_empty_replies_is_waited_out_or_left_unfinished() {
         _ => says("happy"),
     });
     Service::Openai.declare(&sandbox, &mock, QUICK);
-    audit(&sandbox, "").exits(4).says("after 8 attempts: an empty reply");
+    audit(&sandbox, "")
+        .exits(4)
+        .says("after 8 attempts: an empty reply");
     audit(&sandbox, "").judged();
     assert_eq!(sandbox.answers(), ["ok happiness"; 14]);
 }
@@ -198,12 +242,20 @@ fn a_mended_service_is_asked_only_for_what_was_malformed() {
     let is_mended = Arc::new(AtomicBool::new(false));
     let mended = Arc::clone(&is_mended);
     let mock = Mock::new(move |call| match call.number {
-        10.. if !mended.load(Ordering::SeqCst) => says(&format!("Busy {MARKER} {}", "QUJD".repeat(9000))),
+        10.. if !mended.load(Ordering::SeqCst) => {
+            says(&format!("Busy {MARKER} {}", "QUJD".repeat(9000)))
+        }
         _ => says("happy"),
     });
     Service::Openai.declare(&sandbox, &mock, QUICK);
-    audit(&sandbox, "").exits(2).says("one of them was: Busy [secret] [data]");
-    assert_eq!(mock.calls().len(), 13, "it stops paying once the limit is passed");
+    audit(&sandbox, "")
+        .exits(2)
+        .says("one of them was: Busy [secret] [data]");
+    assert_eq!(
+        mock.calls().len(),
+        13,
+        "it stops paying once the limit is passed"
+    );
     audit(&sandbox, "--rejudge").exits(2).says("are malformed");
     audit(&sandbox, "--dry-run").exits(0).says("32 calls to");
     is_mended.store(true, Ordering::SeqCst);
@@ -221,11 +273,18 @@ fn rejudging_reads_the_kept_words_again() {
         _ => says("The man looks glum."),
     });
     let declare = |labels: &str| {
-        Service::Openai.declare(&sandbox, &mock, &format!("{QUICK}\nlabels = {{ {labels} }}"));
+        Service::Openai.declare(
+            &sandbox,
+            &mock,
+            &format!("{QUICK}\nlabels = {{ {labels} }}"),
+        );
     };
     declare("glum = \"sad\"");
     audit(&sandbox, "").judged();
-    assert_eq!(sandbox.report()["cells"][0]["unanswered"], json!({"names no label": 2}));
+    assert_eq!(
+        sandbox.report()["cells"][0]["unanswered"],
+        json!({"names no label": 2})
+    );
     declare("glum = \"sad\", beaming = \"happy\"");
     audit(&sandbox, "--rejudge").judged();
     assert_eq!(sandbox.report()["cells"][0]["coverage"], 1.0);
@@ -248,35 +307,73 @@ mod of_commands {
     #[test]
     fn a_reply_is_told_from_the_lines_of_a_log() {
         let cases = [
-            (r#""level": "info", "msg": "loading"|"label": "sad""#, "ok sadness"),
+            (
+                r#""level": "info", "msg": "loading"|"label": "sad""#,
+                "ok sadness",
+            ),
             (r#""stage": "loading"|"label": "sad""#, "ok sadness"),
             (r#""status": "processing"|"label": "sad""#, "ok sadness"),
             (r#""status": "ok"|"label": "sad""#, "ok sadness"),
             (r#""label": "face"|"label": "sad""#, "ok sadness"),
-            (r#""level": "warn", "status": "no_face"|"label": "sad""#, "ok sadness"),
-            (r#""stage": "coarse", "label": "fear"|"label": "sad""#, "ok sadness"),
+            (
+                r#""level": "warn", "status": "no_face"|"label": "sad""#,
+                "ok sadness",
+            ),
+            (
+                r#""stage": "coarse", "label": "fear"|"label": "sad""#,
+                "ok sadness",
+            ),
             (r#">"label": "fear"|"label": "sad""#, "ok sadness"),
-            (r#""label": "sad"|"late": 1, "status": "done""#, "ok sadness"),
+            (
+                r#""label": "sad"|"late": 1, "status": "done""#,
+                "ok sadness",
+            ),
             (r#""label": "sad"|"late": 1, "label": "fear""#, "ok sadness"),
-            (r#""label": "sad", "ms": 3|"level": "info", "label": "fear""#, "ok sadness"),
+            (
+                r#""label": "sad", "ms": 3|"level": "info", "label": "fear""#,
+                "ok sadness",
+            ),
             (r#""status": "no_face", "message": "none found""#, "no_face"),
-            (r#""scores": {"happy": -0.1, "sad": -3, "fear": -Infinity}"#, "ok happiness"),
+            (
+                r#""scores": {"happy": -0.1, "sad": -3, "fear": -Infinity}"#,
+                "ok happiness",
+            ),
             (r#""scores": {"happy": null, "sad": "0.5"}"#, "ok sadness"),
-            (r#""scores": {"happy": 0.4, "Joy": 0.4, "sad": 0.2}"#, "ok happiness"),
-            (r#""status": "ok", "scores": {"fear": 3, "contempt": 9}"#, "ok fear"),
-            (r#""label": "The face is not happy, but sad.""#, "ok sadness"),
+            (
+                r#""scores": {"happy": 0.4, "Joy": 0.4, "sad": 0.2}"#,
+                "ok happiness",
+            ),
+            (
+                r#""status": "ok", "scores": {"fear": 3, "contempt": 9}"#,
+                "ok fear",
+            ),
+            (
+                r#""label": "The face is not happy, but sad.""#,
+                "ok sadness",
+            ),
             (r#""status": "refused""#, "refused"),
             (r#""scores": {"anger": 0.5, "sad": 0.5}"#, "invalid"),
             (r#""scores": {"anger": 0}"#, "invalid"),
             (r#""scores": {"happy": NaN, "sad": 0.5}"#, "invalid"),
-            (r#""label": "sad", "late": 1|"label": "fear", "late": 1"#, "invalid"),
+            (
+                r#""label": "sad", "late": 1|"label": "fear", "late": 1"#,
+                "invalid",
+            ),
         ];
         let sandbox = Sandbox::noisy(6, &ONE_TARGET);
         sandbox.edit("fer-audit.toml", "cropped", "scene");
-        set_known(&sandbox, |number, _| cases.get(number).map_or("\"label\": \"sad\"", |case| case.0).into());
+        set_known(&sandbox, |number, _| {
+            cases
+                .get(number)
+                .map_or("\"label\": \"sad\"", |case| case.0)
+                .into()
+        });
         script(&sandbox, SAY_LINES, "restarts = 0");
         sandbox.run(AUDIT).judged();
-        assert_eq!(sandbox.answers()[..cases.len()], cases.map(|(_, wanted)| wanted));
+        assert_eq!(
+            sandbox.answers()[..cases.len()],
+            cases.map(|(_, wanted)| wanted)
+        );
         sandbox.verify("audits/it").exits(0);
     }
 
@@ -293,7 +390,10 @@ mod of_commands {
             assert_eq!(sandbox.answers(), ["ok happiness"; 14]);
         }
         script(&sandbox, r#"each 'say "\"label\": \"\""'"#, "restarts = 0");
-        sandbox.run(AUDIT).exits(4).says("gave an empty reply in place of an answer");
+        sandbox
+            .run(AUDIT)
+            .exits(4)
+            .says("gave an empty reply in place of an answer");
     }
 
     #[test]
@@ -301,11 +401,20 @@ mod of_commands {
         let sandbox = Sandbox::targets(1);
         let body = r#"each 'echo >>../asked; if [[ -e ../mended ]]; then say "$happy"; else say "\"emotion\": \"glad\""; fi'"#;
         script(&sandbox, body, UNCONFINED);
-        let cause = "7 of the 7 test images of `a` are malformed (no `scores`, `label` or `status`: 7)";
-        sandbox.run("plan --candidate it.toml --out plan.json").exits(0);
-        sandbox.run("work plan.json --index 0 --device cpu").exits(2).says(cause);
+        let cause =
+            "7 of the 7 test images of `a` are malformed (no `scores`, `label` or `status`: 7)";
+        sandbox
+            .run("plan --candidate it.toml --out plan.json")
+            .exits(0);
+        sandbox
+            .run("work plan.json --index 0 --device cpu")
+            .exits(2)
+            .says(cause);
         sandbox.run("certify --plan plan.json").exits(2).says(cause);
-        sandbox.run(&format!("{AUDIT} --rejudge")).exits(2).says(cause);
+        sandbox
+            .run(&format!("{AUDIT} --rejudge"))
+            .exits(2)
+            .says(cause);
         assert_eq!(line_count(&sandbox, "../asked"), 14);
         sandbox.run(AUDIT).exits(2).says("\"emotion\": \"glad\"");
         assert!(!sandbox.path("audits/it").exists());
