@@ -64,7 +64,7 @@ fn only_corpora_that_are_declared_unseen_count_towards_a_pass() {
     let cases = [
         ("trained_on = []", 0, ["seen", "held-out", "held-out"]),
         ("trained_on = [\"b\"]", 3, ["seen", "seen", "held-out"]),
-        ("", 3, ["undeclared"; 3]),
+        ("", 3, ["seen", "undeclared", "undeclared"]),
     ];
     for (declaration, code, wanted) in cases {
         declare(&sandbox, declaration);

@@ -30,6 +30,8 @@ mod replies;
 mod revisions;
 mod scripted;
 mod sealed;
+mod secrets;
+mod seen;
 mod services;
 mod spending;
 #[path = "../support/mod.rs"]
