@@ -83,6 +83,9 @@ pub struct Report<'a> {
     pub study: Study,
     leakage: &'a [Leak],
     fits: &'a [FitRecord],
+    /// What it was judged from. The template's view reads it, and `report.json` does not repeat it.
+    #[serde(skip)]
+    evidence: &'a Evidence,
 }
 
 /// The means over one condition's cells.

@@ -61,6 +61,7 @@ pub(super) fn judge(
         cells,
         leakage: &header.leakage,
         fits: &header.fits,
+        evidence,
     })
 }
 

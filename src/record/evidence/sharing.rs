@@ -125,7 +125,7 @@ impl Sharing {
     }
 
     /// The number of test pictures that any of these holders has, or whose person it has.
-    pub(super) fn pictures_in(&self, holders: &[Holder]) -> usize {
+    pub fn pictures_in(&self, holders: &[Holder]) -> usize {
         let counts = self.with(holders).map(|overlap| overlap.pictures);
         counts.fold(0, usize::saturating_add).min(self.pictures)
     }

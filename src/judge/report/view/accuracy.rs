@@ -33,7 +33,9 @@ impl Section {
         let first = deciding.first()?;
         let mut calm_class = None;
         if let Some(rules) = report.rules
-            && first.scores.accuracy_by_papers_rule.is_some()
+            && deciding
+                .iter()
+                .any(|cell| cell.scores.accuracy_by_papers_rule.is_some())
         {
             calm_class = rules.labels.0.get("calm").copied().flatten();
         }
@@ -74,6 +76,8 @@ struct CorpusScores {
     calibration: Option<Calibration>,
     /// How many small classes and groups of a sealed corpus are left out.
     hidden: usize,
+    /// The hidden classes, which count together in its scores.
+    pooled_classes: String,
 }
 
 impl CorpusScores {
@@ -96,6 +100,7 @@ impl CorpusScores {
             classes: class_rows(cell.detail),
             calibration: Calibration::new(cell.detail),
             hidden: cell.detail.hidden,
+            pooled_classes: list(&scores.pooled_classes),
         }
     }
 }

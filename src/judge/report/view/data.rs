@@ -63,7 +63,10 @@ impl CorpusRow {
             ("stray", locked.stray),
             ("missing", locked.missing),
             ("unreadable", locked.unreadable),
-            ("copies of test images", corpus.ledger.copies_of_test_images),
+            (
+                "copies or people of test images",
+                corpus.ledger.copies_of_test_images,
+            ),
         ];
         Self {
             name: corpus.member.name.clone(),

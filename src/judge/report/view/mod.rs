@@ -10,6 +10,7 @@ mod accuracy;
 mod candidate;
 mod cells;
 mod data;
+mod exposure;
 mod figures;
 mod generalisation;
 mod groups;
@@ -43,6 +44,7 @@ pub(super) struct View {
     accuracy: Option<accuracy::Section>,
     groups: groups::Section,
     candidate: candidate::Section,
+    exposure: exposure::Section,
     policy: policy::Section,
     data: data::Section,
     /// How the candidate's own labels are read, if it has any.
@@ -64,6 +66,7 @@ impl View {
             accuracy: accuracy::Section::new(report, &deciding, paper),
             groups: groups::Section::new(&deciding),
             candidate: candidate::Section::new(report, &deciding),
+            exposure: exposure::Section::new(report.evidence, &deciding),
             policy: policy::Section::new(report),
             data: data::Section::new(report),
             label_rules: report.rules.map(method::LabelRules::new),
