@@ -24,6 +24,7 @@ pub use crate::nn::training::Recipe;
 pub use crate::nn::training::objective::{Allocator, Batch, Objective, method};
 pub use crate::nn::weights::{Hub, Tensors, WeightsFile};
 pub use crate::produce::candidate::Candidate;
+pub use crate::produce::confine::POLICY_KEYS;
 pub use crate::record::emotion::{CLASSES, Emotion};
 pub use crate::record::evidence::{
     Answer, Answers, CorpusRecord, DeviceKind, Evidence, Files, Header, Identity, Leak, Origin,

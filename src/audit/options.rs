@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::data::suite::Suite;
 use crate::engine::DeviceChoice;
 use crate::judge::attest::keys;
+use crate::produce::confine::Surroundings;
 use crate::produce::run::ReplyOptions;
 use crate::record::protocol::Experiment;
 
@@ -53,16 +55,21 @@ impl Options {
         }
     }
 
-    /// The part that is handed down to whatever asks the candidate. A command must not read a key or the audit.
+    /// The part that is handed down to whatever asks the candidate.
     pub(super) fn reply_options(&self) -> ReplyOptions {
-        let mut hidden = Vec::new();
-        hidden.extend(self.key.clone());
-        hidden.extend(self.out.clone());
-        hidden.extend(self.terms.clone());
-        hidden.extend(keys::default_path().ok());
         ReplyOptions {
             rejudge: self.rejudge,
             afresh: self.afresh,
+        }
+    }
+
+    /// What a command must neither read nor be known by: the suite's secrets, and the files that these options name.
+    pub(super) fn surroundings(&self, suite: &Suite) -> Surroundings {
+        let named = [&self.key, &self.out, &self.terms, &self.template];
+        let mut hidden: Vec<_> = named.into_iter().flatten().cloned().collect();
+        hidden.extend(keys::default_path().ok());
+        Surroundings {
+            suite: Some(suite.clone()),
             hidden,
         }
     }

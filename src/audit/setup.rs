@@ -45,7 +45,8 @@ impl Setup {
     pub fn before_answers(options: &Options, hub: &Hub) -> Result<Self> {
         let suite = Suite::load(&options.suite)?;
         let policy = Policy::load(suite.policy.as_deref())?;
-        let candidate = Arc::new(Candidate::load(&options.candidate, hub)?);
+        let surroundings = options.surroundings(&suite);
+        let candidate = Arc::new(Candidate::load_in(&options.candidate, hub, &surroundings)?);
         let mut baseline = match &suite.baseline {
             None => None,
             Some(path)

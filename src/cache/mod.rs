@@ -1,5 +1,6 @@
 //! Unfinished and reusable work.
 
 pub mod claims;
+pub mod digests;
 pub mod store;
 pub mod tasks;

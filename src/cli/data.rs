@@ -10,6 +10,7 @@ use crate::data::corpus::{Corpus, init};
 use crate::data::suite::Suite;
 use crate::judge::study::published;
 use crate::produce::candidate::CandidateFile;
+use crate::produce::confine;
 use crate::produce::outside;
 use crate::produce::prepare::{Found, Preparer, review};
 use crate::record::manifest::Split;
@@ -188,6 +189,9 @@ pub fn blind(suite: &Path, out: &Path) -> Result<()> {
 pub fn clean(suite: &Path, abandon: bool, dry_run: bool) -> Result<()> {
     let workspace = Suite::load(suite)?.folder();
     let cache = files::secret_folder(&workspace.join(store::FOLDER))?;
+    if !dry_run {
+        confine::remove_abandoned_scratch();
+    }
     let verb = if dry_run { "can be freed" } else { "freed" };
     let mut bytes = 0;
     let mut unneeded = 0;

@@ -64,7 +64,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         Command::Certify(certify) => return certify.run(suite),
         Command::Blind { out } => data::blind(suite, out)?,
         Command::Export(export) => export.run(suite)?,
-        Command::Verify(verify) => return verify.run(),
+        Command::Verify(verify) => return verify.run(suite),
         Command::CoSign(co_sign) => co_sign.run()?,
         Command::Diff(diff) => return diff.run(),
         Command::Compare(compare) => compare.run()?,

@@ -9,10 +9,12 @@ use super::values::number;
 use super::{SUCCESS, signed, terminal};
 use crate::audit::{self, ModelPin, Pins, Registered};
 use crate::data::corpus::lock;
+use crate::data::suite::Suite;
 use crate::judge::attest::{Trust, keys};
 use crate::judge::policy::Policy;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::Candidate;
+use crate::produce::confine::Surroundings;
 use crate::util::error::{Error, Result};
 use crate::util::files;
 
@@ -55,7 +57,7 @@ pub struct Verify {
 
 impl Verify {
     /// Returns success, or with `--require-pass`, the verdict's exit code.
-    pub fn run(&self) -> Result<u8> {
+    pub fn run(&self, suite: &Path) -> Result<u8> {
         let trust = trust(&self.key, self.signers)?;
         if self.dir.is_file() {
             self.verify_terms(&trust)?;
@@ -65,7 +67,7 @@ impl Verify {
             Some(path) => Some(Registered::verify(path, &trust.requiring_none())?),
             None => None,
         };
-        let pins = self.pins(registered.as_ref())?;
+        let pins = self.pins(registered.as_ref(), suite)?;
         let verified = audit::verify(&self.dir, &trust, self.private.as_deref())?;
         pins.check(&verified)?;
         signed::print_audit(&verified);
@@ -78,7 +80,8 @@ impl Verify {
         Ok(SUCCESS)
     }
 
-    fn pins(&self, registered: Option<&Registered>) -> Result<Pins> {
+    fn pins(&self, registered: Option<&Registered>, suite: &Path) -> Result<Pins> {
+        let model = |argument| model(argument, suite);
         Ok(Pins {
             terms: registered.map(|registered| registered.terms.clone()),
             candidate: self.candidate.as_deref().map(model).transpose()?,
@@ -111,8 +114,9 @@ impl Verify {
     }
 }
 
-/// Reads an argument that is either a model's digest or the path of its file.
-fn model(argument: &str) -> Result<ModelPin> {
+/// Reads an argument that is either a model's digest or the path of its file. A command is hashed as in an audit on
+/// the suite, if that is at hand.
+fn model(argument: &str, suite: &Path) -> Result<ModelPin> {
     if let Ok(digest) = argument.parse() {
         return Ok(ModelPin::Digest(digest));
     }
@@ -121,10 +125,12 @@ fn model(argument: &str) -> Result<ModelPin> {
         let cause = "there is no such file, and a digest has all its 64 hex digits";
         return Err(Error::in_file(path, cause));
     }
-    Ok(ModelPin::File(Box::new(Candidate::load(
-        path,
-        &Hub::Online,
-    )?)))
+    let surroundings = Surroundings {
+        suite: Suite::load(suite).ok(),
+        hidden: Vec::new(),
+    };
+    let candidate = Candidate::load_in(path, &Hub::Online, &surroundings)?;
+    Ok(ModelPin::File(Box::new(candidate)))
 }
 
 /// Reads an argument that is either the word `default` or the path of a policy.

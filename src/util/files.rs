@@ -208,7 +208,7 @@ pub fn pretty_json(value: &impl serde::Serialize) -> Vec<u8> {
     bytes
 }
 
-/// Makes a folder that git ignores and other users cannot enter.
+/// Makes a folder that git ignores and other users cannot enter. One that is there already is closed to them.
 pub fn secret_folder(path: &Path) -> Result<PathBuf> {
     let ignore = path.join(".gitignore");
     if !ignore.exists() {
@@ -221,5 +221,26 @@ pub fn secret_folder(path: &Path) -> Result<PathBuf> {
             .map_err(|cause| Error::writing(path, cause))?;
         publish(&ignore, b"*\n")?;
     }
+    #[cfg(unix)]
+    close_to_others(path)?;
     Ok(path.to_owned())
+}
+
+#[cfg(unix)]
+fn close_to_others(folder: &Path) -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    const GROUP_AND_OTHERS: u32 = 0o077;
+    let mode = fs::metadata(folder).in_file(folder)?.permissions().mode();
+    if mode & GROUP_AND_OTHERS == 0 {
+        return Ok(());
+    }
+    let closed = fs::Permissions::from_mode(mode & !GROUP_AND_OTHERS);
+    // Only its owner can do that, and some file systems have no modes.
+    if let Err(cause) = fs::set_permissions(folder, closed) {
+        crate::util::events::note(format_args!(
+            "warning: other users can enter {}, and it cannot be closed to them: {cause}",
+            folder.display()
+        ));
+    }
+    Ok(())
 }

@@ -9,6 +9,7 @@ use crate::cache::tasks::{Task, TaskStatus};
 use crate::data::corpus::lock::Mode;
 use crate::engine::DeviceChoice;
 use crate::nn::weights::Hub;
+use crate::produce::candidate::CandidateFile;
 use crate::produce::run::{CandidateFits, ReplyOptions};
 use crate::util::error::Result;
 use crate::util::events;
@@ -20,8 +21,9 @@ pub fn work(plan_file: &PlanFile, index: Option<usize>, device: &DeviceChoice) -
     let Some(task) = task else {
         return in_session(plan_file, device, prepare);
     };
-    if matches!(task.status(&store), Ok(TaskStatus::Done)) {
-        events::note(format_args!("{} is already done", task.name));
+    // Replies that are done may be another audit's, and only their journal can tell.
+    let candidate = CandidateFile::load(&plan_file.options().candidate);
+    if !candidate.is_ok_and(|file| file.is_asked()) && is_done(task, &store) {
         return Ok(());
     }
     let reply_options = plan_file.options().reply_options();
@@ -34,6 +36,15 @@ pub fn work(plan_file: &PlanFile, index: Option<usize>, device: &DeviceChoice) -
         task.note_failure(&store, error);
     }
     result
+}
+
+/// Whether a task is done, in which case it says so.
+fn is_done(task: &Task, store: &Store) -> bool {
+    let is_done = matches!(task.status(store), Ok(TaskStatus::Done));
+    if is_done {
+        events::note(format_args!("{} is already done", task.name));
+    }
+    is_done
 }
 
 /// Opens the plan's audit with no network, checks that nothing has changed since it was frozen, and does `work`.
@@ -61,6 +72,10 @@ fn run(session: &Session, task: &Task, reply_options: &ReplyOptions) -> Result<(
     for candidate_fits in session.all_fits() {
         let tasks = candidate_fits.tasks();
         if let Some(place) = tasks.iter().position(|own| own.results == task.results) {
+            let store = &session.runner.workspace.store;
+            if candidate_fits.candidate.outside().is_none() && is_done(task, store) {
+                return Ok(());
+            }
             let one_fit = CandidateFits {
                 candidate: candidate_fits.candidate,
                 fits: vec![candidate_fits.fits[place].clone()],

@@ -106,6 +106,11 @@ impl CandidateFile {
         self.kind == Kind::Recipe || self.learns
     }
 
+    /// Whether the tool asks it for replies, which it keeps in journals.
+    pub fn is_asked(&self) -> bool {
+        ![Kind::Recipe, Kind::Checkpoint, Kind::Recorded].contains(&self.kind)
+    }
+
     /// How many seeds it runs. A predictor has one.
     pub fn seeds(&self) -> u32 {
         let default = if self.is_learner() { DEFAULT_SEEDS } else { 1 };

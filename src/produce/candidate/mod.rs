@@ -13,6 +13,7 @@ use self::file::Kind;
 pub use self::learner::Learner;
 use crate::data::lineage::Lineage;
 use crate::nn::weights::Hub;
+use crate::produce::confine::Surroundings;
 use crate::produce::outside::{Command, Outside, OutsideModel, Recorded, classifier};
 use crate::produce::service::{self, facepp, google, openai, rekognition};
 use crate::record::evidence::{DeviceKind, Identity};
@@ -40,12 +41,12 @@ pub enum Model {
 
 impl Model {
     /// Gives the rest of a file's keys to the loader of its kind.
-    fn load(file: &CandidateFile, keys: TomlTable, hub: &Hub) -> Result<Self> {
+    fn load(file: &CandidateFile, keys: TomlTable, hub: &Hub, surroundings: &Surroundings) -> Result<Self> {
         match file.kind {
             Kind::Recipe => Ok(Self::Learner(Box::new(Learner::load(keys, hub)?))),
             Kind::Checkpoint => Ok(Self::Checkpoint(Box::new(Checkpoint::load(keys, hub)?))),
             Kind::Recorded => Self::outside(keys, Recorded::load),
-            Kind::Command => Self::outside(keys, |keys| Command::load(keys, file.learns)),
+            Kind::Command => Self::outside(keys, |keys| Command::load(keys, file.learns, surroundings)),
             Kind::Onnx => Self::outside(keys, classifier::onnx::load),
             Kind::Hub => Self::outside(keys, |keys| classifier::hub::load(keys, hub)),
             Kind::Rekognition => Self::outside(keys, service::load::<rekognition::Rekognition>),
@@ -66,9 +67,14 @@ impl Model {
 impl Candidate {
     /// Reads a candidate's file, and whatever weights or other files it names.
     pub fn load(path: &Path, hub: &Hub) -> Result<Self> {
+        Self::load_in(path, hub, &Surroundings::default())
+    }
+
+    /// As [`Self::load`], for an audit whose secrets a command must neither read nor be known by.
+    pub fn load_in(path: &Path, hub: &Hub, surroundings: &Surroundings) -> Result<Self> {
         TomlTable::read(path, |mut keys| {
             let file = CandidateFile::take(&mut keys)?;
-            let model = Model::load(&file, keys, hub)?;
+            let model = Model::load(&file, keys, hub, surroundings)?;
             Ok(Self { file, model })
         })
     }

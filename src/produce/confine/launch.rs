@@ -1,7 +1,6 @@
 //! The tool's part: it starts a supervisor, and holds the process group.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, ChildStderr, ChildStdin, ChildStdout, Stdio};
 
@@ -11,6 +10,8 @@ use crate::util::error::{Error, Result};
 
 /// The hidden command that runs the supervisor.
 pub const COMMAND: &str = "supervise";
+/// Where processes keep the memory and the semaphores that they share.
+pub const SHARED_MEMORY: &str = "/dev/shm";
 
 /// What the supervisor is to start, and how.
 #[derive(Serialize, Deserialize)]
@@ -21,8 +22,6 @@ pub struct Launch {
     pub folder: PathBuf,
     /// `None` runs it unconfined.
     pub rights: Option<Rights>,
-    /// A folder that holds images, and so is removed if the tool dies.
-    pub scratch: PathBuf,
 }
 
 /// All that a confined program may reach. A folder counts with all that is beneath it.
@@ -30,7 +29,9 @@ pub struct Launch {
 pub struct Rights {
     /// The paths that it may read and run.
     pub read: Vec<OsString>,
-    /// The paths that it may also write.
+    /// The folders that it may only list.
+    pub list: Vec<OsString>,
+    /// The paths that it may also write. The folders among them lie beside the launch file.
     pub write: Vec<OsString>,
     /// Whether it may open sockets other than Unix ones.
     pub network: bool,
@@ -46,26 +47,32 @@ impl Launch {
     ) -> Result<ProcessGroup> {
         let bytes = serde_json::to_vec(self).map_err(|cause| Error::writing(launch_file, cause))?;
         std::fs::write(launch_file, bytes).map_err(|cause| Error::writing(launch_file, cause))?;
-        let supervisor = spawn_supervisor(launch_file, environment)
-            .map_err(|cause| Error::Incomplete(format!("cannot start a process: {cause}")))?;
+        let supervisor = start_helper(launch_file, environment, Stdio::piped)?;
         Ok(ProcessGroup { supervisor })
     }
 }
 
-fn spawn_supervisor(launch_file: &Path, environment: &[(OsString, OsString)]) -> io::Result<Child> {
-    let mut command = process::Command::new(std::env::current_exe()?);
+/// Starts this program again, at the head of a new process group: as a supervisor for a launch file, or as a janitor
+/// for a scratch folder.
+pub(super) fn start_helper(
+    subject: &Path,
+    environment: &[(OsString, OsString)],
+    output: fn() -> Stdio,
+) -> Result<Child> {
+    let cannot_start = |cause| Error::Incomplete(format!("cannot start a process: {cause}"));
+    let mut command = process::Command::new(std::env::current_exe().map_err(cannot_start)?);
     command
         .arg(COMMAND)
-        .arg(launch_file)
+        .arg(subject)
         .arg(process::id().to_string())
         .env_clear()
         .envs(environment.iter().cloned())
         .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+        .stdout(output())
+        .stderr(output());
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
-    command.spawn()
+    command.spawn().map_err(cannot_start)
 }
 
 /// A running program. Dropping it ends the program and all that it started.

@@ -12,19 +12,45 @@ use seccompiler::{
     SeccompRule,
 };
 
-use super::launch::Rights;
+use super::launch::{Rights, SHARED_MEMORY};
 
 /// Rights that later kernels know are taken away where they can be. The first version is required.
 const LATEST_ABI: ABI = ABI::V9;
 /// On x86-64, each system call has a second number with this bit.
 const X32_BIT: i64 = 0x4000_0000;
 /// An io_uring can open sockets unseen by the filter, and the others reach into processes or the user's keyring.
-const REFUSED_CALLS: [i64; 5] = [
+const REFUSED_CALLS: [i64; 7] = [
     libc::SYS_io_uring_setup,
     libc::SYS_ptrace,
     libc::SYS_process_vm_readv,
     libc::SYS_process_vm_writev,
     libc::SYS_keyctl,
+    libc::SYS_add_key,
+    libc::SYS_request_key,
+];
+/// These reach memory, semaphores and queues that outlast a process, unless they end with its namespace.
+const SHARING_CALLS: [i64; 12] = [
+    libc::SYS_shmget,
+    libc::SYS_shmat,
+    libc::SYS_shmctl,
+    libc::SYS_semget,
+    libc::SYS_semop,
+    libc::SYS_semtimedop,
+    libc::SYS_semctl,
+    libc::SYS_msgget,
+    libc::SYS_msgsnd,
+    libc::SYS_msgrcv,
+    libc::SYS_msgctl,
+    libc::SYS_mq_open,
+];
+/// The number of `setxattrat` on every architecture.
+const SYS_SETXATTRAT: i64 = 463;
+/// Landlock lets these store data beside any file of the user's. They fail as on a file system that has no such data.
+const UNSUPPORTED_CALLS: [i64; 4] = [
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    SYS_SETXATTRAT,
 ];
 /// These seem to succeed, so a program that starts a session still works, and still ends with its group.
 const IGNORED_CALLS: [i64; 2] = [libc::SYS_setsid, libc::SYS_setpgid];
@@ -34,15 +60,19 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// System calls by number, each with the rules for when it matches. One with no rule always does.
 type SystemCalls = BTreeMap<i64, Vec<SeccompRule>>;
 
-/// Keeps this thread, and all that it starts, to these rights.
-pub fn confine(rights: &Rights) -> Result<()> {
-    apply_landlock(rights)?;
+/// Keeps this thread, and all that it starts, to these rights. It has shared memory only if that is its own.
+pub fn confine(rights: &Rights, is_isolated: bool) -> Result<()> {
+    apply_landlock(rights, is_isolated)?;
     drop_capabilities()?;
+    if !is_isolated {
+        intercept(unconditional(&SHARING_CALLS), libc::EPERM)?;
+    }
+    intercept(unconditional(&UNSUPPORTED_CALLS), libc::EOPNOTSUPP)?;
     intercept(refused_calls(rights)?, libc::EPERM)?;
     intercept(unconditional(&IGNORED_CALLS), SUCCESS)
 }
 
-fn apply_landlock(rights: &Rights) -> Result<()> {
+fn apply_landlock(rights: &Rights, is_isolated: bool) -> Result<()> {
     let mut ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(ABI::V1))?
@@ -53,10 +83,14 @@ fn apply_landlock(rights: &Rights) -> Result<()> {
         ruleset = ruleset.handle_access(AccessNet::from_all(LATEST_ABI))?;
     }
     let readable = path_beneath_rules(&rights.read, AccessFs::from_read(LATEST_ABI));
-    let writable = path_beneath_rules(&rights.write, AccessFs::from_all(LATEST_ABI));
+    let listable = path_beneath_rules(&rights.list, AccessFs::ReadDir);
+    let shared_memory = is_isolated.then(|| SHARED_MEMORY.into());
+    let writable = rights.write.iter().chain(&shared_memory);
+    let writable = path_beneath_rules(writable, AccessFs::from_all(LATEST_ABI));
     ruleset
         .create()?
         .add_rules(readable)?
+        .add_rules(listable)?
         .add_rules(writable)?
         .restrict_self()?;
     Ok(())

@@ -25,7 +25,7 @@ pub struct Batch<'a> {
     /// What a learner trains on first. A predictor has none.
     pub training: Option<TrainingSet<'a>>,
     /// Where a program runs. All the fits of a run share it.
-    pub sandbox: &'a LazySandbox<'a>,
+    pub sandbox: &'a LazySandbox,
     /// Keeps the replies.
     pub journal: &'a Journal,
     /// Counts the replies.

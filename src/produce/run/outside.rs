@@ -1,15 +1,13 @@
 //! Has an outside candidate predict the test images, and reads back its replies.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use super::fit::Runs;
 use super::{CandidateFits, Fit, Outcome, Runner};
 use crate::cache::store::Kind;
 use crate::cache::tasks::Task;
 use crate::produce::outside::{
-    Batch, Event, History, ImageRequest, Images, JournalState, Journals, LazySandbox, Outside,
-    Tally, TrainingSet,
+    Batch, Event, History, ImageRequest, Images, Journal, JournalState, Journals, LazySandbox, Outside, Tally, TrainingSet,
 };
 use crate::record::evidence::{Replies, Reply, Run};
 use crate::util::digest::Digest;
@@ -24,8 +22,6 @@ pub struct ReplyOptions {
     pub rejudge: bool,
     /// Set aside every earlier reply.
     pub afresh: bool,
-    /// What a command must not read, besides the workspace's own secrets.
-    pub hidden: Vec<PathBuf>,
 }
 
 impl ReplyOptions {
@@ -138,7 +134,7 @@ impl Runner<'_> {
         if options.rejudge {
             return Ok(());
         }
-        let sandbox = LazySandbox::new(&self.workspace.suite, &options.hidden);
+        let sandbox = LazySandbox::default();
         for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             task.run(&self.workspace.store, || {
                 let asked = self.ask_for_fit(outside, fit, &task, &sandbox);
@@ -157,7 +153,7 @@ impl Runner<'_> {
         sandbox: &LazySandbox,
     ) -> Result<()> {
         let images = self.images_for(outside);
-        let journal = self.journals(outside, task).open()?;
+        let journal = self.journal_to_fill(outside, task)?;
         let requests = images.shuffled_requests(&fit.targets)?;
         let progress = Progress::new(format!("asking {}", task.name), requests.len() as f64);
         let batch = Batch {
@@ -280,6 +276,19 @@ impl Runner<'_> {
             return Journals::shared(cache, task.id);
         }
         Journals::of_suite(cache, task.id, &self.workspace.suite)
+    }
+
+    /// A plan may be worked again after its audit was signed, and that is a new audit.
+    fn journal_to_fill(&self, outside: &Outside, task: &Task) -> Result<Journal> {
+        let journals = self.journals(outside, task);
+        let journal = journals.open()?;
+        if !ReplyOptions::default().sets_aside(outside, &journal.state()) {
+            return Ok(journal);
+        }
+        drop(journal);
+        self.discard_receipts(task);
+        journals.set_aside()?;
+        journals.open()
     }
 
     /// Marks a task as not done.

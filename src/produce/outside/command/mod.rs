@@ -1,5 +1,7 @@
 //! Any program that speaks JSON Lines, as a predictor or as a learner.
 
+mod hints;
+mod identity;
 mod listener;
 mod message;
 mod pipes;
@@ -10,64 +12,87 @@ mod settings;
 mod slot;
 mod training;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use walkdir::WalkDir;
 
+use self::identity::Identity;
 pub use self::sandbox::LazySandbox;
+use self::sandbox::Sandbox;
 use self::session::Failure;
 use self::settings::Settings;
 use self::training::TrainingFiles;
 use super::{Batch, Event, ImageInput, Location, OutsideModel};
-use crate::util::digest::Digest;
-use crate::util::error::{Error, InFile, Result};
+use crate::produce::confine::Surroundings;
+use crate::util::error::{Error, Result};
 use crate::util::toml_table::TomlTable;
-use crate::util::{events, files, text};
+use crate::util::{events, text};
 
-/// Words on a program's standard error which suggest that its confinement stopped it.
-const DENIAL_WORDS: [&str; 4] = ["denied", "not permitted", "EACCES", "EPERM"];
-const CONFINEMENT_HINT: &str =
-    "(it is confined: name what else it reads under `read`; a network needs `network = true`)";
+/// How many changed files a message names.
+const MAX_NAMED: usize = 5;
 
 /// A candidate that is a program.
 pub struct Command {
     /// The candidate's file.
     path: PathBuf,
-    /// The real path of that file's folder.
-    folder: PathBuf,
     settings: Settings,
     learns: bool,
-    /// Of each declared file, and of each file that the command line names.
-    digests: BTreeMap<String, String>,
+    identity: Identity,
 }
 
 impl Command {
-    /// Reads the keys of `kind = "command"`, and hashes the files that they name.
-    pub fn load(keys: TomlTable, learns: bool) -> Result<Self> {
+    /// Reads the keys of `kind = "command"`, and hashes the program's own files.
+    pub fn load(keys: TomlTable, learns: bool, surroundings: &Surroundings) -> Result<Self> {
         let path = keys.path;
-        let folder = files::parent(path).canonicalize().in_file(path)?;
         let settings: Settings = keys.rest()?;
         settings.check(path)?;
-
-        let mut digests = BTreeMap::new();
-        for file in settings.named_files(&folder).iter().chain(&settings.files) {
-            let digest = digest_of(&folder.join(file))?;
-            let name = file.to_string_lossy().into_owned();
-            digests.insert(name, format!("sha256:{digest}"));
-        }
         Ok(Self {
             path: path.to_owned(),
-            folder,
+            identity: Identity::new(path, &settings, surroundings)?,
             settings,
             learns,
-            digests,
         })
     }
 
+    /// Fails if any of its files are no longer those by which the audit knows it.
+    fn check_unchanged(&self, changes: &[String]) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let cause = format!(
+            "its files changed during the audit: {}; run it again once they are at rest, \
+             and keep what is not the program's in another folder",
+            text::list_some(changes, MAX_NAMED)
+        );
+        Err(Error::in_file(&self.path, cause))
+    }
+
+    /// Forgets a batch's replies and fails, if they may have come from other files than were hashed.
+    ///
+    /// An unconfined program may write beside itself. Its replies stand if its file names none of what changed, and
+    /// it still gives them.
+    fn check_files(&self, batch: &Batch, sandbox: &Sandbox) -> Result<()> {
+        let now = self.identity.search(&self.settings, Some(sandbox.scratch.path()))?;
+        let changes = self.identity.changes(&now, &sandbox.own.grants);
+        if changes.is_empty() {
+            return Ok(());
+        }
+        if !self.settings.confine
+            && !changes.iter().any(|name| self.settings.names(name))
+            && (self.learns || probes::answers_alike(self, batch)?)
+        {
+            events::note(format_args!(
+                "warning: {} changed while the command ran, so the next audit will take it for another candidate",
+                text::list_some(&changes, MAX_NAMED)
+            ));
+            return Ok(());
+        }
+        batch.journal.add(Event::Forget)?;
+        self.check_unchanged(&changes)
+    }
+
     /// The error for a program that has used up its restarts.
-    fn gave_up(&self, failure: &Failure, images_left: usize) -> Error {
+    fn gave_up(&self, failure: &Failure, sandbox: &Sandbox, images_left: usize) -> Error {
         let mut message = format!(
             "{}: it {}, with {} left after {}",
             self.path.display(),
@@ -79,8 +104,10 @@ impl Command {
         if !stderr_tail.is_empty() {
             message += &format!("; its last words were:\n{stderr_tail}\n");
         }
-        if self.settings.confine && DENIAL_WORDS.iter().any(|word| stderr_tail.contains(word)) {
-            message += CONFINEMENT_HINT;
+        if self.settings.confine
+            && let Some(hint) = hints::hint(stderr_tail, &sandbox.own, self.settings.network)
+        {
+            message += &format!("(it is confined: {hint})");
         }
         Error::Incomplete(message)
     }
@@ -95,21 +122,12 @@ impl OutsideModel for Command {
     }
 
     fn settings(&self) -> Value {
-        let mut settings = json!({
-            "command": self.settings.command,
-            "files": self.digests,
-            "confine": self.settings.confine,
-            "learns": self.learns,
-        });
+        let mut settings = self.identity.settings(&self.settings);
+        settings["command"] = json!(self.settings.command);
+        settings["confine"] = json!(self.settings.confine);
+        settings["learns"] = json!(self.learns);
         if self.settings.network {
             settings["network"] = json!(true);
-        }
-        if !self.settings.env.is_empty() {
-            // A value may be a secret, and settings are published.
-            settings["env"] = json!(format!("sha256:{}", Digest::of_value(&self.settings.env)));
-        }
-        if !self.settings.pass_env.is_empty() {
-            settings["pass_env"] = json!(self.settings.pass_env);
         }
         settings
     }
@@ -134,9 +152,20 @@ impl OutsideModel for Command {
         ImageInput::Original
     }
 
+    fn predict(&self, batch: &Batch) -> Result<()> {
+        let result = self.ask(batch);
+        // If a failed start leaves no way to check, the next run will.
+        if result.is_ok() || self.settings.confine {
+            self.check_files(batch, batch.sandbox.get(self)?)?;
+        }
+        result
+    }
+}
+
+impl Command {
     /// Starts the program again after a crash or a silence, a bounded number of times. It is also started
     /// once more for the crops in which it found no face, since its input had to close for it to answer them all.
-    fn predict(&self, batch: &Batch) -> Result<()> {
+    fn ask(&self, batch: &Batch) -> Result<()> {
         let sandbox = batch.sandbox.get(self)?;
         let training = match &batch.training {
             Some(set) => Some(TrainingFiles::write(sandbox, batch.images, set)?),
@@ -158,7 +187,7 @@ impl OutsideModel for Command {
                 return Err(Error::in_file(&self.path, failure.stderr_tail));
             }
             if restarts == self.settings.restarts {
-                return Err(self.gave_up(&failure, batch.pending().len()));
+                return Err(self.gave_up(&failure, sandbox, batch.pending().len()));
             }
             let cause = failure.cause;
             events::note(format_args!(
@@ -168,27 +197,4 @@ impl OutsideModel for Command {
             restarts += 1;
         }
     }
-}
-
-/// The digest of a file, or of a folder's names and contents.
-fn digest_of(path: &Path) -> Result<Digest> {
-    if !path.is_dir() {
-        return digest_of_file(path);
-    }
-    let entries = WalkDir::new(path).follow_links(true).into_iter();
-    let mut digests = BTreeMap::new();
-    for entry in entries.filter_entry(|entry| entry.file_name() != "__pycache__") {
-        let entry = entry.in_file(path)?;
-        if entry.file_type().is_file() {
-            let name = entry.path().strip_prefix(path).unwrap_or(entry.path());
-            let name = name.to_string_lossy().into_owned();
-            digests.insert(name, digest_of_file(entry.path())?);
-        }
-    }
-    Ok(Digest::of_value(&digests))
-}
-
-fn digest_of_file(path: &Path) -> Result<Digest> {
-    let (file, _) = files::open(path, u64::MAX).in_file(path)?;
-    Digest::of_reader(file).in_file(path)
 }

@@ -1,7 +1,7 @@
 //! Asks a program again about images that it has answered, to see that it is still the same.
 
 use super::Command;
-use crate::produce::outside::{Batch, ImageRequest, Journal, OutsideModel, distance};
+use crate::produce::outside::{Batch, ImageRequest, Journal, distance};
 use crate::record::evidence::Reply;
 use crate::util::error::Result;
 use crate::util::progress::Progress;
@@ -25,7 +25,7 @@ pub(super) fn answers_alike(command: &Command, batch: &Batch) -> Result<bool> {
     }
     let journal = Journal::default();
     let progress = Progress::new("checking earlier replies".into(), requests.len() as f64);
-    command.predict(&Batch {
+    command.ask(&Batch {
         requests: &requests,
         training: None,
         journal: &journal,

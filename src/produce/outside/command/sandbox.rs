@@ -9,11 +9,12 @@ use tempfile::TempDir;
 
 use super::Command;
 use super::settings::Settings;
-use crate::data::suite::Suite;
-use crate::produce::confine::{Grants, Launch, ProcessGroup, Rights, Secrets};
+use crate::produce::confine::{
+    Grants, Launch, OwnFiles, ProcessGroup, Rights, Scratch, private_folder,
+};
 use crate::produce::outside::{ImageRequest, Images};
 use crate::util::digest::Digest;
-use crate::util::error::{Error, InFile, Result};
+use crate::util::error::{Error, Result};
 use crate::util::random;
 
 /// The tool's own variables that every program gets. They say where things are installed and what may be used, and
@@ -35,27 +36,17 @@ const KEPT_VARIABLES: [&str; 13] = [
 ];
 
 /// A sandbox that is made when a program first needs it. Dropping it removes the images that were written for it.
-pub struct LazySandbox<'a> {
-    suite: &'a Suite,
-    hidden: &'a [PathBuf],
+#[derive(Default)]
+pub struct LazySandbox {
     sandbox: OnceLock<Sandbox>,
 }
 
-impl<'a> LazySandbox<'a> {
-    /// `hidden` is what a program must not read, besides the suite's own secrets.
-    pub fn new(suite: &'a Suite, hidden: &'a [PathBuf]) -> Self {
-        Self {
-            suite,
-            hidden,
-            sandbox: OnceLock::new(),
-        }
-    }
-
+impl LazySandbox {
     pub(super) fn get(&self, command: &Command) -> Result<&Sandbox> {
         if let Some(sandbox) = self.sandbox.get() {
             return Ok(sandbox);
         }
-        let sandbox = Sandbox::new(command, Secrets::of(self.suite, self.hidden))?;
+        let sandbox = Sandbox::new(command)?;
         Ok(self.sandbox.get_or_init(|| sandbox))
     }
 }
@@ -63,12 +54,13 @@ impl<'a> LazySandbox<'a> {
 /// What all the starts of one command share.
 pub(super) struct Sandbox {
     /// Holds every image that is written for the program.
-    pub scratch: TempDir,
+    pub scratch: Scratch,
     /// The salt of the training images' ids.
     pub salt: Digest,
     /// The program's full path, and its arguments.
     command_line: Vec<OsString>,
-    readable: Vec<PathBuf>,
+    /// Its files, and all else that it may read.
+    pub own: OwnFiles,
     /// The entries of the candidate's folder that the working folder has links to.
     linked: Vec<PathBuf>,
     has_network: bool,
@@ -85,23 +77,19 @@ pub(super) struct StartFolders {
 }
 
 impl Sandbox {
-    fn new(command: &Command, mut secrets: Secrets) -> Result<Self> {
-        let scratch = private_folder(&env::temp_dir())?;
-        secrets.add(scratch.path());
-        let program = find_program(command)?;
-        let mut grants = Grants::new(&secrets);
-        if command.settings.confine {
-            grants.add_program(&program);
-            for path in own_paths(command, &program, &secrets) {
-                grants.add_own(&path).in_file(&command.path)?;
-            }
-        }
+    fn new(command: &Command) -> Result<Self> {
+        let identity = &command.identity;
+        let program = identity.find_program(&command.settings)?;
+        let scratch = Scratch::new()?;
+        // Keys and manifests may have been made since the program was hashed, and now the scratch folder has.
+        let own = identity.search(&command.settings, Some(scratch.path()))?;
+        command.check_unchanged(&identity.changes(&own, &own.grants))?;
         Ok(Self {
             scratch,
             salt: random::secret()?,
             command_line: command_line(command, program),
-            linked: grants.granted_entries(&command.folder),
-            readable: grants.into_paths(),
+            linked: own.grants.granted_entries(&identity.folder),
+            own,
             has_network: command.settings.network,
         })
     }
@@ -142,9 +130,8 @@ impl Sandbox {
     ) -> Result<ProcessGroup> {
         let mut launch = Launch {
             command_line: self.command_line.clone(),
-            folder: command.folder.clone(),
+            folder: command.identity.folder.clone(),
             rights: None,
-            scratch: self.scratch.path().to_owned(),
         };
         if command.settings.confine {
             launch.folder = folders.work.clone();
@@ -155,11 +142,12 @@ impl Sandbox {
     }
 
     fn rights(&self, folders: &StartFolders, training_folders: &[PathBuf]) -> Rights {
-        let read = self.readable.iter().chain(training_folders);
+        let read = self.own.grants.readable().chain(training_folders);
         let devices = Grants::devices();
         let write = devices.iter().chain([&folders.home, &folders.work]);
         Rights {
             read: read.chain([&folders.images]).map(Into::into).collect(),
+            list: self.own.grants.listable().map(Into::into).collect(),
             write: write.map(Into::into).collect(),
             network: self.has_network,
         }
@@ -177,44 +165,10 @@ pub(super) fn write_image(images: &Images, request: &ImageRequest, path: &Path) 
     fs::write(path, png).map_err(|cause| Error::writing(path, cause))
 }
 
-/// A new folder that other users cannot enter.
-fn private_folder(parent: &Path) -> Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder
-        .prefix("fer-audit-")
-        .tempdir_in(parent)
-        .map_err(|cause| Error::writing(parent, cause))
-}
-
-/// The file that the command line's first word names.
-fn find_program(command: &Command) -> Result<PathBuf> {
-    let name = &command.settings.command[0];
-    let found = if name.contains('/') {
-        Some(command.folder.join(name)).filter(|path| path.is_file())
-    } else {
-        search_path(command, name)
-    };
-    let not_found = || Error::in_file(&command.path, format!("the program `{name}` was not found"));
-    found.ok_or_else(not_found)
-}
-
-/// Looks for a program on the `PATH` that the program itself will have.
-fn search_path(command: &Command, name: &str) -> Option<PathBuf> {
-    let folders = match command.settings.env.get("PATH") {
-        Some(folders) => OsString::from(folders),
-        None => env::var_os("PATH")?,
-    };
-    env::split_paths(&folders)
-        .map(|folder| command.folder.join(folder).join(name))
-        .find(|path| path.is_file())
-}
-
 fn command_line(command: &Command, program: PathBuf) -> Vec<OsString> {
     let mut words = vec![program.into_os_string()];
     for argument in &command.settings.command[1..] {
-        let path = command.folder.join(argument);
+        let path = command.identity.folder.join(argument);
         // The working folder links only to what is in the candidate's, so a path out of that is made absolute.
         if argument.starts_with("..") && path.exists() {
             words.push(path.into_os_string());
@@ -223,29 +177,6 @@ fn command_line(command: &Command, program: PathBuf) -> Vec<OsString> {
         }
     }
     words
-}
-
-/// The candidate's own files: its folder, its script's folder, what its command line names, and what it declares.
-fn own_paths(command: &Command, program: &Path, secrets: &Secrets) -> Vec<PathBuf> {
-    let folder = &command.folder;
-    let settings = &command.settings;
-    let named = settings.named_files(folder);
-    let named: Vec<_> = named.iter().map(|file| folder.join(file)).collect();
-
-    let mut paths = vec![folder.clone()];
-    let script = named.iter().find(|path| *path != program);
-    if let Some(script_folder) = script.and_then(|script| script.parent())
-        && !script_folder.starts_with(folder)
-    {
-        paths.push(script_folder.to_owned());
-    }
-    // Nobody asked for these two, so one that is secret is left out, where any other would be an error.
-    paths.retain(|path| !secrets.cover(path));
-
-    paths.extend(named);
-    let declared = settings.files.iter().chain(&settings.read);
-    paths.extend(declared.map(|path| folder.join(path)));
-    paths
 }
 
 /// All of the program's variables. Of two with one name, the later counts.

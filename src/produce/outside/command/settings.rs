@@ -16,9 +16,9 @@ const MAX_TIMEOUT: f64 = 1e8;
 pub struct Settings {
     /// The program and its arguments.
     pub command: Vec<String>,
-    /// All that its answers depend on. They are hashed, so its replies can serve later audits.
+    /// More files and folders of its own, besides those that lie with it. It may read them, and they are hashed.
     pub files: Vec<PathBuf>,
-    /// More that it may read, which is not hashed.
+    /// The same as `files`.
     pub read: Vec<PathBuf>,
     /// Variables that are set for it.
     pub env: BTreeMap<String, String>,
@@ -66,6 +66,16 @@ impl Settings {
             return Err(Error::in_file(path, cause));
         }
         Ok(())
+    }
+
+    /// Whether the command line, `files` or `read` names a file, or a folder that holds it.
+    pub fn names(&self, file: &str) -> bool {
+        let words = self.command.iter().map(Path::new);
+        let declared = self.files.iter().chain(&self.read).map(PathBuf::as_path);
+        words
+            .chain(declared)
+            .map(|named| named.strip_prefix(".").unwrap_or(named))
+            .any(|named| !named.as_os_str().is_empty() && Path::new(file).starts_with(named))
     }
 
     /// The values of `pass_env` that are set. Any of them may be a secret.

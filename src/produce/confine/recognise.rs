@@ -1,0 +1,199 @@
+//! Recognises the files that an auditor keeps beside a program, and that are no part of it.
+//!
+//! They may have any name, and one command's options do not name another's outputs, so their content decides.
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::entries::{entries, extension_of, name_of};
+use crate::cache::digests::DigestCache;
+use crate::data::suite::Suite;
+use crate::produce::candidate::CandidateFile;
+use crate::util::digest::Digest;
+use crate::util::files;
+
+/// Raised whenever a file would be recognised otherwise, since [`Content`] is cached.
+const VERSION: u32 = 1;
+/// How much of a file is looked at.
+const HEAD_BYTES: u64 = 64 << 10;
+/// The keys of a policy. A test holds them to those that a policy may have.
+pub const POLICY_KEYS: [&str; 7] = [
+    "gap",
+    "floor",
+    "coverage",
+    "worst_class",
+    "worst_group",
+    "attributes",
+    "author",
+];
+const TEMPLATE_EXTENSIONS: [&str; 9] = [
+    "md", "markdown", "j2", "jinja", "jinja2", "tmpl", "tpl", "template", "txt",
+];
+/// What the files that a shell sends output to tend to end in.
+const TRANSCRIPT_EXTENSIONS: [&str; 3] = ["txt", "out", "err"];
+/// The file that marks a folder as an audit.
+const ATTESTATION_FILE: &str = "attestation.dsse.json";
+
+/// How each kind of file starts.
+static BEGINNINGS: LazyLock<Vec<(Regex, Foreign)>> = LazyLock::new(|| {
+    [
+        (r#"\A\s*\{\s*"(payload|payloadType)"\s*:\s*"(eyJ|ew|application/vnd\.in-toto)"#, Foreign::Signed),
+        (r#"\A\s*\{\s*"format": ?\d+,\s*"digest": ?"[0-9a-f]{64}""#, Foreign::Plan),
+        // The base64 is that of Ed25519's identifier, so a key of the program's own, of another kind, can be named.
+        (r"\A\s*-----BEGIN PRIVATE KEY-----\s*M.{11,12}K2Vw", Foreign::SigningKey),
+        (r"\A\s*-----BEGIN [A-Z ]*KEY-----", Foreign::Key),
+        (r#"(?s-u)\A.{8}\{"__metadata__":\{"fer-audit":"#, Foreign::Fit),
+        (r#"\A<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite name="fer-audit"#, Foreign::Output),
+        (r"\A## .*\n\nThe verdict was ", Foreign::Output),
+        (r"\A(sources,seed,)?corpus,path,", Foreign::Output),
+    ]
+    .map(|(pattern, foreign)| (regex(pattern), foreign))
+    .into()
+});
+static TEMPLATE: LazyLock<Regex> = LazyLock::new(|| regex(r"\{[{%][^}]{0,200}\b(?-u:report|view)\."));
+static TRANSCRIPT: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"(?m)\A\z|^(plan [0-9a-f]{12}: |signing with |made a signing key|authentic: |verdict: (pass|fail|inconclusive)$)")
+});
+static LOG_NAME: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"\.log(\.[0-9]+)?$|^nohup\.out$|^slurm-.*\.(out|err)$"));
+static BLIND_IMAGE: LazyLock<Regex> = LazyLock::new(|| regex(r"^i[0-9a-f]{24}\.png$"));
+
+fn regex(pattern: &str) -> Regex {
+    let mut builder = regex::bytes::RegexBuilder::new(pattern);
+    builder.unicode(false).build().expect("a valid pattern")
+}
+
+/// What a file is, if it is no part of a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Foreign {
+    /// A DSSE envelope, such as registered terms.
+    Signed,
+    Plan,
+    SigningKey,
+    Key,
+    Suite,
+    Policy,
+    Candidate,
+    Template,
+    /// What `export` wrote.
+    Fit,
+    /// A table or a page that the tool wrote.
+    Output,
+    Log,
+    Hidden,
+    /// An image, a table or an archive in a workspace.
+    Data,
+}
+
+impl Foreign {
+    /// Whether a program may read it, and is known by it, if the candidate's file names it.
+    pub(super) fn can_be_named(self) -> bool {
+        !matches!(self, Self::Signed | Self::Plan | Self::SigningKey | Self::Suite)
+    }
+
+    /// What a message calls it.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Signed => "a signed statement",
+            Self::Plan => "a plan",
+            Self::SigningKey | Self::Key => "a key",
+            Self::Suite => "a suite",
+            Self::Policy => "a policy",
+            Self::Candidate => "a candidate's file",
+            Self::Template => "a report's template",
+            Self::Fit => "an exported fit",
+            Self::Output => "an output of this tool",
+            Self::Log => "a log",
+            Self::Hidden => "hidden",
+            Self::Data => "data in a workspace",
+        }
+    }
+}
+
+/// All that is learned by reading a file.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Content {
+    pub(super) digest: Digest,
+    pub(super) foreign: Option<Foreign>,
+}
+
+impl Content {
+    pub(super) fn read(path: &Path) -> io::Result<Self> {
+        let (file, _) = files::open(path, u64::MAX)?;
+        let mut head = Vec::new();
+        (&file).take(HEAD_BYTES).read_to_end(&mut head)?;
+        let digest = if (head.len() as u64) < HEAD_BYTES {
+            Digest::of(&head)
+        } else {
+            Digest::of_reader(head.as_slice().chain(&file))?
+        };
+        let foreign = by_content(path, &head);
+        Ok(Self { digest, foreign })
+    }
+}
+
+/// What is known of the files of a program in `folder`. It is stored in the suite's workspace, if there is one.
+pub fn content_cache(suite: Option<&Suite>, folder: &Path) -> DigestCache<Content> {
+    let Some(suite) = suite else {
+        return DigestCache::in_memory();
+    };
+    let key = Digest::of_value(&(VERSION, POLICY_KEYS, folder.to_string_lossy()));
+    DigestCache::open(&suite.folder(), key)
+}
+
+fn by_content(path: &Path, head: &[u8]) -> Option<Foreign> {
+    if let Some((_, foreign)) = BEGINNINGS.iter().find(|(start, _)| start.is_match(head)) {
+        return Some(*foreign);
+    }
+    let extension = extension_of(path);
+    if extension == "toml" {
+        return of_toml(path);
+    }
+    if TEMPLATE_EXTENSIONS.contains(&extension.as_str()) && TEMPLATE.is_match(head) {
+        return Some(Foreign::Template);
+    }
+    let is_transcript = TRANSCRIPT_EXTENSIONS.contains(&extension.as_str()) && TRANSCRIPT.is_match(head);
+    is_transcript.then_some(Foreign::Log)
+}
+
+fn of_toml(path: &Path) -> Option<Foreign> {
+    let table: toml::Table = files::read_toml(path).ok()?;
+    if table.contains_key("name") && table.get("corpus").is_some_and(toml::Value::is_array) {
+        return Some(Foreign::Suite);
+    }
+    if !table.is_empty() && table.keys().all(|key| POLICY_KEYS.contains(&key.as_str())) {
+        return Some(Foreign::Policy);
+    }
+    let candidate = files::read_toml::<CandidateFile>(path);
+    candidate.is_ok().then_some(Foreign::Candidate)
+}
+
+/// What a file's name alone shows it to be.
+pub(super) fn by_name(path: &Path) -> Option<Foreign> {
+    let name = name_of(path);
+    if name.starts_with('.') {
+        Some(Foreign::Hidden)
+    } else if name.ends_with(".dsse.json") {
+        Some(Foreign::Signed)
+    } else if name.ends_with(".pem") {
+        Some(Foreign::Key)
+    } else {
+        LOG_NAME.is_match(name.as_bytes()).then_some(Foreign::Log)
+    }
+}
+
+/// Whether a folder is an audit, or a comparison of audits.
+pub(super) fn is_audit(folder: &Path) -> bool {
+    folder.join(ATTESTATION_FILE).exists()
+}
+
+/// Whether `blind` or `launch` wrote a folder.
+pub(super) fn is_output_folder(folder: &Path) -> bool {
+    let is_blind = |path: &Path| BLIND_IMAGE.is_match(name_of(path).as_bytes());
+    ["slurm", "kubernetes"].contains(&extension_of(folder).as_str())
+        || entries(&folder.join("images")).iter().any(|image| is_blind(&image.path))
+}
