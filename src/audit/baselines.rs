@@ -92,7 +92,11 @@ impl<'a> Baselines<'a> {
                 let by_seed = (0..binding.seeds).map(|seed| answers[&baseline.run(seed)].clone());
                 let made = Baseline {
                     binding: binding.clone(),
-                    identity: recipe.identity(&outcome.device_kinds[&binding.corpus]),
+                    // A stored baseline is of the weights' content, wherever they came from.
+                    identity: Identity {
+                        source: None,
+                        ..recipe.identity(&outcome.device_kinds[&binding.corpus])
+                    },
                     answers: by_seed.collect(),
                 };
                 made.save(&baseline.folder)?;

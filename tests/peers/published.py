@@ -8,6 +8,7 @@ import sys
 import numpy
 import timm
 import torch
+from onnx import TensorProto, helper, numpy_helper, save_model
 from PIL import Image
 from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
@@ -63,6 +64,23 @@ def onnx():
     answers = finish(model.fc, lambda batch: model.forward_head(model.forward_features(batch), True), prepare, 700)
     torch.onnx.export(model, (torch.zeros(1, 3, 112, 112),), "model.onnx", verbose=False)
     return answers
+
+
+def external(chosen):
+    """Saves a model that always gives one class, with each tensor in a file of its own beside it."""
+    bias = numpy.eye(len(CLASSES), dtype=numpy.float32)[CLASSES.index(chosen)]
+    tensors = {"weights": numpy.zeros((3 * 8 * 8, len(CLASSES)), numpy.float32), "bias": bias}
+    graph = helper.make_graph(
+        [helper.make_node("Flatten", ["image"], ["flat"]), helper.make_node("Gemm", ["flat", *tensors], ["logits"])],
+        "constant",
+        [helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, 8, 8])],
+        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, len(CLASSES)])],
+        [numpy_helper.from_array(values, name) for name, values in tensors.items()],
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    for name in tensors:
+        pathlib.Path(name).unlink(missing_ok=True)
+    save_model(model, "model.onnx", save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=0)
 
 
 def hub(name, side):

@@ -158,6 +158,35 @@ fn an_onnx_export_agrees_with_pytorch_and_nothing_about_it_is_guessed() {
 }
 
 #[test]
+#[ignore = "needs ONNX Runtime"]
+fn an_onnx_models_digest_covers_its_external_data() {
+    let mut sandbox = Sandbox::new();
+    sandbox.environment.insert("ORT_DYLIB_PATH", peer("libonnxruntime.so").into());
+    sandbox.write("a/fear/one.pgm", b"P5\n2 2\n255\nabcd");
+    sandbox.write(
+        "fer-audit.toml",
+        "name = 'one'\n[[corpus]]\nname = 'a'\nroot = 'a'\nlayout = 'folders'\n\
+         setting = 'lab'\nframing = 'cropped'\nsplit = 'test'\n",
+    );
+    let example = std::fs::read(repository("audits/candidates/onnx.toml")).unwrap();
+    sandbox.write("it.toml", example);
+    let audited = |class: &str| {
+        sandbox.run("certify --candidate it.toml --out out").judged();
+        let rows = sandbox.read("out/predictions.csv");
+        assert!(rows.contains(&format!(",ok,{class}")), "{rows}");
+        sandbox.json("out/report.json")
+    };
+    python(&sandbox, "published.py", &["external", "anger"]);
+    let before = audited("anger");
+    assert!(before["provenance"]["asked"].is_array());
+    assert_eq!(audited("anger")["provenance"]["earlier"]["cause"], "earlier-audit");
+
+    let neutral = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0].map(f32::to_le_bytes);
+    sandbox.write("bias", neutral.concat());
+    assert_ne!(audited("neutral")["candidate"]["digest"], before["candidate"]["digest"]);
+}
+
+#[test]
 #[ignore = "needs transformers, the hub and real faces"]
 fn hub_classifiers_agree_with_pytorch() {
     let sandbox = cropped();

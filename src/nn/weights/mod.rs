@@ -4,6 +4,7 @@ mod arrays;
 mod error;
 mod format;
 mod hub;
+mod hub_client;
 mod pickle;
 mod published;
 mod torch;
@@ -15,12 +16,15 @@ pub use self::format::{Tensors, parse};
 pub use self::hub::Hub;
 pub use self::published::Published;
 pub use self::torch::unzip;
+use crate::record::evidence::HubSource;
 use crate::util::digest::Digest;
 use crate::util::error::{InFile, Result};
 use crate::util::files;
 
 /// The most bytes in a weights file.
 pub const LIMIT: u64 = 4 << 30;
+/// What the hub calls a model's weights.
+const SAFETENSORS: &str = "model.safetensors";
 
 /// A weights file, read into memory but not yet parsed.
 pub struct WeightsFile {
@@ -28,17 +32,21 @@ pub struct WeightsFile {
     pub path: PathBuf,
     /// The digest of its bytes.
     pub digest: Digest,
+    /// Where on the hub it is from, if it is.
+    pub source: Option<HubSource>,
     bytes: Vec<u8>,
 }
 
 impl WeightsFile {
-    /// Opens `hf:OWNER/NAME`, downloading it once, or a path that starts at `folder`.
+    /// Opens `hf:OWNER/NAME`, as it is now, or a path that starts at `folder`.
     pub fn open(source: &str, folder: &Path, hub: &Hub) -> Result<Self> {
-        let path = match source.strip_prefix("hf:") {
-            Some(model) => hub.fetch(model, "model.safetensors")?,
-            None => folder.join(source),
+        let Some(model) = source.strip_prefix("hf:") else {
+            return Self::read(folder.join(source));
         };
-        Self::read(path)
+        let snapshot = hub.open(model, SAFETENSORS)?;
+        let mut file = Self::read(snapshot.fetch(SAFETENSORS)?)?;
+        file.source = Some(snapshot.finish()?);
+        Ok(file)
     }
 
     /// Reads a local file.
@@ -47,6 +55,7 @@ impl WeightsFile {
         Ok(Self {
             digest: Digest::of(&bytes),
             path,
+            source: None,
             bytes,
         })
     }

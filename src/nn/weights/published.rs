@@ -5,11 +5,14 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Hub, WeightsFile};
+use super::{Hub, SAFETENSORS, WeightsFile};
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
 
 const CONFIG_LIMIT: u64 = 16 << 20;
+const CONFIG: &str = "config.json";
+/// Older models have only this file of weights.
+const PYTORCH: &str = "pytorch_model.bin";
 
 /// The three files of a model, on this machine.
 pub struct Published {
@@ -37,23 +40,36 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 impl Published {
     /// Opens `hf:OWNER/NAME`, or a folder that starts at `folder`.
     pub fn open(source: &str, folder: &Path, hub: &Hub) -> Result<Self> {
+        let snapshot = match source.strip_prefix("hf:") {
+            Some(model) => Some(hub.open(model, CONFIG)?),
+            None => None,
+        };
         let find = |file: &str| -> Result<PathBuf> {
-            let path = match source.strip_prefix("hf:") {
-                Some(model) => hub.fetch(model, file)?,
+            let path = match &snapshot {
+                Some(snapshot) => snapshot.fetch(file)?,
                 None => folder.join(source).join(file),
             };
             files::open(&path, u64::MAX).in_file(&path)?;
             Ok(path)
         };
-        let config = find("config.json")?;
+        let config = find(CONFIG)?;
         let preprocessor = find("preprocessor_config.json")?;
-        let weights = match find("model.safetensors") {
-            // Older models have only PyTorch's file. If that is missing too, the first error is the more useful.
-            Err(error) if error.is_bad_input() => find("pytorch_model.bin").map_err(|_| error)?,
+        let is_known_to_be_old = snapshot
+            .as_ref()
+            .is_some_and(|snapshot| snapshot.has(PYTORCH) && !snapshot.has(SAFETENSORS));
+        let weights = match find(if is_known_to_be_old {
+            PYTORCH
+        } else {
+            SAFETENSORS
+        }) {
+            // If both are missing, the first error is the more useful.
+            Err(error) if error.is_bad_input() => find(PYTORCH).map_err(|_| error)?,
             found => found?,
         };
+        let mut weights = WeightsFile::read(weights)?;
+        weights.source = snapshot.map(|snapshot| snapshot.finish()).transpose()?;
         Ok(Self {
-            weights: WeightsFile::read(weights)?,
+            weights,
             config,
             preprocessor,
         })

@@ -13,6 +13,7 @@ use crate::nn::training::Recipe;
 use crate::nn::training::recipe::Layers;
 use crate::nn::weights::{Hub, Tensors, WeightsFile};
 use crate::record::emotion::Emotion;
+use crate::record::evidence::HubSource;
 use crate::record::protocol::Sources;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
@@ -123,6 +124,8 @@ pub struct Checkpoint {
     pub weights: Digest,
     /// What that file records that they learned from.
     pub lineage: Lineage,
+    /// Where on the hub that file is from, if it is.
+    pub source: Option<HubSource>,
     metadata: Metadata,
 }
 
@@ -170,6 +173,7 @@ impl Checkpoint {
             trunk,
             state,
             weights: file.digest,
+            source: file.source,
             lineage: metadata.take_lineage(),
             metadata,
         })

@@ -10,6 +10,7 @@ use crate::nn::model::{Scaling, State, Trunk};
 use crate::nn::training::Recipe;
 use crate::nn::training::recipe::{Layers, RANDOM_WEIGHTS};
 use crate::nn::weights::{Hub, Published, WeightsFile};
+use crate::record::evidence::HubSource;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::toml_table::TomlTable;
@@ -32,6 +33,8 @@ pub struct Learner {
     pub settings: Recipe,
     /// What the file of its first weights records that they learned from.
     pub lineage: Lineage,
+    /// Where on the hub those weights are from, if they are.
+    pub source: Option<HubSource>,
     /// `None` for random weights.
     pretrained: Option<State>,
 }
@@ -96,6 +99,7 @@ impl Learner {
             trunk,
             settings: recipe.resolved(),
             lineage: Lineage::default(),
+            source: None,
             pretrained: None,
         }
     }
@@ -103,6 +107,7 @@ impl Learner {
     fn with_weights(mut self, state: State, file: &WeightsFile, digest: Digest) -> Result<Self> {
         self.settings.weights = Some(format!("sha256:{digest}"));
         self.lineage = lineage_of(file)?;
+        self.source = file.source.clone();
         self.pretrained = Some(state);
         Ok(self)
     }

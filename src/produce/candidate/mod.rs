@@ -41,12 +41,19 @@ pub enum Model {
 
 impl Model {
     /// Gives the rest of a file's keys to the loader of its kind.
-    fn load(file: &CandidateFile, keys: TomlTable, hub: &Hub, surroundings: &Surroundings) -> Result<Self> {
+    fn load(
+        file: &CandidateFile,
+        keys: TomlTable,
+        hub: &Hub,
+        surroundings: &Surroundings,
+    ) -> Result<Self> {
         match file.kind {
             Kind::Recipe => Ok(Self::Learner(Box::new(Learner::load(keys, hub)?))),
             Kind::Checkpoint => Ok(Self::Checkpoint(Box::new(Checkpoint::load(keys, hub)?))),
             Kind::Recorded => Self::outside(keys, Recorded::load),
-            Kind::Command => Self::outside(keys, |keys| Command::load(keys, file.learns, surroundings)),
+            Kind::Command => {
+                Self::outside(keys, |keys| Command::load(keys, file.learns, surroundings))
+            }
             Kind::Onnx => Self::outside(keys, classifier::onnx::load),
             Kind::Hub => Self::outside(keys, |keys| classifier::hub::load(keys, hub)),
             Kind::Rekognition => Self::outside(keys, service::load::<rekognition::Rekognition>),
@@ -130,7 +137,13 @@ impl Candidate {
             self.file.seeds(),
             device_kinds,
         );
+        let source = match &self.model {
+            Model::Learner(learner) => learner.source.as_ref(),
+            Model::Checkpoint(checkpoint) => checkpoint.source.as_ref(),
+            Model::Outside(outside) => outside.source(),
+        };
         Identity {
+            source: source.cloned(),
             vendor: self.file.vendor.clone(),
             version: self.file.version.clone(),
             ..identity

@@ -17,7 +17,7 @@ use super::journal::Event;
 use super::model::{Location, OutsideModel};
 use super::recorded::Recorded;
 use crate::data::suite::Suite;
-use crate::record::evidence::{AllLow, DeviceKind, Rules};
+use crate::record::evidence::{AllLow, DeviceKind, HubSource, Rules};
 use crate::record::labels::Labels;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
@@ -166,6 +166,11 @@ impl Outside {
     /// Whether its settings pin the model's content, so that its replies may serve a later audit.
     pub fn is_hashed(&self) -> bool {
         self.model.is_hashed()
+    }
+
+    /// Where on the hub its weights are from, if they are.
+    pub fn source(&self) -> Option<&HubSource> {
+        self.model.source()
     }
 
     /// Lines for `--dry-run` on what it would cost to predict these images.

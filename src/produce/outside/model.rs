@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::batch::Batch;
 use super::images::{ImageInput, ImageRequest, Images};
 use super::recorded::Recorded;
-use crate::record::evidence::Rules;
+use crate::record::evidence::{HubSource, Rules};
 use crate::util::error::Result;
 
 /// One kind of outside candidate.
@@ -44,6 +44,11 @@ pub trait OutsideModel: Send + Sync {
     /// each reply are checked in any case.
     fn known_labels(&self) -> &[String] {
         &[]
+    }
+
+    /// Where on the hub its weights are from, if they are.
+    fn source(&self) -> Option<&HubSource> {
+        None
     }
 
     /// Lines for `--dry-run` on what it would cost to predict these images.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Background, Priors, Provenance, Rules, Sharing};
+use super::{Background, HubSource, Priors, Provenance, Rules, Sharing};
 use crate::record::emotion::Emotion;
 use crate::record::protocol::{Design, Member, Plan, Sources};
 use crate::record::suite::{Framing, Splits};
@@ -60,6 +60,9 @@ pub struct Identity {
     /// Which one it is, by its file's word.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// Where on the hub its weights are from, if they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<HubSource>,
     /// The kind of candidate.
     pub kind: String,
     /// The digest of `settings`.
@@ -91,6 +94,7 @@ impl Identity {
             name: name.to_owned(),
             vendor: None,
             version: None,
+            source: None,
             kind: kind.to_owned(),
             digest: Digest::of_value(settings),
             settings: serde_json::to_value(settings).expect("settings are plain data"),

@@ -33,7 +33,7 @@ pub use self::background::{Background, EarlierAttempt, Ending, Registration, Sig
 pub use self::header::{
     CorpusRecord, CrossValidation, DeviceKind, FitRecord, Header, History, Identity, Leak,
 };
-pub use self::provenance::{EarlierReplies, Origin, Provenance, Reuse};
+pub use self::provenance::{EarlierReplies, HubSource, Origin, Provenance, Reuse};
 pub use self::replies::{Enlargements, Replies, Reply, interpret};
 pub use self::rules::{AllLow, Rules};
 pub use self::scale::{as_shares, softmax};

@@ -70,3 +70,15 @@ pub enum Origin {
     /// Imported, under the corpus's own paths, from which the labels could be read.
     ImportedByPath,
 }
+
+/// Where on the Hugging Face hub a model's weights are from. It is no part of the model's digest, which is of content.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HubSource {
+    /// As `OWNER/NAME`.
+    pub repository: String,
+    /// `None` if the server named none.
+    pub commit: Option<String>,
+    /// Whether the candidate's file pins the commit, or the run that signed the audit asked the hub for it.
+    pub is_current: bool,
+}

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::figures::{list, printed};
 use super::{DecidingCell, Report};
-use crate::record::evidence::{Identity, Origin};
+use crate::record::evidence::{HubSource, Identity, Origin};
 use crate::record::protocol::Exposure;
 use crate::util::digest::Digest;
 use crate::util::text::{as_markdown, count};
@@ -100,6 +100,12 @@ impl Model {
                 value,
             });
         }
+        if let Some(source) = &identity.source {
+            settings.push(SettingRow {
+                key: "from the hub".into(),
+                value: describe_source(source),
+            });
+        }
         let is_device_known = identity.device != "unknown";
         Self {
             role,
@@ -109,6 +115,16 @@ impl Model {
             device: is_device_known.then(|| format!("{}, {}", identity.device, identity.precision)),
             digest: identity.digest,
         }
+    }
+}
+
+fn describe_source(source: &HubSource) -> String {
+    let repository = &source.repository;
+    match (&source.commit, source.is_current) {
+        (Some(commit), true) => format!("{repository} at commit {commit}"),
+        (Some(commit), false) => format!("{repository} at commit {commit}, as it was last fetched"),
+        (None, true) => format!("{repository}, from a server that names no commit"),
+        (None, false) => format!("{repository}, as it was last fetched"),
     }
 }
 

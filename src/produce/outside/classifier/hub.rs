@@ -90,6 +90,7 @@ pub fn load(keys: TomlTable, hub: &Hub) -> Result<Classifier> {
             "preprocessing": preprocessing,
             "classes": classes,
         }),
+        source: weights.source.clone(),
         classes,
         gives_logits: true,
         preprocessing,
@@ -98,11 +99,12 @@ pub fn load(keys: TomlTable, hub: &Hub) -> Result<Classifier> {
     classifier.checked(path)
 }
 
-/// Leaves out the keys that start with `_` or `t`, such as `_name_or_path` and `transformers_version`: where a model
-/// was saved from, and by which version, does not bear on its answers.
+/// Where a model was saved from, by which version and in which type does not bear on its answers. The keys that say
+/// so are left out, as are all private ones, such as `_name_or_path`.
 fn config_digest(mut config: Value) -> Digest {
+    const BOOKKEEPING: [&str; 2] = ["transformers_version", "torch_dtype"];
     if let Some(keys) = config.as_object_mut() {
-        keys.retain(|key, _| !key.starts_with('_') && !key.starts_with('t'));
+        keys.retain(|key, _| !key.starts_with('_') && !BOOKKEEPING.contains(&key.as_str()));
     }
     Digest::of_value(&config)
 }
@@ -202,5 +204,19 @@ impl Runtime for Model {
                 }))
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_bookkeeping_is_left_out_of_a_configurations_digest() {
+        let plain = config_digest(json!({"model_type": "vit"}));
+        let with = |key: &str| config_digest(json!({"model_type": "vit", key: 1}));
+        assert_eq!(with("_name_or_path"), plain);
+        assert_eq!(with("transformers_version"), plain);
+        assert_ne!(with("temperature"), plain);
     }
 }

@@ -3,6 +3,7 @@
 pub mod hub;
 mod hub_preprocessor;
 pub mod onnx;
+mod onnx_data;
 mod preprocessing;
 
 use std::path::Path;
@@ -11,7 +12,7 @@ use serde_json::Value;
 
 use self::preprocessing::Preprocessing;
 use super::{Batch, ImageInput, ImageRequest, Location, OutsideModel};
-use crate::record::evidence::{Reply, softmax};
+use crate::record::evidence::{HubSource, Reply, softmax};
 use crate::util::error::{Error, InFile, Result};
 use crate::util::lanes;
 
@@ -35,6 +36,7 @@ trait Runtime: Send + Sync {
 pub struct Classifier {
     /// All that bears on its replies.
     settings: Value,
+    source: Option<HubSource>,
     /// In the order of its outputs.
     classes: Vec<String>,
     gives_logits: bool,
@@ -116,6 +118,10 @@ impl OutsideModel for Classifier {
             self.predict_each(batch, share)
         })?;
         Ok(())
+    }
+
+    fn source(&self) -> Option<&HubSource> {
+        self.source.as_ref()
     }
 
     fn known_labels(&self) -> &[String] {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::preprocessing::{Channels, Preprocessing, Resize};
-use super::{Classifier, Forward, Runtime, RuntimeResult};
+use super::{Classifier, Forward, Runtime, RuntimeResult, onnx_data};
 use crate::data::resample::Filter;
 use crate::nn::weights;
 use crate::util::digest::Digest;
@@ -83,6 +83,7 @@ pub fn load(keys: TomlTable) -> Result<Classifier> {
             "classes": settings.classes,
             "output": settings.output,
         }),
+        source: None,
         classes: settings.classes,
         gives_logits: settings.output == Output::Logits,
         preprocessing,
@@ -134,13 +135,14 @@ fn check_channels(settings: &Settings, count: usize, candidate: &Path) -> Result
 /// A model's files, in memory.
 struct Model {
     bytes: Vec<u8>,
-    external_data: Option<ExternalData>,
+    external_data: Vec<ExternalData>,
     environment: Environment,
 }
 
-/// The weights that PyTorch's exporter writes beside a model.
+/// A file of weights that a model refers to.
 struct ExternalData {
-    file_name: PathBuf,
+    /// As the model spells it.
+    file_name: String,
     bytes: Arc<[u8]>,
 }
 
@@ -154,26 +156,32 @@ struct InputShape {
 
 impl Model {
     fn read(path: &Path, environment: Environment) -> Result<Self> {
-        let data_path = path.with_added_extension("data");
-        let mut external_data = None;
-        if data_path.exists() {
+        let bytes = files::read(path, weights::LIMIT).in_file(path)?;
+        let mut external_data = Vec::new();
+        for file_name in onnx_data::locations(&bytes).in_file(path)? {
+            let data_path = files::folder_of(path).join(&file_name);
             let bytes = files::read(&data_path, weights::LIMIT).in_file(&data_path)?;
-            external_data = Some(ExternalData {
-                file_name: data_path.file_name().unwrap_or_default().into(),
+            external_data.push(ExternalData {
+                file_name,
                 bytes: bytes.into(),
             });
         }
         Ok(Self {
-            bytes: files::read(path, weights::LIMIT).in_file(path)?,
+            bytes,
             external_data,
             environment,
         })
     }
 
+    /// Of the model and all its external data.
     fn digest(&self) -> Digest {
-        match &self.external_data {
-            Some(data) => Digest::of_parts([&self.bytes[..], &data.bytes[..]]),
-            None => Digest::of(&self.bytes),
+        match &self.external_data[..] {
+            [] => Digest::of(&self.bytes),
+            [data] => Digest::of_parts([&self.bytes[..], &data.bytes[..]]),
+            several => {
+                let digests = several.iter().map(|data| Digest::of(&data.bytes));
+                Digest::of_value(&(Digest::of(&self.bytes), Vec::from_iter(digests)))
+            }
         }
     }
 
@@ -182,7 +190,7 @@ impl Model {
         let mut builder = Session::builder(&self.environment)?
             .with_intra_threads(rayon::current_num_threads())?
             .with_optimization_level(level)?;
-        if let Some(data) = &self.external_data {
+        for data in &self.external_data {
             builder = builder
                 .with_external_initializer_file_in_memory(&data.file_name, data.bytes.clone())?;
         }
