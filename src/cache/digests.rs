@@ -63,7 +63,11 @@ impl Stamp {
         let is_coarse = self.changed % NANOSECONDS == 0;
         let tick = if is_coarse { COARSE_TICK } else { TICK };
         let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH);
-        self.changed < since_1970.unwrap_or_default().saturating_sub(tick).as_nanos() as i128
+        self.changed
+            < since_1970
+                .unwrap_or_default()
+                .saturating_sub(tick)
+                .as_nanos() as i128
     }
 }
 
@@ -90,7 +94,10 @@ impl<Value: Clone + Serialize + DeserializeOwned> DigestCache<Value> {
     /// The list in a workspace's cache under `key`, which must cover how the values are made. One that is missing or
     /// damaged is empty.
     pub fn open(workspace: &Path, key: Digest) -> Self {
-        let path = workspace.join(store::FOLDER).join(FOLDER).join(key.to_string());
+        let path = workspace
+            .join(store::FOLDER)
+            .join(FOLDER)
+            .join(key.to_string());
         let bytes = files::read(&path, MAX_BYTES).unwrap_or_default();
         let known = bytes
             .split_first_chunk()
@@ -175,7 +182,10 @@ mod tests {
 
         let modified = fs::metadata(&file).unwrap().modified().unwrap();
         fs::write(&file, vec![2; 1 << 20]).unwrap();
-        fs::File::open(&file).unwrap().set_modified(modified).unwrap();
+        fs::File::open(&file)
+            .unwrap()
+            .set_modified(modified)
+            .unwrap();
         assert_eq!(look(), (2, true));
     }
 }

@@ -161,7 +161,9 @@ fn an_onnx_export_agrees_with_pytorch_and_nothing_about_it_is_guessed() {
 #[ignore = "needs ONNX Runtime"]
 fn an_onnx_models_digest_covers_its_external_data() {
     let mut sandbox = Sandbox::new();
-    sandbox.environment.insert("ORT_DYLIB_PATH", peer("libonnxruntime.so").into());
+    sandbox
+        .environment
+        .insert("ORT_DYLIB_PATH", peer("libonnxruntime.so").into());
     sandbox.write("a/fear/one.pgm", b"P5\n2 2\n255\nabcd");
     sandbox.write(
         "fer-audit.toml",
@@ -171,7 +173,9 @@ fn an_onnx_models_digest_covers_its_external_data() {
     let example = std::fs::read(repository("audits/candidates/onnx.toml")).unwrap();
     sandbox.write("it.toml", example);
     let audited = |class: &str| {
-        sandbox.run("certify --candidate it.toml --out out").judged();
+        sandbox
+            .run("certify --candidate it.toml --out out")
+            .judged();
         let rows = sandbox.read("out/predictions.csv");
         assert!(rows.contains(&format!(",ok,{class}")), "{rows}");
         sandbox.json("out/report.json")
@@ -179,11 +183,17 @@ fn an_onnx_models_digest_covers_its_external_data() {
     python(&sandbox, "published.py", &["external", "anger"]);
     let before = audited("anger");
     assert!(before["provenance"]["asked"].is_array());
-    assert_eq!(audited("anger")["provenance"]["earlier"]["cause"], "earlier-audit");
+    assert_eq!(
+        audited("anger")["provenance"]["earlier"]["cause"],
+        "earlier-audit"
+    );
 
     let neutral = [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0].map(f32::to_le_bytes);
     sandbox.write("bias", neutral.concat());
-    assert_ne!(audited("neutral")["candidate"]["digest"], before["candidate"]["digest"]);
+    assert_ne!(
+        audited("neutral")["candidate"]["digest"],
+        before["candidate"]["digest"]
+    );
 }
 
 #[test]

@@ -18,7 +18,7 @@ say() { echo "{\"id\": \"$id\", $1}"; }
 known() { local sum; sum=$(sha256sum <"$image"); sed -n "s/^${sum%% *} //p" known.txt; }
 happy='"scores": {"happy": 0.9, "sad": 0.1}'
 "#;
-/// Lets a script keep notes in the workspace.
+/// Lets a script keep notes beside the workspace. In it, they would be among its own files.
 pub const UNCONFINED: &str = "confine = false";
 
 /// Makes the candidate a script with this body, and with these further keys in its file.
@@ -55,7 +55,7 @@ pub fn line_count(sandbox: &Sandbox, name: &str) -> usize {
 }
 
 /// Changes a file so that only its content shows it.
-fn write_keeping_time(sandbox: &Sandbox, name: &str, bytes: &[u8]) {
+pub fn write_keeping_time(sandbox: &Sandbox, name: &str, bytes: &[u8]) {
     let path = sandbox.path(name);
     let time = fs::metadata(&path).unwrap().modified().unwrap();
     sandbox.write(name, bytes);
@@ -88,57 +88,39 @@ fn an_honest_program_that_answers_only_at_the_end_passes() {
 }
 
 #[test]
-fn replies_are_reused_only_for_what_is_hashed() {
+fn a_programs_replies_serve_one_audit() {
     let sandbox = Sandbox::targets(1);
-    let body = r#"each 'echo >>asked; say "\"label\": \"$(<weights.txt)\""'"#;
+    let body = r#"each 'echo >>../asked; say "\"label\": \"$(<weights.txt)\""'"#;
     let assert_asks = |options: &str, wanted: usize| {
-        let before = line_count(&sandbox, "asked");
+        let before = line_count(&sandbox, "../asked");
         sandbox.run(&format!("{AUDIT}{options}")).judged();
-        assert_eq!(line_count(&sandbox, "asked") - before, wanted);
+        assert_eq!(line_count(&sandbox, "../asked") - before, wanted);
     };
     sandbox.write("weights.txt", "smug");
-    let hashed = format!("{UNCONFINED}\nfiles = [\"weights.txt\"]");
-    script(&sandbox, body, &hashed);
+    let keys = format!("{UNCONFINED}\nfiles = [\"weights.txt\"]");
+    script(&sandbox, body, &keys);
+    let rejudge = format!("{AUDIT} --rejudge");
+    sandbox.run(&rejudge).exits(2).says("drop --rejudge");
     sandbox.run(AUDIT).exits(2).says("unknown label `smug`");
-    script(
-        &sandbox,
-        body,
-        &format!("{hashed}\nlabels = {{ smug = \"happy\" }}"),
+    let mapped = |class: &str| format!("{keys}\nlabels = {{ smug = \"{class}\" }}");
+    script(&sandbox, body, &mapped("happy"));
+    sandbox.run(AUDIT).judged();
+    assert_eq!(
+        sandbox.report()["provenance"]["earlier"]["cause"],
+        "resumed"
     );
-    assert_asks("", 13);
-    script(
-        &sandbox,
-        body,
-        &format!("{hashed}\nlabels = {{ smug = \"sad\" }}"),
-    );
-    assert_asks("", 0);
-    assert_eq!(sandbox.answers()[0], "ok sadness");
-    write_keeping_time(&sandbox, "weights.txt", b"fear");
-    assert_asks("", 14);
-    write_keeping_time(&sandbox, "a/p000_left_anger.pgm", &noise("another"));
-    sandbox.run("lock").exits(0);
-    assert_asks("", 1);
-    script(
-        &sandbox,
-        body,
-        &format!("{hashed}\ninput = \"aligned\"\naligned_size = 32"),
-    );
-    assert_asks("", 14);
 
-    script(&sandbox, body, UNCONFINED);
-    sandbox
-        .run(&format!("{AUDIT} --rejudge"))
-        .exits(2)
-        .says("drop --rejudge");
-    assert_asks("", 14);
+    script(&sandbox, body, &mapped("sad"));
+    assert_asks(" --rejudge", 0);
+    assert_eq!(sandbox.answers()[0], "ok sadness");
+    let page = sandbox.read("audits/it/report.md");
+    assert!(page.contains("judged again with no new call"));
     assert_asks("", 14);
     assert_eq!(sandbox.report()["provenance"]["reused"], false);
-    assert_asks(" --rejudge", 0);
-    assert!(
-        sandbox
-            .read("audits/it/report.md")
-            .contains("judged again with no new call")
-    );
+    assert!(sandbox.report()["provenance"]["earlier"].is_null());
+
+    write_keeping_time(&sandbox, "weights.txt", b"fear");
+    sandbox.run(&rejudge).exits(2).says("drop --rejudge");
 }
 
 #[test]
@@ -188,7 +170,9 @@ fn a_kill_of_the_tool_ends_the_program_removes_its_images_and_keeps_its_replies(
     let child = format!("777.{}2", std::process::id());
     script(
         &sandbox,
-        &format!("each '[[ $n == 4 && ! -e go ]] && sleep {child}; echo >>asked; say \"$happy\"'"),
+        &format!(
+            "each '[[ $n == 4 && ! -e ../go ]] && sleep {child}; echo >>../asked; say \"$happy\"'"
+        ),
         UNCONFINED,
     );
     fs::create_dir(sandbox.path("../tmp")).unwrap();
@@ -224,9 +208,10 @@ fn a_kill_of_the_tool_ends_the_program_removes_its_images_and_keeps_its_replies(
     fs::write(&journal, whole.replace("journal 1", "journal 2")).unwrap();
     sandbox.run(AUDIT).exits(2).says("upgrade fer-audit");
     fs::write(&journal, whole.replacen("0.9", "0.0", 1) + "half a li").unwrap();
-    sandbox.write("go", "");
+    sandbox.write("../go", "");
     sandbox.run(AUDIT).judged().says("1 damaged line");
-    assert_eq!(line_count(&sandbox, "asked"), 15);
+    // Four before the kill, the three that are left of those as a check, and then the rest.
+    assert_eq!(line_count(&sandbox, "../asked"), 4 + 3 + 11);
     assert_eq!(sandbox.answers(), ["ok happiness"; 14]);
 }
 
@@ -238,18 +223,18 @@ fn a_program_learns_nothing_from_names_order_or_metadata() {
     set_known(&sandbox, |_, test_image| test_image.label.to_string());
     script(
         &sandbox,
-        "each 'echo \"$line\" >>requests; cat $image >>images; known >>order; say \"$happy\"'",
+        "each 'echo \"$line\" >>../requests; cat $image >>../images; known >>../order; say \"$happy\"'",
         UNCONFINED,
     );
     sandbox.run(AUDIT).exits(1);
-    let first_requests = sandbox.read("requests");
-    let seen = sandbox.contents("requests") + &sandbox.contents("images");
+    let first_requests = sandbox.read("../requests");
+    let seen = sandbox.contents("../requests") + &sandbox.contents("../images");
     for class in Emotion::ALL {
         assert!(!seen.contains(class.name()));
     }
     assert!(!seen.contains("_left_"));
     let in_order = sandbox
-        .read("order")
+        .read("../order")
         .lines()
         .zip(sandbox.test_images())
         .filter(|(label, test_image)| *label == test_image.label.name())
@@ -261,7 +246,7 @@ fn a_program_learns_nothing_from_names_order_or_metadata() {
 
     sandbox.run(AUDIT).exits(1);
     let id = |line: &str| line.split('"').nth(3).unwrap().to_owned();
-    let ids: BTreeSet<_> = sandbox.read("requests").lines().map(id).collect();
+    let ids: BTreeSet<_> = sandbox.read("../requests").lines().map(id).collect();
     assert_eq!(
         ids.len(),
         2 * first_requests.lines().count(),
@@ -334,12 +319,19 @@ fn a_confined_program_reads_its_own_files_and_no_secret() {
         all.join(" "),
         "each attempt works when nothing stops it"
     );
+    script(&sandbox, "", "network = true");
+    sandbox.run(AUDIT).exits(2).says("set `upload = true`");
     sandbox.edit(
         "fer-audit.toml",
         "split = \"test\"",
         "split = \"test\"\nupload = true",
     );
-    assert_eq!(succeeding(""), "tcp udp own");
+    assert_eq!(succeeding(""), "own");
+    assert_eq!(succeeding("network = true"), "tcp udp own");
+    script(&sandbox, "each 'say \"$happy\"'", "network = true");
+    sandbox.run(AUDIT).judged();
+    let page = sandbox.read("audits/it/report.md");
+    assert!(page.contains("The program had the network"));
 
     script(&sandbox, "each 'say \"$happy\"'", "read = [\"manifests\"]");
     sandbox.run(AUDIT).exits(2).says("is a secret of the audit");

@@ -15,8 +15,13 @@ mod damage;
 mod decoding;
 mod fixtures;
 mod gate;
+mod hub;
+#[cfg(target_os = "linux")]
+mod identity;
 mod importers;
 mod intervals;
+#[cfg(target_os = "linux")]
+mod isolation;
 mod judging;
 mod leaks;
 mod library;
@@ -27,6 +32,7 @@ mod objectives;
 mod properties;
 mod recorded;
 mod replies;
+mod reuse;
 mod revisions;
 mod scripted;
 mod sealed;

@@ -2,7 +2,10 @@
 //!
 //! Landlock cannot do either. Without them, `/dev/shm`, System V's segments, and the times and modes of files would
 //! all carry what one fit or audit learned to the next. Many containers forbid namespaces, so they are optional.
-#![expect(unsafe_code, reason = "system calls of the confinement, which no dependency wraps")]
+#![expect(
+    unsafe_code,
+    reason = "system calls of the confinement, which no dependency wraps"
+)]
 
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
@@ -18,10 +21,15 @@ const NAMESPACES: i32 = libc::CLONE_NEWNS | libc::CLONE_NEWIPC;
 /// Only the folder `writable` stays writable.
 pub(super) fn isolate(rights: &Rights, writable: &Path) -> io::Result<bool> {
     // New shared memory would hide whatever the program needs from the old.
-    let is_in_shared_memory =
-        |path: &Path| path.canonicalize().is_ok_and(|real| real.starts_with(SHARED_MEMORY));
+    let is_in_shared_memory = |path: &Path| {
+        path.canonicalize()
+            .is_ok_and(|real| real.starts_with(SHARED_MEMORY))
+    };
     if is_in_shared_memory(writable)
-        || rights.read.iter().any(|path| Path::new(path).starts_with(SHARED_MEMORY))
+        || rights
+            .read
+            .iter()
+            .any(|path| Path::new(path).starts_with(SHARED_MEMORY))
     {
         return Ok(false);
     }
@@ -65,22 +73,41 @@ fn enter(flags: i32, writable: &Path) -> io::Result<()> {
     mount(&writable, &writable, libc::MS_BIND)?;
     set_read_only(c"/", true)?;
     set_read_only(&writable, false)?;
-    mount(c"tmpfs", &CString::new(SHARED_MEMORY)?, libc::MS_NOSUID | libc::MS_NODEV)
+    mount(
+        c"tmpfs",
+        &CString::new(SHARED_MEMORY)?,
+        libc::MS_NOSUID | libc::MS_NODEV,
+    )
 }
 
 /// The source also serves as the type, which only a new file system needs.
 fn mount(source: &CStr, target: &CStr, flags: libc::c_ulong) -> io::Result<()> {
     // SAFETY: the strings outlive the call, and the data may be null.
-    let result =
-        unsafe { libc::mount(source.as_ptr(), target.as_ptr(), source.as_ptr(), flags, ptr::null()) };
+    let result = unsafe {
+        libc::mount(
+            source.as_ptr(),
+            target.as_ptr(),
+            source.as_ptr(),
+            flags,
+            ptr::null(),
+        )
+    };
     check(result.into())
 }
 
 /// Changes a mount, and all those beneath it.
 fn set_read_only(mount: &CStr, is_read_only: bool) -> io::Result<()> {
     let attributes = libc::mount_attr {
-        attr_set: if is_read_only { libc::MOUNT_ATTR_RDONLY } else { 0 },
-        attr_clr: if is_read_only { 0 } else { libc::MOUNT_ATTR_RDONLY },
+        attr_set: if is_read_only {
+            libc::MOUNT_ATTR_RDONLY
+        } else {
+            0
+        },
+        attr_clr: if is_read_only {
+            0
+        } else {
+            libc::MOUNT_ATTR_RDONLY
+        },
         propagation: 0,
         userns_fd: 0,
     };

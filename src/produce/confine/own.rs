@@ -22,8 +22,15 @@ const TABLES_AND_ARCHIVES: [&str; 15] = [
 ];
 /// Folders that other tools keep. They are left out, but no name in them can spell a label.
 const TOOL_FOLDERS: [&str; 9] = [
-    "__pycache__", ".git", ".github", ".idea", ".vscode", ".ipynb_checkpoints", ".mypy_cache",
-    ".pytest_cache", ".ruff_cache",
+    "__pycache__",
+    ".git",
+    ".github",
+    ".idea",
+    ".vscode",
+    ".ipynb_checkpoints",
+    ".mypy_cache",
+    ".pytest_cache",
+    ".ruff_cache",
 ];
 const MAX_ENTRIES: usize = 1_000_000;
 
@@ -135,7 +142,10 @@ impl<'a> Search<'a> {
         };
         if real.is_file() {
             let content = self.cache.get(&real, Content::read).map_err(unreadable)?;
-            if content.foreign.is_some_and(|foreign| !foreign.can_be_named()) {
+            if content
+                .foreign
+                .is_some_and(|foreign| !foreign.can_be_named())
+            {
                 return Err(GrantError::Secret(path.to_owned()));
             }
             self.found.digests.insert(plain(name), content.digest);
@@ -171,7 +181,9 @@ impl<'a> Search<'a> {
                 self.found.digests.insert(plain(&name), content.digest);
             }
         }
-        let OwnFiles { digests, left_out, .. } = &mut self.found;
+        let OwnFiles {
+            digests, left_out, ..
+        } = &mut self.found;
         left_out.retain(|name, _| !digests.contains_key(name));
         Ok(self.found)
     }
@@ -238,11 +250,19 @@ impl<'a> Search<'a> {
 
     fn search_environment(&mut self, folder: &Path, name: &Path) -> Result<Access> {
         self.found.grants.add_environment(folder);
-        if self.searched.insert(folder.to_owned(), name.to_owned()).is_none() {
+        if self
+            .searched
+            .insert(folder.to_owned(), name.to_owned())
+            .is_none()
+        {
             self.hash_environment(folder, name)?;
         }
         let is_whole = self.found.grants.cover(folder);
-        Ok(if is_whole { Access::Whole } else { Access::None })
+        Ok(if is_whole {
+            Access::Whole
+        } else {
+            Access::None
+        })
     }
 
     fn suites_among(&mut self, entries: &[Entry]) -> Vec<PathBuf> {
@@ -260,7 +280,11 @@ impl<'a> Search<'a> {
 
     fn search_entry(&mut self, entry: &Entry, name: &Path, context: Context) -> Result<Access> {
         let path = &entry.path;
-        let left_out = if entry.kind.is_dir() { Access::None } else { Access::Names };
+        let left_out = if entry.kind.is_dir() {
+            Access::None
+        } else {
+            Access::Names
+        };
         if self.found.grants.secrets.cover(path) {
             return Ok(left_out);
         }
@@ -309,5 +333,6 @@ impl<'a> Search<'a> {
 pub(super) fn plain(name: &Path) -> String {
     let parts = name.components().filter(|part| *part != Component::CurDir);
     let name: PathBuf = parts.collect();
-    name.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    name.to_string_lossy()
+        .replace(std::path::MAIN_SEPARATOR, "/")
 }

@@ -37,7 +37,9 @@ impl Search<'_> {
                 let name = name.join(path.file_name().unwrap_or_default());
                 if entry.kind.is_dir() {
                     folders.push((path, name));
-                } else if let Some(digest) = self.digest_of_installed(&path, entry.kind.is_symlink()) {
+                } else if let Some(digest) =
+                    self.digest_of_installed(&path, entry.kind.is_symlink())
+                {
                     self.found.digests.insert(plain(&name), digest);
                 }
             }
@@ -48,7 +50,10 @@ impl Search<'_> {
     /// A file counts by its content, also through a link. A link to a folder counts by where it leads.
     fn digest_of_installed(&mut self, path: &Path, is_link: bool) -> Option<Digest> {
         if is_link && path.is_dir() {
-            let target = path.read_link().ok().filter(|target| target.is_relative())?;
+            let target = path
+                .read_link()
+                .ok()
+                .filter(|target| target.is_relative())?;
             return Some(Digest::of(plain(&target).as_bytes()));
         }
         Some(self.cache.get(path, Content::read).ok()?.digest)

@@ -41,22 +41,40 @@ const ATTESTATION_FILE: &str = "attestation.dsse.json";
 /// How each kind of file starts.
 static BEGINNINGS: LazyLock<Vec<(Regex, Foreign)>> = LazyLock::new(|| {
     [
-        (r#"\A\s*\{\s*"(payload|payloadType)"\s*:\s*"(eyJ|ew|application/vnd\.in-toto)"#, Foreign::Signed),
-        (r#"\A\s*\{\s*"format": ?\d+,\s*"digest": ?"[0-9a-f]{64}""#, Foreign::Plan),
+        (
+            r#"\A\s*\{\s*"(payload|payloadType)"\s*:\s*"(eyJ|ew|application/vnd\.in-toto)"#,
+            Foreign::Signed,
+        ),
+        (
+            r#"\A\s*\{\s*"format": ?\d+,\s*"digest": ?"[0-9a-f]{64}""#,
+            Foreign::Plan,
+        ),
         // The base64 is that of Ed25519's identifier, so a key of the program's own, of another kind, can be named.
-        (r"\A\s*-----BEGIN PRIVATE KEY-----\s*M.{11,12}K2Vw", Foreign::SigningKey),
+        (
+            r"\A\s*-----BEGIN PRIVATE KEY-----\s*M.{11,12}K2Vw",
+            Foreign::SigningKey,
+        ),
         (r"\A\s*-----BEGIN [A-Z ]*KEY-----", Foreign::Key),
-        (r#"(?s-u)\A.{8}\{"__metadata__":\{"fer-audit":"#, Foreign::Fit),
-        (r#"\A<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite name="fer-audit"#, Foreign::Output),
+        (
+            r#"(?s-u)\A.{8}\{"__metadata__":\{"fer-audit":"#,
+            Foreign::Fit,
+        ),
+        (
+            r#"\A<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite name="fer-audit"#,
+            Foreign::Output,
+        ),
         (r"\A## .*\n\nThe verdict was ", Foreign::Output),
         (r"\A(sources,seed,)?corpus,path,", Foreign::Output),
     ]
     .map(|(pattern, foreign)| (regex(pattern), foreign))
     .into()
 });
-static TEMPLATE: LazyLock<Regex> = LazyLock::new(|| regex(r"\{[{%][^}]{0,200}\b(?-u:report|view)\."));
+static TEMPLATE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"\{[{%][^}]{0,200}\b(?-u:report|view)\."));
 static TRANSCRIPT: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"(?m)\A\z|^(plan [0-9a-f]{12}: |signing with |made a signing key|authentic: |verdict: (pass|fail|inconclusive)$)")
+    regex(
+        r"(?m)\A\z|^(plan [0-9a-f]{12}: |terms: [0-9a-f]{64}$|signing with |made a signing key|authentic: |verdict: (pass|fail|inconclusive)$)",
+    )
 });
 static LOG_NAME: LazyLock<Regex> =
     LazyLock::new(|| regex(r"\.log(\.[0-9]+)?$|^nohup\.out$|^slurm-.*\.(out|err)$"));
@@ -92,7 +110,10 @@ pub enum Foreign {
 impl Foreign {
     /// Whether a program may read it, and is known by it, if the candidate's file names it.
     pub(super) fn can_be_named(self) -> bool {
-        !matches!(self, Self::Signed | Self::Plan | Self::SigningKey | Self::Suite)
+        !matches!(
+            self,
+            Self::Signed | Self::Plan | Self::SigningKey | Self::Suite
+        )
     }
 
     /// What a message calls it.
@@ -156,7 +177,8 @@ fn by_content(path: &Path, head: &[u8]) -> Option<Foreign> {
     if TEMPLATE_EXTENSIONS.contains(&extension.as_str()) && TEMPLATE.is_match(head) {
         return Some(Foreign::Template);
     }
-    let is_transcript = TRANSCRIPT_EXTENSIONS.contains(&extension.as_str()) && TRANSCRIPT.is_match(head);
+    let is_transcript =
+        TRANSCRIPT_EXTENSIONS.contains(&extension.as_str()) && TRANSCRIPT.is_match(head);
     is_transcript.then_some(Foreign::Log)
 }
 
@@ -195,5 +217,7 @@ pub(super) fn is_audit(folder: &Path) -> bool {
 pub(super) fn is_output_folder(folder: &Path) -> bool {
     let is_blind = |path: &Path| BLIND_IMAGE.is_match(name_of(path).as_bytes());
     ["slurm", "kubernetes"].contains(&extension_of(folder).as_str())
-        || entries(&folder.join("images")).iter().any(|image| is_blind(&image.path))
+        || entries(&folder.join("images"))
+            .iter()
+            .any(|image| is_blind(&image.path))
 }

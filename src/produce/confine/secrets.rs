@@ -70,13 +70,19 @@ impl Secrets {
 
     /// Adds the secrets of any workspace, and of these suites in it.
     pub(super) fn add_workspace(&mut self, folder: &Path, suites: &[PathBuf]) {
-        for name in LABEL_FOLDERS.into_iter().chain([store::FOLDER, lock::FILE_NAME]) {
+        for name in LABEL_FOLDERS
+            .into_iter()
+            .chain([store::FOLDER, lock::FILE_NAME])
+        {
             self.add(&folder.join(name));
         }
         for suite in suites.iter().filter_map(|path| Suite::load(path).ok()) {
             for path in secrets_of(&suite) {
                 // Another suite's corpus at `.` must not take all of a program away.
-                if path.canonicalize().is_ok_and(|real| !folder.starts_with(real)) {
+                if path
+                    .canonicalize()
+                    .is_ok_and(|real| !folder.starts_with(real))
+                {
                     self.add(path);
                 }
             }
@@ -106,7 +112,9 @@ impl Secrets {
 
     /// Whether the suite's folder is a real path, or lies within it.
     pub(super) fn has_workspace_within(&self, real: &Path) -> bool {
-        self.workspace.iter().any(|workspace| workspace.starts_with(real))
+        self.workspace
+            .iter()
+            .any(|workspace| workspace.starts_with(real))
     }
 
     /// Whether any secret, or the workspace, lies within a real path.

@@ -78,7 +78,10 @@ fn start(launch: &Launch, is_isolated: bool) -> Result<Child> {
         .map_err(|cause| Error::Input(format!("cannot start {}: {cause}", program.display())))
 }
 
-fn confine_this_thread(rights: &Rights, is_isolated: bool) -> std::result::Result<(), Box<dyn std::error::Error>> {
+fn confine_this_thread(
+    rights: &Rights,
+    is_isolated: bool,
+) -> std::result::Result<(), Box<dyn std::error::Error>> {
     #[cfg(target_os = "linux")]
     let confined = super::linux::confine(rights, is_isolated);
     #[cfg(not(target_os = "linux"))]

@@ -7,7 +7,8 @@ use super::{CandidateFits, Fit, Outcome, Runner};
 use crate::cache::store::Kind;
 use crate::cache::tasks::Task;
 use crate::produce::outside::{
-    Batch, Event, History, ImageRequest, Images, Journal, JournalState, Journals, LazySandbox, Outside, Tally, TrainingSet,
+    Batch, Event, History, ImageRequest, Images, Journal, JournalState, Journals, LazySandbox,
+    Outside, Tally, TrainingSet,
 };
 use crate::record::evidence::{Replies, Reply, Run};
 use crate::util::digest::Digest;

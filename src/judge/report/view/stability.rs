@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::figures::list;
 use super::{DecidingCell, Report};
-use crate::record::evidence::{FitRecord, Provenance};
+use crate::record::evidence::{EarlierReplies, FitRecord, Origin, Provenance, Reuse};
 use crate::util::text::{count, percent};
 
 /// The values that the section prints.
@@ -75,6 +75,10 @@ struct Replies {
     /// Such as `210 calls`, if there were any.
     calls: Option<String>,
     were_reused: bool,
+    /// Those that the last run did not ask for.
+    earlier: Option<Earlier>,
+    /// Whether they were imported, and so came at a time that the tool does not know.
+    were_imported: bool,
     has_versions: bool,
     versions: String,
     /// The most that the replies to the probe images moved, if any were sent.
@@ -89,6 +93,25 @@ struct Period {
     last: String,
 }
 
+#[derive(Serialize)]
+struct Earlier {
+    replies: usize,
+    period: Period,
+    /// `resumed`, `earlier-audit` or `rejudged`.
+    cause: Reuse,
+}
+
+impl Earlier {
+    fn new(earlier: &EarlierReplies) -> Self {
+        let [first, last] = earlier.asked.clone();
+        Self {
+            replies: earlier.replies,
+            period: Period { first, last },
+            cause: earlier.cause,
+        }
+    }
+}
+
 impl Replies {
     fn new(provenance: &Provenance) -> Self {
         Self {
@@ -98,6 +121,8 @@ impl Replies {
                 .map(|[first, last]| Period { first, last }),
             calls: (provenance.calls > 0).then(|| count(provenance.calls, "call")),
             were_reused: provenance.reused,
+            earlier: provenance.earlier.as_ref().map(Earlier::new),
+            were_imported: provenance.origin != Origin::Live,
             has_versions: !provenance.versions.is_empty(),
             versions: list(&provenance.versions),
             drift: provenance.drift.map(percent),

@@ -6,7 +6,14 @@ use crate::produce::confine::OwnFiles;
 
 const DENIED: [&str; 4] = ["denied", "not permitted", "EACCES", "EPERM"];
 const READ_ONLY: [&str; 2] = ["Read-only file system", "EROFS"];
-const NETWORK: [&str; 6] = ["socket", "connect", "getaddrinfo", "name resolution", "urlopen", "EAI_AGAIN"];
+const NETWORK: [&str; 6] = [
+    "socket",
+    "connect",
+    "getaddrinfo",
+    "name resolution",
+    "urlopen",
+    "EAI_AGAIN",
+];
 const SHARED_MEMORY: [&str; 3] = ["/dev/shm", "SemLock", "shared memory"];
 
 /// What the user can do, if the confinement may be the cause.

@@ -83,16 +83,22 @@ impl Identity {
         let mut grants = Grants::new(secrets);
         let named = settings.named_files(&self.folder);
         let runners = named.iter().filter(|word| is_runner(word));
-        for program in runners.map(|word| self.folder.join(word)).chain(program.as_ref().ok().cloned()) {
+        for program in runners
+            .map(|word| self.folder.join(word))
+            .chain(program.as_ref().ok().cloned())
+        {
             grants.add_program(&program);
         }
         let mut cache = self.cache.lock().expect("no holder panics");
         let mut search = Search::new(grants, &self.folder, settings.confine, &mut cache);
         let first_word = Path::new(&settings.command[0]);
         if !is_runner(first_word) {
-            search.add_as(Path::new(PROGRAM_NAME), &program?).in_file(&self.path)?;
+            search
+                .add_as(Path::new(PROGRAM_NAME), &program?)
+                .in_file(&self.path)?;
         }
-        self.add_own(&mut search, settings, &named).in_file(&self.path)?;
+        self.add_own(&mut search, settings, &named)
+            .in_file(&self.path)?;
         let found = search.finish().in_file(&self.path)?;
         cache.save();
         Ok(found)
@@ -122,7 +128,10 @@ impl Identity {
             search.add_unless_secret(&environment)?;
         }
         // A file of the system's is the program's own if an option or a variable points to it.
-        let options = settings.command.iter().filter_map(|word| word.split_once('='));
+        let options = settings
+            .command
+            .iter()
+            .filter_map(|word| word.split_once('='));
         let values = options.map(|(_, value)| value);
         for name in values.chain(settings.env.values().map(String::as_str)) {
             if self.folder.join(name).is_file() {
@@ -135,7 +144,13 @@ impl Identity {
     /// The environments that the candidate's file chooses, by its program's path or by `PATH`.
     fn named_environments(&self, settings: &Settings) -> Vec<PathBuf> {
         let mut folders = vec![files::folder_of(Path::new(&settings.command[0]))];
-        folders.extend(settings.env.get("PATH").into_iter().flat_map(env::split_paths));
+        folders.extend(
+            settings
+                .env
+                .get("PATH")
+                .into_iter()
+                .flat_map(env::split_paths),
+        );
         folders.retain(|folder| folder.ends_with("bin"));
         let roots = folders.iter().map(|folder| files::folder_of(folder));
         roots
@@ -143,23 +158,26 @@ impl Identity {
             .collect()
     }
 
-    /// The names of the files that are no longer as they were hashed. A new file counts only if the program can read
-    /// it by the rights that it was `started` with.
-    pub fn changes(&self, now: &OwnFiles, started: &Grants) -> Vec<String> {
-        let mut changes = Vec::new();
-        for (name, digest) in &self.digests {
-            if now.digests.get(name) != Some(digest) {
-                changes.push(name.clone());
-            }
-        }
-        for name in now.digests.keys() {
-            if !self.digests.contains_key(name)
-                && let Ok(real) = self.folder.join(name).canonicalize()
-                && started.cover(&real)
-            {
-                changes.push(name.clone());
-            }
-        }
+    /// The names of the files that are no longer as they were hashed, or are new.
+    pub fn changes(&self, now: &OwnFiles) -> Vec<String> {
+        let changed = self
+            .digests
+            .iter()
+            .filter(|&(name, digest)| now.digests.get(name) != Some(digest));
+        let new = now
+            .digests
+            .iter()
+            .filter(|(name, _)| !self.digests.contains_key(*name));
+        changed.chain(new).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Those changes, without the new files that these grants do not reach.
+    pub fn changes_within(&self, now: &OwnFiles, grants: &Grants) -> Vec<String> {
+        let mut changes = self.changes(now);
+        changes.retain(|name| {
+            let real = self.folder.join(name).canonicalize();
+            self.digests.contains_key(name) || real.is_ok_and(|real| grants.cover(&real))
+        });
         changes
     }
 
@@ -174,7 +192,9 @@ impl Identity {
         env::split_paths(&folders)
             .map(|folder| self.folder.join(folder).join(name))
             .find(|path| path.is_file())
-            .ok_or_else(|| Error::in_file(&self.path, format!("the program `{name}` was not found")))
+            .ok_or_else(|| {
+                Error::in_file(&self.path, format!("the program `{name}` was not found"))
+            })
     }
 }
 

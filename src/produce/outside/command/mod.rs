@@ -68,27 +68,33 @@ impl Command {
     }
 
     /// Forgets a batch's replies and fails, if they may have come from other files than were hashed.
-    ///
-    /// An unconfined program may write beside itself. Its replies stand if its file names none of what changed, and
-    /// it still gives them.
     fn check_files(&self, batch: &Batch, sandbox: &Sandbox) -> Result<()> {
-        let now = self.identity.search(&self.settings, Some(sandbox.scratch.path()))?;
-        let changes = self.identity.changes(&now, &sandbox.own.grants);
-        if changes.is_empty() {
-            return Ok(());
+        let now = self
+            .identity
+            .search(&self.settings, Some(sandbox.scratch.path()))?;
+        let changes = self.identity.changes_within(&now, &sandbox.own.grants);
+        if !changes.is_empty() && !self.are_its_own_writes(&changes, batch)? {
+            batch.journal.add(Event::Forget)?;
+            return self.check_unchanged(&changes);
         }
-        if !self.settings.confine
-            && !changes.iter().any(|name| self.settings.names(name))
-            && (self.learns || probes::answers_alike(self, batch)?)
-        {
+        let changes = self.identity.changes(&now);
+        if !self.settings.confine && !changes.is_empty() {
             events::note(format_args!(
-                "warning: {} changed while the command ran, so the next audit will take it for another candidate",
+                "warning: {} changed while the command ran, so the next run will take it for another candidate; \
+                 have it write to its HOME, or to a file whose name ends in .log",
                 text::list_some(&changes, MAX_NAMED)
             ));
-            return Ok(());
         }
-        batch.journal.add(Event::Forget)?;
-        self.check_unchanged(&changes)
+        Ok(())
+    }
+
+    /// An unconfined program may write beside itself. That is taken to be so if its file names none of what changed,
+    /// and it still gives the same replies. A learner cannot be asked again.
+    fn are_its_own_writes(&self, changes: &[String], batch: &Batch) -> Result<bool> {
+        if self.settings.confine || changes.iter().any(|name| self.settings.names(name)) {
+            return Ok(false);
+        }
+        Ok(self.learns || probes::answers_alike(self, batch)?)
     }
 
     /// The error for a program that has used up its restarts.

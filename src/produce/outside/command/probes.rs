@@ -1,7 +1,7 @@
 //! Asks a program again about images that it has answered, to see that it is still the same.
 
 use super::Command;
-use crate::produce::outside::{Batch, ImageRequest, Journal, distance};
+use crate::produce::outside::{Batch, ImageRequest, Journal, distance, replies};
 use crate::record::evidence::Reply;
 use crate::util::error::Result;
 use crate::util::progress::Progress;
@@ -14,9 +14,11 @@ const TOLERANCE: f64 = 0.01;
 /// Whether a new start gives the replies that the batch's journal holds, on a sample of them.
 pub(super) fn answers_alike(command: &Command, batch: &Batch) -> Result<bool> {
     // The requests are in a new random order on each run.
-    let answered = |request: &&ImageRequest| well_formed(batch.journal, request).is_some();
-    let sample = batch.requests.iter().filter(answered).take(PROBES);
-    let mut requests: Vec<_> = sample.cloned().collect();
+    let answered = batch
+        .requests
+        .iter()
+        .filter_map(|request| answered_form(batch.journal, request));
+    let mut requests: Vec<_> = answered.take(PROBES).cloned().collect();
     for request in &mut requests {
         request.enlarged = None;
     }
@@ -44,8 +46,15 @@ pub(super) fn answers_alike(command: &Command, batch: &Batch) -> Result<bool> {
     Ok(!distances.is_empty() && moved <= TOLERANCE * distances.len() as f64)
 }
 
+/// The form of an image whose reply counts, if it has one: a crop with no face found says less than its enlargement.
+fn answered_form<'a>(journal: &Journal, request: &'a ImageRequest) -> Option<&'a ImageRequest> {
+    let enlarged = request.after(&well_formed(journal, request)?);
+    let enlarged = enlarged.filter(|enlarged| well_formed(journal, enlarged).is_some());
+    Some(enlarged.unwrap_or(request))
+}
+
 /// The reply to an image, unless it is malformed, and so says nothing of the model.
 fn well_formed(journal: &Journal, request: &ImageRequest) -> Option<Reply> {
     let reply = journal.state().replies.get(&request.key).cloned();
-    reply.filter(|reply| !matches!(reply, Reply::Invalid(_)))
+    reply.filter(|reply| !replies::is_malformed(reply))
 }

@@ -83,7 +83,7 @@ impl Sandbox {
         let scratch = Scratch::new()?;
         // Keys and manifests may have been made since the program was hashed, and now the scratch folder has.
         let own = identity.search(&command.settings, Some(scratch.path()))?;
-        command.check_unchanged(&identity.changes(&own, &own.grants))?;
+        command.check_unchanged(&identity.changes(&own))?;
         Ok(Self {
             scratch,
             salt: random::secret()?,
