@@ -1,9 +1,14 @@
 //! Pass, fail and inconclusive: through real fits, and through evidence that is made up to test each rule.
 
+mod counting;
+mod example;
+mod properties;
+pub mod simulated;
+mod simulations;
 mod template;
 
 use fer_audit::internals::{
-    Answer, Criterion, Doubt, Emotion, Evidence, Judgement, Metrics, Template, Verdict,
+    Answer, Criterion, Doubt, Emotion, Evidence, Judgement, Metrics, Run, Template, Verdict,
 };
 
 use crate::fixtures::{CERTIFY, RECIPE};
@@ -13,8 +18,16 @@ use crate::support::Sandbox;
 
 #[test]
 fn real_fits_reach_each_verdict_and_its_exit_code() {
-    let sandbox = Sandbox::drawn(&[0, 0], 400);
-    // The same style twice: what is learned on one corpus holds on the other.
+    // The same style three times: what is learned on the first corpus holds on the other two.
+    let sandbox = Sandbox::drawn(&[0, 0, 0], 200);
+    for root in ["root = \"b\"", "root = \"c\""] {
+        sandbox.edit("fer-audit.toml", root, &format!("{root}\nsplit = \"test\""));
+    }
+    sandbox.run(CERTIFY).exits(3).says("verdict: inconclusive");
+    let page = sandbox.read("audits/quick/report.md");
+    assert!(page.contains("A learner with one seed can fail but not pass"));
+
+    sandbox.edit("quick.toml", "seeds = 1", "seeds = 2");
     sandbox.run(CERTIFY).exits(0).says("verdict: pass");
     sandbox.verify("audits/quick").exits(0).says("verdict pass");
 
@@ -28,14 +41,6 @@ fn real_fits_reach_each_verdict_and_its_exit_code() {
         .exits(1)
         .says("verdict: fail");
     sandbox.verify("audits/idle").exits(0).says("verdict fail");
-
-    sandbox.edit("fer-audit.toml", "baseline = \"quick.toml\"", "");
-    sandbox.run(CERTIFY).exits(3).says("verdict: inconclusive");
-    assert!(
-        sandbox
-            .read("audits/quick/report.md")
-            .contains("There is no baseline")
-    );
 }
 
 /// How a scripted model answers its `n`th test image.
@@ -71,11 +76,33 @@ fn evidence_on(
             .collect();
         [answers.clone(), answers]
     };
-    scripted::evidence(
+    with_five_seeds(scripted::evidence(
         &scripted::manifest(images),
         on_both(candidate),
         baseline.map(on_both),
-    )
+    ))
+}
+
+/// The same answers from five seeds, which show that there is no spread over seeds.
+fn with_five_seeds(mut evidence: Evidence) -> Evidence {
+    let header = &mut evidence.header;
+    for model in header.baseline.iter_mut().chain([&mut header.candidate]) {
+        model.seeds = 5;
+    }
+    for runs in [&mut evidence.answers, &mut evidence.baselines] {
+        for (run, answers) in runs.clone() {
+            runs.extend((1..5).map(|seed| {
+                (
+                    Run {
+                        seed,
+                        ..run.clone()
+                    },
+                    answers.clone(),
+                )
+            }));
+        }
+    }
+    evidence
 }
 
 fn judge(people: usize, classes: usize, candidate: Script, baseline: Option<Script>) -> Judgement {
