@@ -53,7 +53,7 @@ fn set_policy(sandbox: &Sandbox, policy: &str) {
 
 #[test]
 fn a_corpus_that_overlaps_the_training_data_is_not_unseen() {
-    let sandbox = Sandbox::drawn(&[0, 1, 2], 12);
+    let sandbox = Sandbox::drawn(&[0, 1, 2], 20);
     sandbox.edit("fer-audit.toml", "framing", "split = \"test\"\nframing");
     let audit = |declaration: &str| {
         sandbox.record(right);
@@ -68,18 +68,17 @@ fn a_corpus_that_overlaps_the_training_data_is_not_unseen() {
     assert_eq!(exposures(&report), ["seen", "held-out", "held-out"]);
     assert_eq!(report["deciding_corpora"], 2);
 
-    // Renamed, rescaled and in another format.
-    let bytes = std::fs::read(sandbox.path("a/p3_fear.pgm")).unwrap();
-    let original = Picture::decode(&bytes).unwrap();
-    let copy = original.resized(original.width * 2, original.height * 2);
-    sandbox.write("b/p1003_fear.pgm", copy.png());
+    // Renamed, rescaled and in another format, for over a tenth of the people.
+    for person in 3..6 {
+        let bytes = std::fs::read(sandbox.path(&format!("a/p{person}_fear.pgm"))).unwrap();
+        let original = Picture::decode(&bytes).unwrap();
+        let copy = original.resized(original.width * 2, original.height * 2);
+        sandbox.write(&format!("b/p100{person}_fear.pgm"), copy.png());
+    }
     let report = audit("trained_on = [\"a\"]");
     assert_eq!(exposures(&report), ["seen", "overlapping", "held-out"]);
     assert_eq!(report["deciding_corpora"], 1);
-    assert_report_says(
-        &sandbox,
-        "Test images or people of b are also in its training data",
-    );
+    assert_report_says(&sandbox, "It counts as seen, since over a tenth");
     sandbox.verify("audits/it").exits(0);
 
     audit("");
@@ -163,8 +162,8 @@ fn many_frames_of_few_people_settle_nothing() {
         assert!(has_doubt(finding, "few-people"), "{finding}");
     }
     assert_report_says(&sandbox, "too few to judge");
-    assert_report_says(&sandbox, "To settle a would take about");
-    assert_report_says(&sandbox, "too many values");
+    assert_report_says(&sandbox, "more test people, beside its 3");
+    assert_report_says(&sandbox, "too few people with each");
 }
 
 #[test]
@@ -208,7 +207,7 @@ fn a_cross_validated_corpus_is_judged_on_all_its_people() {
     let report = sandbox.json("audits/quick/report.json");
     let corpus = &report["corpora"][0];
     assert_eq!(corpus["test"], 84);
-    assert_eq!(corpus["test_people"], 12);
+    assert_eq!(corpus["test_people"], 11, "a copy joins two of them");
     assert_eq!(corpus["folds"], 10);
     let within = &report["cells"][0];
     assert!(within["accuracy"].as_f64().unwrap() > 0.3, "{within}");

@@ -5,6 +5,7 @@ mod drawing;
 mod style;
 
 use std::io::Write;
+use std::ops::Range;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -18,8 +19,12 @@ use crate::util::files;
 
 /// The recipe's name in the workspace. It is both the candidate and the baseline.
 pub const RECIPE_FILE: &str = "demo.toml";
-/// The people in each corpus. Each shows every emotion.
-const PEOPLE: u32 = 120;
+/// The people in each split of each corpus. Each shows every emotion. With fewer test people, no corpus is decisive.
+const PEOPLE: [(&str, Range<u32>); 3] = [
+    ("train", 0..96),
+    ("validation", 96..108),
+    ("test", 108..178),
+];
 const RECIPE: &str = r#"name = "demo"
 kind = "recipe"
 backbone = "small"
@@ -44,11 +49,19 @@ pub fn write(folder: &Path) -> Result<()> {
     }
     write_if_missing(&folder.join(SUITE_FILE), || suite().into())?;
     write_if_missing(&folder.join(RECIPE_FILE), || RECIPE.into())?;
-    Style::ALL.par_iter().try_for_each(|style| {
-        (0..PEOPLE)
-            .into_par_iter()
-            .try_for_each(|person| write_person(folder, style, person))
-    })
+    // An edited suite, or an earlier release's, has its images already, and may not lay them out as this one does.
+    if files::read_text(&folder.join(SUITE_FILE), files::SETTINGS_LIMIT)? != suite() {
+        return Ok(());
+    }
+    for style in &Style::ALL {
+        for (split, people) in PEOPLE {
+            let folder = folder.join("data").join(style.name).join(split);
+            people
+                .into_par_iter()
+                .try_for_each(|person| write_person(&folder, style, person))?;
+        }
+    }
+    Ok(())
 }
 
 fn has_files(folder: &Path) -> bool {
@@ -70,7 +83,7 @@ fn suite() -> String {
 name = "{name}"
 root = "data/{name}"
 layout = "pattern"
-pattern = "{{subject}}_{{label}}.png"
+pattern = "{{split}}/{{subject}}_{{label}}.png"
 setting = "{setting}"
 framing = "cropped"
 "#
@@ -81,7 +94,7 @@ framing = "cropped"
 
 fn write_person(folder: &Path, style: &Style, person: u32) -> Result<()> {
     for emotion in Emotion::ALL {
-        let path = folder.join(format!("data/{}/p{person:03}_{emotion}.png", style.name));
+        let path = folder.join(format!("p{person:03}_{emotion}.png"));
         write_if_missing(&path, || draw(style, person, emotion).png())?;
     }
     Ok(())

@@ -48,6 +48,11 @@ impl Doubt {
         )
     }
 
+    /// Whether release 0.2.0 had it.
+    pub fn is_of_method_2(self) -> bool {
+        self <= Self::OneClass
+    }
+
     /// Whether it only says that the interval settles nothing.
     pub(super) fn is_about_interval(self) -> bool {
         matches!(

@@ -121,11 +121,15 @@ impl Standing {
         } else if self.limits.contains(&Limit::FewPeople) {
             reasons.push("Add people, or cross-validate it.".into());
         }
-        if self.limits.contains(&Limit::UncertainGap) {
-            reasons.push(
-                "More seeds, for the baseline and for a learner, also narrow the gap's interval."
-                    .into(),
-            );
+        let is_stuck = self.more_people.is_none() && self.limits.contains(&Limit::TooSmall);
+        if is_stuck || self.limits.contains(&Limit::UncertainGap) {
+            let advice = match self.more_people {
+                Some(_) => "More seeds, for the baseline and for a learner, can lower that number.",
+                None => {
+                    "More test people alone would not do: the baseline, or a learner, also needs more seeds."
+                }
+            };
+            reasons.push(advice.into());
         }
         reasons
     }

@@ -99,9 +99,17 @@ impl Judge<'_> {
             }
             let name = |&other: &usize| header.corpora[other].member.name.clone();
             standing.counts_with = overlaps.partners[place].iter().map(name).collect();
+            standing.trained_on_double = self.double_among_sources(&standing.corpus);
             standings.push(standing);
         }
         Judgement::conclude(standings, findings, &overlaps, self.policy)
+    }
+
+    fn double_among_sources(&self, name: &str) -> Option<String> {
+        let mut sources = deciding_cell(&self.evidence.header, name)?
+            .sources
+            .into_iter();
+        sources.find(|source| self.evidence.is_listed_twice(name, source))
     }
 
     fn assess_corpus(

@@ -52,7 +52,13 @@ impl Judgement {
     pub fn obstacles(&self) -> Vec<Obstacle> {
         let mut obstacles = Vec::<Obstacle>::new();
         for standing in &self.standings {
-            for explanation in self.obstacles_on(standing) {
+            let double = standing.trained_on_double.as_ref().map(|source| {
+                format!(
+                    "Its leave-one-out fit is trained on {source}, which holds the same pictures, so it is no test \
+                     across corpora. List the corpus once."
+                )
+            });
+            for explanation in double.into_iter().chain(self.obstacles_on(standing)) {
                 match obstacles
                     .iter_mut()
                     .find(|it| it.explanation == explanation)

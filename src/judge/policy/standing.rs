@@ -33,6 +33,9 @@ pub struct Standing {
     pub more_people: Option<usize>,
     /// The other corpora that it counts as one with.
     pub counts_with: Vec<String>,
+    /// A source of its deciding cell that is the same corpus under another name. That bars a pass, since the fit
+    /// is then trained within the corpus, and a failure across corpora would go unseen.
+    pub trained_on_double: Option<String>,
     /// The number of different pictures.
     pub pictures: usize,
     /// The number of further images, which are copies of those pictures.

@@ -95,6 +95,10 @@ impl Judgement {
         };
         self.deciding_corpora >= MIN_CORPORA
             && self.standings.iter().all(is_met)
+            && self
+                .standings
+                .iter()
+                .all(|it| it.trained_on_double.is_none())
             && self.pooled_gap.as_ref().is_none_or(PooledGap::is_met)
     }
 

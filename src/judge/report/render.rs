@@ -8,6 +8,7 @@ use minijinja::{Environment, UndefinedBehavior, context};
 
 use super::view::{Paper, View};
 use super::{Report, html};
+use crate::judge::policy::Verdict;
 use crate::judge::study::published;
 use crate::record::emotion::Emotion;
 use crate::util::digest::Digest;
@@ -70,9 +71,14 @@ impl Template {
     }
 }
 
-/// What goes above a custom template's text, which could otherwise hide the verdict and the caveats.
+/// What goes above a custom template's text, which could otherwise hide the verdict, its obstacles and the caveats.
 fn preface(report: &Report) -> String {
     let mut preface = format!("> **The verdict is {}.**\n\n", report.judgement.verdict);
+    if report.judgement.verdict == Verdict::Inconclusive {
+        for obstacle in report.judgement.explanation() {
+            preface += &format!("> {}\n\n", text::as_markdown(&obstacle));
+        }
+    }
     for caveat in report.caveats() {
         let particulars = text::as_markdown(&caveat.text);
         preface += &format!("> **{}** {particulars}\n\n", caveat.headline);
@@ -84,7 +90,7 @@ fn preface(report: &Report) -> String {
 fn values(report: &Report) -> Value {
     let paper = Paper::load();
     context! {
-        report => Serde(report),
+        report => report_value(report),
         view => Serde(View::new(report, &paper)),
         caveats => Serde(report.caveats()),
         classes => Serde(Emotion::ALL),
@@ -95,6 +101,15 @@ fn values(report: &Report) -> Value {
             vendors => Serde(&paper.vendors),
         },
     }
+}
+
+/// The report, with only those doubts in its findings that a template of release 0.2.0 has words for.
+fn report_value(report: &Report) -> Value {
+    let mut criteria = report.judgement.criteria.clone();
+    for finding in &mut criteria {
+        finding.doubts.retain(|doubt| doubt.is_of_method_2());
+    }
+    context! { criteria => Serde(criteria), ..Value::from(Serde(report)) }
 }
 
 fn environment<'a>() -> Environment<'a> {

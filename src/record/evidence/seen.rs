@@ -104,7 +104,12 @@ impl Evidence {
         one == other
             || self.shares_tests(one, other)
             || self.shares_tests(other, one)
-            || (self.is_mostly_in(one, other) && self.is_mostly_in(other, one))
+            || self.is_listed_twice(one, other)
+    }
+
+    /// Whether each of two corpora holds most of the other's test pictures, in whichever split.
+    pub fn is_listed_twice(&self, one: &str, other: &str) -> bool {
+        self.is_mostly_in(one, other) && self.is_mostly_in(other, one)
     }
 
     fn shares_tests(&self, name: &str, other: &str) -> bool {

@@ -256,6 +256,16 @@ fn one_folder_listed_twice_is_one_corpus() {
 }
 
 #[test]
+fn a_learner_cannot_pass_by_training_on_a_second_listing_of_its_target() {
+    let model = Model::of(1.0).trained(2, 0.0);
+    let corpus = |people| Corpus::new(people, 7).answered(&mut stream(), model, Some(model));
+    let mut corpora = [corpus(100), corpus(100), corpus(5), corpus(5)];
+    assert_eq!(judged(&learner(&corpora)).verdict, Verdict::Pass);
+    corpora[3].twin_of = Some(2);
+    assert_inconclusive_for(&judged(&learner(&corpora)), &["List the corpus once"]);
+}
+
+#[test]
 fn a_hidden_class_can_fail_and_its_figure_stays_sealed() {
     let sandbox = Sandbox::noisy(30, &["split = \"test\"\nsealed = true"]);
     for person in 0..30 {

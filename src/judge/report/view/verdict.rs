@@ -6,7 +6,6 @@ use super::figures::{by_class_name, list, optional_percent, with_exposure, with_
 use super::{DecidingCell, Report};
 use crate::judge::analysis::interval::Interval;
 use crate::judge::policy::{Criterion, Finding, Judgement, Obstacle, Standing, Verdict};
-use crate::record::suite::Splits;
 use crate::util::text::percent;
 
 /// The values that the section prints.
@@ -24,16 +23,10 @@ pub struct Section {
     /// The sentence that says so.
     lack_of_corpora: Option<String>,
     obstacles: Vec<Obstacle>,
-    /// Templates of release 0.2.0 loop over this and the next. `obstacles` now says what they did.
-    shortages: [(); 0],
-    too_near: [(); 0],
     standings: Vec<StandingRow>,
     pooled_gap: Option<PooledGap>,
     wrong_orders: Vec<WrongOrder>,
     low_coverages: Vec<LowCoverage>,
-    /// Templates of release 0.2.0 warn of this and the next. The built-in one has them among its `caveats`.
-    ran_unconfined: bool,
-    has_paper_splits: bool,
     findings: Vec<FindingRow>,
 }
 
@@ -58,8 +51,6 @@ impl Section {
             has_too_few_corpora: judgement.lack_of_corpora().is_some(),
             lack_of_corpora: judgement.lack_of_corpora(),
             obstacles: judgement.obstacles(),
-            shortages: [],
-            too_near: [],
             standings: judgement.standings.iter().map(StandingRow::new).collect(),
             pooled_gap: judgement.pooled_gap.as_ref().map(|pool| PooledGap {
                 corpora: list(&pool.corpora),
@@ -68,10 +59,6 @@ impl Section {
             }),
             wrong_orders: deciding.iter().filter_map(WrongOrder::new).collect(),
             low_coverages: under_coverage.map(LowCoverage::new).collect(),
-            ran_unconfined: report
-                .provenance
-                .is_some_and(|provenance| provenance.confined == Some(false)),
-            has_paper_splits: report.splits == Splits::Paper,
             findings: judgement.criteria.iter().map(finding_row).collect(),
         }
     }
