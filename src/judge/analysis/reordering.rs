@@ -13,8 +13,8 @@ const MIN_GAIN: f64 = 0.04;
 /// A class with fewer people than this says too little to count.
 const MIN_CLASS_PEOPLE: usize = 5;
 /// The standard errors by which a gain must exceed 0, by the number of classes that an order moves. They allow for the
-/// number of such orders, so that of all 5,040 a swap stands out by chance 2% of the time, and any other another 2%.
-const STANDARD_ERRORS: [f64; CLASSES + 1] = [0.0, 0.0, 3.10, 3.86, 4.21, 4.45, 4.60, 4.60];
+/// number of such orders, so that some swap stands out by chance at most 5% of the time, and some other order 2%.
+const STANDARD_ERRORS: [f64; CLASSES + 1] = [0.0, 0.0, 2.82, 3.86, 4.21, 4.45, 4.60, 4.60];
 /// An answer whose own class does not count must be this many times as common for its new class as for the others.
 const MIN_SPECIFICITY: f64 = 2.0;
 /// A class whose own answer is given up must get its new answer this many times as often.
