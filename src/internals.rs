@@ -13,7 +13,7 @@ pub use crate::engine::{Element, Machine, Program, Span};
 pub use crate::judge::analysis::Metrics;
 pub use crate::judge::analysis::interval::{Difference, Estimate, Share};
 pub use crate::judge::attest::{Attested, Envelope, Trust};
-pub use crate::judge::comparison::{Audit, Diff};
+pub use crate::judge::comparison::{Audit, Diff, Gate, Ranking};
 pub use crate::judge::policy::{Criterion, Doubt, Judgement, Outlook, Policy, Verdict};
 pub use crate::judge::report::{Method, Report, Stamp, Stated, Template};
 pub use crate::judge::study::published::vendors;

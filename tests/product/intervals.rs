@@ -1,14 +1,8 @@
 //! Seeded simulations of how often intervals hold the truth. `--nocapture` prints the table in the docs.
 
-use std::sync::Arc;
-
-use fer_audit::internals::{
-    Answer, Difference, Digest, Emotion, Estimate, Manifest, Share, Stream, Verdict, random,
-};
+use fer_audit::internals::{Difference, Estimate, Share, Stream, random};
 use rand::RngExt;
 use rayon::prelude::*;
-
-use crate::scripted::{self, right_unless};
 
 const RUNS: u32 = 1000;
 const NUMBERS_OF_PEOPLE: [u32; 4] = [10, 30, 200, 1000];
@@ -175,78 +169,4 @@ fn with_no_people_it_is_clopper_and_pearsons_interval() {
     // From SciPy: binomtest(420, 1000).proportion_ci().
     assert!((found.low - 0.389_18).abs() < 1e-4, "{found:?}");
     assert!((found.high - 0.451_29).abs() < 1e-4, "{found:?}");
-}
-
-/// A model's answers on each of two corpora.
-type Answers = [Vec<Answer>; 2];
-
-/// The answers of two equally good models, which agree on a share `agreement` of the people. `images_each` gives the
-/// number of each person's images.
-fn two_models(
-    random: &mut Stream,
-    images_each: &[usize],
-    model: Model,
-    agreement: f64,
-) -> [Answers; 2] {
-    let mut first = Answers::default();
-    let mut second = Answers::default();
-    for (first, second) in first.iter_mut().zip(&mut second) {
-        for &images in images_each {
-            let results = model.results(random, images);
-            append(first, &results);
-            if random.random_bool(agreement) {
-                append(second, &results);
-            } else {
-                append(second, &model.results(random, images));
-            }
-        }
-    }
-    [first, second]
-}
-
-/// Adds an answer for each result. The images' labels go round the classes.
-fn append(answers: &mut Vec<Answer>, results: &[f64]) {
-    for &result in results {
-        let label = Emotion::ALL[answers.len() % 7];
-        answers.push(right_unless(result == 0.0, label));
-    }
-}
-
-fn manifest_of(images_each: &[usize]) -> (Arc<Manifest>, Digest) {
-    let people = images_each
-        .iter()
-        .enumerate()
-        .flat_map(|(person, &images)| std::iter::repeat_n(person, images));
-    let images: Vec<_> = people.zip(Emotion::ALL.into_iter().cycle()).collect();
-    scripted::manifest(&images)
-}
-
-/// It is as good as its baseline, has a balanced accuracy 10 points over the floor, and answers every image.
-#[test]
-fn a_candidate_that_is_ten_points_clear_passes() {
-    let images_each = [7; 200];
-    let accuracy = 1.0 / 7.0 + 0.4 * 6.0 / 7.0 + 0.1;
-    let manifest = manifest_of(&images_each);
-    for (correlation, agreement, wanted) in [
-        (0.1, 0.5, 0.9),
-        (0.3, 0.5, 0.9),
-        (0.1, 0.0, 0.9),
-        // If the two find quite different people hard, the gap is least certain, and 90% is not reached.
-        (0.3, 0.0, 0.75),
-    ] {
-        let model = Model {
-            accuracy,
-            correlation,
-        };
-        let passes = share_of_runs(RUNS, |run| {
-            let mut random = random::stream("power", &[run]);
-            let [ours, baseline] = two_models(&mut random, &images_each, model, agreement);
-            let evidence = scripted::evidence(&manifest, ours, Some(baseline));
-            scripted::report(&evidence).judgement.verdict == Verdict::Pass
-        });
-        println!(
-            "correlation {correlation}, agreeing with the baseline on {agreement} of people: passed {passes}"
-        );
-        assert!(passes >= wanted);
-    }
 }

@@ -13,6 +13,7 @@ mod comparing;
 mod crops;
 mod damage;
 mod decoding;
+mod false_alarms;
 mod fixtures;
 mod gate;
 mod hub;

@@ -11,7 +11,7 @@ mod matching;
 mod pair;
 mod ranking;
 
-pub use self::change::Outcome;
+use self::change::Outcome;
 pub use self::diff::{DEFAULT_LEAST_EFFECT, Diff, Gate};
 pub use self::ranking::Ranking;
 use crate::judge::analysis::Scores;
