@@ -1,12 +1,11 @@
-//! The section "Candidate": who answered, what it was trained on, and its settings.
+//! The section "Candidate": who answered, and its settings.
 
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Report;
 use super::figures::{list, printed};
-use super::{DecidingCell, Report};
 use crate::record::evidence::{HubSource, Identity, Origin};
-use crate::record::protocol::Exposure;
 use crate::util::digest::Digest;
 use crate::util::text::{as_markdown, count};
 
@@ -21,18 +20,13 @@ pub struct Section {
     was_blind: bool,
     /// The imported rows that are for no test image, such as `2 other rows`.
     other_rows: Option<String>,
-    is_undeclared: bool,
-    /// The suite's corpora that a predictor declares that it was trained on.
-    trained_on: String,
-    /// The corpora that share test images or people with its training data.
-    overlapping: Vec<String>,
     is_own_baseline: bool,
     /// The candidate, and the baseline if that differs.
     models: Vec<Model>,
 }
 
 impl Section {
-    pub(super) fn new(report: &Report, deciding: &[DecidingCell]) -> Self {
+    pub(super) fn new(report: &Report) -> Self {
         let origin = report.provenance.map(|provenance| provenance.origin);
         let other_rows = report
             .provenance
@@ -50,22 +44,12 @@ impl Section {
             was_imported: matches!(origin, Some(Origin::ImportedBlind | Origin::ImportedByPath)),
             was_blind: origin == Some(Origin::ImportedBlind),
             other_rows: other_rows.map(|rows| count(rows, "other row")),
-            is_undeclared: !corpora_with(Exposure::Undeclared, deciding).is_empty(),
-            trained_on: list(corpora_with(Exposure::Seen, deciding)),
-            overlapping: corpora_with(Exposure::Overlapping, deciding),
             is_own_baseline: report
                 .baseline
                 .is_some_and(|baseline| baseline.digest == report.candidate.digest),
             models,
         }
     }
-}
-
-fn corpora_with(exposure: Exposure, deciding: &[DecidingCell]) -> Vec<String> {
-    let cells = deciding
-        .iter()
-        .filter(|cell| cell.scores.exposure == exposure);
-    cells.map(DecidingCell::corpus_name).collect()
 }
 
 #[derive(Serialize)]

@@ -65,7 +65,7 @@ impl View {
             generalisation: generalisation::Section::new(report, &deciding, paper),
             accuracy: accuracy::Section::new(report, &deciding, paper),
             groups: groups::Section::new(&deciding),
-            candidate: candidate::Section::new(report, &deciding),
+            candidate: candidate::Section::new(report),
             exposure: exposure::Section::new(report.evidence, &deciding),
             policy: policy::Section::new(report),
             data: data::Section::new(report),
