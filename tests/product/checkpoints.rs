@@ -54,6 +54,9 @@ fn an_exported_fit_gives_the_fits_own_predictions() {
 #[test]
 fn only_corpora_that_are_declared_unseen_count_towards_a_pass() {
     let sandbox = Sandbox::drawn(&[0, 0, 0], 300);
+    for root in ["root = \"b\"", "root = \"c\""] {
+        sandbox.edit("fer-audit.toml", root, &format!("{root}\nsplit = \"test\""));
+    }
     sandbox
         .run("export --candidate quick.toml --sources a,z --out fit.safetensors")
         .exits(2)

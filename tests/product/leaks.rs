@@ -43,15 +43,16 @@ fn copies_of_test_images_are_counted_and_left_out_unless_the_splits_are_the_pape
         sandbox.write(&format!("a/{}", training[replaced].path), copy);
     }
     sandbox.run("lock").exits(0);
+    // The person under whom the copies are filed is taken for the test person, so their other images go too.
     sandbox
         .run(CERTIFY)
         .judged()
-        .says("corpus `a`: 3 images left out of training");
+        .says("corpus `a`: 7 images left out of training");
     assert_eq!(leak(&sandbox, "a/train", "b/test"), [1, 3, 1, 1]);
     let corpus = sandbox.json("audits/quick/report.json")["corpora"][0].clone();
-    assert_eq!(corpus["train"], 53);
-    assert_eq!(corpus["ledger"]["used"], 67);
-    assert_eq!(corpus["ledger"]["copies_of_test_images"], 3);
+    assert_eq!(corpus["train"], 49);
+    assert_eq!(corpus["ledger"]["used"], 63);
+    assert_eq!(corpus["ledger"]["copies_of_test_images"], 7);
 
     sandbox.edit(
         "fer-audit.toml",

@@ -31,7 +31,8 @@ fn audit_missing(sandbox: &Sandbox, class: Emotion) -> Value {
             Emotion::Fear | Emotion::Disgust => {
                 image.label == class && image.path.as_str() < "p003"
             }
-            _ => number % 5 == 0,
+            _ if number % 5 == 0 => return Emotion::Fear.to_string(),
+            _ => false,
         };
         let answer = if is_wrong {
             Emotion::Anger
