@@ -90,7 +90,7 @@ pub struct Columns {
     pub label: Option<String>,
     /// The person pictured. The default is `subject`, if the table has it.
     pub subject: Option<String>,
-    /// The video that it is a frame of. There is no default.
+    /// The video that it is a frame of. By default a column such as `video` or `clip_id`, and none if it is empty.
     pub video: Option<String>,
     /// Its official split. The default is `split`, if the table has it.
     pub split: Option<String>,

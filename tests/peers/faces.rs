@@ -1,12 +1,12 @@
-//! Decoding, detection and the search for copies, on real pictures.
+//! Decoding and detection, on real pictures.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 
-use fer_audit::internals::{Copies, Mode, Picture, Store, Suite, lock};
+use fer_audit::internals::Picture;
 
 use crate::support::Sandbox;
-use crate::{data, detector, python, real_faces};
+use crate::{data, detector, real_faces};
 
 fn read_grey(path: &Path) -> Picture {
     Picture::decode(&std::fs::read(path).unwrap())
@@ -113,69 +113,4 @@ fn detections_agree_with_facenet_pytorch() {
         found.len()
     );
     assert!(agreed as f64 >= 0.98 * reference.len() as f64);
-}
-
-#[test]
-#[ignore = "needs real faces and Pillow"]
-fn planted_copies_are_found_and_other_shots_of_a_sitting_are_not() {
-    let sandbox = real_faces("");
-    // For each planted file, the image that it copies, and the way that it was altered.
-    let planted: HashMap<String, [String; 2]> =
-        serde_json::from_value(python(&sandbox, "plant.py", &[])).unwrap();
-    let corpus = r#"[[corpus]]
-name = "planted"
-root = "planted"
-layout = "folders"
-setting = "wild"
-framing = "cropped"
-"#;
-    sandbox.write("fer-audit.toml", sandbox.read("fer-audit.toml") + corpus);
-    let suite = Suite::load(&sandbox.path("fer-audit.toml")).unwrap();
-    let corpora = lock::open(&suite, Mode::Use).unwrap();
-    let copies = Copies::find(&corpora, &Store::open(&sandbox.path("")).unwrap()).unwrap();
-    let mut names = HashMap::<_, Vec<_>>::new();
-    for corpus in &corpora {
-        for entry in corpus.entries() {
-            let name = format!("{}/{}", corpus.name(), entry.path);
-            names.entry(entry.pixels).or_default().push(name);
-        }
-    }
-    let origin = |name: &String| {
-        planted
-            .get(name)
-            .map_or(name.clone(), |[source, _]| source.clone())
-    };
-
-    let mut missed = planted.clone();
-    let mut flagged = 0;
-    let mut others = Vec::new();
-    for [one, other] in copies.near_pairs() {
-        flagged += 1;
-        let ones = &names[&one];
-        let partners = &names[&other];
-        let mut pairs = ones
-            .iter()
-            .flat_map(|one| partners.iter().map(move |other| (one, other)));
-        match pairs.find(|(one, other)| origin(one) == origin(other)) {
-            Some((one, other)) => missed.retain(|name, _| name != one && name != other),
-            None => others.push([origin(&ones[0]), origin(&partners[0])]),
-        }
-    }
-    let mut ways = BTreeMap::<_, usize>::new();
-    for [source, way] in missed.into_values() {
-        let corpus = source[..3].to_owned();
-        *ways.entry((corpus, way)).or_default() += 1;
-    }
-    println!(
-        "of {} planted, missed {ways:?}; {flagged} pairs flagged, of which unplanted: {others:?}",
-        planted.len()
-    );
-    assert!(ways.values().sum::<usize>() * 20 <= planted.len());
-    // The posed corpora hold only different shots. FER-2013 has near copies of its own, which cannot be labelled here.
-    assert!(
-        others
-            .iter()
-            .flatten()
-            .all(|name| name.starts_with("fer2013"))
-    );
 }

@@ -10,6 +10,7 @@ mod cluster;
 #[cfg(target_os = "linux")]
 mod commands;
 mod comparing;
+mod copies;
 mod crops;
 mod damage;
 mod decoding;

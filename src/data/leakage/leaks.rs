@@ -94,13 +94,14 @@ impl Copies<'_> {
         label: Emotion,
     ) -> BTreeMap<CorpusSplit, Repeat> {
         let mut repeats = BTreeMap::<CorpusSplit, Repeat>::new();
-        for picture in self.with_near_copies(own_picture) {
-            let is_exact = picture == own_picture;
-            for appearance in &self.appearances[picture] {
-                let is_the_image_itself = is_exact
-                    && appearance.split == split
-                    && appearance.label == label
-                    && appearance.count == 1;
+        let of_family = self.family_appearances.get(&self.families[own_picture]);
+        for (appearances, is_exact) in [
+            (self.appearances.get(own_picture), true),
+            (of_family, false),
+        ] {
+            for appearance in appearances.into_iter().flatten() {
+                let is_the_image_itself =
+                    appearance.split == split && appearance.label == label && appearance.count == 1;
                 if is_the_image_itself {
                     continue;
                 }

@@ -1,25 +1,31 @@
 //! Copies of one picture, and people, that appear in more than one split of a suite.
 //!
 //! Images with equal pixels are one *picture*, and pictures are numbered in the order in which they first appear.
-//! Two pictures are *near copies* if one is the other rescaled, recompressed or mirrored. To find those, `signature`
-//! summarises each picture, `search` proposes pairs, and `compare` decides. Pictures that a chain of near copies
-//! joins are one *family*, which has the number of its first picture.
+//! Two pictures are *near copies* if one is the other rescaled, recompressed, mirrored, changed in tone, or a little
+//! tilted or cropped. Pictures that a chain of near copies joins are one *family*, which has its first one's number.
+//!
+//! `signature` summarises each picture. `search` finds its neighbours, and `pairs` proposes those that can be laid
+//! over it (`align`). `compare` decides each pair from the pictures themselves, and `sifting` joins the families.
 
+mod align;
 mod compare;
+mod difference;
 mod families;
 mod leaks;
 mod near;
+mod pairs;
 mod search;
+mod sifting;
 mod signature;
+mod tones;
+mod warp;
 
 use std::collections::HashMap;
 
-use self::families::Families;
 use crate::cache::store::Store;
 use crate::data::corpus::Corpus;
 use crate::record::emotion::Emotion;
 use crate::record::manifest::{Entry, Split};
-use crate::util::digest::Digest;
 use crate::util::error::Result;
 
 /// Where an image is: its corpus's index in the suite, and its own among that corpus's entries.
@@ -37,6 +43,7 @@ struct CorpusSplit {
 }
 
 /// How often a picture appears in one split under one label.
+#[derive(Clone, Copy)]
 struct Appearance {
     split: CorpusSplit,
     label: Emotion,
@@ -50,8 +57,8 @@ pub struct Copies<'a> {
     pictures: Vec<Vec<usize>>,
     /// For each picture, where it appears.
     appearances: Vec<Vec<Appearance>>,
-    /// The near copies of each picture that has any.
-    near: HashMap<usize, Vec<usize>>,
+    /// For each family of several pictures, where any of them appears.
+    family_appearances: HashMap<usize, Vec<Appearance>>,
     /// The family of each picture.
     families: Vec<usize>,
 }
@@ -75,23 +82,29 @@ impl<'a> Copies<'a> {
                 corpus: location.corpus,
                 split: entry.split,
             };
-            count_appearance(&mut appearances[picture], split, entry.label);
+            let appearance = Appearance {
+                split,
+                label: entry.label,
+                count: 1,
+            };
+            add_appearance(&mut appearances[picture], appearance);
         }
-        let near = near::near_copies(corpora, &firsts, store)?;
-        let mut families = Families::new(firsts.len());
-        for (&one, others) in &near {
-            for &other in others {
-                families.join([one as u32, other as u32]);
+        let families = near::families(corpora, &firsts, store)?;
+        let mut family_appearances = HashMap::new();
+        for (picture, &family) in families.iter().enumerate() {
+            if picture != family {
+                let first = || appearances[family].clone();
+                let known = family_appearances.entry(family).or_insert_with(first);
+                for &appearance in &appearances[picture] {
+                    add_appearance(known, appearance);
+                }
             }
         }
-        let families = (0..firsts.len() as u32)
-            .map(|picture| families.first(picture) as usize)
-            .collect();
         Ok(Self {
             corpora,
             pictures,
             appearances,
-            near,
+            family_appearances,
             families,
         })
     }
@@ -102,42 +115,18 @@ impl<'a> Copies<'a> {
         pictures.map(|&picture| self.families[picture]).collect()
     }
 
-    /// The pixel digests of each two pictures that are near copies.
-    pub fn near_pairs(&self) -> impl Iterator<Item = [Digest; 2]> {
-        let digests: HashMap<_, _> = entries(self.corpora)
-            .map(|(location, entry)| (self.picture_at(location), entry.pixels))
-            .collect();
-        let mut pairs = Vec::new();
-        for (one, others) in &self.near {
-            for other in others.iter().filter(|&other| one < other) {
-                pairs.push([digests[one], digests[other]]);
-            }
-        }
-        pairs.into_iter()
-    }
-
     fn picture_at(&self, location: Location) -> usize {
         self.pictures[location.corpus][location.entry]
     }
-
-    /// The picture, and then its near copies.
-    fn with_near_copies(&self, picture: usize) -> impl Iterator<Item = usize> {
-        let near = self.near.get(&picture).into_iter().flatten();
-        std::iter::once(picture).chain(near.copied())
-    }
 }
 
-fn count_appearance(appearances: &mut Vec<Appearance>, split: CorpusSplit, label: Emotion) {
+fn add_appearance(appearances: &mut Vec<Appearance>, new: Appearance) {
     let known = appearances
         .iter_mut()
-        .find(|known| known.split == split && known.label == label);
+        .find(|known| known.split == new.split && known.label == new.label);
     match known {
-        Some(known) => known.count += 1,
-        None => appearances.push(Appearance {
-            split,
-            label,
-            count: 1,
-        }),
+        Some(known) => known.count += new.count,
+        None => appearances.push(new),
     }
 }
 

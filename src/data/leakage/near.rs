@@ -1,13 +1,9 @@
-//! Finds the near copies among a suite's distinct pictures, and caches the work.
-
-use std::collections::{BTreeSet, HashMap};
+//! Finds the families of a suite's distinct pictures, and caches the work.
 
 use rayon::prelude::*;
 
-use super::compare::{Thumbnail, is_copy};
-use super::search::{self, SimilarPair};
-use super::signature::Signature;
-use super::{Location, entries};
+use super::signature::Summary;
+use super::{Location, entries, sifting};
 use crate::cache::store::{Kind, Record, Store};
 use crate::data::corpus::{Corpus, SHARD_LEN};
 use crate::record::manifest::Entry;
@@ -15,27 +11,17 @@ use crate::util::digest::Digest;
 use crate::util::error::Result;
 use crate::util::{events, text};
 
-/// Raised whenever what counts as a near copy changes.
-const VERSION: u32 = 1;
-/// Pairs that are compared at a time, which bounds the pictures in memory.
-const PAIRS_AT_ONCE: usize = 2048;
+/// Raised whenever a summary, or what counts as a near copy, changes.
+const VERSION: u32 = 2;
 
-/// The near copies of each picture that has any. `firsts` says where each picture first appears, in order.
-pub fn near_copies(
-    corpora: &[Corpus],
-    firsts: &[Location],
-    store: &Store,
-) -> Result<HashMap<usize, Vec<usize>>> {
+/// The family of each picture. `firsts` says where each picture first appears, in order.
+pub fn families(corpora: &[Corpus], firsts: &[Location], store: &Store) -> Result<Vec<usize>> {
     let key = cache_key(entries(corpora).map(|(_, entry)| entry));
     let record = store.get_or_make(Kind::Copies, key, || {
-        Ok(((), find_pairs(corpora, firsts, store)?))
+        Ok(((), search(corpora, firsts, store)?))
     })?;
-    let mut near = HashMap::<usize, Vec<usize>>::new();
-    for &[one, other] in record.data::<[u32; 2]>() {
-        near.entry(one as usize).or_default().push(other as usize);
-        near.entry(other as usize).or_default().push(one as usize);
-    }
-    Ok(near)
+    let families = record.data::<u32>().iter();
+    Ok(families.map(|&family| family as usize).collect())
 }
 
 fn cache_key<'a>(entries: impl Iterator<Item = &'a Entry>) -> Digest {
@@ -43,72 +29,33 @@ fn cache_key<'a>(entries: impl Iterator<Item = &'a Entry>) -> Digest {
     Digest::of_value(&(VERSION, pixels))
 }
 
-/// Finds pairs with similar signatures, and then compares those pairs' pictures.
-fn find_pairs(corpora: &[Corpus], firsts: &[Location], store: &Store) -> Result<Vec<[u32; 2]>> {
+fn search(corpora: &[Corpus], firsts: &[Location], store: &Store) -> Result<Vec<u32>> {
     let pictures = text::count(firsts.len(), "picture");
     events::note(format_args!("looking for copies among {pictures}"));
-    let signatures = signatures_at(corpora, firsts, store)?;
-
-    let mut pairs = Vec::new();
-    for similar in search::similar_pairs(&signatures).chunks(PAIRS_AT_ONCE) {
-        let thumbnails = thumbnails(corpora, firsts, similar)?;
-        let confirmed = similar.par_iter().filter(|pair| {
-            let [one, other] = pair.pictures;
-            is_copy(&thumbnails[&one], &thumbnails[&other], pair.mirrored)
-        });
-        pairs.par_extend(confirmed.map(|pair| pair.pictures));
+    let mut shards = Vec::new();
+    for corpus in corpora {
+        let records = corpus
+            .entries()
+            .chunks(SHARD_LEN)
+            .map(|entries| shard_summaries(corpus, entries, store));
+        shards.push(records.collect::<Result<Vec<_>>>()?);
     }
-    // A symmetric picture matches both as it is and mirrored.
-    pairs.dedup();
-    Ok(pairs)
-}
-
-/// The signatures of the entries at `locations`, which are in order.
-fn signatures_at(
-    corpora: &[Corpus],
-    locations: &[Location],
-    store: &Store,
-) -> Result<Vec<Signature>> {
-    let mut signatures = Vec::with_capacity(locations.len());
-    let mut wanted = locations.iter().peekable();
-    for (corpus_index, corpus) in corpora.iter().enumerate() {
-        for (shard, entries) in corpus.entries().chunks(SHARD_LEN).enumerate() {
-            let record = shard_signatures(corpus, entries, store)?;
-            let is_in_shard = |location: &&Location| {
-                location.corpus == corpus_index && location.entry / SHARD_LEN == shard
-            };
-            while let Some(location) = wanted.next_if(is_in_shard) {
-                signatures.push(record.data::<Signature>()[location.entry % SHARD_LEN]);
-            }
-        }
-    }
-    Ok(signatures)
-}
-
-fn shard_signatures(corpus: &Corpus, entries: &[Entry], store: &Store) -> Result<Record<()>> {
-    store.get_or_make(Kind::Signatures, cache_key(entries.iter()), || {
-        let signatures = entries
-            .par_iter()
-            .map(|entry| Ok(Signature::of(&corpus.picture(entry)?.into_grey())))
-            .collect::<Result<_>>()?;
-        Ok(((), signatures))
+    let summary = |&Location { corpus, entry }: &Location| {
+        &shards[corpus][entry / SHARD_LEN].data::<Summary>()[entry % SHARD_LEN]
+    };
+    let summaries: Vec<_> = firsts.iter().map(summary).collect();
+    sifting::families(&summaries, &|picture| {
+        let Location { corpus, entry } = firsts[picture as usize];
+        corpora[corpus].picture(&corpora[corpus].entries()[entry])
     })
 }
 
-/// A thumbnail of each picture in these pairs.
-fn thumbnails(
-    corpora: &[Corpus],
-    firsts: &[Location],
-    pairs: &[SimilarPair],
-) -> Result<HashMap<u32, Thumbnail>> {
-    let pictures: BTreeSet<u32> = pairs.iter().flat_map(|pair| pair.pictures).collect();
-    pictures
-        .into_par_iter()
-        .map(|picture| {
-            let location = firsts[picture as usize];
-            let corpus = &corpora[location.corpus];
-            let decoded = corpus.picture(&corpus.entries()[location.entry])?;
-            Ok((picture, Thumbnail::of(decoded)))
-        })
-        .collect()
+fn shard_summaries(corpus: &Corpus, entries: &[Entry], store: &Store) -> Result<Record<()>> {
+    store.get_or_make(Kind::Signatures, cache_key(entries.iter()), || {
+        let summaries = entries
+            .par_iter()
+            .map(|entry| Ok(Summary::of(&corpus.picture(entry)?.into_grey())))
+            .collect::<Result<_>>()?;
+        Ok(((), summaries))
+    })
 }

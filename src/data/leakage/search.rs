@@ -1,126 +1,199 @@
-//! Finds similar signatures without comparing all pairs, by hashing on random hyperplanes (Charikar, STOC 2002).
+//! Finds each signature's nearest others without comparing all pairs, by a forest of random trees.
 //!
-//! Each bit of a hash says on which side of one plane a signature lies, so similar signatures often share a hash.
-//! The search is repeated with new planes, and a pair that shares a hash in any table is compared.
+//! A tree halves the signatures again and again, each time along the line between two of them, and compares those
+//! that end in one leaf. Since the lines come from the signatures at hand, a crowd of like frames is divided by what
+//! little differs between them. All arithmetic is in integers, so the result does not depend on the threads.
 
 use std::array;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use rand::RngExt;
 use rayon::prelude::*;
 
-use super::signature::Signature;
-use crate::util::random;
+use super::signature::{NORM, Signature, Vector, dot};
+use crate::util::random::{self, Stream};
 
-/// Copies nearly always come closer than this, and few other pairs do.
-const MIN_COSINE: f32 = 0.95;
-const TABLES: u32 = 24;
-/// A hash has this many bits more than it takes to number the pictures, so buckets stay small as a suite grows.
-const SPARE_BITS: u32 = 3;
-/// A smaller suite gets hashes as long as one of this many pictures does.
-const MIN_PICTURES: usize = 256;
-/// A picture is compared with this many of its bucket, so a crowd of near-blank pictures is not quadratic.
-const NEIGHBOURS: usize = 64;
-/// A plane's coefficients are whole numbers of at most this magnitude.
-const MAX_COEFFICIENT: i8 = 8;
+/// The most signatures in a leaf.
+const LEAF: usize = 64;
 
-/// Two pictures that may be copies.
+/// How widely to search.
+pub struct Search {
+    /// The trees in the forest, for each level that one has. A deeper tree parts more pairs.
+    pub trees_per_level: u32,
+    /// The most neighbours that a picture gets.
+    pub neighbours: usize,
+    /// The least cosine between the signatures of neighbours.
+    pub min_cosine: f32,
+}
+
+/// A picture that resembles another. Sorting puts the nearest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SimilarPair {
-    /// Their indices among the signatures.
-    pub pictures: [u32; 2],
-    /// Whether one resembles the mirror image of the other.
+pub struct Neighbour {
+    /// The square of the distance between their signatures.
+    distance: i32,
+    /// Its index among the signatures.
+    pub picture: u32,
+    /// Whether it is its mirror image that does.
     pub mirrored: bool,
 }
 
-/// The hash of a picture, or of its mirror image. Sorting brings each bucket together.
+impl Neighbour {
+    /// The cosine between the two signatures.
+    pub fn cosine(&self) -> f32 {
+        1.0 - self.distance as f32 / (2.0 * NORM * NORM)
+    }
+}
+
+/// A picture in one tree, which holds either it or its mirror image.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Hashed {
-    hash: u32,
+struct Item {
+    /// How far it lies along the line that is being halved.
+    position: i32,
     picture: u32,
     mirrored: bool,
 }
 
-/// The pairs whose signatures are close, in order and without repeats.
-pub fn similar_pairs(signatures: &[Signature]) -> Vec<SimilarPair> {
-    let bits = (signatures.len().max(MIN_PICTURES).ilog2() + SPARE_BITS).min(u32::BITS);
-    let mut pairs = Vec::new();
-    for table_number in 0..TABLES {
-        let table = hash_table(signatures, &random_planes(table_number, bits));
-        let found = (0..table.len())
-            .into_par_iter()
-            .filter(|&index| !table[index].mirrored)
-            .flat_map_iter(|index| pairs_in_bucket(signatures, table[index], &table[index + 1..]));
-        pairs.par_extend(found);
-        pairs.par_sort_unstable();
-        pairs.dedup();
-    }
-    pairs
-}
-
-fn random_planes(table_number: u32, count: u32) -> Vec<Signature> {
-    let mut random = random::stream("hyperplanes", &[table_number]);
-    let mut coefficient = || random.random_range(-MAX_COEFFICIENT..=MAX_COEFFICIENT);
-    (0..count)
-        .map(|_| Signature(array::from_fn(|_| array::from_fn(|_| coefficient()))))
-        .collect()
-}
-
-/// The sorted hashes of every picture that is not blank, and of its mirror image.
-fn hash_table(signatures: &[Signature], planes: &[Signature]) -> Vec<Hashed> {
-    // Mirroring the few planes does the same as mirroring every signature.
-    let mirrored_planes: Vec<_> = planes.iter().map(Signature::mirrored).collect();
-    let mut table: Vec<_> = signatures
-        .par_iter()
-        .zip(0..signatures.len() as u32)
-        .filter(|(signature, _)| !signature.is_blank())
-        .flat_map_iter(|(signature, picture)| {
-            let plain = Hashed {
-                hash: hash(planes, signature),
-                picture,
-                mirrored: false,
-            };
-            let mirrored = Hashed {
-                hash: hash(&mirrored_planes, signature),
-                picture,
-                mirrored: true,
-            };
-            [plain, mirrored]
-        })
-        .collect();
-    table.par_sort_unstable();
-    table
-}
-
-fn hash(planes: &[Signature], signature: &Signature) -> u32 {
-    let mut hash = 0;
-    for plane in planes {
-        hash = hash << 1 | u32::from(plane.dot(signature) > 0);
-    }
-    hash
-}
-
-/// Compares `first` with the pictures that follow it in its bucket.
-fn pairs_in_bucket(
-    signatures: &[Signature],
-    first: Hashed,
-    following: &[Hashed],
-) -> impl Iterator<Item = SimilarPair> {
-    let bucket = following
-        .iter()
-        .take(NEIGHBOURS)
-        .take_while(move |second| second.hash == first.hash);
-    bucket.filter_map(move |second| {
-        let one = &signatures[first.picture as usize];
-        let other = &signatures[second.picture as usize];
-        let cosine = if second.mirrored {
-            one.mirrored().cosine(other)
-        } else {
-            one.cosine(other)
+impl Search {
+    /// The neighbours of each signature, nearest first. Those of its own family, by `families`, are passed over.
+    ///
+    /// Only the signatures in `seekers` get neighbours, and only those in `sought` can be one.
+    pub fn run(
+        &self,
+        signatures: &[Signature],
+        families: &[u32],
+        [seekers, sought]: [Range<u32>; 2],
+    ) -> Vec<Vec<Neighbour>> {
+        let forest = Forest {
+            signatures,
+            families,
+            seekers,
+            sought,
+            max_neighbours: self.neighbours,
+            max_distance: (2.0 * (1.0 - self.min_cosine) * NORM * NORM) as i32,
+            nearest: signatures.iter().map(|_| Mutex::default()).collect(),
         };
-        let is_similar = first.picture != second.picture && cosine >= MIN_COSINE;
-        is_similar.then_some(SimilarPair {
-            pictures: [first.picture, second.picture],
-            mirrored: second.mirrored,
-        })
-    })
+        let pictures: Vec<_> = (0..signatures.len() as u32)
+            .filter(|&picture| !signatures[picture as usize].is_blank())
+            .collect();
+        if !pictures.is_empty() {
+            let levels = pictures.len().div_ceil(LEAF).next_power_of_two().ilog2();
+            // Choosing between a picture and its mirror image is a level too.
+            (0..self.trees_per_level * (levels + 2))
+                .into_par_iter()
+                .for_each(|tree| forest.grow(&pictures, &mut random::stream("trees", &[tree])));
+        }
+        let lists = forest.nearest.into_iter().map(Mutex::into_inner);
+        lists
+            .map(|list| list.unwrap_or_else(PoisonError::into_inner))
+            .collect()
+    }
+}
+
+/// What the trees of one search share.
+struct Forest<'a> {
+    signatures: &'a [Signature],
+    families: &'a [u32],
+    seekers: Range<u32>,
+    sought: Range<u32>,
+    max_neighbours: usize,
+    max_distance: i32,
+    /// The nearest neighbours of each picture so far.
+    nearest: Vec<Mutex<Vec<Neighbour>>>,
+}
+
+impl Forest<'_> {
+    /// Grows one tree. Each picture is first turned to face as a random one does, so mirror images come together.
+    fn grow(&self, pictures: &[u32], random: &mut Stream) {
+        let guide = self.signatures[pictures[random.random_range(0..pictures.len())] as usize];
+        let line = difference(&guide.vector(true), &guide.vector(false));
+        let item = |&picture: &u32| Item {
+            position: 0,
+            picture,
+            mirrored: dot(&line, &self.signatures[picture as usize].vector(false)) > 0,
+        };
+        let mut items: Vec<_> = pictures.iter().map(item).collect();
+        self.halve(&mut items, random);
+    }
+
+    fn halve(&self, items: &mut [Item], random: &mut Stream) {
+        if !items
+            .iter()
+            .any(|item| self.seekers.contains(&item.picture))
+        {
+            return;
+        }
+        if items.len() <= LEAF {
+            return self.compare_all(items);
+        }
+        let [from, to] = [(); 2].map(|()| self.vector(items[random.random_range(0..items.len())]));
+        let line = difference(&to, &from);
+        for item in items.iter_mut() {
+            item.position = dot(&line, &self.vector(*item));
+        }
+        let middle = items.len() / 2;
+        items.select_nth_unstable(middle);
+        let (lower, upper) = items.split_at_mut(middle);
+        self.halve(lower, random);
+        self.halve(upper, random);
+    }
+
+    fn compare_all(&self, leaf: &[Item]) {
+        let vectors: Vec<_> = leaf.iter().map(|&item| self.vector(item)).collect();
+        let squares: Vec<_> = vectors.iter().map(|vector| dot(vector, vector)).collect();
+        let mut distances = [[i32::MAX; LEAF]; LEAF];
+        let is_sought: Vec<_> = leaf
+            .iter()
+            .map(|item| self.sought.contains(&item.picture))
+            .collect();
+        for one in 0..leaf.len() {
+            for other in (0..one).filter(|&other| is_sought[one] || is_sought[other]) {
+                let product = dot(&vectors[one], &vectors[other]);
+                let distance = squares[one] + squares[other] - 2 * product;
+                distances[one][other] = distance;
+                distances[other][one] = distance;
+            }
+        }
+        for (&item, distances) in leaf.iter().zip(&distances) {
+            if self.seekers.contains(&item.picture) {
+                self.keep_nearest(item, leaf, distances);
+            }
+        }
+    }
+
+    /// Adds to an item's neighbours those of its leaf that are nearer.
+    fn keep_nearest(&self, item: Item, leaf: &[Item], distances: &[i32]) {
+        let family = |item: &Item| self.families[item.picture as usize];
+        let nearest = self.nearest[item.picture as usize].lock();
+        let mut nearest = nearest.unwrap_or_else(PoisonError::into_inner);
+        let farthest = nearest.get(self.max_neighbours - 1);
+        let limit = farthest.map_or(self.max_distance, |farthest| farthest.distance);
+        for (other, &distance) in leaf.iter().zip(distances) {
+            if distance > limit
+                || !self.sought.contains(&other.picture)
+                || family(other) == family(&item)
+            {
+                continue;
+            }
+            let neighbour = Neighbour {
+                distance,
+                picture: other.picture,
+                mirrored: item.mirrored != other.mirrored,
+            };
+            if let Err(place) = nearest.binary_search(&neighbour)
+                && place < self.max_neighbours
+            {
+                nearest.truncate(self.max_neighbours - 1);
+                nearest.insert(place, neighbour);
+            }
+        }
+    }
+
+    fn vector(&self, item: Item) -> Vector {
+        self.signatures[item.picture as usize].vector(item.mirrored)
+    }
+}
+
+fn difference(one: &Vector, other: &Vector) -> Vector {
+    array::from_fn(|index| one[index] - other[index])
 }

@@ -178,7 +178,7 @@ pub struct Leak {
     pub b: String,
     /// With a pixel-identical copy in `a`.
     pub exact: usize,
-    /// With any copy in `a`: identical, rescaled, recompressed or mirrored.
+    /// With any copy in `a`: identical, or altered as the search for copies allows.
     pub near: usize,
     /// With a copy in `a` under another label.
     pub conflicting_labels: usize,
