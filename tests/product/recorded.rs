@@ -150,7 +150,7 @@ fn an_import_accounts_for_every_row() {
         ),
         (
             whole.replace("status", "sha256"),
-            "row 2: its `sha256` is not that of the corpus's image",
+            "and 23 more: its `sha256` is not that of the corpus's image",
         ),
     ];
     for (table, complaint) in faults {

@@ -82,6 +82,10 @@ fn a_label_is_found_in_a_sentence_and_never_guessed() {
             "{\"reason\": \"a little sad\", \"label\": \"neutral\"}",
             "ok neutral",
         ),
+        (
+            "I see the image: a sad face, not an angry one.",
+            "ok sadness",
+        ),
         ("A joyful, happy face.", "ok happiness"),
         ("He seems very smug to me.", "ok happiness"),
         ("There is no face in this picture.", "no_face"),
@@ -100,6 +104,7 @@ fn a_label_is_found_in_a_sentence_and_never_guessed() {
         ("Happy. Wait, it is sad.", "invalid"),
         ("Is it fear? Hard to say.", "invalid"),
         ("An unhappy face.", "invalid"),
+        ("😀", "invalid"),
         ("happily surprised", "invalid"),
         ("<think>It looks like fear", "invalid"),
         (
@@ -107,7 +112,7 @@ fn a_label_is_found_in_a_sentence_and_never_guessed() {
             "invalid",
         ),
     ];
-    let sandbox = Sandbox::noisy(35, &ONE_TARGET);
+    let sandbox = Sandbox::noisy(38, &ONE_TARGET);
     sheet(&sandbox, "predicted", |number, label| {
         match cases.get(number) {
             Some((text, _)) => format!("\"{}\"", text.replace('"', "\"\"")),
@@ -382,8 +387,8 @@ mod of_commands {
         let sandbox = Sandbox::targets(1);
         for first_start in [r#"say "\"scores\": {}""#, r#"say "\"stage\": 1"; exit 1"#] {
             let body = format!(
-                "[[ -e ran ]] && first= || first=1; touch ran\n\
-                 each 'if [[ $first ]] && ((n > 4)); then {first_start}; else say \"$happy\"; fi'; [[ $first ]] || rm ran"
+                "[[ -e ../ran ]] && first= || first=1; touch ../ran\n\
+                 each 'if [[ $first ]] && ((n > 4)); then {first_start}; else say \"$happy\"; fi'; [[ $first ]] || rm ../ran"
             );
             script(&sandbox, &body, UNCONFINED);
             sandbox.run(AUDIT).judged();
@@ -394,6 +399,32 @@ mod of_commands {
             .run(AUDIT)
             .exits(4)
             .says("gave an empty reply in place of an answer");
+    }
+
+    #[test]
+    fn the_folds_of_a_learner_are_counted_together() {
+        let sandbox = Sandbox::noisy(5, &["split = \"cross-validate\""]);
+        let body = r#"read -r _; echo >>../starts; echo '{"ready": true}'
+            each 'if [[ $(known) == bad && ! -e ../mended ]]; then say "\"label\": []"; else say "$happy"; fi'"#;
+        let audit_with = |malformed: usize| {
+            set_known(&sandbox, |number, _| {
+                if number < malformed { "bad" } else { "good" }.into()
+            });
+            script(
+                &sandbox,
+                body,
+                &format!("{UNCONFINED}\nlearns = true\nseeds = 1"),
+            );
+            sandbox.run(AUDIT)
+        };
+        // One is a seventh of its fold.
+        audit_with(1).judged();
+        audit_with(2).exits(2).says("2 of the 35 test images");
+        sandbox.write("../mended", "");
+        let starts = line_count(&sandbox, "../starts");
+        sandbox.run(AUDIT).judged();
+        assert_eq!(sandbox.answers(), ["ok happiness"; 35]);
+        assert_eq!(line_count(&sandbox, "../starts"), starts + 1);
     }
 
     #[test]
@@ -422,7 +453,11 @@ mod of_commands {
         sandbox.write("../mended", "");
         sandbox.run(AUDIT).judged();
         assert_eq!(sandbox.answers(), ["ok happiness"; 14]);
-        assert!(sandbox.read("audits/it/report.md").contains("malformed ("));
+        assert!(
+            sandbox
+                .read("audits/it/report.md")
+                .contains("too many replies were malformed")
+        );
         assert!(!sandbox.contents("audits").contains("glad"));
     }
 }

@@ -65,12 +65,15 @@ impl Batch<'_> {
     pub fn record(&self, request: &ImageRequest, received: impl Into<Received>) -> Result<()> {
         let Received { reply, text } = received.into();
         let label_check = self.candidate.check_labels(reply.labels());
-        if request.after(&reply).is_some() {
+        let is_asked_again = request.after(&reply).is_some();
+        if is_asked_again {
             self.candidate
                 .has_missed_face
                 .store(true, Ordering::Relaxed);
-        } else if !self.journal.state().replies.contains_key(&request.key) {
-            self.progress.advance(1.0);
+        }
+        if !self.journal.state().replies.contains_key(&request.key) {
+            let is_one_of_two = is_asked_again || request.is_enlarged;
+            self.progress.advance(if is_one_of_two { 0.5 } else { 1.0 });
         }
         self.journal.add(Event::Reply(request.key, reply))?;
         if let Some(text) = text {

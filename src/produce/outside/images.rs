@@ -52,7 +52,7 @@ pub struct ImageRequest {
     /// If the image is a crop of a face, the request for that crop enlarged and padded.
     pub enlarged: Option<Box<ImageRequest>>,
     /// Whether this is such a request.
-    is_enlarged: bool,
+    pub(super) is_enlarged: bool,
     /// The corpus's place in the suite.
     corpus: usize,
     /// The image's place among the corpus's entries.

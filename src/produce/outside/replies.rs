@@ -119,6 +119,11 @@ pub fn declined() -> Reply {
     Reply::Refused("declined".into())
 }
 
+/// The reply of a model that was stopped before it had answered.
+pub fn cut_short() -> Reply {
+    Reply::Invalid("cut short".into())
+}
+
 /// The reply of a model that says, in due form, that it has no valid answer.
 pub fn marked_invalid() -> Reply {
     Reply::Invalid(MARKED_INVALID.into())

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::replies::{MAX_TEXT_BYTES, declined};
+use super::replies::{MAX_TEXT_BYTES, cut_short, declined};
 use crate::record::emotion::Emotion;
 use crate::record::evidence::Reply;
 use crate::record::labels::Labels;
@@ -26,15 +26,18 @@ macro_rules! patterns {
 }
 
 patterns! {
-    /// All up to the end of a model's reasoning, or reasoning that never ends.
-    REASONING = r"(?s)^.*</(think|thinking|thought|reasoning)>|<(think|thinking|thought|reasoning)>.*$";
+    /// All up to the end of a model's reasoning.
+    REASONING = r"(?s)^.*</(think|thinking|thought|reasoning)>";
+    STARTS_REASONING = r"<(think|thinking|thought|reasoning)>";
+    /// Nothing, or only the punctuation of JSON and Markdown.
+    NOTHING = r#"^(```json)?[\s{}\[\]"'`.]*$"#;
     /// The field of a JSON object that holds the answer.
     JSON_ANSWER = r#""(?:label|answer)"\s*:\s*(?:"([^"]*)"|null)"#;
     /// Uses of a label, or of a denial, that say nothing of the face.
     IDIOM = r"\b(i'm afraid|i am afraid|(happy|sad|surprised) to (help|assist|say|describe)|neutral(-\w+)? (\w+ )?(background|backdrop|lighting|colou?r|tone|setting)|no doubt|without (a )?doubt)";
     SAYS_NO_FACE = r"\b(no[ _-]((human|visible|clear|discernible) )*faces?|(not|cannot|\w+n't|unable to) (see|find|detect|contain|show) (a|any) ((human|visible|clear) )*faces?)\b";
     /// The model got no picture, which is a fault of the set-up and no refusal.
-    SAYS_NO_IMAGE = r"\b(no (image|picture|photo)|text-(based|only)|(see|view|access|open|process|receive) (the |an |any |this |your )?(image|picture|photo))";
+    SAYS_NO_IMAGE = r"\b(no (image|picture|photo)|text-(based|only)|(not|cannot|\w+n't|unable to|not able to|ability to) (see|view|access|open|process|receive) (the |an |any |this |your )?(image|picture|photo))";
     REFUSES = r"\b(i|i'm|i am) (can't|cannot|can not|won't|will not|unable to|not able to|must decline|do not|don't)\b";
     /// The model takes back what it has said.
     CORRECTS = r"\b(wait|actually|correction|on second thoughts?|on reflection)\b";
@@ -78,12 +81,15 @@ struct Mention {
 pub fn read(words: &str, labels: &Labels) -> Reply {
     let lower = words.to_lowercase().replace('’', "'");
     let spoken = REASONING.replace_all(&lower, "");
+    if STARTS_REASONING.is_match(&spoken) {
+        return cut_short();
+    }
     let text = json_answer(&spoken).unwrap_or(&spoken).trim();
     let bare = text.trim_matches(|character: char| !character.is_alphanumeric());
     if let Some(label) = known_label(text, labels).or_else(|| known_label(bare, labels)) {
         return reply_of(label);
     }
-    if bare.is_empty() {
+    if NOTHING.is_match(text) {
         return Reply::empty();
     }
     if text.len() > MAX_TEXT_BYTES {
@@ -122,7 +128,7 @@ fn reply_of(label: String) -> Reply {
 fn read_sentences(text: &str, labels: &Labels) -> Reply {
     let text = IDIOM.replace_all(text, " ").replace("anything but", "not");
     let text = SAYS_NO_FACE.replace_all(&text, NO_FACE);
-    if SAYS_NO_IMAGE.is_match(&text) && DENIES.is_match(&text) {
+    if SAYS_NO_IMAGE.is_match(&text) {
         return Reply::Invalid("says that it has no image".into());
     }
     let mentions = mentions(&text, labels);

@@ -174,6 +174,9 @@ impl<'a> Client<'a> {
                     message,
                     retry_after,
                 } => {
+                    // One image can be the cause, and the user may then take it out of its corpus.
+                    let image = self.batch.images.name(request);
+                    let message = format!("{message} (about {image})");
                     self.check_may_retry(attempts, retry_after, &message)?;
                     self.back_off(attempts, retry_after);
                 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::api::{Fault, Profile, Request, RequestError, Response, Service, text_of};
 use super::credentials::{CredentialNames, Credentials};
 use super::limits::SizeLimits;
-use crate::produce::outside::replies::{declined, image_rejected};
+use crate::produce::outside::replies::{cut_short, declined, image_rejected};
 use crate::produce::outside::words::NO_FACE;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Reply, Rules};
@@ -150,7 +150,7 @@ impl Service for Chat {
             return Ok(declined());
         }
         match text_of(&choice["finish_reason"]) {
-            "length" => Ok(Reply::Invalid("cut short".into())),
+            "length" => Ok(cut_short()),
             reason if reason.starts_with(FILTERED) => Ok(filtered()),
             _ => read_error(response),
         }
