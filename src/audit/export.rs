@@ -51,7 +51,7 @@ pub fn export(
         .with_detections()?
         .trained_state(&recipe.file.name, learner, &sources, seed)?;
     let lineage = learner.lineage.extended(&learned_from, &workspace)?;
-    files::publish(out, &Checkpoint::export(learner, sources, lineage, &state))?;
+    files::write_result(out, &Checkpoint::export(learner, sources, lineage, &state))?;
     workspace.store.release();
     Ok(())
 }

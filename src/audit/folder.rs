@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use crate::judge::attest::{self, Envelope};
 use crate::record::evidence::Files;
 use crate::util::error::{Error, InFile, Result};
-use crate::util::{events, files};
+use crate::util::{events, files, walk};
 
 /// The most bytes that are read from one file of an audit.
 pub const FILE_LIMIT: u64 = 4 << 30;
@@ -24,7 +24,7 @@ pub enum Unreadable {
     #[error(transparent)]
     Envelope(#[from] serde_json::Error),
     #[error(transparent)]
-    Folder(#[from] walkdir::Error),
+    Folder(#[from] Error),
     /// Such as a link, which could lead out of the folder.
     #[error("{0} is not a regular file")]
     Irregular(String),
@@ -40,7 +40,7 @@ pub fn envelope(folder: &Path) -> std::result::Result<Envelope, Unreadable> {
 pub fn list(folder: &Path) -> std::result::Result<Vec<String>, Unreadable> {
     let mut names = Vec::new();
     for entry in WalkDir::new(folder).min_depth(1) {
-        let entry = entry?;
+        let entry = entry.map_err(|error| walk::fault(folder, &error))?;
         if entry.file_type().is_dir() {
             continue;
         }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::values::ExperimentValue;
-use super::{auditing, cluster, judging, launch, measure, verifying};
+use super::{auditing, cluster, judging, launch, measure, terminal, verifying};
 use crate::engine::DeviceChoice;
 use crate::record::protocol::Experiment;
 use crate::record::suite::SUITE_FILE;
@@ -52,6 +52,7 @@ pub enum Command {
     /// Recognise the corpora in some folders, and write a commented suite
     #[command(after_help = example("init downloads/jaffe downloads/fer2013"))]
     Init {
+        /// A folder of images for each corpus, as it was downloaded
         #[arg(required_unless_present = "paper")]
         dirs: Vec<PathBuf>,
         /// Write the paper's suite, recipes and results instead
@@ -90,6 +91,7 @@ pub enum Command {
     /// Export the test images under opaque ids, for a vendor to answer offline
     #[command(after_help = example("blind --out for-acme"))]
     Blind {
+        /// A new or empty folder for the images and the instructions
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },
@@ -154,7 +156,10 @@ pub enum Command {
     Bench(measure::Bench),
     /// Print a script of completions for a shell
     #[command(after_help = example("completions bash > ~/.local/share/bash-completion/completions/fer-audit"))]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
 }
 
 /// `--conditions`.
@@ -205,6 +210,5 @@ pub struct DeviceArg {
 pub fn print_completions(shell: clap_complete::Shell) {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "fer-audit", &mut script);
-    // A closed pipe is no fault of ours.
-    let _ = std::io::stdout().write_all(&script);
+    terminal::record(std::io::stdout().write_all(&script));
 }

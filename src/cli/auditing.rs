@@ -202,8 +202,10 @@ pub struct Export {
     /// The corpora that it trains on, separated by commas
     #[arg(long, value_name = "LIST", value_delimiter = ',', required = true)]
     sources: Vec<String>,
+    /// Which of its seeds, counted from 0
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u32,
+    /// The safetensors file to write
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     #[command(flatten)]

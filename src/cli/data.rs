@@ -132,7 +132,7 @@ pub fn prepare(suite: &Path, csv: Option<&Path>, sheets: bool) -> Result<()> {
         let rows = detected
             .iter()
             .map(|(corpus, detections)| (*corpus, &detections[..]));
-        files::publish(path, &review::table(rows))?;
+        files::write_result(path, &review::table(rows))?;
     }
     Ok(())
 }

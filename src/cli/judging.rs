@@ -22,6 +22,7 @@ struct Reading {
     /// A public key that must have signed each audit [default: check the digests and figures only]
     #[arg(long, value_name = "PUBLIC_PEM")]
     key: Vec<PathBuf>,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
@@ -50,7 +51,9 @@ impl Reading {
 /// The arguments of `diff`.
 #[derive(Args)]
 pub struct Diff {
+    /// The earlier audit's folder
     old: PathBuf,
+    /// The later audit's folder, which is held to the earlier one
     new: PathBuf,
     /// Also fail on any drop in accuracy over this fraction, such as 0.01 for one point
     #[arg(long, value_name = "FRACTION", value_parser = number(0.0..=0.999))]
@@ -99,10 +102,10 @@ impl Diff {
         let diff = comparison::Diff::new(&old, &new, &gate)?;
         let markdown = diff.markdown();
         if let Some(path) = &self.junit {
-            files::publish(path, diff.junit().as_bytes())?;
+            files::write_result(path, diff.junit().as_bytes())?;
         }
         if let Some(path) = &self.markdown {
-            files::publish(path, markdown.as_bytes())?;
+            files::write_result(path, markdown.as_bytes())?;
         }
         self.reading.print(&diff, &markdown);
         Ok(diff.result.exit_code())
@@ -141,6 +144,7 @@ pub struct Analyse {
     /// A table with the columns corpus, setting and train [default: the paper's corpora]
     #[arg(long, value_name = "FILE", requires = "results")]
     corpora: Option<PathBuf>,
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

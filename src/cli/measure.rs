@@ -27,9 +27,12 @@ const ROUND: Duration = Duration::from_millis(400);
 /// The arguments of `bench`.
 #[derive(Args)]
 pub struct Bench {
+    /// What to time: training steps, or classifying
     work: WorkValue,
+    /// The network
     #[arg(long, default_value = "resnet50")]
     backbone: BackboneValue,
+    /// The images in a batch
     #[arg(long, value_name = "N", default_value_t = 16)]
     batch: usize,
     /// The faces' side [default: the backbone's usual one]
@@ -38,6 +41,7 @@ pub struct Bench {
     /// Also time each layer's kernels
     #[arg(long)]
     layers: bool,
+    /// Print the rate as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]

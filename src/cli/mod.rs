@@ -31,7 +31,15 @@ const FAILURE: u8 = 1;
 pub fn main() -> ExitCode {
     supervise_if_asked();
     events::set_listener(terminal::show);
-    match run_on_threads(&Arguments::parse()) {
+    let outcome = match Arguments::try_parse() {
+        Ok(arguments) => run_on_threads(&arguments),
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => {
+            terminal::record(help.print());
+            Ok(SUCCESS)
+        }
+    };
+    match outcome.and_then(|code| terminal::finish().map(|()| code)) {
         Ok(code) => ExitCode::from(code),
         Err(error) => {
             terminal::note(format_args!("error: {error}"));

@@ -1,19 +1,25 @@
-//! The one way to the terminal. A closed stream is no reason to stop the work, so write errors are ignored.
+//! The one way to the terminal. A stream that cannot be written is no reason to stop the work, but a result that
+//! was lost is a failure at its end.
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::util::error::{Error, Result};
 use crate::util::events::Event;
-use crate::util::text;
+use crate::util::{message, text};
 
 /// The steps in which a bar fills.
 const BAR_TICKS: f64 = 1000.0;
 /// A log has a line of progress this often, where a terminal has a bar.
 const BETWEEN_LINES: Duration = Duration::from_secs(15);
+
+/// Why some of the result could not be written.
+static LOST: OnceLock<io::Error> = OnceLock::new();
 
 /// What is on the screen of the progress of a long task.
 struct Shown {
@@ -51,7 +57,7 @@ fn progress(task: &str, share: f64, elapsed: Duration) {
     let percent = (100.0 * share).floor();
     let line = text::escape_controls(&format!("{task}: {percent:.0}%, about {left} left"));
     let mut shown = shown();
-    if std::io::stderr().is_terminal() {
+    if io::stderr().is_terminal() {
         let bar = shown.bar.get_or_insert_with(new_bar);
         bar.set_position((share * BAR_TICKS) as u64);
         bar.set_message(line);
@@ -71,7 +77,7 @@ fn new_bar() -> ProgressBar {
 
 /// A line of progress, a warning or an error. It stays, above any bar.
 pub fn note(message: impl Display) {
-    let line = text::escape_controls(&message.to_string());
+    let line = message::shortened(&text::escape_controls(&message.to_string()));
     match &shown().bar {
         Some(bar) => bar.suspend(|| write_to_stderr(&line)),
         None => write_to_stderr(&line),
@@ -79,13 +85,31 @@ pub fn note(message: impl Display) {
 }
 
 fn write_to_stderr(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 /// A line of a command's result.
 pub fn print(message: impl Display) {
     let line = text::escape_controls(&message.to_string());
-    let _ = writeln!(std::io::stdout(), "{line}");
+    record(writeln!(io::stdout(), "{line}"));
+}
+
+/// Keeps any failure to write to standard output for [`finish`]. A reader that has had enough, as `head`, is none.
+pub fn record(written: io::Result<()>) {
+    if let Err(cause) = written
+        && cause.kind() != io::ErrorKind::BrokenPipe
+    {
+        let _ = LOST.set(cause);
+    }
+}
+
+/// An error if any of the result could not be written.
+pub fn finish() -> Result<()> {
+    record(io::stdout().flush());
+    match LOST.get() {
+        Some(cause) => Err(Error::writing(Path::new("standard output"), cause)),
+        None => Ok(()),
+    }
 }
 
 /// A command's result as JSON, in which no character can drive a terminal.

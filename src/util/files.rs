@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 
 use crate::util::error::{Error, InFile, Result};
+use crate::util::toml_table;
 
 /// The most bytes in a suite, recipe, policy, key or template.
 pub const SETTINGS_LIMIT: u64 = 1 << 20;
@@ -57,7 +58,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
 /// Reads a file of settings.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let text = read_text(path, SETTINGS_LIMIT)?;
-    toml::from_str(&text).map_err(|cause| Error::in_file(path, cause.to_string().trim_end()))
+    toml::from_str(&text).map_err(|cause| toml_table::fault(path, &text, &cause))
 }
 
 /// The folder that relative paths in this file start from.
@@ -104,6 +105,26 @@ pub fn publish(path: &Path, bytes: &[u8]) -> Result<()> {
         writer.flush()?;
         writer.get_ref().sync_data()
     })
+}
+
+/// Writes a result where the user has asked for it. A pipe or a device, such as `/dev/stdout`, is written to and
+/// never replaced, and a reader that stops early is no failure.
+pub fn write_result(path: &Path, bytes: &[u8]) -> Result<()> {
+    let is_special = fs::metadata(path).is_ok_and(|metadata| !metadata.is_file());
+    // Such a link leads to whatever a stream was sent to, which may be a regular file.
+    let is_stream =
+        path.is_symlink() && ["/dev", "/proc"].iter().any(|root| path.starts_with(root));
+    if !is_special && !is_stream {
+        return publish(path, bytes);
+    }
+    if path.is_dir() {
+        return Err(Error::in_file(path, "it is a folder; name a file"));
+    }
+    let stream = File::options().append(true).open(path);
+    match stream.and_then(|mut stream| stream.write_all(bytes)) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Error::writing(path, cause)),
+        _ => Ok(()),
+    }
 }
 
 /// Publishes a file that only its owner can read, unless the name is taken. Returns whether it was free.

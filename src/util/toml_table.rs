@@ -9,6 +9,9 @@ use toml::de::{DeTable, Deserializer};
 use crate::util::error::{Error, Result};
 use crate::util::files;
 
+/// Longer text before an `=` is no key, and an error does not show it.
+const MAX_KEY_BYTES: usize = 100;
+
 /// The keys of a TOML file that are not yet taken. Unlike serde's `flatten`, it keeps the line of each error.
 pub struct TomlTable<'a> {
     /// The file.
@@ -53,7 +56,7 @@ impl TomlTable<'_> {
 }
 
 /// Names the line and its key, and does not show the value: someone may have put a secret there.
-fn fault(path: &Path, text: &str, cause: &toml::de::Error) -> Error {
+pub(super) fn fault(path: &Path, text: &str, cause: &toml::de::Error) -> Error {
     let message = cause.message().trim_end();
     // A part has an empty span, since it is nowhere in the file.
     let Some(span) = cause.span().filter(|span| span.end > 0) else {
@@ -62,8 +65,10 @@ fn fault(path: &Path, text: &str, cause: &toml::de::Error) -> Error {
     let index = text[..span.start].matches('\n').count();
     let line = text.lines().nth(index).unwrap_or_default();
     let place = match line.split_once('=') {
-        Some((key, _)) => format!("line {}, `{}`", index + 1, key.trim()),
-        None => format!("line {}", index + 1),
+        Some((key, _)) if key.len() <= MAX_KEY_BYTES => {
+            format!("line {}, `{}`", index + 1, key.trim())
+        }
+        _ => format!("line {}", index + 1),
     };
     Error::in_file(path, format!("{place}: {message}"))
 }

@@ -31,6 +31,8 @@ mod locking;
 #[path = "../support/mock.rs"]
 mod mock;
 mod objectives;
+#[cfg(target_os = "linux")]
+mod output;
 mod properties;
 mod recorded;
 mod replies;

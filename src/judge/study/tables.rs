@@ -16,10 +16,13 @@ pub const CORPUS_COLUMNS: [&str; 3] = ["corpus", "setting", "train"];
 const MAX_CORPORA: usize = 1000;
 
 /// Each model's study. A table with no column `model` is of one model.
+///
+/// Letter case does not tell models apart, and each keeps the spelling of its first row.
 pub fn studies(results: &Table, corpora: &Table) -> Result<BTreeMap<String, Study>> {
     let facts = read_corpora(corpora)?;
     let columns = ResultColumns::of(results)?;
     let mut models = BTreeMap::<_, Vec<_>>::new();
+    let mut spellings = HashMap::new();
     let mut lines_by_cell = HashMap::new();
     for row in &results.rows {
         let cell = columns.read_cell(results, row)?;
@@ -36,7 +39,8 @@ pub fn studies(results: &Table, corpora: &Table) -> Result<BTreeMap<String, Stud
         if needs_one_source && cell.sources.len() != 1 {
             return Err(results.fault(row, format!("a {} cell has one source", cell.condition)));
         }
-        let model = columns.model.map_or("model", |column| row.cell(column));
+        let written = columns.model.map_or("model", |column| row.cell(column));
+        let model = *spellings.entry(written.to_lowercase()).or_insert(written);
         if let Some(line) = lines_by_cell.insert((model, format!("{cell:?}")), row.line) {
             let cause =
                 format!("row {line} is for the same cell; keep one, with the mean of the runs");
