@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::folder::FILE_LIMIT;
 use super::{Verified, registration};
+use crate::data::corpus::lock;
 use crate::judge::policy::Policy;
 use crate::produce::candidate::{Candidate, CandidateFile};
 use crate::record::evidence::{CorpusRecord, Evidence, Header, Identity};
@@ -149,11 +150,15 @@ impl Pins {
 
     /// The corpus's manifest, if that very one lies beside the lock file.
     fn manifest_at_hand(&self, corpus: &CorpusRecord) -> Option<Manifest> {
-        let name = format!("manifests/{}.jsonl", corpus.member.name);
-        let bytes = files::read(&self.workspace.as_ref()?.join(name), FILE_LIMIT).ok()?;
-        if corpus.is_sealed() || Manifest::digest(&bytes, None) != corpus.manifest {
+        if corpus.is_sealed() {
             return None;
         }
+        let name = format!("{}.jsonl", corpus.member.name);
+        let folders = lock::manifest_folders(self.workspace.as_ref()?);
+        let mut stored = folders
+            .iter()
+            .filter_map(|folder| files::read(&folder.join(&name), FILE_LIMIT).ok());
+        let bytes = stored.find(|bytes| Manifest::digest(bytes, None) == corpus.manifest)?;
         Manifest::parse(&bytes).ok()
     }
 }

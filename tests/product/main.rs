@@ -44,6 +44,7 @@ mod secrets;
 mod seen;
 mod services;
 mod spending;
+mod suites;
 #[path = "../support/mod.rs"]
 mod support;
 mod tables;

@@ -1,8 +1,8 @@
-//! Videos are read untold, and a lock file outlives changes of rules and of suites.
+//! Videos are read untold, and a lock file outlives changes of rules.
 
 use fer_audit::internals::{Mode, Store, Suite, Workspace};
 
-use crate::fixtures::{entry, noise};
+use crate::fixtures::noise;
 use crate::support::Sandbox;
 
 /// A corpus of twelve clips of five frames, whose table names them in `column`. `keys` are the corpus's.
@@ -104,21 +104,6 @@ fn frames_that_an_earlier_manifest_split_apart_are_neither_known_nor_independent
     let workspace = open(&sandbox, Mode::Use);
     assert!(!has_videos(&workspace));
     assert!(!workspace.corpora[0].spec.is_independent());
-}
-
-#[test]
-fn lock_drops_a_corpus_only_once_no_suite_of_the_folder_has_it() {
-    let sandbox = Sandbox::noisy(3, &["", "", ""]);
-    sandbox.run("lock").exits(0);
-    let suite = |name: &str| {
-        let pattern = "pattern = \"{subject}_{side}_{label}.pgm\"";
-        format!("name = \"{name}\"\n{}", entry(name, "pattern", pattern))
-    };
-    sandbox.write("fer-audit.toml", suite("a"));
-    sandbox.write("other.toml", suite("b"));
-    sandbox.run("lock").exits(0).says("`c` is in no suite");
-    let lock: toml::Table = sandbox.read("fer-audit.lock").parse().unwrap();
-    assert!(lock["manifests"].as_table().unwrap().keys().eq(["a", "b"]));
 }
 
 #[test]

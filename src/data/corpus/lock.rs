@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 use super::Corpus;
 use super::hashing::{self, Hashed};
 use super::lock_file::LockFile;
+use super::lock_place::LockPlace;
+pub use super::lock_place::manifest_folders;
 use super::rules::{self, Later};
 use crate::data::suite::{CorpusSpec, Suite};
 use crate::data::{private, sealed};
@@ -15,7 +17,7 @@ use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{events, files};
 
-/// The lock file's name, beside the suite file.
+/// The name of the lock file of a folder's first suite, beside the suite file.
 pub const FILE_NAME: &str = "fer-audit.lock";
 /// The most bytes of a manifest that are read.
 pub const MAX_MANIFEST_BYTES: u64 = 4 << 30;
@@ -42,12 +44,12 @@ pub fn manifests(path: &Path) -> Result<BTreeMap<String, Digest>> {
 
 /// Hashes every corpus of the suite, and compares it with its manifest. One error names all that have changed.
 pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
-    let lock_path = suite.folder().join(FILE_NAME);
-    let mut lock = LockFile::read(&lock_path)?;
+    let place = LockPlace::of(suite, mode)?;
+    let mut lock = place.read()?;
     let mut corpora = Vec::new();
     let mut refusals = Vec::new();
     for spec in &suite.corpora {
-        let file = ManifestFile::locate(suite, spec, &lock)?;
+        let file = ManifestFile::locate(suite, spec, &place, &lock)?;
         let stored = file.read(mode)?;
         let revision = lock.rules_of(&spec.name);
         let later = revision
@@ -95,7 +97,7 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
         }
         lock.insert(&spec.name, digest);
         if !is_up_to_date {
-            lock.write(&lock_path)?;
+            lock.write(&place.lock)?;
         }
         corpora.push(Corpus {
             spec: spec.clone(),
@@ -109,14 +111,15 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
         let remedy = "undo the change, or accept it with `fer-audit lock`";
         return Err(Error::Input(format!("{}\n{remedy}", refusals.join("\n"))));
     }
-    sealed::put_away_leftovers(&suite.folder(), &corpora, mode)?;
+    sealed::put_away_leftovers(&suite.folder(), &place.manifests, &corpora, mode)?;
     if mode == Mode::Update {
-        for name in lock.drop_unused(suite)? {
+        let used: Vec<_> = suite.corpora.iter().map(|spec| spec.name.clone()).collect();
+        for name in lock.keep_only(&used) {
             events::note(format_args!(
-                "corpus `{name}` is in no suite of this folder, and leaves the lock file"
+                "corpus `{name}` is not in the suite, and leaves its lock file"
             ));
         }
-        lock.write(&lock_path)?;
+        lock.write(&place.lock)?;
     }
     Ok(corpora)
 }
@@ -170,9 +173,14 @@ struct ManifestFile {
 
 impl ManifestFile {
     /// A manifest lies under `manifests/`, and a sealed corpus's under `private/manifests/`.
-    fn locate(suite: &Suite, spec: &CorpusSpec, lock: &LockFile) -> Result<Self> {
+    fn locate(
+        suite: &Suite,
+        spec: &CorpusSpec,
+        place: &LockPlace,
+        lock: &LockFile,
+    ) -> Result<Self> {
         let workspace = suite.folder();
-        let name = format!("manifests/{}.jsonl", spec.name);
+        let name = place.manifest(&spec.name);
         let mut file = Self {
             path: workspace.join(&name),
             salt: None,
@@ -184,7 +192,9 @@ impl ManifestFile {
                 return Err(Error::in_file(&file.path, cause));
             }
             file.path = private::folder(&workspace)?.join(&name);
-            file.salt = Some(private::salt(&workspace, &name)?);
+            // It is the same in every suite, so that a corpus keeps its digest when a lock file is divided.
+            let purpose = format!("manifests/{}.jsonl", spec.name);
+            file.salt = Some(private::salt(&workspace, &purpose)?);
         }
         Ok(file)
     }

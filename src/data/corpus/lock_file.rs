@@ -1,25 +1,27 @@
-//! The lock file's contents. The suites of one folder share it.
+//! The lock file's contents.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::rules;
-use crate::data::suite::Suite;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::files;
 
-/// Format 1 has no `rules`.
+/// Format 1 has no `rules` and no `suite`.
 const FIRST_FORMAT: u32 = 1;
 const FORMAT: u32 = 2;
 
 /// What is locked of each corpus, by name.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LockFile {
     format: u32,
+    /// The name of the suite's file. Without one, all the suites of its folder share it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite: Option<String>,
     /// The SHA-256 of each corpus's manifest.
     pub manifests: BTreeMap<String, Digest>,
     /// The revision of the reading rules that made each manifest.
@@ -68,38 +70,12 @@ impl LockFile {
         self.rules.insert(name.to_owned(), rules::CURRENT);
     }
 
-    /// Drops the corpora that neither this suite nor another in its folder has, and returns their names.
-    pub fn drop_unused(&mut self, suite: &Suite) -> Result<Vec<String>> {
-        let mut used = corpora_of_suites_in(files::parent(&suite.path))?;
-        used.extend(suite.corpora.iter().map(|spec| spec.name.clone()));
+    /// Drops every corpus but these, and returns the names of those that it dropped.
+    pub fn keep_only(&mut self, used: &[String]) -> Vec<String> {
         self.rules.retain(|name, _| used.contains(name));
         let unused = self
             .manifests
             .extract_if(.., |name, _| !used.contains(name));
-        Ok(unused.map(|(name, _)| name).collect())
+        unused.map(|(name, _)| name).collect()
     }
-}
-
-/// The names of the corpora in all a folder's suite files. A suite with a wrong key elsewhere still counts.
-fn corpora_of_suites_in(folder: &Path) -> Result<BTreeSet<String>> {
-    #[derive(Deserialize)]
-    struct AnySuite {
-        corpus: Vec<Named>,
-    }
-    #[derive(Deserialize)]
-    struct Named {
-        name: String,
-    }
-
-    let mut names = BTreeSet::new();
-    for file in std::fs::read_dir(folder).in_file(folder)? {
-        let path = file.in_file(folder)?.path();
-        let is_toml = path
-            .extension()
-            .is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
-        if is_toml && let Ok(suite) = files::read_toml::<AnySuite>(&path) {
-            names.extend(suite.corpus.into_iter().map(|corpus| corpus.name));
-        }
-    }
-    Ok(names)
 }

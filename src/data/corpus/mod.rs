@@ -9,6 +9,7 @@ mod layouts;
 mod listing;
 pub mod lock;
 mod lock_file;
+mod lock_place;
 mod rules;
 mod split;
 mod tree;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{are_one_corpus, files_ending_in, pictures_in_manifest, pictures_of};
 use crate::data::corpus::Corpus;
-use crate::data::corpus::lock::Mode;
+use crate::data::corpus::lock::{self, Mode};
 use crate::data::private;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{events, files};
@@ -13,13 +13,19 @@ use crate::util::{events, files};
 /// Where they go, in the private folder. Nothing reads them, since their digests are not the salted ones.
 const FOLDER: &str = "before-sealing";
 
-/// Puts away each sealed corpus's baselines, and its manifests and baselines under earlier names.
-pub fn put_away_leftovers(workspace: &Path, corpora: &[Corpus], mode: Mode) -> Result<()> {
+/// Puts away each sealed corpus's baselines, and its manifests and baselines under earlier names or of other
+/// suites. `own_manifests` is the folder of this suite's, from the workspace.
+pub fn put_away_leftovers(
+    workspace: &Path,
+    own_manifests: &Path,
+    corpora: &[Corpus],
+    mode: Mode,
+) -> Result<()> {
     if mode == Mode::Trust {
         return Ok(());
     }
     for corpus in corpora.iter().filter(|corpus| corpus.spec.sealed) {
-        for path in leftovers(corpus, corpora, workspace)? {
+        for path in leftovers(corpus, corpora, workspace, &workspace.join(own_manifests))? {
             let cause = format!("it tells of the sealed corpus `{}`", corpus.name());
             if mode == Mode::Check {
                 return Err(Error::in_file(
@@ -40,10 +46,19 @@ pub fn put_away_leftovers(workspace: &Path, corpora: &[Corpus], mode: Mode) -> R
 }
 
 /// Baselines come first, since a manifest is what ties an earlier name to the corpus.
-fn leftovers(sealed: &Corpus, corpora: &[Corpus], workspace: &Path) -> Result<Vec<PathBuf>> {
-    let mut manifests = files_ending_in("jsonl", &workspace.join("manifests"))?;
+fn leftovers(
+    sealed: &Corpus,
+    corpora: &[Corpus],
+    workspace: &Path,
+    own_manifests: &Path,
+) -> Result<Vec<PathBuf>> {
+    let mut manifests = Vec::new();
+    for folder in lock::manifest_folders(workspace) {
+        manifests.extend(files_ending_in("jsonl", &folder)?);
+    }
     manifests.retain(|path| {
-        let is_its_own = |corpus: &Corpus| path.file_stem() == Some(corpus.name().as_ref());
+        let is_its_own =
+            |corpus: &Corpus| *path == own_manifests.join(format!("{}.jsonl", corpus.name()));
         let has_its_pictures = |pictures| are_one_corpus(&pictures, &pictures_of(&sealed.manifest));
         !corpora.iter().any(is_its_own) && pictures_in_manifest(path).is_some_and(has_its_pictures)
     });

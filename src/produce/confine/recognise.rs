@@ -65,6 +65,7 @@ static BEGINNINGS: LazyLock<Vec<(Regex, Foreign)>> = LazyLock::new(|| {
         ),
         (r"\A## .*\n\nThe verdict was ", Foreign::Output),
         (r"\A(sources,seed,)?corpus,path,", Foreign::Output),
+        (r"\A# Written by `fer-audit lock`", Foreign::Output),
     ]
     .map(|(pattern, foreign)| (regex(pattern), foreign))
     .into()
