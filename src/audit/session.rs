@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::baselines::Baselines;
 use super::history::{Attempt, History};
 use super::setup::Setup;
-use crate::cache::tasks::Task;
+use crate::cache::tasks::{Task, results_of};
 use crate::data::workspace::Workspace;
 use crate::engine::Device;
 use crate::produce::run::{CandidateFits, ReplyOptions, Runner};
@@ -86,8 +86,9 @@ impl<'a> Session<'a> {
     pub fn tasks(&self) -> Vec<Task> {
         let mut tasks = self.own.tasks();
         if let Some(baselines) = &self.baselines {
+            let own_results = results_of(&tasks);
             for mut task in baselines.missing.tasks() {
-                if !tasks.iter().any(|listed| covers(listed, &task)) {
+                if !task.is_among(&own_results) {
                     task.name = format!("the baseline {}", task.name);
                     tasks.push(task);
                 }
@@ -118,12 +119,4 @@ impl<'a> Session<'a> {
         inputs.insert("the set of cells".into(), cells);
         inputs
     }
-}
-
-/// Whether `task` gives every result that `other` does.
-fn covers(task: &Task, other: &Task) -> bool {
-    other
-        .results
-        .iter()
-        .all(|result| task.results.contains(result))
 }

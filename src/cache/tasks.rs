@@ -1,5 +1,6 @@
 //! The pieces of an audit, and how far each has got. Progress is kept in marker files, so any machine that shares the cache sees them.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::PathBuf;
 
@@ -53,7 +54,18 @@ impl TaskStatus {
     }
 }
 
+/// The key of every result that these tasks give.
+pub fn results_of(tasks: &[Task]) -> HashSet<Digest> {
+    let results = tasks.iter().flat_map(|task| &task.results);
+    results.copied().collect()
+}
+
 impl Task {
+    /// Whether all its results are among these.
+    pub fn is_among(&self, results: &HashSet<Digest>) -> bool {
+        self.results.iter().all(|result| results.contains(result))
+    }
+
     /// The file that a process locks while it does this task.
     fn lock_path(&self, store: &Store) -> PathBuf {
         store.root.join(FOLDER).join(format!("{}.lock", self.id))

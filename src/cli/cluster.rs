@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::arguments::{ConditionsArg, DeviceArg};
 use super::terminal;
-use crate::audit::cluster::{self, PlanFile};
+use crate::audit::cluster::{self, Indices, PlanFile};
 use crate::audit::{Options, outlook};
 use crate::cache::claims;
 use crate::cache::store::Store;
@@ -15,8 +15,11 @@ use crate::cache::tasks::TaskStatus;
 use crate::data::suite::Suite;
 use crate::produce::candidate::CandidateFile;
 use crate::record::protocol::{self, Member};
-use crate::util::error::Result;
-use crate::util::text;
+use crate::util::error::{Error, Result};
+use crate::util::{message, text};
+
+/// How many of the tasks that are running, and of those that have failed, get a line of their own.
+const TASKS_SHOWN: usize = 10;
 
 /// The arguments of `plan`.
 #[derive(Args)]
@@ -54,19 +57,19 @@ impl Plan {
             ..Options::new(suite, &self.candidate)
         };
         if let Some(out) = &self.out {
-            freeze(&options, &plan, out)?;
-        } else if self.json {
+            return freeze(&options, &plan, out);
+        }
+        if self.json {
             terminal::print_json(&json!({
                 "source_sets": plan.source_sets().len(),
                 "fits": plan.fits(),
                 "seeds": plan.seeds,
                 "cells": plan.cells,
             }));
-            return Ok(());
         } else {
             print_plan(&plan);
+            print_outlook(&options);
         }
-        print_outlook(&options);
         Ok(())
     }
 }
@@ -83,7 +86,7 @@ fn print_outlook(options: &Options) {
 }
 
 fn freeze(options: &Options, plan: &protocol::Plan, out: &Path) -> Result<()> {
-    let plan_file = cluster::freeze(options, out)?;
+    let (plan_file, outlook) = cluster::freeze(options, out)?;
     let tasks = text::count(plan_file.tasks.len(), "task");
     let passes: u64 = plan_file.tasks.iter().map(|task| task.passes).sum();
     terminal::print(format_args!(
@@ -91,6 +94,7 @@ fn freeze(options: &Options, plan: &protocol::Plan, out: &Path) -> Result<()> {
         out.display(),
         plan_file.digest.short()
     ));
+    outlook.iter().for_each(terminal::print);
     Ok(())
 }
 
@@ -113,6 +117,9 @@ pub struct Work {
     /// The task, counted from 0
     #[arg(long, value_name = "N", required_unless_present = "prepare")]
     index: Option<usize>,
+    /// Count the index in this list of tasks, such as 0-5,9, and not in the whole plan
+    #[arg(long, value_name = "LIST", requires = "index")]
+    among: Option<Indices>,
     /// Make the faces and features that all tasks share
     #[arg(long, conflicts_with = "index")]
     prepare: bool,
@@ -123,7 +130,12 @@ pub struct Work {
 impl Work {
     /// Runs the task, or with `--prepare`, which leaves no index, prepares for all.
     pub fn run(&self) -> Result<()> {
-        cluster::work(&PlanFile::load(&self.plan)?, self.index, &self.on.device)
+        let mut index = self.index;
+        if let (Some(place), Some(among)) = (self.index, &self.among) {
+            let past_end = || Error::Input(format!("--index {place} is past the end of --among"));
+            index = Some(among.get(place).ok_or_else(past_end)?);
+        }
+        cluster::work(&PlanFile::load(&self.plan)?, index, &self.on.device)
     }
 }
 
@@ -132,6 +144,7 @@ impl Work {
 pub struct Status {
     /// A file that `plan --out` wrote [default: every unfinished audit of the workspace]
     plan: Option<PathBuf>,
+    /// Print the index of every task as JSON
     #[arg(long)]
     json: bool,
 }
@@ -193,7 +206,7 @@ fn status_as_json(plan_file: &PlanFile, statuses: &[TaskStatus]) -> serde_json::
     })
 }
 
-/// Prints the counts, and a line for each task that is running or has failed.
+/// Prints the counts, and a line for each of the first tasks that are running or have failed.
 fn print_status(plan_file: &PlanFile, statuses: &[TaskStatus]) {
     terminal::print(format_args!(
         "{}, plan {}: {} done, {} running, {} failed, {} left",
@@ -204,14 +217,22 @@ fn print_status(plan_file: &PlanFile, statuses: &[TaskStatus]) {
         indices(statuses, "failed").len(),
         indices(statuses, "left").len()
     ));
-    for (index, status) in statuses.iter().enumerate() {
-        let name = &plan_file.tasks[index].name;
-        match status {
-            TaskStatus::Running => terminal::print(format_args!("  {index} is running: {name}")),
-            TaskStatus::Failed(cause) => {
-                terminal::print(format_args!("  {index} failed: {name}: {cause}"))
+    for word in ["running", "failed"] {
+        let indices = indices(statuses, word);
+        for &index in indices.iter().take(TASKS_SHOWN) {
+            let name = &plan_file.tasks[index].name;
+            if let TaskStatus::Failed(cause) = &statuses[index] {
+                let cause = cause.lines().next().unwrap_or_default();
+                terminal::print(message::shortened(&format!(
+                    "  {index} failed: {name}: {cause}"
+                )));
+            } else {
+                terminal::print(format_args!("  {index} is running: {name}"));
             }
-            TaskStatus::Done | TaskStatus::Left => {}
+        }
+        if indices.len() > TASKS_SHOWN {
+            let more = indices.len() - TASKS_SHOWN;
+            terminal::print(format_args!("  and {more} more {word}, which --json lists"));
         }
     }
 }

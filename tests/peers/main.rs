@@ -8,6 +8,7 @@ mod faces;
 mod faults;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod kubernetes;
 #[path = "../support/mock.rs"]
 mod mock;
 mod networks;

@@ -50,7 +50,7 @@ slurmctld -D &>"$here/slurmctld.log" &
 slurmd -D -N node &>"$here/slurmd.log" &
 await is_idle
 
-FER_AUDIT_CHECKPOINT_SECONDS=0 "$program" launch slurm plan.json --no-gpu --cpus 2 --memory 1
+FER_AUDIT_CHECKPOINT_SECONDS=0 "$program" launch slurm plan.json --no-gpu --sbatch=-c2 --sbatch=--mem-per-cpu=500M
 await is_midway
 running=$(squeue -h --array --states=RUNNING -o %i)
 # The signal that warns of the time limit, on which the task requeues itself.

@@ -166,7 +166,7 @@ fn the_kubernetes_jobs_commands_give_a_local_runs_predictions() {
     sandbox
         .run("launch kubernetes plan.json --image fer-audit --claim faces --no-gpu --cpus 2")
         .exits(0)
-        .says("kubectl apply");
+        .says("bash plan.json.kubernetes/run.sh");
     for name in ["prepare", "tasks"] {
         let job = sandbox.json(&format!("plan.json.kubernetes/{name}.json"));
         let words: Vec<String> = serde_json::from_value(

@@ -25,6 +25,8 @@ mod intervals;
 #[cfg(target_os = "linux")]
 mod isolation;
 mod judging;
+#[cfg(unix)]
+mod launching;
 mod leaks;
 mod library;
 mod locking;

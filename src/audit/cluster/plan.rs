@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::audit::Options;
 use crate::audit::session::Session;
 use crate::audit::setup::Setup;
+use crate::audit::{Options, gather, outlook};
 use crate::cache::claims;
 use crate::cache::store::{self, Store};
-use crate::cache::tasks::{Task, TaskStatus};
+use crate::cache::tasks::{Task, TaskStatus, results_of};
 use crate::data::corpus::lock::Mode;
 use crate::nn::training::recipe::Layers;
 use crate::nn::weights::Hub;
@@ -62,8 +62,9 @@ impl StoredOptions {
     }
 }
 
-/// Locks the data, brings the weights into the workspace, and writes the tasks to `out`.
-pub fn freeze(options: &Options, out: &Path) -> Result<PlanFile> {
+/// Locks the data, brings the weights into the workspace, and writes the tasks to `out`. Also returns the lines of
+/// the audit's outlook.
+pub fn freeze(options: &Options, out: &Path) -> Result<(PlanFile, Vec<String>)> {
     if out.exists() && PlanFile::load(out).is_err() {
         return Err(Error::in_file(
             out,
@@ -84,10 +85,11 @@ pub fn freeze(options: &Options, out: &Path) -> Result<PlanFile> {
         .runner
         .set_aside_old_replies(&session.own, &reply_options)?;
 
+    let outlook = outlook::lines(&gather::before_answers(&session)?, &setup.policy);
     let plan_file = PlanFile::new(options, &session)?;
     plan_file.register(&workspace.store)?;
     plan_file.save(out)?;
-    Ok(plan_file)
+    Ok((plan_file, outlook))
 }
 
 impl PlanFile {
@@ -206,13 +208,9 @@ impl PlanFile {
 
     /// Refuses to go on while a task is not done. A baseline that has been stored meanwhile needs no task.
     pub(in crate::audit) fn check_done(&self, session: &Session) -> Result<()> {
-        let needed = session.tasks();
+        let needed = results_of(&session.tasks());
         let mut unfinished = self.unfinished(&session.runner.workspace.store)?;
-        unfinished.retain(|&index| {
-            needed
-                .iter()
-                .any(|task| task.results == self.tasks[index].results)
-        });
+        unfinished.retain(|&index| self.tasks[index].is_among(&needed));
         if unfinished.is_empty() {
             return Ok(());
         }

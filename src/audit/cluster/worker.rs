@@ -10,8 +10,8 @@ use crate::data::corpus::lock::Mode;
 use crate::engine::DeviceChoice;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::CandidateFile;
-use crate::produce::run::{CandidateFits, ReplyOptions};
-use crate::util::error::Result;
+use crate::produce::run::ReplyOptions;
+use crate::util::error::{Error, Result};
 use crate::util::events;
 
 /// Runs the task at `index`, or with no index, prepares what all tasks share. A task's failure is noted for `status`.
@@ -53,10 +53,17 @@ fn in_session(
     device: &DeviceChoice,
     work: impl FnOnce(&Session) -> Result<()>,
 ) -> Result<()> {
-    let devices = device.devices()?;
+    // A scheduler gives up on bad input, and its next node may have a GPU that serves.
+    let devices = device.devices().map_err(|error| {
+        Error::Incomplete(format!(
+            "this machine cannot do the task: {}",
+            error.cause()
+        ))
+    })?;
     let setup = Setup::load(&plan_file.options(), &Hub::Offline(plan_file.mirror()))?;
     let workspace = setup.workspace(Mode::Trust)?;
-    let session = Session::new(&setup, &workspace, &devices)?;
+    let mut session = Session::new(&setup, &workspace, &devices)?;
+    session.runner.is_worker = true;
     plan_file.check_inputs(&session)?;
     work(&session)
 }
@@ -70,16 +77,11 @@ fn prepare(session: &Session) -> Result<()> {
 
 fn run(session: &Session, task: &Task, reply_options: &ReplyOptions) -> Result<()> {
     for candidate_fits in session.all_fits() {
-        let tasks = candidate_fits.tasks();
-        if let Some(place) = tasks.iter().position(|own| own.results == task.results) {
+        if let Some(one_fit) = candidate_fits.only(task) {
             let store = &session.runner.workspace.store;
             if candidate_fits.candidate.outside().is_none() && is_done(task, store) {
                 return Ok(());
             }
-            let one_fit = CandidateFits {
-                candidate: candidate_fits.candidate,
-                fits: vec![candidate_fits.fits[place].clone()],
-            };
             return session.runner.perform(&[&one_fit], reply_options);
         }
     }

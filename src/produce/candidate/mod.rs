@@ -3,6 +3,7 @@
 mod checkpoint;
 mod file;
 mod learner;
+mod need;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -11,6 +12,7 @@ pub use self::checkpoint::Checkpoint;
 pub use self::file::CandidateFile;
 use self::file::Kind;
 pub use self::learner::Learner;
+pub use self::need::Need;
 use crate::data::lineage::Lineage;
 use crate::nn::weights::Hub;
 use crate::produce::confine::Surroundings;

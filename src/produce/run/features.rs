@@ -68,14 +68,13 @@ impl Fitter<'_> {
             .collect();
 
         let recipe = &self.learner.settings;
-        let device = &self.trunk_devices()[0];
         let trunk_key = (
             recipe.backbone,
             &recipe.weights,
             recipe.size(),
             trunk_seed,
-            device.kind(),
-            device.precision(),
+            &self.device_kind.device,
+            &self.device_kind.precision,
             NUMERICS,
         );
         let faces_key = self.runner.preparer.shard_key(corpus, entries);
@@ -131,6 +130,12 @@ impl Fitter<'_> {
         seed: u32,
         advance: &(dyn Fn(usize) + Sync),
     ) -> Result<()> {
+        if self.device_kind != self.runner.device_kind(&self.learner.trunk) {
+            return Err(Error::Incomplete(format!(
+                "some features that {} made are no longer in the cache",
+                self.device_kind.device
+            )));
+        }
         self.check_frozen_trunk()?;
         let mut faces = HashMap::new();
         for shard in shards {

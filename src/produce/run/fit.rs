@@ -58,10 +58,31 @@ impl CandidateFits<'_> {
     pub fn tasks(&self) -> Vec<Task> {
         let name = &self.candidate.file.name;
         let model = self.model();
-        let learner = self.candidate.learner();
-        let epochs = learner.map_or(1, |learner| learner.settings.epochs);
         let fits = self.fits.iter();
-        fits.map(|fit| fit.task(name, model, epochs)).collect()
+        fits.map(|fit| fit.task(name, model, self.epochs()))
+            .collect()
+    }
+
+    /// The one fit that is this task, if it has that.
+    pub fn only(&self, task: &Task) -> Option<Self> {
+        let name = &self.candidate.file.name;
+        let model = self.model();
+        let epochs = self.epochs();
+        // Counting is far quicker than hashing.
+        let fits = self.fits.iter();
+        let mut alike = fits.filter(|fit| fit.passes(epochs) == task.passes);
+        let fit = alike.find(|fit| {
+            fit.task_id(model) == task.id && fit.task(name, model, epochs).results == task.results
+        })?;
+        Some(Self {
+            candidate: self.candidate,
+            fits: vec![fit.clone()],
+        })
+    }
+
+    fn epochs(&self) -> u32 {
+        let learner = self.candidate.learner();
+        learner.map_or(1, |learner| learner.settings.epochs)
     }
 }
 
@@ -78,16 +99,21 @@ impl<'a> Runner<'a> {
             {
                 folds = &self.splits(name).folds;
             }
+            let mut of_one_seed = Vec::new();
+            if !targets.is_empty() {
+                let tests = targets.iter().map(|name| &self.splits(name).test);
+                of_one_seed.push(self.fit(sources, 0, tests.collect()));
+            }
+            for (fold, splits) in folds.iter().enumerate() {
+                let mut fit = self.fit_on(sources, &[splits], 0, vec![&splits.test]);
+                fit.fold = Some(fold);
+                of_one_seed.push(fit);
+            }
             for seed in 0..plan.seeds {
-                if !targets.is_empty() {
-                    let tests = targets.iter().map(|name| &self.splits(name).test);
-                    fits.push(self.fit(sources, seed, tests.collect()));
-                }
-                for (fold, splits) in folds.iter().enumerate() {
-                    let mut fit = self.fit_on(sources, &[splits], seed, vec![&splits.test]);
-                    fit.fold = Some(fold);
-                    fits.push(fit);
-                }
+                fits.extend(of_one_seed.iter().map(|fit| Fit {
+                    seed,
+                    ..fit.clone()
+                }));
             }
         }
         fits
@@ -230,13 +256,21 @@ impl Fit<'_> {
     ///
     /// `model` covers all that bears on the answers, besides the images and the seed.
     pub fn task(&self, candidate: &str, model: Digest, epochs: u32) -> Task {
-        let id = Digest::of_value(&(model, &self.source_digests, self.seed));
+        let id = self.task_id(model);
         Task {
             name: self.title(candidate),
             id,
             results: self.answer_keys(id),
-            passes: self.training_images() as u64 * u64::from(epochs),
+            passes: self.passes(epochs),
         }
+    }
+
+    fn task_id(&self, model: Digest) -> Digest {
+        Digest::of_value(&(model, &self.source_digests, self.seed))
+    }
+
+    fn passes(&self, epochs: u32) -> u64 {
+        self.training_images() as u64 * u64::from(epochs)
     }
 }
 

@@ -6,6 +6,7 @@ use super::cost::Cost;
 use super::fitter::Fitter;
 use super::{CandidateFits, Fit, Runner};
 use crate::cache::store::Kind;
+use crate::engine::Device;
 use crate::nn::model::State;
 use crate::produce::candidate::Learner;
 use crate::produce::train;
@@ -34,6 +35,36 @@ impl Runner<'_> {
         ))
     }
 
+    /// As [`Self::fitter`]. A worker on a CPU takes up the features that `prepare` made, if all that its fits read
+    /// are there. A classifier is trained on the CPU anyway, so the results are those of the device that made them.
+    fn fitter_to_run<'w>(
+        &'w self,
+        candidate_fits: &'w CandidateFits,
+    ) -> Result<Option<Fitter<'w>>> {
+        let Some(mut fitter) = self.fitter(candidate_fits) else {
+            return Ok(None);
+        };
+        if self.is_worker
+            && self.devices == [Device::Cpu]
+            && let Some(prepared_on) = self.receipt(features_receipt(&fitter))?
+        {
+            let own_kind = std::mem::replace(&mut fitter.device_kind, prepared_on);
+            let fits: Vec<_> = candidate_fits.fits.iter().collect();
+            for shard in fitter.shards(&fits) {
+                if self
+                    .workspace
+                    .store
+                    .get::<()>(Kind::Features, shard.key)?
+                    .is_none()
+                {
+                    fitter.device_kind = own_kind;
+                    break;
+                }
+            }
+        }
+        Ok(Some(fitter))
+    }
+
     /// Says how much there is to do, and does it. Work that is stored, or that two recipes share, counts once.
     pub(super) fn fit_recipes(&self, all_fits: &[&CandidateFits]) -> Result<()> {
         let mut recipes = Vec::new();
@@ -41,7 +72,7 @@ impl Runner<'_> {
         let mut keys_to_fit = HashSet::new();
         let mut seconds = 0.0;
         for candidate_fits in all_fits {
-            let Some(fitter) = self.fitter(candidate_fits) else {
+            let Some(fitter) = self.fitter_to_run(candidate_fits)? else {
                 continue;
             };
             let unfinished = fitter.unfinished(&candidate_fits.fits)?;
@@ -85,6 +116,12 @@ impl Runner<'_> {
         };
         for group in fitter.groups(fitter.unfinished(&candidate_fits.fits)?) {
             fitter.inputs(&group, &|_| ())?;
+        }
+        if fitter.learner.is_frozen() {
+            let key = features_receipt(&fitter);
+            self.workspace
+                .store
+                .put(Kind::Receipts, key, &fitter.device_kind, &[])?;
         }
         Ok(())
     }
@@ -148,6 +185,11 @@ impl Runner<'_> {
         let latest = receipts.into_iter().max_by_key(modified);
         self.receipt(latest.expect("a suite has a corpus"))
     }
+}
+
+/// The key of the receipt that says on what kind of device a frozen trunk's features were last prepared.
+fn features_receipt(fitter: &Fitter) -> Digest {
+    Digest::of_value(&("features", fitter.model))
 }
 
 /// The cost that was measured for an equal recipe, if that was for several fits at a time.

@@ -43,6 +43,8 @@ pub struct Runner<'a> {
     pub preparer: Preparer<'a>,
     /// For each corpus that needs the detector, what it found.
     pub detections: Vec<Option<Vec<Found>>>,
+    /// Whether it does tasks of a plan, for which another machine may have prepared.
+    pub is_worker: bool,
     /// All of one kind.
     devices: &'a [Device],
     /// A digest for each check that a device has been put through, so that none is repeated.
@@ -61,6 +63,7 @@ impl<'a> Runner<'a> {
             workspace,
             preparer,
             detections: Vec::new(),
+            is_worker: false,
             devices,
             checked: Mutex::default(),
         })

@@ -232,6 +232,35 @@ fn frozen_features_use_every_gpu_and_an_exported_fit_gives_its_own_answers() {
 
 #[test]
 #[ignore = "needs the stand-in"]
+fn workers_without_a_gpu_fit_their_heads_on_the_features_that_a_gpu_prepared() {
+    let sandbox = drawn_faces();
+    sandbox.recipe("size = 16\ntrain = \"head\"\nepochs = 2\nseeds = 1");
+    sandbox.run(CERTIFY).judged();
+    let wanted = sandbox.read(PREDICTIONS);
+    let devices = || sandbox.json("audits/it/evidence.json")["candidate"]["device"].take();
+    let gpu = devices();
+    sandbox.forget();
+
+    sandbox
+        .run("plan --candidate it.toml --conditions leave-one-out --out plan.json")
+        .exits(0);
+    sandbox
+        .run("work plan.json --prepare --device cuda")
+        .exits(0);
+    let features = sandbox.files_in(".fer-audit/features");
+    for index in 0..sandbox.json("plan.json")["tasks"].as_array().unwrap().len() {
+        sandbox
+            .run(&format!("work plan.json --index {index} --device cpu"))
+            .exits(0);
+    }
+    assert_eq!(sandbox.files_in(".fer-audit/features"), features);
+    sandbox.run("certify --plan plan.json").judged();
+    assert!(sandbox.read(PREDICTIONS) == wanted);
+    assert!(gpu.is_string() && gpu != "cpu" && devices() == gpu);
+}
+
+#[test]
+#[ignore = "needs the stand-in"]
 fn a_lack_of_memory_is_named_and_loses_no_finished_fit() {
     let mut sandbox = drawn_faces();
     sandbox.run(CERTIFY).judged();
