@@ -82,7 +82,7 @@ fn a_corpus_that_overlaps_the_training_data_is_not_unseen() {
     sandbox.verify("audits/it").exits(0);
 
     audit("");
-    assert_report_says(&sandbox, "Its training data is unknown");
+    assert_report_says(&sandbox, "It does not declare what it was trained on");
 }
 
 #[test]

@@ -243,7 +243,8 @@ fn a_few_people_with_most_images_are_named_as_the_cause_of_wide_intervals() {
 fn one_folder_listed_twice_is_one_corpus() {
     let sandbox = Sandbox::targets(25);
     sandbox.record(|_, test_image| test_image.label.to_string());
-    sandbox.run(AUDIT).exits(0);
+    sandbox.run(AUDIT).exits(3);
+    assert_eq!(sandbox.report()["deciding_corpora"], 2);
     // Every corpus is a target only.
     let page = sandbox.read("audits/it/report.md");
     assert!(!page.contains("names no baseline") && !page.contains("points under the baseline's"));
@@ -251,6 +252,7 @@ fn one_folder_listed_twice_is_one_corpus() {
     sandbox.edit("fer-audit.toml", "root = \"b\"", "root = \"a\"");
     sandbox.record(|_, test_image| test_image.label.to_string());
     sandbox.run(AUDIT).exits(3);
+    assert_eq!(sandbox.report()["deciding_corpora"], 1);
     assert!(sandbox.read("audits/it/report.md").contains("count as one"));
     sandbox.verify("audits/it").exits(0);
 }

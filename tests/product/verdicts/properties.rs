@@ -44,7 +44,10 @@ fn uneven(random: &mut Stream) -> Model {
     match random.random_range(0..10) {
         0 => model.accuracy = random.random_range(0.3..0.55),
         1 | 2 => model.accuracy = random.random_range(0.74..0.9),
-        3 => model.coverage = random.random_range(0.78..0.95),
+        3 => {
+            model.coverage = random.random_range(0.78..0.95);
+            model.accuracy = model.coverage - 0.01;
+        }
         _ => {}
     }
     model

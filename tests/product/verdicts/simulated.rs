@@ -8,7 +8,7 @@ use fer_audit::internals::{
     TestSet,
 };
 use rand::RngExt;
-use rand_distr::StandardNormal;
+use rand_distr::{Beta, StandardNormal};
 
 use crate::scripted::{self, right_unless};
 
@@ -21,8 +21,9 @@ const SEEDS_AGREE: f64 = 0.7;
 #[derive(Clone, Copy, Debug)]
 pub struct Model {
     pub accuracy: f64,
+    /// It must be at least the accuracy.
     pub coverage: f64,
-    /// The correlation of its results within a person.
+    /// The correlation of its results within a person, which are beta-binomial.
     pub correlation: f64,
     pub seeds: u32,
     /// The standard deviation of its true accuracy over seeds.
@@ -46,6 +47,24 @@ impl Model {
         self.seeds = seeds;
         self.spread = spread;
         self
+    }
+
+    /// Draws its accuracy on one person.
+    fn person(self, random: &mut Stream) -> f64 {
+        if self.correlation == 0.0 || self.accuracy == 1.0 {
+            return self.accuracy;
+        }
+        let weight = (1.0 - self.correlation) / self.correlation;
+        random.sample(Beta::new(self.accuracy * weight, (1.0 - self.accuracy) * weight).unwrap())
+    }
+
+    /// A person's accuracy under a seed whose accuracy over all people is higher by `luck`.
+    fn shifted(self, accuracy: f64, luck: f64) -> f64 {
+        if luck > 0.0 {
+            accuracy + luck * (1.0 - accuracy) / (1.0 - self.accuracy)
+        } else {
+            accuracy + luck * accuracy / self.accuracy
+        }
     }
 }
 
@@ -121,36 +140,28 @@ impl Corpus {
         self
     }
 
-    /// Each image has a difficulty, which is its person's or its own. A seed gets it right if that is low enough.
+    /// Each person has an accuracy, and each image a difficulty. A seed gets an image right if that is the lower.
     fn answers(&self, random: &mut Stream, model: Model) -> Vec<Vec<Answer>> {
         let people = self.people.iter().max().map_or(0, |last| last + 1);
-        let of_people: Vec<f64> = (0..people).map(|_| random.random()).collect();
-        let share_it = model.correlation.sqrt();
-        let draw = |random: &mut Stream, person: usize| {
-            if random.random_bool(share_it) {
-                of_people[person]
-            } else {
-                random.random()
-            }
-        };
-        let usual: Vec<_> = self
-            .people
-            .iter()
-            .map(|&person| draw(random, person))
-            .collect();
+        let of_people: Vec<_> = (0..people).map(|_| model.person(random)).collect();
+        let usual: Vec<f64> = self.images.iter().map(|_| random.random()).collect();
+        let declines = (1.0 - model.coverage) / (1.0 - model.accuracy);
         let mut seeds = Vec::new();
         for _ in 0..model.seeds {
-            let accuracy = model.accuracy + model.spread * random.sample::<f64, _>(StandardNormal);
+            let luck = model.spread * random.sample::<f64, _>(StandardNormal);
             let mut answers = Vec::new();
             for (place, image) in self.images.iter().enumerate() {
-                let mut difficulty = usual[place];
-                if !random.random_bool(SEEDS_AGREE) {
-                    difficulty = draw(random, self.people[place]);
-                }
-                answers.push(if difficulty < model.coverage {
-                    right_unless(difficulty >= accuracy, image.label)
+                let agrees = random.random_bool(SEEDS_AGREE);
+                let difficulty = if agrees {
+                    usual[place]
                 } else {
+                    random.random()
+                };
+                let is_wrong = difficulty >= model.shifted(of_people[self.people[place]], luck);
+                answers.push(if is_wrong && random.random::<f64>() < declines {
                     Answer::NoFace
+                } else {
+                    right_unless(is_wrong, image.label)
                 });
             }
             seeds.push(answers);
@@ -158,11 +169,10 @@ impl Corpus {
         seeds
     }
 
-    /// Adds a copy of an image, with its answers. The copy names nobody.
+    /// Adds a copy of an image, with its answers.
     pub fn copy(&mut self, place: usize) {
         let mut copy = self.images[place].clone();
         copy.copy_of = Some(place);
-        copy.facts.person = None;
         self.images.push(copy);
         self.people.push(self.people[place]);
         for answers in self.candidate.iter_mut().chain(&mut self.baseline) {
