@@ -49,6 +49,11 @@ fn each_released_workspace_verifies_and_gives_the_same_results_again() {
                 format!("certify --candidate {name}.toml --device cpu --out again/{name}");
             sandbox.run(&certify).judged();
             sandbox.verify(&format!("again/{name}")).exits(0);
+            let diff = sandbox.run(&format!("diff audits/{name} again/{name}"));
+            assert!(
+                diff.exits(0).out.ends_with("\n\n- method was 2 and is 3\n"),
+                "{name} has other terms"
+            );
             let predictions =
                 |folder: &str| sandbox.read(&format!("{folder}/{name}/predictions.csv"));
             assert!(

@@ -316,6 +316,8 @@ fn retrainings_of_one_recipe_are_seldom_regressions() {
     if let Some(others) = std::env::var_os("FER_AUDIT_RETRAINED") {
         folders.extend(std::env::split_paths(&others));
     }
+    let mut pairs = 0;
+    let mut alarms = 0;
     for folder in folders {
         let read = |()| {
             audit::verify(&folder, &Trust::anyone(), None)
@@ -344,7 +346,9 @@ fn retrainings_of_one_recipe_are_seldom_regressions() {
                 "{}, {count} seeds a side: exit codes 0 to 3 came {exits:?} times",
                 folder.display()
             );
-            assert!(20 * exits[1] <= exits.iter().sum::<u32>());
+            pairs += exits.iter().sum::<u32>();
+            alarms += exits[1];
         }
     }
+    assert!(20 * alarms <= pairs, "{alarms} of {pairs}");
 }

@@ -206,6 +206,7 @@ fn differing_terms(old: &Audit, new: &Audit, corpora: &[SharedCorpus]) -> Vec<St
     }
     let mut current = new.terms.clone();
     if renamed.method != current.method {
+        renamed.priors.clone_from(&current.priors);
         for corpus in renamed
             .corpora
             .values_mut()
