@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use fer_audit::internals::{Emotion, SeenReason};
+use fer_audit::internals::{Emotion, SeenReason, Split};
 use serde_json::{Value, json};
 
 use crate::fixtures::AUDIT;
@@ -143,4 +143,48 @@ fn sealing_a_corpus_puts_away_its_earlier_baseline_under_any_name() {
     assert_eq!(sandbox.files_in("baselines").len(), 1);
     assert_eq!(sandbox.files_in("manifests").len(), 1);
     assert_eq!(sandbox.files_in("private/before-sealing").len(), 3);
+}
+
+#[test]
+fn criteria_that_leave_out_a_hidden_group_give_no_figure() {
+    let sandbox = Sandbox::noisy(30, &[TARGET, SEALED]);
+    sandbox.images(["b/guest_rare_fear.pgm"]);
+    let floor = |declaration| {
+        audit_declaring(&sandbox, declaration);
+        sandbox.verify("audits/it").exits(0);
+        let report = sandbox.report();
+        let mut findings = report["criteria"].as_array().unwrap().iter();
+        let floor = findings.find(|it| it["corpus"] == "b" && it["criterion"] == "floor");
+        floor.unwrap().clone()
+    };
+    let picture = fs::read(sandbox.path("b/guest_rare_fear.pgm")).unwrap();
+    sandbox.write("a/other_left_fear.pgm", picture);
+    let low = floor("trained_on = []")["interval"]["low"]
+        .as_f64()
+        .unwrap();
+    assert_eq!(low, (100.0 * low).round() / 100.0);
+    assert_eq!(floor("trained_on = [\"a\"]")["interval"], json!(null));
+}
+
+#[test]
+fn a_baseline_is_bound_by_a_salt_where_a_sealed_corpus_took_images_from_it() {
+    let sandbox = Sandbox::noisy(10, &["", SEALED]);
+    sandbox.candidate("recipe", &recipe("random"));
+    let suite = sandbox.read("fer-audit.toml");
+    sandbox.write("fer-audit.toml", format!("baseline = \"it.toml\"\n{suite}"));
+    let baselines_with_a_new_salt = || {
+        fs::remove_dir_all(sandbox.path("private")).unwrap();
+        sandbox.run("lock").exits(0);
+        sandbox.run("baseline --device cpu").exits(0);
+        sandbox.files_in("baselines").len()
+    };
+    sandbox.run("baseline --device cpu").exits(0);
+    assert_eq!(baselines_with_a_new_salt(), 1);
+
+    let manifest = sandbox.manifest("a");
+    let trained = manifest.entries.iter().find(|it| it.split == Split::Train);
+    let picture = fs::read(sandbox.path(&format!("a/{}", trained.unwrap().path))).unwrap();
+    sandbox.write("b/guest_left_fear.pgm", picture);
+    assert_eq!(baselines_with_a_new_salt(), 2);
+    assert_eq!(baselines_with_a_new_salt(), 3);
 }

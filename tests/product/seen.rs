@@ -181,7 +181,16 @@ fn a_targets_people_leave_training_or_else_make_it_seen() {
         let corpus = &sandbox.report()["corpora"][0];
         let count = |split: &str| corpus[split].as_u64().unwrap();
         assert_eq!(count("train") + count("validation"), given, "{shared}");
-        assert!(evidence(&sandbox).count_as_one("a", "b"));
+        let mut evidence = evidence(&sandbox);
+        assert!(evidence.count_as_one("a", "b"));
+
+        // Format 2 has only the counts between splits, and left no person out of training.
+        for corpus in &mut evidence.header.corpora {
+            corpus.sharing = None;
+        }
+        let cell = &evidence.header.plan().cells[0];
+        assert_eq!(evidence.seen(cell).reason, Some(SeenReason::Shared));
+        assert!(evidence.count_as_one("a", "b"));
     }
 }
 
