@@ -3,6 +3,8 @@
 //! A branch moves, so each run asks which commit it is at. Files are kept in `OWNER/NAME/COMMIT`, and the commit that
 //! a revision last had is noted in `OWNER/NAME/REVISION/commit`, for runs that have no network.
 
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::hub_client::{self, HubError};
@@ -94,7 +96,7 @@ impl Snapshot<'_> {
     }
 
     fn use_noted_commit(&mut self) {
-        let noted = std::fs::read_to_string(self.root.join(self.note()));
+        let noted = fs::read_to_string(self.root.join(self.note()));
         self.source.commit = noted.ok().filter(|commit| hub_client::is_commit(commit));
         self.source.is_current = false;
     }
@@ -111,8 +113,12 @@ impl Snapshot<'_> {
             self.download(file, &path)?;
         }
         if let Hub::Mirrored(mirror) = self.hub {
-            let bytes = files::read(&path, super::LIMIT).in_file(&path)?;
-            files::publish(&mirror.join(self.place(file)), &bytes)?;
+            let (mut original, _) = files::open(&path, super::LIMIT).in_file(&path)?;
+            files::publish_with(&mirror.join(self.place(file)), |writer| {
+                io::copy(&mut original, writer)?;
+                writer.flush()?;
+                writer.get_ref().sync_data()
+            })?;
         }
         Ok(path)
     }
@@ -128,9 +134,7 @@ impl Snapshot<'_> {
         for root in roots {
             let path = root.join(self.note());
             // The cache may be read-only, so nothing is written that is there already.
-            if commit != self.revision
-                && std::fs::read_to_string(&path).unwrap_or_default() != commit
-            {
+            if commit != self.revision && fs::read_to_string(&path).unwrap_or_default() != commit {
                 files::publish(&path, commit.as_bytes())?;
             }
         }
@@ -149,9 +153,19 @@ impl Snapshot<'_> {
             path.display()
         ));
         let commit = self.source.commit.as_deref();
-        let bytes = hub_client::download(name, self.revision, commit, file)
-            .map_err(|cause| self.error(&cause, file))?;
-        files::publish(path, &bytes)
+        remove_abandoned_drafts(files::parent(path));
+        let mut hub_error = None;
+        let published = files::publish_with(path, |writer| {
+            match hub_client::download(name, self.revision, commit, file, writer) {
+                Ok(()) => writer.flush().and_then(|()| writer.get_ref().sync_data()),
+                Err(HubError::Writing(cause)) => Err(cause),
+                Err(cause) => Err(io::Error::other(hub_error.insert(cause).to_string())),
+            }
+        });
+        match hub_error {
+            Some(cause) => Err(self.error(&cause, file)),
+            None => published,
+        }
     }
 
     /// Where a file lies below a root. With no commit it goes by its revision, as all did in release 0.2.0.
@@ -169,6 +183,9 @@ impl Snapshot<'_> {
     /// A refusal is the user's to mend. Any other failure may pass.
     fn error(&self, cause: &HubError, file: &str) -> Error {
         let model = self.model;
+        if matches!(cause, HubError::TooLarge) {
+            return Error::Input(format!("cannot use {file} of `hf:{model}`: {cause}"));
+        }
         if !cause.is_refusal() {
             return Error::Incomplete(format!("cannot download {file} of `hf:{model}`: {cause}"));
         }
@@ -181,6 +198,21 @@ impl Snapshot<'_> {
         Error::Input(format!(
             "the hub has no {file} for `hf:{model}` ({cause}); check the name, or set HF_TOKEN for a gated model"
         ))
+    }
+}
+
+/// Frees the room that killed downloads took. A draft that is older than any download may last has no writer.
+fn remove_abandoned_drafts(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let is_draft = entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(files::DRAFT_PREFIX);
+        let modified = entry.metadata().and_then(|metadata| metadata.modified());
+        let age = modified.ok().and_then(|time| time.elapsed().ok());
+        if is_draft && age.is_some_and(|age| age > hub_client::DOWNLOAD_TIMEOUT) {
+            let _ = fs::remove_file(entry.path());
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Speaks to the Hugging Face hub as its own library does.
 
+use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
@@ -9,13 +10,16 @@ use ureq::config::RedirectAuthHeaders;
 use ureq::http::{Method, Request, Response};
 
 use crate::util::http;
+use crate::util::progress::Progress;
 
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(15);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
+/// No download takes longer than this.
+pub(super) const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
 const MAX_REDIRECTS: u32 = 10;
 const COMMIT_HEADER: &str = "x-repo-commit";
 const COMMIT_DIGITS: usize = 40;
+const CHUNK_BYTES: usize = 1 << 16;
 
 /// Why the hub gave no answer.
 #[derive(Debug, thiserror::Error)]
@@ -26,8 +30,13 @@ pub(super) enum HubError {
     Offline,
     #[error("the model changed while it was being downloaded")]
     Moved,
+    #[error("it is larger than the limit of {} GiB", super::LIMIT >> 30)]
+    TooLarge,
     #[error(transparent)]
     Transport(#[from] ureq::Error),
+    /// The fault is this machine's, and not the hub's.
+    #[error(transparent)]
+    Writing(io::Error),
 }
 
 impl HubError {
@@ -69,17 +78,19 @@ pub(super) fn commit_of(
     Ok(None)
 }
 
-/// A file as it is at a commit. Some mirrors serve only branches, and then the revision must still be at that commit.
+/// Writes out a file as it is at a commit. Some mirrors serve only branches, and then the revision must still be at
+/// that commit. After an error, what was written must be thrown away.
 pub(super) fn download(
     name: &str,
     revision: &str,
     commit: Option<&str>,
     file: &str,
-) -> Result<Vec<u8>, HubError> {
-    let get = |version: &str| -> Result<Vec<u8>, HubError> {
+    writer: &mut impl Write,
+) -> Result<(), HubError> {
+    let mut get = |version: &str| {
         let address = address(name, version, file);
-        let mut body = send(Method::GET, &address, MAX_REDIRECTS, DOWNLOAD_TIMEOUT)?.into_body();
-        Ok(body.with_config().limit(super::LIMIT).read_to_vec()?)
+        let response = send(Method::GET, &address, MAX_REDIRECTS, DOWNLOAD_TIMEOUT)?;
+        copy(response.into_body(), file, writer)
     };
     let Some(commit) = commit else {
         return get(revision);
@@ -88,11 +99,41 @@ pub(super) fn download(
         Err(cause) if cause.is_refusal() && commit != revision => {}
         result => return result,
     }
-    let bytes = get(revision)?;
+    get(revision)?;
     if commit_of(name, revision, file)?.as_deref() != Some(commit) {
         return Err(HubError::Moved);
     }
-    Ok(bytes)
+    Ok(())
+}
+
+/// Passes a body on as it arrives. One that ends before its stated length is an error.
+fn copy(body: Body, file: &str, writer: &mut impl Write) -> Result<(), HubError> {
+    let length = body.content_length();
+    if length.is_some_and(|length| length > super::LIMIT) {
+        return Err(HubError::TooLarge);
+    }
+    let progress = length.map(|length| Progress::new(format!("downloading {file}"), length as f64));
+    let mut reader = body.into_reader();
+    let mut chunk = vec![0; CHUNK_BYTES];
+    let mut total = 0;
+    loop {
+        let count = match reader.read(&mut chunk) {
+            Ok(0) => return Ok(()),
+            Ok(count) => count,
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+            Err(cause) => return Err(HubError::Transport(cause.into())),
+        };
+        total += count as u64;
+        if total > super::LIMIT {
+            return Err(HubError::TooLarge);
+        }
+        writer
+            .write_all(&chunk[..count])
+            .map_err(HubError::Writing)?;
+        if let Some(progress) = &progress {
+            progress.reach(total as f64);
+        }
+    }
 }
 
 fn send(
