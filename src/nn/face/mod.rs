@@ -7,7 +7,7 @@ mod cascade;
 mod nets;
 mod weights;
 
-pub use align::align;
+pub use align::{Crop, align};
 pub use boxes::Detection;
 pub use cascade::Detector;
 pub use weights::DetectorWeights;

@@ -17,6 +17,8 @@ use super::journal::Event;
 use super::model::{Location, OutsideModel};
 use super::recorded::Recorded;
 use crate::data::suite::Suite;
+use crate::engine::Device;
+use crate::nn::face::Crop;
 use crate::record::evidence::{AllLow, DeviceKind, HubSource, Rules};
 use crate::record::labels::Labels;
 use crate::util::digest::Digest;
@@ -46,6 +48,7 @@ pub struct Outside {
 struct CommonKeys {
     input: Option<ImageInput>,
     aligned_size: Option<usize>,
+    crop: Option<Crop>,
     #[serde(default)]
     labels: Labels,
     least_score: Option<f64>,
@@ -53,9 +56,10 @@ struct CommonKeys {
 }
 
 impl CommonKeys {
-    const NAMES: [&str; 5] = [
+    const NAMES: [&str; 6] = [
         "input",
         "aligned_size",
+        "crop",
         "labels",
         "least_score",
         "when_all_low",
@@ -69,12 +73,19 @@ impl CommonKeys {
             let cause = "`aligned_size` is from 16 to 4096, and is only for `input = \"aligned\"`";
             return Err(Error::in_file(path, cause));
         }
+        if input == ImageInput::Original && self.crop.is_some() {
+            return Err(Error::in_file(
+                path,
+                "`crop` is only for `input = \"aligned\"`",
+            ));
+        }
         if input == ImageInput::Aligned && matches!(model.location(), Location::Recorded(_)) {
             return Err(Error::in_file(path, "recorded answers take no `input`"));
         }
         Ok(View {
             input,
             aligned_size: self.aligned_size,
+            crop: self.crop.unwrap_or_default(),
         })
     }
 
@@ -186,6 +197,10 @@ impl Outside {
         }
         settings["input"] = json!(self.view.input);
         settings["aligned_size"] = json!(self.view.aligned_size);
+        // The default is left out, so that candidates from before there was a choice keep their digests.
+        if self.view.crop != Crop::default() {
+            settings["crop"] = json!(self.view.crop);
+        }
         let fields = settings.as_object_mut().expect("settings are a table");
         fields.retain(|_, value| !value.is_null());
         settings

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::enlarge::enlarged;
 use crate::data::picture::Picture;
 use crate::data::workspace::{Part, Test, Workspace};
+use crate::nn::face::Crop;
 use crate::produce::prepare::{self, Found, Preparer};
 use crate::record::evidence::Reply;
 use crate::record::manifest::Entry;
@@ -30,6 +31,8 @@ pub struct View {
     pub input: ImageInput,
     /// The size of an aligned face. Without it, a corpus that is already cropped keeps its own.
     pub aligned_size: Option<usize>,
+    /// How a face that the detector found is framed.
+    pub crop: Crop,
 }
 
 /// The values of a candidate's `input`.
@@ -168,6 +171,12 @@ impl Images<'_> {
             return Ok(picture);
         }
         let size = self.view.aligned_size.unwrap_or(DEFAULT_ALIGNED_SIZE);
-        Ok(prepare::face_in(&picture, entry, found, size))
+        Ok(prepare::face_in(
+            &picture,
+            entry,
+            found,
+            self.view.crop,
+            size,
+        ))
     }
 }

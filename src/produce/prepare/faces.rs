@@ -6,7 +6,7 @@ use super::{Found, Preparer};
 use crate::cache::store::{Kind, Record};
 use crate::data::corpus::{Corpus, SHARD_LEN};
 use crate::data::picture::{Picture, Region};
-use crate::nn::face;
+use crate::nn::face::{self, Crop};
 use crate::record::manifest::Entry;
 use crate::util::digest::Digest;
 use crate::util::error::Result;
@@ -73,7 +73,7 @@ pub fn grey_face(
     let entry = &corpus.entries()[index];
     let found = detections.map(|detections| detections[index]);
     let grey = corpus.picture(entry)?.into_grey();
-    Ok(face_in(&grey, entry, found, size))
+    Ok(face_in(&grey, entry, found, Crop::default(), size))
 }
 
 /// The aligned face in a picture, `size` pixels square. `found` is `None` for a cropped corpus, whose pictures are
@@ -81,21 +81,28 @@ pub fn grey_face(
 ///
 /// No image is dropped. Where the detector missed, the face is the corpus's box if there is one, and else the
 /// whole picture.
-pub fn face_in(picture: &Picture, entry: &Entry, found: Option<Found>, size: usize) -> Picture {
+pub fn face_in(
+    picture: &Picture,
+    entry: &Entry,
+    found: Option<Found>,
+    crop: Crop,
+    size: usize,
+) -> Picture {
     let Some(found) = found else {
         return picture.resized(size, size);
     };
-    if let Some(face) = found.chosen {
-        return face::align(picture, &face, size);
-    }
-    let region = given_box(picture, entry).unwrap_or(picture.whole());
-    picture.resampled(region, size, size)
+    let frame = match (found.chosen, crop.template()) {
+        (Some(face), Some(template)) => return face::align(picture, &face, template, size),
+        (Some(face), None) => Some(face.frame.map(f64::from)),
+        (None, _) => entry.facts.face.map(|given| given.map(f64::from)),
+    };
+    let region = frame.and_then(|frame| inside(picture, frame));
+    picture.resampled(region.unwrap_or(picture.whole()), size, size)
 }
 
-/// The part of the corpus's own box that lies inside the picture, if there is any.
-fn given_box(picture: &Picture, entry: &Entry) -> Option<Region> {
-    let [left, top, right, bottom] = entry.facts.face?;
-    let clamp = |edge: i32, limit: usize| f64::from(edge).clamp(0.0, limit as f64);
+/// The part of a box that lies inside the picture, if there is any. Its edges are moved to whole pixels.
+fn inside(picture: &Picture, [left, top, right, bottom]: [f64; 4]) -> Option<Region> {
+    let clamp = |edge: f64, limit: usize| edge.round().clamp(0.0, limit as f64);
     let left = clamp(left, picture.width);
     let top = clamp(top, picture.height);
     let width = clamp(right, picture.width) - left;

@@ -21,6 +21,8 @@ pub struct Section {
     /// The imported rows that are for no test image, such as `2 other rows`.
     other_rows: Option<String>,
     is_own_baseline: bool,
+    /// `arcface` or `box`, if the candidate chose how its faces are framed.
+    crop: Option<String>,
     /// The candidate, and the baseline if that differs.
     models: Vec<Model>,
 }
@@ -47,6 +49,7 @@ impl Section {
             is_own_baseline: report
                 .baseline
                 .is_some_and(|baseline| baseline.digest == report.candidate.digest),
+            crop: report.candidate.settings["crop"].as_str().map(String::from),
             models,
         }
     }
