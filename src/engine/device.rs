@@ -38,6 +38,14 @@ pub enum DeviceChoice {
     Cuda(Vec<usize>),
 }
 
+/// How another library knows a GPU.
+pub struct GpuName {
+    /// Its place in the driver's order.
+    pub number: usize,
+    /// Its model.
+    pub name: &'static str,
+}
+
 /// While this lives, a GPU gathers batches from its own copy of some faces.
 #[derive(Default)]
 pub struct HeldFaces<'a> {
@@ -138,6 +146,18 @@ impl Device {
             Self::Cpu => "the CPU".into(),
             #[cfg(feature = "cuda")]
             Self::Cuda(gpu) => format!("{gpu:?}"),
+        }
+    }
+
+    /// Which GPU it is, if it is one.
+    pub fn gpu(&self) -> Option<GpuName> {
+        match *self {
+            Self::Cpu => None,
+            #[cfg(feature = "cuda")]
+            Self::Cuda(gpu) => Some(GpuName {
+                number: gpu.number,
+                name: &gpu.name,
+            }),
         }
     }
 

@@ -1,6 +1,5 @@
 """PyTorch's side of published.rs. Each command works in the current folder and prints JSON."""
 
-import csv
 import json
 import pathlib
 import sys
@@ -111,13 +110,6 @@ def resized(width, height):
     picture, kinds = Image.open("picture.png"), Image.Resampling
     filters = (kinds.NEAREST, kinds.BILINEAR, kinds.BICUBIC, kinds.LANCZOS)
     return [list(picture.resize((int(width), int(height)), kind).tobytes()) for kind in filters]
-
-
-def agreement(audit):
-    wanted = json.loads(pathlib.Path("wanted.json").read_text())
-    with open(f"{audit}/predictions.csv", newline="") as file:
-        same = [wanted[f"{row['corpus']},{row['path']}"] == row["predicted"] for row in csv.DictReader(file)]
-    return {"images": len(same), "same": sum(same), "classes": len(set(wanted.values()))}
 
 
 if __name__ == "__main__":

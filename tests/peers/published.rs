@@ -1,5 +1,7 @@
 //! Published models against PyTorch and `transformers`, on real faces.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use fer_audit::internals::{Candidate, Filter, Hub, Input, Picture, Trunk};
 
 use crate::networks::{assert_features_agree, faces};
@@ -103,22 +105,30 @@ fn resizing_gives_pillows_pixels() {
 /// PyTorch makes the model and its own answers, and then the example candidate is audited.
 fn agrees(sandbox: &Sandbox, arguments: &[&str], example: &str) {
     sandbox.run("lock").exits(0);
-    sandbox.write(
-        "wanted.json",
-        python(sandbox, "published.py", arguments).to_string(),
-    );
+    let wanted = python(sandbox, "published.py", arguments);
     sandbox.write(
         "it.toml",
         std::fs::read(repository(&format!("audits/candidates/{example}.toml"))).unwrap(),
     );
     let mut command = sandbox.command("certify --candidate it.toml --out out");
     finish(command.env("ORT_DYLIB_PATH", peer("libonnxruntime.so"))).judged();
-    let found = python(sandbox, "published.py", &["agreement", "out"]);
-    println!("{arguments:?}: {found}");
-    let count = |key: &str| found[key].as_f64().unwrap();
-    assert!(count("same") >= 0.995 * count("images"));
-    assert!(count("images") > 1000.0);
-    assert!(count("classes") > 4.0);
+    let mut rows = csv::Reader::from_path(sandbox.path("out/predictions.csv")).unwrap();
+    let mut images = 0;
+    let mut same = 0;
+    let mut classes = BTreeSet::new();
+    for row in rows.deserialize::<BTreeMap<String, String>>() {
+        let row = row.unwrap();
+        let class = wanted[format!("{},{}", row["corpus"], row["path"])]
+            .as_str()
+            .unwrap();
+        images += 1;
+        same += u32::from(class == row["predicted"]);
+        classes.insert(class);
+    }
+    println!("{arguments:?}: {same} of {images} are the same");
+    assert!(f64::from(same) >= 0.995 * f64::from(images));
+    assert!(images > 1000);
+    assert!(classes.len() > 4);
 }
 
 /// Real test images, all taken as faces that are already cropped.

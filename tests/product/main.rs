@@ -18,6 +18,7 @@ mod false_alarms;
 mod fixtures;
 mod gate;
 mod hub;
+mod hub_models;
 #[cfg(target_os = "linux")]
 mod identity;
 mod importers;

@@ -6,7 +6,7 @@ use crate::engine::{Conv, Grid, Window};
 use crate::record::emotion::CLASSES;
 
 /// The channels that every first convolution has weights for: red, green and blue.
-pub(super) const COLOURS: usize = 3;
+pub const COLOURS: usize = 3;
 
 /// The output of the layer with this index.
 pub type Value = usize;

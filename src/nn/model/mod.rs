@@ -23,7 +23,7 @@ pub mod transformer;
 mod trunk;
 
 pub use backbone::Backbone;
-pub use graph::{Architecture, Scaling};
+pub use graph::{Architecture, COLOURS, Scaling};
 pub use input::Input;
 pub use learning::{Midway, Optimiser, Rule};
 pub use network::{Network, Snapshot};

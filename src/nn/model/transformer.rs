@@ -47,7 +47,7 @@ pub struct Config {
 
 impl Config {
     /// Refuses a transformer that cannot run here on pictures of this size.
-    fn check(&self, size: usize) -> Result<()> {
+    pub fn check(&self, size: usize) -> Result<()> {
         let patch_size = self.patch_size;
         if !size.is_multiple_of(patch_size) {
             bail!("`size` must be a multiple of its patches' side, {patch_size}");

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 pub use self::error::ParseError;
 pub use self::format::{Tensors, parse};
 pub use self::hub::Hub;
-pub use self::published::Published;
+pub use self::published::{Preprocessor, Published};
 pub use self::torch::unzip;
 use crate::record::evidence::HubSource;
 use crate::util::digest::Digest;

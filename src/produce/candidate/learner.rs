@@ -54,7 +54,7 @@ impl Learner {
         let cannot_open = |error| blame_weights_key(path, error);
         if let Some(model_type) = recipe.backbone.transformer() {
             let published = Published::open(source, &folder, hub).map_err(cannot_open)?;
-            return Self::with_transformer(path, &recipe, model_type, &published);
+            return Self::with_transformer(path, &recipe, model_type, published);
         }
 
         let trunk = Trunk::Convolutional(recipe.backbone.architecture(recipe.size()));
@@ -65,7 +65,7 @@ impl Learner {
         let tensors = file.tensors().in_file(&file.path)?;
         let state = trunk
             .import(&tensors)
-            .map_err(|cause| wrong_backbone(path, &file, cause))?;
+            .map_err(|cause| wrong_backbone(path, &file.path, cause))?;
         Self::new(path, &recipe, trunk).with_weights(state, &file, file.digest)
     }
 
@@ -73,20 +73,21 @@ impl Learner {
         path: &Path,
         recipe: &Recipe,
         model_type: &str,
-        published: &Published,
+        published: Published,
     ) -> Result<Self> {
         let config: Config = published.config()?;
-        let [mean, deviation] = published.scaling()?;
-        let file = &published.weights;
         if config.model_type != model_type {
             let cause = format!("its `model_type` is `{}`", config.model_type);
-            return Err(wrong_backbone(path, file, cause));
+            return Err(wrong_backbone(path, &published.config_path, cause));
         }
+        let cannot_open = |error| blame_weights_key(path, error);
+        let [mean, deviation] = published.preprocessor().map_err(cannot_open)?.scaling()?;
+        let file = &published.into_weights().map_err(cannot_open)?;
         let digest = Digest::of_value(&(file.digest, &config, mean, deviation));
         let tensors = file.tensors().in_file(&file.path)?;
         let transformer =
             Transformer::new(config, tensors, recipe.size(), Scaling { mean, deviation })
-                .map_err(|cause| wrong_backbone(path, file, cause))?;
+                .map_err(|cause| wrong_backbone(path, &file.path, cause))?;
         let trunk = Trunk::from(transformer);
         let state = State::zeros(trunk.architecture());
         Self::new(path, recipe, trunk).with_weights(state, file, digest)
@@ -145,8 +146,8 @@ fn blame_weights_key(recipe: &Path, error: Error) -> Error {
     }
 }
 
-fn wrong_backbone(recipe: &Path, file: &WeightsFile, cause: impl Display) -> Error {
+fn wrong_backbone(recipe: &Path, file: &Path, cause: impl Display) -> Error {
     let recipe = recipe.display();
     let cause = format!("it does not fit the `backbone` of {recipe}: {cause}");
-    Error::in_file(&file.path, cause)
+    Error::in_file(file, cause)
 }

@@ -9,6 +9,7 @@ use super::journal::{Event, Journal};
 use super::malformed::Tally;
 use super::replies::Received;
 use crate::data::workspace::{Part, Test, Train, Validation};
+use crate::engine::Device;
 use crate::util::error::Result;
 use crate::util::progress::Progress;
 
@@ -26,6 +27,8 @@ pub struct Batch<'a> {
     pub training: Option<TrainingSet<'a>>,
     /// Where a program runs. All the fits of a run share it.
     pub sandbox: &'a LazySandbox,
+    /// The audit's devices, which are all of one kind.
+    pub devices: &'a [Device],
     /// Keeps the replies.
     pub journal: &'a Journal,
     /// Counts the replies.

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::batch::Batch;
 use super::images::{ImageInput, ImageRequest, Images, View};
-use super::journal::Event;
+use super::journal::{Event, JournalState};
 use super::model::{Location, OutsideModel};
 use super::recorded::Recorded;
 use crate::data::suite::Suite;
@@ -218,17 +218,18 @@ impl Outside {
         settings
     }
 
-    /// What it runs on, which the tool knows only of a model that it runs itself.
-    pub fn device_kind(&self) -> DeviceKind {
-        match self.model.location() {
-            Location::InProcess => DeviceKind {
-                device: "cpu".into(),
-                precision: "f32".into(),
-            },
-            _ => DeviceKind {
-                device: "unknown".into(),
-                precision: "unknown".into(),
-            },
-        }
+    /// What it would run on, given the audit's devices. The tool knows that only of a model that it runs itself.
+    pub fn device_kind(&self, devices: &[Device]) -> DeviceKind {
+        let known = self.model.device_kind(devices);
+        known.unwrap_or_else(|| DeviceKind {
+            device: "unknown".into(),
+            precision: "unknown".into(),
+        })
+    }
+
+    /// What made a journal's replies. A journal names its device only once it has been on a GPU.
+    pub fn device_kind_of(&self, state: &JournalState) -> DeviceKind {
+        let named = state.device_kind.clone();
+        named.unwrap_or_else(|| self.device_kind(&[Device::Cpu]))
     }
 }

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::replies::Text;
-use crate::record::evidence::{Reply, Reuse};
+use crate::record::evidence::{DeviceKind, Reply, Reuse};
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{events, files, text};
@@ -46,6 +46,9 @@ pub enum Event {
     Resumed,
     /// The replies so far no longer count.
     Forget,
+    /// The replies from here on are made on this kind of device. Devices round differently, so those so far no
+    /// longer count.
+    Device(DeviceKind),
     /// Every image has its reply, and every check has passed.
     Finished,
     /// An audit of these replies was signed.
@@ -73,6 +76,8 @@ pub struct JournalState {
     pub restarts: usize,
     /// When each reply came, by its key.
     pub arrivals: HashMap<Digest, Arrival>,
+    /// What the replies were made on, if that was ever changed.
+    pub device_kind: Option<DeviceKind>,
     /// Whether the run ended well, with no reply since.
     pub is_finished: bool,
     /// Whether an audit of these replies was signed.
@@ -114,8 +119,13 @@ impl JournalState {
                 *self = Self {
                     calls: self.calls,
                     restarts: self.restarts,
+                    device_kind: self.device_kind.take(),
                     ..Self::default()
                 }
+            }
+            Event::Device(kind) => {
+                self.apply(time, Event::Forget);
+                self.device_kind = Some(kind);
             }
             Event::Finished => self.is_finished = true,
             Event::Signed => {
@@ -283,4 +293,31 @@ fn parse_line(key: Digest, line: &str) -> Option<(Timestamp, Event)> {
 
 fn checksum(key: Digest, json: &str) -> String {
     Digest::of_parts([&key.0[..], json.as_bytes()]).short()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replies_of_two_kinds_of_device_are_never_mixed() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        let [key, earlier, later] = [b"a", b"b", b"c"].map(|name| Digest::of(name));
+        let gpu = DeviceKind {
+            device: "cuda".into(),
+            precision: "f32".into(),
+        };
+        let lock = files::lock_file(&path.with_extension("lock"))?;
+        let journal = Journal::open(path.clone(), key, lock)?;
+        journal.add(Event::Reply(earlier, Reply::NoFace))?;
+        journal.add(Event::Finished)?;
+        journal.add(Event::Device(gpu.clone()))?;
+        journal.add(Event::Reply(later, Reply::NoFace))?;
+
+        let state = JournalState::read(&path, key)?;
+        assert_eq!(Vec::from_iter(state.replies.into_keys()), [later]);
+        assert_eq!(state.device_kind, Some(gpu));
+        Ok(())
+    }
 }

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::batch::Batch;
 use super::images::{ImageInput, ImageRequest, Images};
 use super::recorded::Recorded;
-use crate::record::evidence::{HubSource, Rules};
+use crate::engine::Device;
+use crate::record::evidence::{DeviceKind, HubSource, Rules};
 use crate::util::error::Result;
 
 /// One kind of outside candidate.
@@ -46,6 +47,11 @@ pub trait OutsideModel: Send + Sync {
         &[]
     }
 
+    /// What it would run on, given the audit's devices. The tool knows that only of a model that it runs itself.
+    fn device_kind(&self, _devices: &[Device]) -> Option<DeviceKind> {
+        None
+    }
+
     /// Where on the hub its weights are from, if they are.
     fn source(&self) -> Option<&HubSource> {
         None
@@ -61,7 +67,7 @@ pub trait OutsideModel: Send + Sync {
 pub enum Location<'a> {
     /// It has run already. It is shown no image, and its replies are read from this file instead of a journal.
     Recorded(&'a Recorded),
-    /// Inside the tool, on the CPU.
+    /// Inside the tool.
     InProcess,
     /// In a program that the tool starts on this machine.
     Subprocess {

@@ -140,7 +140,7 @@ impl Runner<'_> {
             task.run(&self.workspace.store, || {
                 let asked = self.ask_for_fit(outside, fit, &task, &sandbox);
                 asked.inspect_err(|_| self.discard_receipts(&task))?;
-                self.confirm(&task, &outside.device_kind())
+                self.confirm(&task, &outside.device_kind(self.devices))
             })?;
         }
         Ok(())
@@ -155,6 +155,7 @@ impl Runner<'_> {
     ) -> Result<()> {
         let images = self.images_for(outside);
         let journal = self.journal_to_fill(outside, task)?;
+        self.hold_to_device(&journal, outside, task)?;
         let requests = images.shuffled_requests(&fit.targets)?;
         let progress = Progress::new(format!("asking {}", task.name), requests.len() as f64);
         let batch = Batch {
@@ -164,6 +165,7 @@ impl Runner<'_> {
             requests: &requests,
             training: training_set(fit),
             sandbox,
+            devices: self.devices,
             journal: &journal,
             progress: &progress,
         };
@@ -189,6 +191,23 @@ impl Runner<'_> {
             return Ok(());
         }
         batch.check_replies()
+    }
+
+    /// Empties a journal whose replies were made on another kind of device than this run's.
+    fn hold_to_device(&self, journal: &Journal, outside: &Outside, task: &Task) -> Result<()> {
+        let wanted = outside.device_kind(self.devices);
+        let earlier = outside.device_kind_of(&journal.state());
+        if earlier == wanted {
+            return Ok(());
+        }
+        if !journal.state().replies.is_empty() {
+            events::note(format_args!(
+                "the earlier replies of {} were made on {}, so it is asked again on {}",
+                task.name, earlier.device, wanted.device
+            ));
+        }
+        self.discard_receipts(task);
+        journal.add(Event::Device(wanted))
     }
 
     /// Readies a journal for more asking. Unless its task is done, its malformed replies are asked for again.
@@ -218,6 +237,7 @@ impl Runner<'_> {
         let mut runs = Runs::new(|replies: Vec<Reply>| Replies::write(&replies));
         let mut history = History::new(outside, options.rejudge);
         let mut imported_provenance = None;
+        let mut device_kind = outside.device_kind(self.devices);
         let mut tallies = BTreeMap::<Run, Tally>::new();
         for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             if let Some(recorded) = outside.recorded() {
@@ -248,11 +268,12 @@ impl Runner<'_> {
                 runs.add(self.workspace, fit, target, replies);
             }
             history.add(&state, &keys);
+            device_kind = outside.device_kind_of(&state);
         }
         self.check_tallies(outside, candidate_fits, &tallies)?;
         let corpora = self.workspace.corpora.iter();
         let device_kinds = corpora
-            .map(|corpus| (corpus.name().to_owned(), [outside.device_kind()].into()))
+            .map(|corpus| (corpus.name().to_owned(), [device_kind.clone()].into()))
             .collect();
         Ok(Outcome {
             replies: runs.finish().into_iter().collect(),

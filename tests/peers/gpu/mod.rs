@@ -37,6 +37,20 @@ fn stand_in() -> &'static Path {
     FOLDER.get_or_init(|| build("plain", &[]))
 }
 
+/// Beside a GPU, an ONNX Runtime that has no CUDA says that it uses the CPU, and the audit records that.
+pub fn assert_onnx_names_the_cpu(sandbox: &Sandbox, keys: &serde_json::Value) {
+    sandbox.write(
+        "it.toml",
+        format!("name = \"it\"\n{}", keys.as_str().unwrap()),
+    );
+    let mut command = sandbox.command("certify --candidate it.toml --device cuda --afresh");
+    finish(command.env("LD_LIBRARY_PATH", stand_in()))
+        .judged()
+        .says("runs on the CPU, and not on the GPU: this ONNX Runtime has no CUDA");
+    let report = sandbox.json("audits/it/report.json");
+    assert_eq!(report["candidate"]["device"], "cpu");
+}
+
 fn kernel_source() -> String {
     std::fs::read_to_string(repository("src/engine/cuda/kernels.cu")).unwrap()
 }

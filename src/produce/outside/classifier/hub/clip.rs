@@ -1,0 +1,175 @@
+//! CLIP (Radford et al., ICML 2021), through candle-transformers' model.
+
+use candle_core::{Device, IndexOp, Module, Result, Tensor, bail};
+use candle_nn::{VarBuilder, linear, linear_no_bias};
+use candle_transformers::models::clip::text_model::{
+    Activation, ClipTextConfig, ClipTextTransformer,
+};
+use candle_transformers::models::clip::vision_model::{ClipVisionConfig, ClipVisionTransformer};
+use serde::Deserialize;
+
+use super::architecture::{Architecture, WithText, check_heads, check_patches};
+use super::network::{Network, Weights};
+use super::prompts::Context;
+use crate::nn::model::COLOURS;
+
+/// The only activation and the only epsilon that candle's CLIP has.
+const ACTIVATION: &str = "quick_gelu";
+const EPSILON: f64 = 1e-5;
+
+/// The keys of a `CLIPConfig`. Those that it leaves out are as in ViT-B/32.
+#[derive(Deserialize)]
+pub struct Clip {
+    projection_dim: Option<usize>,
+    vision_config: Option<Tower>,
+    text_config: Option<Tower>,
+    /// In older files, these two take the place of the two above.
+    vision_config_dict: Option<Tower>,
+    text_config_dict: Option<Tower>,
+}
+
+/// The keys of the transformer that reads pictures, or of the one that reads text.
+#[derive(Clone, Default, Deserialize)]
+struct Tower {
+    hidden_size: Option<usize>,
+    intermediate_size: Option<usize>,
+    num_hidden_layers: Option<usize>,
+    num_attention_heads: Option<usize>,
+    hidden_act: Option<String>,
+    layer_norm_eps: Option<f64>,
+    image_size: Option<usize>,
+    patch_size: Option<usize>,
+    vocab_size: Option<usize>,
+    max_position_embeddings: Option<usize>,
+}
+
+impl Tower {
+    fn check(&self) -> Result<()> {
+        let activation = self.hidden_act.as_deref().unwrap_or(ACTIVATION);
+        if activation != ACTIVATION || self.layer_norm_eps.unwrap_or(EPSILON) != EPSILON {
+            bail!(
+                "a CLIP runs here only with `{ACTIVATION}` and a `layer_norm_eps` of {EPSILON:e}"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Clip {
+    fn vision_keys(&self) -> Tower {
+        let keys = self.vision_config_dict.as_ref();
+        keys.or(self.vision_config.as_ref())
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    fn text_keys(&self) -> Tower {
+        let keys = self.text_config_dict.as_ref();
+        keys.or(self.text_config.as_ref())
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    fn vision(&self) -> ClipVisionConfig {
+        let keys = self.vision_keys();
+        let base = ClipVisionConfig::vit_base_patch32();
+        ClipVisionConfig {
+            embed_dim: keys.hidden_size.unwrap_or(base.embed_dim),
+            activation: Activation::QuickGelu,
+            intermediate_size: keys.intermediate_size.unwrap_or(base.intermediate_size),
+            num_hidden_layers: keys.num_hidden_layers.unwrap_or(base.num_hidden_layers),
+            num_attention_heads: keys.num_attention_heads.unwrap_or(base.num_attention_heads),
+            projection_dim: self.projection_dim.unwrap_or(base.projection_dim),
+            num_channels: COLOURS,
+            image_size: keys.image_size.unwrap_or(base.image_size),
+            patch_size: keys.patch_size.unwrap_or(base.patch_size),
+        }
+    }
+
+    fn text(&self) -> ClipTextConfig {
+        let keys = self.text_keys();
+        let base = ClipTextConfig::vit_base_patch32();
+        let positions = keys.max_position_embeddings;
+        ClipTextConfig {
+            vocab_size: keys.vocab_size.unwrap_or(base.vocab_size),
+            embed_dim: keys.hidden_size.unwrap_or(base.embed_dim),
+            intermediate_size: keys.intermediate_size.unwrap_or(base.intermediate_size),
+            max_position_embeddings: positions.unwrap_or(base.max_position_embeddings),
+            num_hidden_layers: keys.num_hidden_layers.unwrap_or(base.num_hidden_layers),
+            num_attention_heads: keys.num_attention_heads.unwrap_or(base.num_attention_heads),
+            projection_dim: self.projection_dim.unwrap_or(base.projection_dim),
+            ..base
+        }
+    }
+
+    fn vision_model(&self, variables: &VarBuilder) -> Result<ClipVisionTransformer> {
+        let config = self.vision();
+        let variables = variables.pp("vision_model");
+        // Were this tensor missing, candle would draw it at random.
+        variables.get(config.embed_dim, "embeddings.class_embedding")?;
+        ClipVisionTransformer::new(variables, &config)
+    }
+}
+
+impl Architecture for Clip {
+    fn check(&self, size: usize) -> Result<()> {
+        self.vision_keys().check()?;
+        self.text_keys().check()?;
+        let vision = self.vision();
+        let text = self.text();
+        check_heads(vision.embed_dim, vision.num_attention_heads)?;
+        check_heads(text.embed_dim, text.num_attention_heads)?;
+        check_patches(size, vision.image_size, vision.patch_size)
+    }
+
+    fn first_filter(&self) -> String {
+        "vision_model.embeddings.patch_embedding.weight".into()
+    }
+
+    /// The library classifies the mean of the last layer's patches, without the class token or the last norm.
+    fn classifier(&self, weights: Weights, size: usize, classes: usize) -> Result<Network> {
+        let variables = weights.builder();
+        let model = self.vision_model(&variables)?;
+        let head = linear(self.vision().embed_dim, classes, variables.pp("classifier"))?;
+        Ok(Network::new(size, head, move |picture| {
+            let states = model.output_hidden_states(picture)?;
+            let [.., last_layer, _class_token] = &states[..] else {
+                bail!("it has no layers");
+            };
+            last_layer.i((.., 1..))?.mean(1)
+        }))
+    }
+
+    fn with_text(&self) -> Option<&dyn WithText> {
+        Some(self)
+    }
+}
+
+impl WithText for Clip {
+    fn context(&self) -> Context {
+        Context::AtMost(self.text().max_position_embeddings)
+    }
+
+    fn zero_shot(&self, weights: Weights, size: usize, sentences: &[Vec<u32>]) -> Result<Network> {
+        let variables = weights.builder();
+        let text = self.text();
+        let projection =
+            |width, name| linear_no_bias(width, text.projection_dim, variables.pp(name));
+        let text_model = ClipTextTransformer::new(variables.pp("text_model"), &text)?;
+        let text_projection = projection(text.embed_dim, "text_projection")?;
+        let mut embedded = Vec::new();
+        for tokens in sentences {
+            let batch = Tensor::new(&tokens[..], &Device::Cpu)?.unsqueeze(0)?;
+            // A sentence is summed up in the token that ends it. candle would take the one with the highest number.
+            let states = text_model.forward_with_mask(&batch, usize::MAX)?;
+            embedded.push(text_projection.forward(&states.i((.., tokens.len() - 1))?)?);
+        }
+
+        let model = self.vision_model(&variables)?;
+        let projection = projection(self.vision().embed_dim, "visual_projection")?;
+        let log_scale = variables.get((), "logit_scale")?;
+        Network::matching(size, &embedded, &log_scale, move |picture| {
+            picture.apply(&model)?.apply(&projection)
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! SigLIP (Zhai et al., ICCV 2023), through candle-transformers' model. SigLIP 2 of a fixed size is the same network.
+
+use candle_core::{Device, Module, Result, Tensor};
+use candle_transformers::models::siglip::{Config, TextModel, VisionConfig, VisionModel};
+use serde::Deserialize;
+
+use super::architecture::{Architecture, WithText, check_heads, check_patches};
+use super::network::{Network, Weights};
+use super::prompts::Context;
+use crate::nn::model::COLOURS;
+
+/// The keys of a `SiglipConfig`.
+#[derive(Deserialize)]
+pub struct Siglip(Config);
+
+impl Siglip {
+    /// With `pools`, it gives one embedding for a picture. Without, it gives one for each patch.
+    fn vision_model(&self, weights: &Weights, pools: bool) -> Result<VisionModel> {
+        let config = VisionConfig {
+            num_channels: COLOURS,
+            ..self.0.vision_config.clone()
+        };
+        VisionModel::new(&config, pools, weights.builder().pp("vision_model"))
+    }
+}
+
+impl Architecture for Siglip {
+    fn check(&self, size: usize) -> Result<()> {
+        let vision = &self.0.vision_config;
+        let text = &self.0.text_config;
+        check_heads(vision.hidden_size, vision.num_attention_heads)?;
+        check_heads(text.hidden_size, text.num_attention_heads)?;
+        check_patches(size, vision.image_size, vision.patch_size)
+    }
+
+    fn first_filter(&self) -> String {
+        "vision_model.embeddings.patch_embedding.weight".into()
+    }
+
+    /// The library classifies the mean of the patches.
+    fn classifier(&self, weights: Weights, size: usize, classes: usize) -> Result<Network> {
+        let model = self.vision_model(&weights, false)?;
+        let width = self.0.vision_config.hidden_size;
+        let head = candle_nn::linear(width, classes, weights.builder().pp("classifier"))?;
+        Ok(Network::new(size, head, move |picture| {
+            model.forward(picture)?.mean(1)
+        }))
+    }
+
+    fn with_text(&self) -> Option<&dyn WithText> {
+        Some(self)
+    }
+}
+
+impl WithText for Siglip {
+    fn context(&self) -> Context {
+        Context::Exactly(self.0.text_config.max_position_embeddings)
+    }
+
+    /// The model's bias is the same for every sentence, so the softmax over them does not see it.
+    fn zero_shot(&self, weights: Weights, size: usize, sentences: &[Vec<u32>]) -> Result<Network> {
+        let variables = weights.builder();
+        let text_model = TextModel::new(&self.0.text_config, variables.pp("text_model"))?;
+        let embedded = text_model.forward(&Tensor::new(sentences.to_vec(), &Device::Cpu)?)?;
+        let model = self.vision_model(&weights, true)?;
+        let log_scale = variables.get(1, "logit_scale")?;
+        Network::matching(size, &[embedded], &log_scale, move |picture| {
+            model.forward(picture)
+        })
+    }
+}
