@@ -54,8 +54,8 @@ fn a_crop_without_a_face_is_asked_about_once_more_and_a_scene_is_not() {
     sandbox.verify("audits/it").exits(0);
 
     let sent = Picture::decode(&Service::Google.image(&mock.calls()[20])).unwrap();
-    assert_eq!((sent.width, sent.height), (336, 336));
-    let margin = &sent.pixels[..56 * 336];
+    assert_eq!((sent.width, sent.height), (640, 640));
+    let margin = &sent.pixels[..256 * 640];
     assert!(margin.iter().all(|&level| level == margin[0]));
 }
 
@@ -116,7 +116,7 @@ fn a_blind_export_has_instructions_and_each_crop_in_both_forms() {
     let mut filled = "id,status,predicted\n".to_owned();
     for row in sandbox.read("out/answers.csv").lines().skip(1) {
         let (id, _) = row.split_once(',').unwrap();
-        for (folder, width) in [("images", 16), ("enlarged", 336)] {
+        for (folder, width) in [("images", 16), ("enlarged", 640)] {
             let png = std::fs::read(sandbox.path(&format!("out/{folder}/{id}.png"))).unwrap();
             assert_eq!(Picture::decode(&png).unwrap().width, width);
         }

@@ -5,11 +5,12 @@ use crate::data::resample::Filter;
 
 /// A crop grows at least this many times, and its shorter side to at least `MIN_SIDE` pixels.
 const MIN_SCALE: f64 = 2.0;
-const MIN_SIDE: f64 = 224.0;
+const MIN_SIDE: f64 = 128.0;
 /// But its longer side never ends over this, so that the picture is within every service's limits.
-const MAX_SIDE: f64 = 512.0;
-/// The margin on each side, as a share of the longer side.
-const MARGIN: f64 = 0.25;
+const MAX_SIDE: f64 = 320.0;
+/// The margin on each side, as a multiple of the longer side. A detector that scales every picture to one size
+/// misses a face that fills much of it, so the margin is wide.
+const MARGIN: f64 = 2.0;
 
 /// The crop at a larger size, in the middle of a plain ground of its own mean colour.
 pub fn enlarged(crop: &Picture) -> Picture {
