@@ -15,6 +15,7 @@ use crate::judge::policy::Policy;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::Candidate;
 use crate::produce::confine::Surroundings;
+use crate::produce::outside::Outside;
 use crate::util::error::{Error, Result};
 use crate::util::files;
 
@@ -75,7 +76,7 @@ impl Verify {
             signed::print_terms_met(registered);
         }
         if self.require_pass {
-            return Ok(verified.summary.verdict.exit_code());
+            return Ok(verified.standing_verdict().exit_code());
         }
         Ok(SUCCESS)
     }
@@ -130,6 +131,9 @@ fn model(argument: &str, suite: &Path) -> Result<ModelPin> {
         hidden: Vec::new(),
     };
     let candidate = Candidate::load_in(path, &Hub::Online, &surroundings)?;
+    if let Some(recorded) = candidate.outside().and_then(Outside::recorded) {
+        recorded.check_exists()?;
+    }
     Ok(ModelPin::File(Box::new(candidate)))
 }
 

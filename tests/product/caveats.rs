@@ -12,8 +12,8 @@ fn under_the_verdict(sandbox: &Sandbox, audit: &str) -> String {
 }
 
 #[test]
-fn a_fail_that_is_judged_again_into_a_pass_says_so() {
-    let sandbox = Sandbox::targets(100);
+fn a_fail_that_is_judged_again_by_a_laxer_policy_says_so() {
+    let sandbox = Sandbox::targets(60);
     sandbox.record(|number, image| unless(number % 5 < 3, image.label).to_string());
     sandbox.run(AUDIT).exits(1);
     sandbox.run(AUDIT).exits(1);
@@ -36,7 +36,7 @@ fn a_fail_that_is_judged_again_into_a_pass_says_so() {
         .run("register --candidate it.toml --out terms.json")
         .exits(0)
         .says("already made an attempt");
-    sandbox.run(&format!("{AUDIT} --terms terms.json")).exits(0);
+    sandbox.run(&format!("{AUDIT} --terms terms.json")).exits(3);
     let second = under_the_verdict(&sandbox, "audits/it");
     for words in [
         "1 earlier attempt with a candidate of this name",
@@ -52,10 +52,10 @@ fn a_fail_that_is_judged_again_into_a_pass_says_so() {
     // A rival's name and date stay out of the report.
     sandbox.record(|_, image| image.label.to_string());
     sandbox.edit("it.toml", "\"it\"", "\"rival\"");
-    sandbox.run(AUDIT).exits(0);
+    sandbox.run(AUDIT).exits(3);
     let rival = under_the_verdict(&sandbox, "audits/rival");
     assert!(
-        rival.contains("2 earlier attempts under other names: 1 fail, 1 pass"),
+        rival.contains("2 earlier attempts under other names: 1 fail, 1 inconclusive"),
         "{rival}"
     );
     assert!(!rival.contains("not the first attempt"), "{rival}");

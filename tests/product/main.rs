@@ -36,6 +36,7 @@ mod mock;
 mod objectives;
 #[cfg(target_os = "linux")]
 mod output;
+mod outlook;
 mod properties;
 mod recorded;
 mod replies;

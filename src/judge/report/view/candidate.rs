@@ -4,10 +4,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Report;
-use super::figures::{list, printed};
+use super::figures::list;
 use crate::record::evidence::{HubSource, Identity, Origin};
 use crate::util::digest::Digest;
-use crate::util::text::{as_markdown, count};
+use crate::util::text::count;
 
 /// The values that the section prints.
 #[derive(Serialize)]
@@ -116,24 +116,18 @@ fn describe_source(source: &HubSource) -> String {
 }
 
 /// A setting's value on one line.
-///
-/// Unlike the rest of the view, it is escaped here, once for each level of nesting, before the template escapes it
-/// too. That keeps the text the same as that of release 0.2.0's template.
 fn describe_setting(value: &Value) -> String {
     match value {
         Value::Object(table) => {
             let mut entries = Vec::new();
             for (key, inner) in table {
-                entries.push(format!(
-                    "{}: {}",
-                    as_markdown(key),
-                    as_markdown(&describe_setting(inner))
-                ));
+                entries.push(format!("{key}: {}", describe_setting(inner)));
             }
             entries.join("; ")
         }
-        Value::Bool(flag) => flag.to_string(),
-        Value::Array(items) => as_markdown(&list(items.iter().map(printed))),
-        _ => as_markdown(&printed(value)),
+        Value::Array(items) => list(items.iter().map(describe_setting)),
+        Value::String(text) => text.clone(),
+        Value::Null => "not given".into(),
+        Value::Bool(_) | Value::Number(_) => value.to_string(),
     }
 }
