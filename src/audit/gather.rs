@@ -54,6 +54,7 @@ pub fn before_answers(session: &Session) -> Result<Evidence> {
         candidate: setup.candidate.identity(&no_device),
         baseline: baseline.map(|recipe| recipe.identity(&no_device)),
         priors,
+        detector: session.runner.preparer.detector_digest(),
         corpora: records,
         leakage: workspace.leaks.clone(),
         fits: Vec::new(),

@@ -34,6 +34,8 @@ pub struct Terms {
     pub priors: Priors,
     /// How the corpora are split.
     pub splits: Splits,
+    /// The digest of the face detector's weights.
+    pub detector: Option<Digest>,
     /// The corpora, by name.
     pub corpora: BTreeMap<String, CorpusTerms>,
     /// The thresholds.
@@ -104,6 +106,7 @@ impl Terms {
             baseline: header.baseline.as_ref().map(ModelTerms::new),
             priors: header.priors.clone(),
             splits: header.splits,
+            detector: header.detector,
             corpora: corpora.collect(),
             policy: serde_json::json!(policy),
         }

@@ -34,9 +34,9 @@ mod locking;
 #[path = "../support/mock.rs"]
 mod mock;
 mod objectives;
+mod outlook;
 #[cfg(target_os = "linux")]
 mod output;
-mod outlook;
 mod properties;
 mod recorded;
 mod replies;

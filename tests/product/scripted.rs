@@ -64,6 +64,7 @@ pub fn evidence(
         rules: None,
         labels_used: BTreeSet::new(),
         provenance: None,
+        detector: None,
         background: None,
         withheld: None,
     };

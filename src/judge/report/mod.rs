@@ -63,6 +63,8 @@ pub struct Report<'a> {
     pub terms: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     background: Option<&'a Background>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detector: Option<Digest>,
     suite: &'a str,
     splits: Splits,
     candidate: &'a Identity,

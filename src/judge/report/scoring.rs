@@ -47,6 +47,7 @@ pub(super) fn judge(
         judgement,
         terms: None,
         background: None,
+        detector: header.detector,
         suite: &header.suite,
         splits: header.splits,
         candidate: &header.candidate,

@@ -68,6 +68,11 @@ impl<'a> Preparer<'a> {
         }
     }
 
+    /// The digest of the detector's weights, if they are loaded.
+    pub fn detector_digest(&self) -> Option<Digest> {
+        self.detector.as_ref().map(|weights| weights.digest)
+    }
+
     /// A digest of how this corpus's faces are prepared, at any size.
     pub fn method(&self, corpus: &Corpus) -> Digest {
         let detector = self.detector_for(corpus).map(|weights| weights.digest);

@@ -29,6 +29,9 @@ pub struct Header {
     /// What the two had learned from before. Format 2 does not say.
     #[serde(default)]
     pub priors: Priors,
+    /// The digest of the face detector's weights, if the audit used them. Format 2 does not say.
+    #[serde(default)]
+    pub detector: Option<Digest>,
     /// The suite's corpora.
     pub corpora: Vec<CorpusRecord>,
     /// Each pair of splits that share images or people.
