@@ -34,6 +34,7 @@ mod locking;
 #[path = "../support/mock.rs"]
 mod mock;
 mod objectives;
+#[cfg(target_os = "linux")]
 mod outlook;
 #[cfg(target_os = "linux")]
 mod output;
