@@ -319,6 +319,12 @@ fn a_confined_program_reads_its_own_files_and_no_secret() {
         all.join(" "),
         "each attempt works when nothing stops it"
     );
+    fs::remove_file(sandbox.path("scratch")).unwrap();
+    script(&sandbox, "", "networks = true");
+    sandbox
+        .run("plan --candidate it.toml")
+        .exits(2)
+        .says("unknown field `networks`");
     script(&sandbox, "", "network = true");
     sandbox.run(AUDIT).exits(2).says("set `upload = true`");
     sandbox.edit(

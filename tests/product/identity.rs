@@ -132,7 +132,9 @@ fn every_file_of_its_own_counts_and_where_it_lies_does_not() {
 #[test]
 fn nothing_of_the_auditors_is_read_by_a_program_or_changes_it() {
     let sandbox = Sandbox::noisy(3, &["upload = true"; 2]);
+    sandbox.run("keygen --out ../signing").exits(0);
     let auditors = [
+        ("signing", sandbox.read("../signing")),
         ("rules.toml", "floor = 0.3".to_owned()),
         ("second.toml", sandbox.read("fer-audit.toml")),
         ("quick.toml", RECIPE.replace("epochs = 3", "epochs = 1")),
@@ -145,7 +147,6 @@ fn nothing_of_the_auditors_is_read_by_a_program_or_changes_it() {
         ),
         ("plan", "plan --candidate it.toml --out plan"),
         ("plan.slurm/submit.sh", "launch slurm plan --no-submit"),
-        ("signing", "keygen --out signing"),
         ("kit/answers.csv", "blind --out kit"),
         (
             "fit",
@@ -305,4 +306,18 @@ fn files_that_change_during_the_run_are_not_signed_for() {
             .judged()
             .says("notes changed while the command ran");
     }
+}
+
+#[test]
+fn a_program_with_a_network_is_probed_when_it_has_finished() {
+    let sandbox = Sandbox::targets(1);
+    sandbox.write("../remote", "fear");
+    let swap = r#"each '((n == 10)) && echo anger >../remote; say "\"label\": \"$(<../remote)\""'"#;
+    script(&sandbox, swap, &format!("{UNCONFINED}\nnetwork = true"));
+    sandbox
+        .run(AUDIT)
+        .exits(2)
+        .says("other labels to 10 of the first images");
+    sandbox.run(AUDIT).judged();
+    assert_eq!(sandbox.answers(), ["ok anger"; 14]);
 }

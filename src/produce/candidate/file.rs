@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::learner;
 use crate::nn::training::Recipe;
+use crate::produce::outside::{Command, Outside};
 use crate::record::protocol::{Design, Experiment, MAX_SEEDS, Member, Sources};
 use crate::util::error::{Error, Result};
 use crate::util::toml_table::TomlTable;
@@ -51,12 +52,14 @@ pub struct CandidateFile {
 }
 
 impl CandidateFile {
-    /// Reads these keys of a file. If it is a recipe, the rest is checked too.
+    /// Reads these keys of a file. If it is a recipe or a command, the rest is checked too.
     pub fn load(path: &Path) -> Result<Self> {
         TomlTable::read(path, |mut keys| {
             let file = Self::take(&mut keys)?;
-            if file.kind == Kind::Recipe {
-                learner::recipe(keys)?;
+            match file.kind {
+                Kind::Recipe => drop(learner::recipe(keys)?),
+                Kind::Command => Command::check_keys(Outside::without_common_keys(keys)?)?,
+                _ => {}
             }
             Ok(file)
         })

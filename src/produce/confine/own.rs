@@ -268,7 +268,10 @@ impl<'a> Search<'a> {
     fn suites_among(&mut self, entries: &[Entry]) -> Vec<PathBuf> {
         let mut suites = Vec::new();
         for entry in entries {
-            if extension_of(&entry.path) == "toml"
+            if entry
+                .path
+                .extension()
+                .is_some_and(|ending| ending == "toml")
                 && let Ok(content) = self.cache.get(&entry.path, Content::read)
                 && content.foreign == Some(Foreign::Suite)
             {
@@ -288,7 +291,7 @@ impl<'a> Search<'a> {
         if self.found.grants.secrets.cover(path) {
             return Ok(left_out);
         }
-        if TOOL_FOLDERS.contains(&name_of(path).as_str()) {
+        if !entry.kind.is_file() && TOOL_FOLDERS.contains(&name_of(path).as_str()) {
             return Ok(Access::Names);
         }
         if !entry.kind.is_file() && is_environment(path) {
@@ -299,8 +302,9 @@ impl<'a> Search<'a> {
         if let Some(foreign) = recognise::by_name(path) {
             return Ok(self.leave_out(name, foreign, left_out));
         }
-        let is_data = is_image(path) || TABLES_AND_ARCHIVES.contains(&extension_of(path).as_str());
-        if context.near_workspace && is_data {
+        if context.near_workspace
+            && (is_image(path) || TABLES_AND_ARCHIVES.contains(&extension_of(path).as_str()))
+        {
             return Ok(self.leave_out(name, Foreign::Data, Access::None));
         }
         if entry.kind.is_dir() {
@@ -331,8 +335,12 @@ impl<'a> Search<'a> {
 
 /// A name as text, with `/` between its parts and no `.` among them.
 pub(super) fn plain(name: &Path) -> String {
-    let parts = name.components().filter(|part| *part != Component::CurDir);
-    let name: PathBuf = parts.collect();
-    name.to_string_lossy()
-        .replace(std::path::MAIN_SEPARATOR, "/")
+    let mut text = String::new();
+    for part in name.components().filter(|part| *part != Component::CurDir) {
+        if !text.is_empty() && !text.ends_with('/') {
+            text.push('/');
+        }
+        text += &part.as_os_str().to_string_lossy();
+    }
+    text
 }

@@ -74,7 +74,7 @@ static TEMPLATE: LazyLock<Regex> =
     LazyLock::new(|| regex(r"\{[{%][^}]{0,200}\b(?-u:report|view)\."));
 static TRANSCRIPT: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?m)\A\z|^(plan [0-9a-f]{12}: |terms: [0-9a-f]{64}$|signing with |made a signing key|authentic: |verdict: (pass|fail|inconclusive)$)",
+        r"(?m)\A\z|^(plan: [0-9]+ |terms: [0-9a-f]{64}$|signing with |made a signing key|authentic: |verdict: (pass|fail|inconclusive)$)",
     )
 });
 static LOG_NAME: LazyLock<Regex> =

@@ -124,6 +124,12 @@ impl Outside {
         Ok(outside)
     }
 
+    /// Checks the keys that all kinds share, and gives back the rest.
+    pub fn without_common_keys(mut keys: TomlTable) -> Result<TomlTable> {
+        keys.part::<CommonKeys>(&CommonKeys::NAMES)?;
+        Ok(keys)
+    }
+
     /// Refuses a candidate that would upload images, unless every corpus allows that. It reads no image.
     pub fn check(&self, suite: &Suite) -> Result<()> {
         match self.model.location() {

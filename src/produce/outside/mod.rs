@@ -19,6 +19,7 @@ mod provenance;
 mod recorded;
 pub mod replies;
 mod standing;
+mod votes;
 pub mod words;
 
 pub use self::batch::{Batch, TrainingSet};
@@ -32,3 +33,4 @@ pub use self::malformed::{Tally, is_over_limit};
 pub use self::model::{Location, OutsideModel};
 pub use self::provenance::History;
 pub use self::recorded::Recorded;
+pub use self::votes::Votes;

@@ -7,17 +7,12 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use statrs::distribution::{Binomial, DiscreteCDF};
-
 use super::client::Client;
 use crate::produce::outside::replies::{self, Received};
-use crate::produce::outside::{self, Event, distance};
+use crate::produce::outside::{self, Event, Votes, distance};
 use crate::record::evidence::Reply;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
-
-/// How often each of the two tests of [`Votes`] may take noise for a change.
-const FALSE_ALARMS: f64 = 0.005;
 
 /// The reply to each probe image, by its key.
 type Round = HashMap<Digest, Reply>;
@@ -123,51 +118,10 @@ fn weigh_labels(client: &Client, round: &Round) -> Result<()> {
         }
     }
     drop(state);
-    if votes.show_a_change() {
-        journal.add(Event::Changed(votes.one_old.changed))?;
+    if let Some(images) = votes.changed_images() {
+        journal.add(Event::Changed(images))?;
     }
     Ok(())
-}
-
-/// What the probes say of a change, by two sign tests. An unchanged model's replies to one image are exchangeable.
-#[derive(Default)]
-struct Votes {
-    /// Of three replies of which two agree, the old one is the odd one a third of the time.
-    one_old: Tally,
-    /// The image's reply in the run itself is a second old one. Two old replies agree against two new ones at most
-    /// an eighth as often as a pair disagrees within itself.
-    two_old: Tally,
-}
-
-#[derive(Default)]
-struct Tally {
-    changed: usize,
-    noisy: usize,
-}
-
-impl Votes {
-    fn add<T: PartialEq>(&mut self, first: T, in_run: Option<T>, [one, other]: [T; 2]) {
-        let stays_changed = one == other && one != first;
-        self.one_old.changed += usize::from(stays_changed);
-        self.one_old.noisy += usize::from(one != other && (first == one || first == other));
-        if let Some(in_run) = in_run {
-            self.two_old.changed += usize::from(stays_changed && in_run == first);
-            self.two_old.noisy += usize::from(in_run != first) + usize::from(one != other);
-        }
-    }
-
-    fn show_a_change(&self) -> bool {
-        self.one_old.exceeds(1.0 / 3.0) || self.two_old.exceeds(1.0 / 9.0)
-    }
-}
-
-impl Tally {
-    /// Whether too many changed, if noise alone would give them this share.
-    fn exceeds(&self, share: f64) -> bool {
-        let trials = (self.changed + self.noisy) as u64;
-        let by_chance = Binomial::new(share, trials).expect("the share is a probability");
-        self.changed > 0 && by_chance.sf(self.changed as u64 - 1) <= FALSE_ALARMS
-    }
 }
 
 /// Fails if the journal shows two versions, or too much drift.
@@ -197,43 +151,4 @@ pub fn check_unchanged(client: &Client) -> Result<()> {
     let remedy = "no verdict covers two models, so run again with --afresh";
     let cause = format!("the model changed during the audit: {sign}; {remedy}");
     Err(Error::in_file(&client.model.path, cause))
-}
-
-#[cfg(test)]
-mod tests {
-    use rand::RngExt;
-
-    use super::Votes;
-    use crate::util::random;
-
-    /// The share of audits with 64 probes that are stopped, if a share of the images changes its label, and a share
-    /// of them is a toss-up between two labels.
-    fn stopped(changed: f64, toss_ups: f64) -> f64 {
-        const AUDITS: usize = 4000;
-        let mut random = random::stream("probes", &[]);
-        let mut stopped = 0;
-        for _ in 0..AUDITS {
-            let mut votes = Votes::default();
-            for _ in 0..64 {
-                let shift = 2 * u8::from(random.random_bool(changed));
-                let is_toss_up = random.random_bool(toss_ups);
-                let mut reply = || u8::from(is_toss_up && random.random_bool(0.5));
-                votes.add(reply(), Some(reply()), [reply() + shift, reply() + shift]);
-            }
-            stopped += usize::from(votes.show_a_change());
-        }
-        let share = stopped as f64 / AUDITS as f64;
-        println!("changed {changed}, toss-ups {toss_ups}: {share}");
-        share
-    }
-
-    #[test]
-    fn a_change_of_labels_is_seen_and_noise_is_not_taken_for_one() {
-        assert!(stopped(0.1, 0.0) > 0.94);
-        assert!(stopped(0.2, 0.0) > 0.99);
-        assert!(stopped(0.2, 0.1) > 0.94);
-        for toss_ups in [0.0, 0.02, 0.1, 0.4] {
-            assert!(stopped(0.0, toss_ups) <= 0.01);
-        }
-    }
 }

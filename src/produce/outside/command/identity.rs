@@ -21,7 +21,7 @@ use crate::util::files;
 
 /// The names of programs that only run others. They are the machine's, and differ from one to the next.
 static RUNNERS: LazyLock<Regex> = LazyLock::new(|| {
-    let names = "python|pypy|node|nodejs|deno|bun|ruby|perl|php|lua|java|dotnet|julia|Rscript|sh|bash|dash|zsh\
+    let names = "python|pypy|node|nodejs|deno|bun|ruby|perl|php|lua|java|dotnet|julia|Rscript|sh|bash|dash|zsh|sed|awk\
                  |env|nice|stdbuf|taskset|timeout|uv|poetry|conda|npx|docker|podman";
     Regex::new(&format!(r"^({names})[0-9.]*(\.exe)?$")).expect("a valid pattern")
 });
@@ -37,6 +37,8 @@ pub(super) struct Identity {
     surroundings: Surroundings,
     cache: Mutex<DigestCache<Content>>,
     digests: BTreeMap<String, Digest>,
+    /// Covers those digests and `env` together, so that `env` cannot be guessed at by itself.
+    contents: Digest,
     /// Covers the values of `pass_env`, if any is set.
     passed: Option<Digest>,
 }
@@ -51,18 +53,22 @@ impl Identity {
             path: path.to_owned(),
             surroundings: surroundings.clone(),
             digests: BTreeMap::new(),
+            contents: Digest::of_value(&settings.env),
             passed: passed_digest(path, settings, surroundings)?,
         };
         identity.digests = identity.search(settings, None)?.digests;
+        // No name holds a zero byte.
+        let files = identity.digests.iter();
+        let parts = files.flat_map(|(name, digest)| [name.as_bytes(), &[0], &digest.0]);
+        identity.contents = Digest::of_parts(parts.chain([&identity.contents.0[..]]));
         Ok(identity)
     }
 
-    /// What is published. `env` shares one digest with the files, so that it cannot be guessed at by itself.
+    /// What is published.
     pub fn settings(&self, settings: &Settings) -> Value {
-        let contents = Digest::of_value(&(&self.digests, &settings.env));
         let mut published = json!({
             "files": self.digests.len(),
-            "files_and_env": format!("sha256:{contents}"),
+            "files_and_env": format!("sha256:{}", self.contents),
         });
         if !settings.pass_env.is_empty() {
             published["pass_env"] = json!(settings.pass_env);
@@ -160,6 +166,9 @@ impl Identity {
 
     /// The names of the files that are no longer as they were hashed, or are new.
     pub fn changes(&self, now: &OwnFiles) -> Vec<String> {
+        if now.digests == self.digests {
+            return Vec::new();
+        }
         let changed = self
             .digests
             .iter()

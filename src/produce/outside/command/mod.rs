@@ -54,6 +54,12 @@ impl Command {
         })
     }
 
+    /// Checks those keys, and reads no other file.
+    pub fn check_keys(keys: TomlTable) -> Result<()> {
+        let path = keys.path;
+        keys.rest::<Settings>()?.check(path)
+    }
+
     /// Fails if any of its files are no longer those by which the audit knows it.
     fn check_unchanged(&self, changes: &[String]) -> Result<()> {
         if changes.is_empty() {
@@ -164,7 +170,20 @@ impl OutsideModel for Command {
         if result.is_ok() || self.settings.confine {
             self.check_files(batch, batch.sandbox.get(self)?)?;
         }
-        result
+        result?;
+        // What it asks over the network can change under it, as a service can.
+        if self.settings.network
+            && !self.learns
+            && let Some(images) = probes::changed_images(self, batch)?
+        {
+            batch.journal.add(Event::Forget)?;
+            let cause = format!(
+                "the model changed during the audit: it now gives other labels to {images} of the first images, \
+                 which its noise does not explain; no verdict covers two models, so run it again"
+            );
+            return Err(Error::in_file(&self.path, cause));
+        }
+        Ok(())
     }
 }
 
