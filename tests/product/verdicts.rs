@@ -232,7 +232,8 @@ fn metrics_count_silence_as_wrong_and_average_over_the_classes_present() {
 #[test]
 fn the_report_reads_as_it_did() {
     let baseline: Script = |n, label| right_unless(n % 11 == 0, label);
-    let evidence = evidence(9, 7, GOOD, Some(baseline));
+    let mut evidence = evidence(9, 7, GOOD, Some(baseline));
+    evidence.record_corpus_digests();
     let rendered = Template::load(None)
         .unwrap()
         .render(&report(&evidence))

@@ -2,8 +2,9 @@
 //!
 //! A cell is scored in three steps:
 //!
-//! 1. A [`Target`] describes one corpus's test images: their labels, their people and their groups.
-//! 2. [`Results`] gives each of those images a value for one cell: the share of seeds that got it right.
+//! 1. A [`Target`] describes one corpus's test images: their labels, their people and their groups. A [`Sample`]
+//!    of them says what each weighs in an estimate.
+//! 2. [`Results`] gives those images [`Marks`] for one cell: which seeds got each right, and which answered it.
 //! 3. [`Results::scores`] sums those values up as [`Scores`], which the report shows.
 //!
 //! The policy takes its estimates from [`Results`], and compares their [`interval`]s with its thresholds.

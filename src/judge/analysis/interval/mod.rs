@@ -10,13 +10,15 @@
 mod difference;
 mod seeds;
 mod share;
+mod sums;
 
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 pub use self::difference::Difference;
 pub use self::seeds::{ENOUGH_SEEDS, Seeded, Spread};
-pub use self::share::{Over, Share, Units};
+pub use self::share::Share;
+pub use self::sums::{Over, Units};
 
 /// Past this, Student's t is as good as the normal distribution.
 const MAX_FREEDOM: f64 = 1e4;

@@ -11,71 +11,19 @@
 
 use statrs::distribution::{Beta, ContinuousCDF};
 
-use super::{Estimate, Interval, critical_t, dot};
+use super::sums::Sums;
+use super::{Estimate, Interval, Over, Units, critical_t, dot};
 
 /// The correlation within a person that is assumed until the data can show a lower one.
 const ASSUMED_CORRELATION: f64 = 0.35;
 /// The number of informative clusters at which half of that assumption is dropped.
 const HALF_EVIDENCE: f64 = 20.0;
-/// Strata are numbered below this.
-const STRATA: usize = 8;
 /// A binomial variance under this is rounding: the share is 0 or 1.
 const NO_VARIANCE: f64 = 1e-12;
 /// An effective count under this is rounding: there were no hits, or no misses.
 const NO_COUNT: f64 = 1e-9;
 /// So many halvings of `0..=1` bring a search down to rounding.
 const HALVINGS: i32 = 49;
-
-/// The things that values are given for: images, or pictures with their copies taken together.
-#[derive(Clone, Default)]
-pub struct Units {
-    /// Each one's cluster, counted up from 0.
-    pub clusters: Vec<usize>,
-    /// Each one's class, from 0 to 7.
-    pub classes: Vec<usize>,
-    /// Each one's weight.
-    pub weights: Vec<f64>,
-    /// Where the true clusters are not known: the most that they are taken to be.
-    pub max_clusters: Option<usize>,
-}
-
-impl Units {
-    /// Images of equal weight and of one class, in these clusters.
-    pub fn new(clusters: Vec<usize>) -> Self {
-        Self {
-            classes: vec![0; clusters.len()],
-            weights: vec![1.0; clusters.len()],
-            clusters,
-            max_clusters: None,
-        }
-    }
-
-    /// The mean of a value for each unit.
-    pub fn mean(&self, values: &[f64], over: Over) -> f64 {
-        let mut whole = [Tally::default(); STRATA];
-        for (unit, &value) in values.iter().enumerate() {
-            whole[self.stratum(unit, over)].add(value, self.weights[unit]);
-        }
-        let strata = whole.iter().filter(|tally| tally.images > 0.0);
-        strata.clone().map(|tally| tally.mean()).sum::<f64>() / strata.count() as f64
-    }
-
-    fn stratum(&self, unit: usize, over: Over) -> usize {
-        match over {
-            Over::Images => 0,
-            Over::Classes => self.classes[unit],
-        }
-    }
-}
-
-/// What counts equally in a mean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Over {
-    /// Each image, as in accuracy.
-    Images,
-    /// Each class, as in balanced accuracy.
-    Classes,
-}
 
 /// The mean over strata of each stratum's mean value. With one stratum it is the plain mean, such as accuracy. With
 /// the classes as strata it is balanced accuracy.
@@ -90,105 +38,6 @@ pub struct Share {
     by_image: f64,
     /// The same for clusters.
     by_cluster: f64,
-}
-
-/// The values of some images of one stratum.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    sum: f64,
-    /// The sum of their weights.
-    images: f64,
-    squared_weights: f64,
-}
-
-impl Tally {
-    fn add(&mut self, value: f64, weight: f64) {
-        self.sum += weight * value;
-        self.images += weight;
-        self.squared_weights += weight * weight;
-    }
-
-    fn mean(self) -> f64 {
-        self.sum / self.images
-    }
-
-    /// The mean without some of the images. If they are all that the stratum has, it keeps its mean.
-    fn mean_without(self, part: Self) -> f64 {
-        if self.images > part.images {
-            (self.sum - part.sum) / (self.images - part.images)
-        } else {
-            self.mean()
-        }
-    }
-}
-
-/// The values, summed by stratum.
-struct Sums {
-    whole: [Tally; STRATA],
-    clusters: Vec<[Tally; STRATA]>,
-    /// The strata that have any image.
-    strata: Vec<usize>,
-}
-
-impl Sums {
-    fn new(values: &[f64], units: &Units, over: Over) -> Self {
-        let count = units.clusters.iter().max().map_or(0, |last| last + 1);
-        let mut whole = [Tally::default(); STRATA];
-        let mut clusters = vec![whole; count];
-        for (unit, (&value, &cluster)) in values.iter().zip(&units.clusters).enumerate() {
-            let stratum = units.stratum(unit, over);
-            whole[stratum].add(value, units.weights[unit]);
-            clusters[cluster][stratum].add(value, units.weights[unit]);
-        }
-        let strata = (0..STRATA)
-            .filter(|&stratum| whole[stratum].images > 0.0)
-            .collect();
-        Self {
-            whole,
-            clusters,
-            strata,
-        }
-    }
-
-    fn mean_over_strata(&self, term: impl Fn(usize) -> f64) -> f64 {
-        let sum: f64 = self.strata.iter().map(|&stratum| term(stratum)).sum();
-        sum / self.strata.len() as f64
-    }
-
-    fn value(&self) -> f64 {
-        self.mean_over_strata(|stratum| self.whole[stratum].mean())
-    }
-
-    /// The jackknife: the value with each cluster left out in turn, less the mean of those values.
-    fn deviations(&self) -> Vec<f64> {
-        let value_without = |cluster: &[Tally; STRATA]| {
-            self.mean_over_strata(|stratum| self.whole[stratum].mean_without(cluster[stratum]))
-        };
-        let mut values: Vec<_> = self.clusters.iter().map(value_without).collect();
-        let centre = values.iter().sum::<f64>() / values.len() as f64;
-        for value in &mut values {
-            *value -= centre;
-        }
-        values
-    }
-
-    /// The sum of the squares of the images' weights in the value. Its reciprocal is Kish's count of images.
-    fn squared_image_weights(&self) -> f64 {
-        let mean = self.mean_over_strata(|stratum| {
-            let tally = self.whole[stratum];
-            tally.squared_weights / tally.images / tally.images
-        });
-        mean / self.strata.len() as f64
-    }
-
-    /// The same for clusters, each of which has the weight of all its images.
-    fn squared_cluster_weights(&self) -> f64 {
-        let weight = |cluster: &[Tally; STRATA]| {
-            self.mean_over_strata(|stratum| cluster[stratum].images / self.whole[stratum].images)
-        };
-        let squares = self.clusters.iter().map(|cluster| weight(cluster).powi(2));
-        squares.sum()
-    }
 }
 
 impl Share {
