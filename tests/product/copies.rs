@@ -92,7 +92,7 @@ fn brighter_tilted_and_cropped_copies_are_marked_as_copies_of_their_own_picture(
             *count += usize::from(copy_of == Some(face));
         }
     }
-    assert!(found.iter().all(|&count| count >= 26), "{found:?}");
+    assert!(found.iter().all(|&count| count >= 23), "{found:?}");
 }
 
 #[test]

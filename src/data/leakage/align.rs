@@ -51,8 +51,8 @@ impl<'a> Plane<'a> {
         }
     }
 
-    /// Its level at each pixel of a grid of its own.
-    pub fn levels(&self, grid: Grid) -> Vec<f32> {
+    /// Its level at each pixel of a grid of its own size, or those of its mirror image.
+    fn levels(&self, grid: Grid, mirrored: bool) -> Vec<f32> {
         let [columns, rows] = grid.shape();
         let mut levels = Vec::with_capacity(columns * rows);
         for row in self
@@ -61,17 +61,23 @@ impl<'a> Plane<'a> {
             .skip(grid.first[1])
             .take(rows)
         {
-            levels.extend(
-                row[grid.first[0]..][..columns]
-                    .iter()
-                    .map(|&level| f32::from(level)),
-            );
+            let inner = row[grid.first[0]..][..columns]
+                .iter()
+                .map(|&level| f32::from(level));
+            if mirrored {
+                levels.extend(inner.rev());
+            } else {
+                levels.extend(inner);
+            }
         }
         levels
     }
 
     /// Its level at each place to which `warp` takes a pixel of `grid`. Beyond an edge, that is the edge's level.
     pub fn sample(&self, grid: Grid, warp: Warp) -> Vec<f32> {
+        if warp.movement() == 0.0 && grid.size == [self.width, self.height] {
+            return self.levels(grid, warp.is_mirrored());
+        }
         let size = [self.width as f32, self.height as f32];
         let in_pixels = |column, row| {
             let place = warp.apply(grid.place(column, row));

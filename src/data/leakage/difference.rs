@@ -6,6 +6,8 @@ use super::warp::Warp;
 use crate::data::picture::Picture;
 
 const PATCH_SIZE: usize = 2;
+/// Rounding to whole levels can leave this much in a patch, however faint the picture is.
+const ROUNDING: f32 = 1.0;
 /// A picture has lost its highlights or shadows if it has this share more of clipped pixels than the other.
 const MIN_CLIPPED_SHARE: f32 = 0.01;
 /// Two shots of one scene differ in one patch by at least this many times as much as they do in most.
@@ -36,7 +38,7 @@ impl Difference {
     pub fn new(one: &Picture, other: &Picture, warp: Warp, margin: f32) -> Self {
         let grid = Plane::of(one).grid(margin);
         let mut tones = [
-            Tones::of(Plane::of(one).levels(grid)),
+            Tones::of(Plane::of(one).sample(grid, Warp::still(false))),
             Tones::of(Plane::of(other).sample(grid, warp)),
         ];
         // What was clipped cannot be brought back, so the picture that has lost less takes the other's tones.
@@ -53,7 +55,7 @@ impl Difference {
         Self {
             errors: errors.patch_means(),
             edges: Field::steps(&target.levels, columns).halved().patch_means(),
-            contrast: target.deviation().max(1.0),
+            contrast: target.deviation(),
             is_clipped: lost >= MIN_CLIPPED_SHARE * target.levels.len() as f32,
         }
     }
@@ -73,7 +75,7 @@ impl Difference {
         patches: impl Iterator<Item = (&'a f32, &'a f32)>,
         tolerance: Tolerance,
     ) -> f32 {
-        let everywhere = (tolerance.of_contrast * self.contrast).powi(2);
+        let everywhere = (tolerance.of_contrast * self.contrast).powi(2) + ROUNDING.powi(2);
         let shares =
             patches.map(|(error, edge)| error / (everywhere + tolerance.of_edges.powi(2) * edge));
         shares.fold(0.0, f32::max).sqrt()
