@@ -30,14 +30,17 @@ pub const BASELINE_FILE: &str = "baseline.toml";
 /// MTCNN's weights, as pip downloads them.
 pub const DETECTOR_FILE: &str = "facenet_pytorch-2.6.0-py3-none-any.whl";
 /// What [`BASELINE_FILE`] starts as.
-pub const BASELINE_RECIPE: &str = r#"# The baseline: a classifier over frozen ImageNet features, which trains in minutes on a laptop.
-# Its first use downloads the weights. A stronger recipe makes the gap a harder test.
-name = "resnet18-head"
+pub const BASELINE_RECIPE: &str = r#"# The baseline: a classifier over a frozen transformer's features. Its first use downloads the weights.
+# If `fer-audit baseline` says that it does not reach the floor on a corpus, that needs a stronger recipe.
+name = "dinov2-baseline"
 kind = "recipe"
-backbone = "resnet18"
-weights = "hf:timm/resnet18.a1_in1k"
+backbone = "dinov2"
+weights = "hf:facebook/dinov2-small"
 size = 112
 train = "head"
+flip = false
+sampler = "class-balanced"
+learning_rate = 0.003
 "#;
 
 /// A suite that is yet to be saved.
