@@ -152,6 +152,9 @@ impl Service for Chat {
         match text_of(&choice["finish_reason"]) {
             "length" => Ok(cut_short()),
             reason if reason.starts_with(FILTERED) => Ok(filtered()),
+            reason if response.json["error"].is_null() => {
+                Err(Fault::Retry(format!("an unfinished reply (`{reason}`)")))
+            }
             _ => read_error(response),
         }
     }

@@ -21,10 +21,19 @@ const MARKUP: &str = "_a_b* <i>[c](d) | & `e`";
 
 #[track_caller]
 fn assert_same_tables(built_in: &str, released: &str) {
-    let rows: Vec<_> = released
-        .lines()
-        .filter(|line| line.starts_with('|'))
-        .collect();
+    let mut rows = Vec::new();
+    for paragraph in released.split("\n\n") {
+        // The paper's rates for other vendors have left their column, for a sentence that dates them.
+        let has_papers_rates = paragraph.contains("| no face, in the paper |");
+        for line in paragraph.lines().filter(|line| line.starts_with('|')) {
+            let (but_last_cell, _) = line.trim_end_matches('|').rsplit_once('|').unwrap();
+            rows.push(if has_papers_rates {
+                but_last_cell
+            } else {
+                line
+            });
+        }
+    }
     assert!(rows.len() > 10);
     for mut row in rows {
         // That template escapes a setting twice, and prints a missing one as `None`.
