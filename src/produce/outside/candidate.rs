@@ -224,16 +224,20 @@ impl Outside {
         settings
     }
 
-    /// What it would run on, given the audit's devices. The tool knows that only of a model that it runs itself.
+    /// What it would run on, given the audit's devices, if the tool runs it itself.
+    pub fn own_device_kind(&self, devices: &[Device]) -> Option<DeviceKind> {
+        self.model.device_kind(devices)
+    }
+
+    /// The same, as an audit records it of any kind of candidate.
     pub fn device_kind(&self, devices: &[Device]) -> DeviceKind {
-        let known = self.model.device_kind(devices);
-        known.unwrap_or_else(|| DeviceKind {
+        self.own_device_kind(devices).unwrap_or_else(|| DeviceKind {
             device: "unknown".into(),
             precision: "unknown".into(),
         })
     }
 
-    /// What made a journal's replies. A journal names its device only once it has been on a GPU.
+    /// What made a journal's replies. Release 0.2.0 named no device, and ran models only on the CPU.
     pub fn device_kind_of(&self, state: &JournalState) -> DeviceKind {
         let named = state.device_kind.clone();
         named.unwrap_or_else(|| self.device_kind(&[Device::Cpu]))

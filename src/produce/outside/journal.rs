@@ -76,7 +76,7 @@ pub struct JournalState {
     pub restarts: usize,
     /// When each reply came, by its key.
     pub arrivals: HashMap<Digest, Arrival>,
-    /// What the replies were made on, if that was ever changed.
+    /// What the replies were made on, if the tool ran the model.
     pub device_kind: Option<DeviceKind>,
     /// Whether the run ended well, with no reply since.
     pub is_finished: bool,

@@ -193,17 +193,21 @@ impl Runner<'_> {
         batch.check_replies()
     }
 
-    /// Empties a journal whose replies were made on another kind of device than this run's.
+    /// Empties a journal whose replies were made on another kind of device than this run's. One that names no device
+    /// is of release 0.2.0, which rounded some pictures otherwise.
     fn hold_to_device(&self, journal: &Journal, outside: &Outside, task: &Task) -> Result<()> {
-        let wanted = outside.device_kind(self.devices);
-        let earlier = outside.device_kind_of(&journal.state());
-        if earlier == wanted {
+        let Some(wanted) = outside.own_device_kind(self.devices) else {
+            return Ok(());
+        };
+        let earlier = journal.state().device_kind.clone();
+        if earlier.as_ref() == Some(&wanted) {
             return Ok(());
         }
         if !journal.state().replies.is_empty() {
+            let origin = earlier.map_or("an earlier release".into(), |kind| kind.device);
             events::note(format_args!(
-                "the earlier replies of {} were made on {}, so it is asked again on {}",
-                task.name, earlier.device, wanted.device
+                "the stored replies of {} are of {origin}, so it is asked again on {}",
+                task.name, wanted.device
             ));
         }
         self.discard_receipts(task);
