@@ -38,10 +38,18 @@ struct Taps {
 }
 
 impl Filter {
-    /// Resizes across first, and then down, rounding to 8 bits between.
+    /// Resizes along one axis and then the other, rounding to 8 bits between. From its version 13, Pillow goes down
+    /// first if a picture loses over twice as many rows as columns.
     pub fn resize(self, picture: &Picture, [width, height]: [usize; 2]) -> Picture {
-        let across = resize_across(picture, &self.taps(picture.width, width));
-        resize_down(&across, &self.taps(picture.height, height))
+        let columns = self.taps(picture.width, width);
+        let rows = self.taps(picture.height, height);
+        let lost_rows = picture.height.saturating_sub(height);
+        let lost_columns = picture.width.saturating_sub(width);
+        if lost_rows > 2 * lost_columns {
+            resize_across(&resize_down(picture, &rows), &columns)
+        } else {
+            resize_down(&resize_across(picture, &columns), &rows)
+        }
     }
 
     /// The taps of each new pixel along one axis.

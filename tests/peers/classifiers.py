@@ -113,7 +113,7 @@ def letter_tokeniser(template, padding):
 
 def zero_shot(folder, config, kind, processor, tokeniser, padding):
     model = randomised(transformers.AutoModel.from_config(config))
-    model.logit_scale.fill_(2.5)
+    model.logit_scale.fill_(4.6)
     model.save_pretrained(folder)
     tokeniser.save_pretrained(folder)
     save_processor(folder, kind, processor)
@@ -154,7 +154,8 @@ def exportable():
     swin = transformers.SwinConfig(image_size=32, embed_dim=8, depths=[2, 1], num_heads=[1, 2], window_size=4)
     narrow = transformers.ConvNextConfig(depths=[1, 1, 1, 1], hidden_sizes=[8, 12, 16, 24])
     by_share = SCALING | {"size": {"shortest_edge": 64}, "crop_pct": 0.9}
-    return {"beit": (beit, "Beit", SQUARE), "swin": (swin, "ViT", SQUARE), "narrow": (narrow, "ConvNext", by_share)}
+    uncropped = SQUARE | {"do_center_crop": False}
+    return {"beit": (beit, "Beit", uncropped), "swin": (swin, "ViT", SQUARE), "narrow": (narrow, "ConvNext", by_share)}
 
 
 def export_as_optimum_does():

@@ -105,11 +105,11 @@ def hub(name, side):
     return answers
 
 
-def resized(width, height):
-    """The picture through each of Pillow's filters."""
+def resized(sizes):
+    """The picture through each of Pillow's filters, at each size."""
     picture, kinds = Image.open("picture.png"), Image.Resampling
     filters = (kinds.NEAREST, kinds.BILINEAR, kinds.BICUBIC, kinds.LANCZOS)
-    return [list(picture.resize((int(width), int(height)), kind).tobytes()) for kind in filters]
+    return [[list(picture.resize(size, kind).tobytes()) for kind in filters] for size in json.loads(sizes)]
 
 
 if __name__ == "__main__":

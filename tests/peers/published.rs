@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fer_audit::internals::{Candidate, Filter, Hub, Input, Picture, Trunk};
+use serde_json::json;
 
 use crate::networks::{assert_features_agree, faces};
 use crate::support::{Sandbox, finish, repository};
@@ -90,16 +91,21 @@ fn resizing_gives_pillows_pixels() {
     let png = std::fs::read(data("faces/odd-images/plain.png")).unwrap();
     let picture = Picture::decode(&png).unwrap();
     sandbox.write("picture.png", picture.png());
-    let found = [
+    let filters = [
         Filter::Nearest,
         Filter::Bilinear,
         Filter::Bicubic,
         Filter::Lanczos,
-    ]
-    .map(|filter| filter.resize(&picture, [64, 302]).pixels);
-    assert!(
-        python(&sandbox, "published.py", &["resized", "64", "302"]) == serde_json::json!(found)
+    ];
+    // The picture is 195 x 250. The last two sizes lie on either side of where Pillow changes the order of its passes.
+    let sizes = [[64, 302], [224, 224], [139, 138], [139, 137]];
+    let found = sizes.map(|size| filters.map(|filter| filter.resize(&picture, size).pixels));
+    let wanted = python(
+        &sandbox,
+        "published.py",
+        &["resized", &json!(sizes).to_string()],
     );
+    assert!(wanted == json!(found));
 }
 
 /// PyTorch makes the model and its own answers, and then the example candidate is audited.
