@@ -23,7 +23,7 @@ const CROPPED: Search = Search {
     min_cosine: 0.88,
 };
 /// A picture is in a crowd if it has all its neighbours, and even the last comes this close.
-const CROWD_COSINE: f32 = 0.83;
+const CROWD_COSINE: f32 = 0.8;
 /// The crops of such a picture that are searched for too: one from all sides, and one towards each corner.
 const CROPS: [Window; 5] = [
     crop(0.0, 0.0, 0.89),

@@ -16,6 +16,8 @@ use crate::util::random::{self, Stream};
 
 /// The most signatures in a leaf.
 const LEAF: usize = 64;
+/// Lines are drawn for this many levels at once, since fetching a signature takes longer than placing it on a line.
+const LEVELS_AT_ONCE: usize = 4;
 
 /// How widely to search.
 pub struct Search {
@@ -46,10 +48,10 @@ impl Neighbour {
 }
 
 /// A picture in one tree, which holds either it or its mirror image.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 struct Item {
-    /// How far it lies along the line that is being halved.
-    position: i32,
+    /// How far it lies along each of the lines that were last drawn.
+    positions: [i32; LEVELS_AT_ONCE],
     picture: u32,
     mirrored: bool,
 }
@@ -108,15 +110,15 @@ impl Forest<'_> {
         let guide = self.signatures[pictures[random.random_range(0..pictures.len())] as usize];
         let line = difference(&guide.vector(true), &guide.vector(false));
         let item = |&picture: &u32| Item {
-            position: 0,
+            positions: [0; _],
             picture,
             mirrored: dot(&line, &self.signatures[picture as usize].vector(false)) > 0,
         };
         let mut items: Vec<_> = pictures.iter().map(item).collect();
-        self.halve(&mut items, random);
+        self.halve(&mut items, 0, random);
     }
 
-    fn halve(&self, items: &mut [Item], random: &mut Stream) {
+    fn halve(&self, items: &mut [Item], level: usize, random: &mut Stream) {
         if !items
             .iter()
             .any(|item| self.seekers.contains(&item.picture))
@@ -126,16 +128,33 @@ impl Forest<'_> {
         if items.len() <= LEAF {
             return self.compare_all(items);
         }
-        let [from, to] = [(); 2].map(|()| self.vector(items[random.random_range(0..items.len())]));
-        let line = difference(&to, &from);
-        for item in items.iter_mut() {
-            item.position = dot(&line, &self.vector(*item));
+        let line = level % LEVELS_AT_ONCE;
+        if line == 0 {
+            self.place_on_new_lines(items, random);
         }
         let middle = items.len() / 2;
-        items.select_nth_unstable(middle);
+        items.select_nth_unstable_by_key(middle, |item| (item.positions[line], item.picture));
         let (lower, upper) = items.split_at_mut(middle);
-        self.halve(lower, random);
-        self.halve(upper, random);
+        self.halve(lower, level + 1, random);
+        self.halve(upper, level + 1, random);
+    }
+
+    fn place_on_new_lines(&self, items: &mut [Item], random: &mut Stream) {
+        let mut any = || self.vector(items[random.random_range(0..items.len())]);
+        let lines: [Vector; LEVELS_AT_ONCE] = array::from_fn(|_| difference(&any(), &any()));
+        let mut fetched = Vec::with_capacity(LEAF);
+        for some in items.chunks_mut(LEAF) {
+            // In a loop of its own, many fetches are under way at once.
+            fetched.clear();
+            fetched.extend(
+                some.iter()
+                    .map(|item| self.signatures[item.picture as usize]),
+            );
+            for (item, signature) in some.iter_mut().zip(&fetched) {
+                let vector = signature.vector(item.mirrored);
+                item.positions = lines.each_ref().map(|line| dot(line, &vector));
+            }
+        }
     }
 
     fn compare_all(&self, leaf: &[Item]) {
