@@ -20,6 +20,8 @@ import time
 import urllib.request
 
 PROGRAM, PROGRAMS = sys.argv[1:]
+PRE_EMPTED = 137
+UNFINISHED = 4
 STATE = pathlib.Path("../kubernetes").resolve()
 TOKEN = secrets.token_hex()
 NAMESPACE = "/api/v1/namespaces/audits"
@@ -112,7 +114,8 @@ def start_control_plane(stack):
     eventually(lambda: api("POST", "/api/v1/namespaces", {"metadata": {"name": "audits", "labels": labels}}))
     api("POST", f"{NAMESPACE}/serviceaccounts", {"metadata": {"name": "default"}})
     alone = [f"--kubeconfig={STATE}/config", "--secure-port=0", "--leader-elect=false"]
-    start(stack, "kube-controller-manager", *alone, "--controllers=job,garbagecollector,persistentvolume-binder")
+    controllers = ["--controllers=job,garbagecollector,persistentvolume-binder", "--pvclaimbinder-sync-period=1s"]
+    start(stack, "kube-controller-manager", *alone, *controllers)
     start(stack, "kube-scheduler", *alone)
 
 
@@ -134,8 +137,8 @@ def add_volume():
     api("POST", f"{NAMESPACE}/persistentvolumeclaims", {"metadata": {"name": "faces"}, "spec": claim})
 
 
-def run_pod(pod):
-    """Does what a kubelet would, but for the container, and returns the Job's kind, the node and the exit code."""
+def run_command(pod):
+    """Does what a kubelet would, but for the container, and returns the exit code."""
     container = pod["spec"]["containers"][0]
     variables = {}
     for secret in api("GET", f"{NAMESPACE}/secrets")["items"]:
@@ -143,17 +146,28 @@ def run_pod(pod):
             variables |= {name: base64.b64decode(value).decode() for name, value in secret["data"].items()}
     index = pod["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"]
     words = [{"$(JOB_COMPLETION_INDEX)": index, "cuda": "cpu"}.get(word, word) for word in container["args"]]
-    code = subprocess.run([PROGRAM, *words], env=variables, cwd="/", stdout=sys.stderr).returncode
+    return subprocess.run([PROGRAM, *words], env=variables, cwd="/", stdout=sys.stderr).returncode
 
+
+def run_pod(pod, mishaps):
+    """Ends a pod, by its command or by the next of the mishaps if it has a GPU, and says where and how."""
+    container = pod["spec"]["containers"][0]
+    has_gpu = "nvidia.com/gpu" in container["resources"]["limits"]
+    code = mishaps.pop() if has_gpu and mishaps else run_command(pod)
     ended = {"name": container["name"], "state": {"terminated": {"exitCode": code}}}
     status = {"phase": "Failed" if code else "Succeeded", "containerStatuses": [ended]}
+    if code == PRE_EMPTED:
+        status["conditions"] = [{"type": "DisruptionTarget", "status": "True"}]
     api("PATCH", f"{NAMESPACE}/pods/{pod['metadata']['name']}/status", {"status": status})
-    job = pod["metadata"]["labels"]["job-name"].split("-", 3)[3]
-    return f"{job} on {pod['spec']['nodeName']}: {code}"
+    return f"{kind_of(pod['metadata']['labels']['job-name'])} on {pod['spec']['nodeName']}: {code}"
 
 
-def launch():
-    """Launches the plan and runs its script. Returns the script's exit code, and how each pod ended."""
+def kind_of(job_name):
+    return job_name.split("-", 3)[3]
+
+
+def launch(mishaps):
+    """Launches the plan and runs its script. Returns its exit code, how each pod ended, and each Job's failures."""
     # The `restricted` level refuses root, so root launches under another number.
     as_user = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
     arguments = "launch kubernetes plan.json --image fer-audit --claim faces --cpus 2 --memory 8".split()
@@ -164,9 +178,11 @@ def launch():
         while process.poll() is None:
             for pod in api("GET", f"{NAMESPACE}/pods")["items"]:
                 if pod["status"]["phase"] == "Pending" and "nodeName" in pod["spec"]:
-                    endings.append(run_pod(pod))
+                    endings.append(run_pod(pod, mishaps))
             time.sleep(0.3)
-    return {"exit": process.returncode, "pods": sorted(endings)}
+    jobs = api("GET", "/apis/batch/v1/namespaces/audits/jobs")["items"]
+    failures = {kind_of(job["metadata"]["name"]): job["status"].get("failed", 0) for job in jobs}
+    return {"exit": process.returncode, "pods": sorted(endings), "failures": failures}
 
 
 def main():
@@ -177,9 +193,9 @@ def main():
         add_node("t4", 64, gpu_major="7")
         add_node("h100", 8, gpu_major="9")
         add_volume()
-        without_secret = launch()
+        without_secret = launch([PRE_EMPTED, UNFINISHED])
         api("POST", f"{NAMESPACE}/secrets", {"metadata": {"name": "fer-audit"}, "stringData": {"KEY": "dummy-key"}})
-        print(json.dumps([without_secret, launch()]))
+        print(json.dumps([without_secret, launch([])]))
 
 
 main()

@@ -25,17 +25,27 @@ fn a_service_and_its_baselines_run_on_their_own_nodes_and_a_failed_job_runs_agai
 
     let programs = peer("kubernetes/bin");
     let arguments = [env!("CARGO_BIN_EXE_fer-audit"), programs.to_str().unwrap()];
-    // Without its Secret, the service's task is bad input, and is not tried again.
-    let first = [
-        "prepare on plain: 0",
-        "tasks on h100: 0",
-        "tasks on h100: 0",
-        "tasks-2 on plain: 2",
-    ];
-    let second = ["prepare on plain: 0", "tasks on plain: 0"];
+    // A pre-emption is not counted, and exit 4 is tried again. Without its Secret, the service's task is bad input.
+    let first = json!({
+        "exit": 1,
+        "pods": [
+            "prepare on plain: 0",
+            "tasks on h100: 0",
+            "tasks on h100: 0",
+            "tasks on h100: 137",
+            "tasks on h100: 4",
+            "tasks-2 on plain: 2",
+        ],
+        "failures": {"prepare": 0, "tasks": 1, "tasks-2": 1},
+    });
+    let second = json!({
+        "exit": 0,
+        "pods": ["prepare on plain: 0", "tasks on plain: 0"],
+        "failures": {"prepare": 0, "tasks": 0},
+    });
     assert_eq!(
         python(&sandbox, "control_plane.py", &arguments),
-        json!([{"exit": 1, "pods": first}, {"exit": 0, "pods": second}])
+        json!([first, second])
     );
     sandbox.run("certify --plan plan.json").judged();
     assert_eq!(
