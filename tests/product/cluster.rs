@@ -164,6 +164,10 @@ fn the_kubernetes_jobs_commands_give_a_local_runs_predictions() {
     let Fresh { sandbox, wanted } = fresh();
     sandbox.run(PLAN).exits(0);
     sandbox
+        .run("launch kubernetes plan.json --image a --claim b --mount a")
+        .exits(2)
+        .says("the pods would not see it");
+    sandbox
         .run("launch kubernetes plan.json --image fer-audit --claim faces --no-gpu --cpus 2")
         .exits(0)
         .says("bash plan.json.kubernetes/run.sh");
@@ -189,10 +193,6 @@ fn the_kubernetes_jobs_commands_give_a_local_runs_predictions() {
     }
     sandbox.run("certify --plan plan.json").judged();
     assert!(sandbox.read(PREDICTIONS) == wanted);
-    sandbox
-        .run("launch kubernetes plan.json --image a --claim b --mount a")
-        .exits(2)
-        .says("the pods would not see it");
 }
 
 #[test]

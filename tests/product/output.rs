@@ -1,6 +1,6 @@
 //! What reaches the user: results that cannot be written, long messages, and help.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::process::Stdio;
 
 use crate::fixtures::AUDIT;
@@ -63,7 +63,7 @@ fn no_message_runs_to_a_hundred_lines() {
     sandbox.run("lock").exits(0);
     for corpus in ["a", "b", "c"] {
         for (number, path) in sandbox.files_in(corpus).iter().enumerate() {
-            std::fs::write(path, crate::fixtures::noise(&format!("{corpus}{number}"))).unwrap();
+            fs::write(path, crate::fixtures::noise(&format!("{corpus}{number}"))).unwrap();
         }
     }
     let ran = sandbox.run("lock --check").exits(2);
@@ -84,6 +84,21 @@ fn no_message_runs_to_a_hundred_lines() {
         sandbox.write("fer-audit.toml", suite);
         check_short(&sandbox.run("lock").exits(2).says("fer-audit.toml: line "));
     }
+}
+
+#[test]
+fn a_folder_that_cannot_be_read_is_named_with_the_reason() {
+    let sandbox = Sandbox::noisy(3, &[""]);
+    // No mode keeps root out, but a path can be too long for anyone.
+    sandbox.write("a/deep/note", "");
+    for _ in 0..20 {
+        fs::create_dir(sandbox.path("outer")).unwrap();
+        let inner = sandbox.path("outer").join("x".repeat(250));
+        fs::rename(sandbox.path("a/deep"), inner).unwrap();
+        fs::rename(sandbox.path("outer"), sandbox.path("a/deep")).unwrap();
+    }
+    let ran = sandbox.run("lock").exits(2);
+    ran.says("a/deep/xxx").says("File name too long");
 }
 
 #[test]

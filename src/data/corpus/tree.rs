@@ -6,8 +6,8 @@ use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use regex::{Captures, Regex, RegexBuilder};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::util::error::{Error, InFile, Result};
-use crate::util::files;
+use crate::util::error::{Error, Result};
+use crate::util::{files, walk};
 
 const MAX_FILES: usize = 10_000_000;
 const MAX_TEXT_BYTES: u64 = 64 << 20;
@@ -28,7 +28,7 @@ impl Tree {
         let mut files = Vec::new();
         let entries = WalkDir::new(root).min_depth(1).into_iter();
         for entry in entries.filter_entry(|entry| !is_hidden(entry)) {
-            let entry = entry.in_file(root)?;
+            let entry = entry.map_err(|error| walk::fault(root, &error))?;
             if entry.file_type().is_dir() {
                 continue;
             }
