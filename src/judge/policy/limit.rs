@@ -159,7 +159,7 @@ impl Standing {
         }
         if let Some(eased) = self.eased_floor {
             remarks.push(format!(
-                "Its baseline is itself near the default floor, so an estimate of {}% suffices for that floor.",
+                "A candidate as good as its baseline could miss the default floor by chance, so an estimate of {}% suffices for that floor.",
                 percent(eased)
             ));
         }

@@ -17,8 +17,8 @@ use crate::record::protocol::{Design, Exposure};
 
 /// How often a candidate as accurate as the baseline must pass the gap on a decisive corpus.
 const POWER: f64 = 0.8;
-/// A corpus is hard if its baseline lies within this of the default floor. The floor on it is eased by as much.
-const EASING: f64 = 0.1;
+/// How far the floor is eased, and how near the default floor a baseline must lie to count as near it.
+const EASING: f64 = 0.15;
 
 /// What one corpus can show. Counts are of the test images that its criteria are measured on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ pub struct Standing {
     pub learned: usize,
     /// The test images that are left out, because the tool found no face in them.
     pub undetected: usize,
-    /// The balanced accuracy that suffices in place of the default floor, on an advisory corpus that is hard.
+    /// The balanced accuracy that suffices in place of the default floor, on an advisory corpus where chance decides much.
     pub eased_floor: Option<f64>,
     /// The number of tests of each criterion that count in its allowance.
     pub tests: BTreeMap<Criterion, usize>,
@@ -96,9 +96,11 @@ impl Standing {
             }
         }
 
-        // Where the baseline itself lies near the floor, a candidate as good would miss it by chance alone.
-        let is_hard = baseline_over_floor(target, sample).is_some_and(|lead| lead.abs() <= EASING);
-        let is_eased = is_hard && !limits.is_empty() && !seen.exposure.is_seen();
+        // Near the floor, or on a few people, a candidate as good as the baseline would miss by chance alone.
+        let has_few_people = sample.people < MIN_PEOPLE;
+        let is_chancy = baseline_over_floor(target, sample)
+            .is_some_and(|lead| lead >= -EASING && (lead <= EASING || has_few_people));
+        let is_eased = is_chancy && !limits.is_empty() && !seen.exposure.is_seen();
         let eased_floor = || Policy::default().floor_among(sample.classes()) - EASING;
         let missed = header.corpus(&target.name).missed_tests.as_ref();
         Self {

@@ -116,13 +116,14 @@ fn advisory_corpora_are_held_to_their_estimates_and_their_pooled_gap() {
 }
 
 #[test]
-fn the_floor_is_eased_only_where_the_baseline_is_near_it() {
+fn the_floor_is_eased_only_where_the_baseline_could_miss_it() {
     let audit = |candidate, baseline| {
         beside_two_good([scored(Corpus::new(5, 20), candidate, Some(baseline))])
     };
     for (candidate, baseline, verdict) in [
         (45, 45, Verdict::Pass),
-        (35, 45, Verdict::Inconclusive),
+        (30, 45, Verdict::Inconclusive),
+        (45, 85, Verdict::Inconclusive),
         (45, 25, Verdict::Inconclusive),
     ] {
         assert_eq!(judged(&audit(candidate, baseline)).verdict, verdict);

@@ -106,11 +106,11 @@ fn a_perfect_candidate_passes_on_the_papers_corpora() {
 fn check_power_on_the_papers_corpora(
     audit: fn(&[Corpus]) -> Evidence,
     candidate: fn(Model) -> Model,
-    least_by_correlation: &[(f64, f64)],
 ) {
     let corpora = papers_corpora();
     let runs = 200;
-    for &(correlation, wanted) in least_by_correlation {
+    let mut powers = Vec::new();
+    for correlation in [0.1, 0.3] {
         let judge = |run| {
             let random = &mut random::stream("paper", &[run]);
             judged(&audit(&papers_suite(
@@ -134,23 +134,21 @@ fn check_power_on_the_papers_corpora(
         println!(
             "correlation {correlation}: it passes {power:.3}, or with no floor eased {uneased:.3}"
         );
-        assert!(power >= wanted);
+        powers.push(power);
     }
+    assert!(powers.iter().all(|&power| power >= 0.8), "{powers:?}");
 }
 
 #[test]
 #[ignore = "a long simulation"]
 fn a_learner_that_equals_the_baseline_mostly_passes_on_the_papers_corpora() {
-    // As one person's results grow more alike, the corpora of a few test people more often miss the floor by chance.
-    let least = [(0.0, 0.8), (0.1, 0.8), (0.3, 0.7)];
-    check_power_on_the_papers_corpora(learner, |baseline| baseline, &least);
+    check_power_on_the_papers_corpora(learner, |baseline| baseline);
 }
 
 #[test]
 #[ignore = "a long simulation"]
 fn a_predictor_that_equals_the_baseline_mostly_passes_on_the_papers_corpora() {
-    let least = [(0.0, 0.8), (0.1, 0.7)];
-    check_power_on_the_papers_corpora(predictor, |baseline| baseline.trained(1, 0.0), &least);
+    check_power_on_the_papers_corpora(predictor, |baseline| baseline.trained(1, 0.0));
 }
 
 /// What is awkward about a simulated audit. Each has two decisive corpora of 200 people with 7 pictures each.
