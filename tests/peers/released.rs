@@ -61,11 +61,15 @@ fn each_released_workspace_verifies_and_gives_the_same_results_again() {
                 "{name} answers otherwise"
             );
             let report = |folder: &str| sandbox.json(&format!("{folder}/{name}/report.json"));
-            assert_eq!(
-                report("again")["cells"],
-                report("audits")["cells"],
-                "{name}"
-            );
+            // Method 3 has other intervals, and pools a sealed corpus's hidden classes.
+            let scores = |folder: &str| {
+                let cells = report(folder)["cells"].as_array().unwrap().clone();
+                let keys = [
+                    "sources", "target", "exposure", "images", "accuracy", "coverage",
+                ];
+                Vec::from_iter(cells.iter().map(|cell| keys.map(|key| cell[key].clone())))
+            };
+            assert_eq!(scores("again"), scores("audits"), "{name}");
         }
         assert!(
             stored_baselines(&sandbox) == baselines,

@@ -414,3 +414,18 @@ fn the_finished_audits_in_the_repository_verify() {
             .says(&format!("the audit of {audit}"));
     }
 }
+
+/// Method 2 passed this audit, of one folder of noise that its suite lists twice.
+#[test]
+fn a_pass_of_method_2_keeps_its_verdict_but_may_not_be_required() {
+    let sandbox = Sandbox::new();
+    let verify = |options: &str| {
+        let mut command = sandbox.command(&format!("verify audit --key signer.pub.pem{options}"));
+        finish(command.current_dir(repository("tests/fixtures/method-2-pass")))
+    };
+    verify("")
+        .exits(0)
+        .says("has the verdict pass")
+        .says("would not be a pass today");
+    verify(" --require-pass").exits(3);
+}

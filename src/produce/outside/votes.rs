@@ -72,9 +72,7 @@ mod tests {
             }
             stopped += usize::from(votes.changed_images().is_some());
         }
-        let share = stopped as f64 / AUDITS as f64;
-        println!("changed {changed}, toss-ups {toss_ups}: {share}");
-        share
+        stopped as f64 / AUDITS as f64
     }
 
     #[test]
