@@ -11,7 +11,7 @@ from pathlib import Path
 
 BYTES = 500_000_000
 IMAGES = 700
-REPEATS = 5
+REPEATS = 3
 CLASSES = ["anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral"]
 SUITE = """name = "timed"
 [[corpus]]
