@@ -48,8 +48,10 @@ pub fn load(keys: TomlTable, hub: &Hub) -> Result<Classifier> {
     let published = Published::open(&settings.model, &folder, hub)?;
     let config = Config::read(&published)?;
     let whole_config: Value = published.config()?;
-    let cannot_run =
-        |cause| Error::in_file(path, format!("`{}`: {cause}; {EXPORT}", settings.model));
+    let cannot_run = |error| {
+        let cause = format!("`{}`: {}; {EXPORT}", settings.model, cause_of(error));
+        Error::in_file(path, cause)
+    };
     let architecture = architecture::read(&config.model_type, &whole_config).map_err(cannot_run)?;
     let classes = settings.classes(&config, &*architecture, path)?;
 
@@ -78,7 +80,7 @@ pub fn load(keys: TomlTable, hub: &Hub) -> Result<Classifier> {
     let mut weights = Weights(file.tensors().in_file(&file.path)?);
     if config.channels() == 1 {
         let widened = weights.widen_to_colour(&architecture.first_filter());
-        widened.in_file(&file.path)?;
+        widened.map_err(cause_of).in_file(&file.path)?;
     }
     let network = match zero_shot {
         Some((model, tokens)) => model.zero_shot(weights, size, &tokens),
@@ -86,7 +88,7 @@ pub fn load(keys: TomlTable, hub: &Hub) -> Result<Classifier> {
     };
     let classifier = Classifier {
         settings: identity,
-        runtime: Box::new(network.in_file(&file.path)?),
+        runtime: Box::new(network.map_err(cause_of).in_file(&file.path)?),
         source: file.source,
         classes,
         gives_logits: true,
@@ -118,6 +120,14 @@ impl Settings {
             Some(prompts) => return Ok(prompts.keys().cloned().collect()),
         };
         Err(Error::in_file(path, cause))
+    }
+}
+
+/// An error of candle's, without the backtrace that it appends where `RUST_BACKTRACE` is set.
+fn cause_of(error: candle_core::Error) -> String {
+    match error {
+        candle_core::Error::WithBacktrace { inner, .. } => cause_of(*inner),
+        other => other.to_string(),
     }
 }
 
