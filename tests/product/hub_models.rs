@@ -29,7 +29,7 @@ fn config() -> Value {
 }
 
 fn preprocessor() -> Value {
-    json!({"size": [16, 16], "image_mean": 0.5, "image_std": 0.5})
+    json!({"image_processor_type": "SiglipImageProcessor", "size": [16, 16], "image_mean": 0.5, "image_std": 0.5})
 }
 
 /// Random weights for [`config`].
