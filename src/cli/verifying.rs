@@ -10,7 +10,7 @@ use super::{SUCCESS, signed, terminal};
 use crate::audit::{self, ModelPin, Pins, Registered};
 use crate::data::corpus::lock;
 use crate::data::suite::Suite;
-use crate::judge::attest::{Trust, keys};
+use crate::judge::attest::{Signer, Trust, keys};
 use crate::judge::policy::Policy;
 use crate::nn::weights::Hub;
 use crate::produce::candidate::Candidate;
@@ -177,19 +177,37 @@ impl CoSign {
         let trust = trust(std::slice::from_ref(&self.signer), None)?;
         let key = keys::signing_key(self.signing.key.as_deref())?;
         let name = self.name.signed_by.clone();
+        let fingerprint = keys::fingerprint(&key.verifying_key());
         if self.dir.is_file() {
             let registered = Registered::verify(&self.dir, &trust)?;
             signed::print_terms(&registered);
+            if has_signed(&registered.signers, &fingerprint) {
+                return Ok(());
+            }
             registered.co_sign(&key, name)?;
         } else {
             let verified = audit::verify(&self.dir, &trust, self.private.as_deref())?;
             signed::print_audit(&verified);
+            if has_signed(&verified.signers, &fingerprint) {
+                return Ok(());
+            }
             audit::co_sign(&self.dir, verified, &key, name)?;
         }
-        let fingerprint = keys::fingerprint(&key.verifying_key());
         terminal::print(format_args!("co-signed with {fingerprint}"));
         Ok(())
     }
+}
+
+/// Whether the key with this fingerprint has a dated signature already, in which case it says so.
+fn has_signed(signers: &[Signer], fingerprint: &str) -> bool {
+    let is_its_own = |signer: &Signer| signer.key == fingerprint && signer.signed_by.is_some();
+    let has_signed = signers.iter().any(is_its_own);
+    if has_signed {
+        terminal::print(format_args!(
+            "{fingerprint} has signed this already, and its name and date stay as they are"
+        ));
+    }
+    has_signed
 }
 
 /// Makes a signing key, and prints where its two halves are.

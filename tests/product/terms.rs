@@ -198,6 +198,9 @@ fn a_vendor_reads_and_co_signs_the_terms() {
     verify(&sandbox, "terms.json --key ../vendor.pub.pem")
         .exits(0)
         .says("as Acme");
+    finish(sandbox.command(co_sign).arg(sandbox.public_key()))
+        .exits(0)
+        .says("has signed this already");
     verify(&sandbox, "terms.json --require-pass").exits(2);
 
     certify_on_terms(&sandbox).judged();
