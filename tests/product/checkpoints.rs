@@ -53,7 +53,9 @@ fn an_exported_fit_gives_the_fits_own_predictions() {
 
 #[test]
 fn only_corpora_that_are_declared_unseen_count_towards_a_pass() {
-    let sandbox = Sandbox::drawn(&[0, 0, 0], 300);
+    // Among many more drawn people of one style, some look so alike that they are taken for copies.
+    let sandbox = Sandbox::drawn(&[0, 0, 0], 80);
+    sandbox.edit("quick.toml", "epochs = 3", "epochs = 8");
     for root in ["root = \"b\"", "root = \"c\""] {
         sandbox.edit("fer-audit.toml", root, &format!("{root}\nsplit = \"test\""));
     }

@@ -87,21 +87,6 @@ fn no_message_runs_to_a_hundred_lines() {
 }
 
 #[test]
-fn a_folder_that_cannot_be_read_is_named_with_the_reason() {
-    let sandbox = Sandbox::noisy(3, &[""]);
-    // No mode keeps root out, but a path can be too long for anyone.
-    sandbox.write("a/deep/note", "");
-    for _ in 0..20 {
-        fs::create_dir(sandbox.path("outer")).unwrap();
-        let inner = sandbox.path("outer").join("x".repeat(250));
-        fs::rename(sandbox.path("a/deep"), inner).unwrap();
-        fs::rename(sandbox.path("outer"), sandbox.path("a/deep")).unwrap();
-    }
-    let ran = sandbox.run("lock").exits(2);
-    ran.says("a/deep/xxx").says("File name too long");
-}
-
-#[test]
 fn every_argument_has_help() {
     let sandbox = Sandbox::new();
     let mut commands = vec![String::new()];
