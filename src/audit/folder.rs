@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use crate::judge::attest::{self, Envelope};
-use crate::record::evidence::Files;
+use crate::record::evidence::{Files, HEADER};
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{events, files, walk};
 
@@ -155,9 +155,19 @@ fn can_be_replaced(folder: &Path, audit: &Files, inputs: &[String], signer: &str
     let has_other_signer = envelope(folder).is_ok_and(|envelope| !envelope.claims_only(signer));
     let has_same_names = names.iter().eq(audit.keys());
     let is_unchanged = |name: &String| {
-        files::read(&folder.join(name), FILE_LIMIT).is_ok_and(|bytes| bytes == audit[name])
+        files::read(&folder.join(name), FILE_LIMIT).is_ok_and(|bytes| {
+            bytes == audit[name]
+                || (name == HEADER && without_attempts(&bytes) == without_attempts(&audit[name]))
+        })
     };
     Ok(!has_other_signer && has_same_names && inputs.iter().all(is_unchanged))
+}
+
+/// A header without its list of earlier attempts, which grows though the audit is the same.
+fn without_attempts(header: &[u8]) -> Option<serde_json::Value> {
+    let mut header: serde_json::Value = serde_json::from_slice(header).ok()?;
+    header.pointer_mut("/background/earlier_attempts")?.take();
+    Some(header)
 }
 
 /// The first of `NAME.earlier-1`, `NAME.earlier-2` and so on that is free.

@@ -10,12 +10,14 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use super::{Summary, folder};
 use crate::data::private;
-use crate::judge::attest::{Attested, Trust};
+use crate::judge::attest::{self, Attested, Trust};
 use crate::judge::policy::Verdict;
-use crate::record::evidence::{EarlierAttempt, Ending};
+use crate::produce::candidate::Candidate;
+use crate::record::evidence::{EarlierAttempt, Ending, HEADER};
 use crate::record::terms::Terms;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, InFile, Result};
@@ -36,8 +38,8 @@ struct Record {
     begun: Timestamp,
     name: String,
     vendor: Option<String>,
-    /// The digest of the candidate's settings, with that of any recorded answers.
-    settings: Digest,
+    /// The candidate's [`Candidate::digests`].
+    digests: Vec<Digest>,
     /// The digest of each part of the terms, such as `policy`. An audit of release 0.2.0 gives none.
     terms: BTreeMap<String, Digest>,
     ending: Ending,
@@ -57,11 +59,10 @@ impl History {
         }
     }
 
-    /// Records that an attempt on these terms has begun, unless an unfinished one is being resumed. `settings` is the
-    /// candidate's digest.
-    pub fn begin(self, terms: &Terms, settings: Digest) -> Result<Attempt> {
+    /// Records that an attempt on these terms has begun, unless an unfinished one is being resumed.
+    pub fn begin(self, terms: &Terms, candidate: &Candidate) -> Result<Attempt> {
         self.import_old_audits()?;
-        let record = Record::new(terms, settings);
+        let record = Record::new(terms, candidate);
         let path = self.path(&record.terms)?;
         files::publish_secret(&path, &files::pretty_json(&record))?;
         Ok(Attempt {
@@ -71,9 +72,9 @@ impl History {
     }
 
     /// Whether any attempt was with the candidate of these terms.
-    pub fn has_attempt_with(&self, terms: &Terms, settings: Digest) -> Result<bool> {
+    pub fn has_attempt_with(&self, terms: &Terms, candidate: &Candidate) -> Result<bool> {
         self.import_old_audits()?;
-        let own = Record::new(terms, settings);
+        let own = Record::new(terms, candidate);
         let records = self.records()?;
         Ok(records
             .values()
@@ -104,9 +105,14 @@ impl History {
 
     /// Release 0.2.0 kept no history, so its audits are taken from `audits/`.
     fn import_old_audits(&self) -> Result<()> {
-        for audit in entries(&self.workspace.join("audits"))? {
-            if let Some(record) = Record::of_old_audit(&audit) {
-                let path = self.path(&(record.begun, record.settings))?;
+        for entry in WalkDir::new(self.workspace.join("audits"))
+            .into_iter()
+            .flatten()
+        {
+            if entry.file_name() == attest::FILE_NAME
+                && let Some(record) = Record::of_old_audit(files::parent(entry.path()))
+            {
+                let path = self.path(&(record.begun, &record.digests))?;
                 files::publish_secret(&path, &files::pretty_json(&record))?;
             }
         }
@@ -167,13 +173,13 @@ impl Attempt {
 }
 
 impl Record {
-    fn new(terms: &Terms, settings: Digest) -> Self {
+    fn new(terms: &Terms, candidate: &Candidate) -> Self {
         Self {
             format: FORMAT,
             begun: Timestamp::now(),
             name: terms.candidate.name.clone(),
             vendor: terms.candidate.vendor.clone(),
-            settings,
+            digests: candidate.digests(),
             terms: terms.before_baselines().digests_of_parts(),
             ending: Ending::Unfinished,
         }
@@ -185,7 +191,7 @@ impl Record {
         struct Stamped {
             background: Option<serde::de::IgnoredAny>,
         }
-        let header = files::read(&audit.join("evidence.json"), folder::FILE_LIMIT).ok()?;
+        let header = files::read(&audit.join(HEADER), folder::FILE_LIMIT).ok()?;
         let header: Stamped = serde_json::from_slice(&header).ok()?;
         if header.background.is_some() {
             return None;
@@ -198,7 +204,7 @@ impl Record {
             begun: summary.issued.parse().ok()?,
             name: summary.candidate,
             vendor: None,
-            settings: summary.candidate_digest,
+            digests: vec![summary.candidate_digest],
             terms: BTreeMap::new(),
             ending: summary.verdict.into(),
         })
@@ -209,7 +215,10 @@ impl Record {
         let vendors = self.vendor.as_ref().zip(other.vendor.as_ref());
         is_same_word(&self.name, &other.name)
             || vendors.is_some_and(|(one, other)| is_same_word(one, other))
-            || self.settings == other.settings
+            || self
+                .digests
+                .iter()
+                .any(|digest| other.digests.contains(digest))
     }
 
     fn as_seen_from(&self, current: &Self) -> EarlierAttempt {

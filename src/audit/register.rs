@@ -31,7 +31,7 @@ pub fn register(options: &Options, out: &Path) -> Result<(Registered, Vec<String
     workspace.store.release();
 
     let terms = setup.terms(&evidence);
-    if History::of(&setup.suite.folder()).has_attempt_with(&terms, setup.candidate.digest())? {
+    if History::of(&setup.suite.folder()).has_attempt_with(&terms, &setup.candidate)? {
         events::note(
             "warning: this workspace has already made an attempt with this candidate, so a report \
              will not say that these terms were fixed before the run",

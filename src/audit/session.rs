@@ -79,7 +79,7 @@ impl<'a> Session<'a> {
 
     /// Records in the workspace's history that an attempt on these terms has begun.
     pub fn begin_attempt(&self, terms: &Terms) -> Result<Attempt> {
-        History::of(&self.setup.suite.folder()).begin(terms, self.setup.candidate.digest())
+        History::of(&self.setup.suite.folder()).begin(terms, &self.setup.candidate)
     }
 
     /// Every task, longest first. A baseline's fit that is also the candidate's is listed once.

@@ -1,7 +1,7 @@
 //! What a report says under its verdict: attempts, the policy, registration and the template.
 
 use crate::fixtures::{AUDIT, CERTIFY, unless};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, repository};
 
 const FIXED: &str = "fixed before the run";
 
@@ -124,4 +124,46 @@ fn a_custom_template_cannot_hide_the_verdict_or_run_for_ever() {
         .run(&format!("{AUDIT} --template endless.md"))
         .exits(2)
         .says("endless.md");
+}
+
+#[test]
+fn a_model_is_known_again_under_another_name_and_other_label_rules() {
+    let sandbox = Sandbox::targets(3);
+    sandbox.record(|_, _| "happy".into());
+    sandbox.run(AUDIT).judged();
+    sandbox.edit("it.toml", "\"it\"", "\"new\"\nlabels.happy = \"fear\"");
+    sandbox.run(AUDIT).judged();
+    assert!(under_the_verdict(&sandbox, "audits/new").contains("not the first attempt"));
+}
+
+#[test]
+fn an_audit_of_release_0_2_0_is_an_attempt_wherever_it_lies_among_the_audits() {
+    let sandbox = Sandbox::targets(3);
+    sandbox.record(|_, _| "happy".into());
+    for name in ["attestation.dsse.json", "evidence.json"] {
+        let old = repository("tests/fixtures/method-2-pass/audit").join(name);
+        sandbox.write(
+            &format!("audits/2026/it/{name}"),
+            std::fs::read(old).unwrap(),
+        );
+    }
+    sandbox.run(AUDIT).judged();
+    assert!(under_the_verdict(&sandbox, "audits/it").contains("had the verdict pass"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn answers_that_were_set_aside_unsigned_are_told_of_once() {
+    let sandbox = Sandbox::targets(2);
+    let script = r#"s/.*"id": *\("[^"]*"\).*/{"id": \1, "label": "sad"}/"#;
+    sandbox.candidate("command", &format!("command = ['sed', '-u', '{script}']"));
+    sandbox
+        .run("plan --candidate it.toml --out plan.json")
+        .exits(0);
+    sandbox.run("work plan.json --index 0").exits(0);
+    sandbox.run(&format!("{AUDIT} --afresh")).judged();
+    let told = "In 1 earlier attempt, the candidate gave 28 answers";
+    assert!(under_the_verdict(&sandbox, "audits/it").contains(told));
+    sandbox.run(AUDIT).judged();
+    assert!(!under_the_verdict(&sandbox, "audits/it").contains("set aside"));
 }

@@ -36,7 +36,7 @@ fn later_version(signed: &Signed) -> Option<String> {
     if of_report.format > report::FORMAT {
         return Some(format!("its report has format {}", of_report.format));
     }
-    let format = versions("evidence.json").format;
+    let format = versions(evidence::HEADER).format;
     if format > evidence::FORMAT {
         return Some(format!("its evidence has format {format}"));
     }

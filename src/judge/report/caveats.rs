@@ -1,6 +1,6 @@
 //! What a reader must know beside the verdict.
 //!
-//! The built-in template prints these under the verdict, the tool puts them above the text of any other template, and
+//! The built-in template prints these under the verdict, the tool adds them to the text of any other template, and
 //! `verify` repeats them. So their wording is here, where no template can leave it out.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,6 +40,7 @@ impl Report<'_> {
         let caveats = [
             background.and_then(|background| self.registration(background)),
             background.and_then(own_attempts),
+            self.discarded_replies(),
             background.and_then(others_attempts),
             other_policy(&self.policy),
             self.no_gap(),
@@ -146,6 +147,19 @@ impl Report<'_> {
         )
     }
 
+    fn discarded_replies(&self) -> Option<Caveat> {
+        let discarded = &self.provenance?.discarded;
+        if discarded.is_empty() {
+            return None;
+        }
+        let text = format!(
+            "In {}, the candidate gave {} in all that this audit does not use. They could have been read before it was asked again.",
+            count(discarded.len(), "earlier attempt"),
+            count(discarded.iter().sum(), "answer")
+        );
+        caveat("Earlier answers were set aside.", text)
+    }
+
     fn reused_replies(&self) -> Option<Caveat> {
         let provenance = self.provenance.filter(|provenance| provenance.reused)?;
         let [first, last] = provenance.asked.as_ref()?;
@@ -171,7 +185,7 @@ fn own_attempts(background: &Background) -> Option<Caveat> {
         return None;
     }
     let mut text = format!(
-        "This workspace records {} with a candidate of this name, vendor or settings: {}.",
+        "This workspace records {} with a candidate of this name, vendor or model: {}.",
         count(own.len(), "earlier attempt"),
         tally(&own)
     );
@@ -199,7 +213,7 @@ fn others_attempts(background: &Background) -> Option<Caveat> {
         return None;
     }
     let text = format!(
-        "This workspace records {} under other names: {}. The tool cannot tell whether any was a form of this candidate.",
+        "This workspace records {} under other names: {}. Their models differ from this one, but any may have been a form of it.",
         count(others.len(), "earlier attempt"),
         tally(&others)
     );

@@ -60,30 +60,35 @@ impl Template {
 
     /// Fills the template in, and makes the page from the result.
     pub fn render(&self, report: &Report) -> Result<Rendered> {
-        let mut markdown = environment()
+        let markdown = environment()
             .render_str(&self.source, values(report))
             .in_file(&self.path)?;
         if self.custom_digest().is_some() {
-            markdown.insert_str(0, &preface(report));
+            // A page is read from its top. The Markdown may be read by a program that expects the template's start.
+            let notice = notice(report);
+            return Ok(Rendered {
+                html: html::page(&format!("{notice}{markdown}"), report),
+                markdown: format!("{markdown}\n\n{notice}"),
+            });
         }
         let html = html::page(&markdown, report);
         Ok(Rendered { markdown, html })
     }
 }
 
-/// What goes above a custom template's text, which could otherwise hide the verdict, its obstacles and the caveats.
-fn preface(report: &Report) -> String {
-    let mut preface = format!("> **The verdict is {}.**\n\n", report.judgement.verdict);
+/// What the tool adds to a custom template's text, which could otherwise hide the verdict, its obstacles and the caveats.
+fn notice(report: &Report) -> String {
+    let mut notice = format!("> **The verdict is {}.**\n\n", report.judgement.verdict);
     if report.judgement.verdict == Verdict::Inconclusive {
         for obstacle in report.judgement.explanation() {
-            preface += &format!("> {}\n\n", text::as_markdown(&obstacle));
+            notice += &format!("> {}\n\n", text::as_markdown(&obstacle));
         }
     }
     for caveat in report.caveats() {
         let particulars = text::as_markdown(&caveat.text);
-        preface += &format!("> **{}** {particulars}\n\n", caveat.headline);
+        notice += &format!("> **{}** {particulars}\n\n", caveat.headline);
     }
-    preface
+    notice
 }
 
 /// All that a template can name. The built-in one does not use `paper` or `published`, but users' templates may.

@@ -152,6 +152,14 @@ impl Candidate {
         }
     }
 
+    /// The digests by which its model is known under any name: that of its settings, and for an outside candidate
+    /// that of the model alone, without its label rules.
+    pub fn digests(&self) -> Vec<Digest> {
+        let mut digests = vec![self.digest()];
+        digests.extend(self.outside().map(Outside::digest));
+        digests
+    }
+
     /// The digest that a report shows.
     pub fn digest(&self) -> Digest {
         self.identity(&BTreeSet::new()).digest

@@ -46,6 +46,8 @@ pub enum Event {
     Resumed,
     /// The replies so far no longer count.
     Forget,
+    /// An earlier journal of this audit was set aside, with so many replies that were never signed.
+    Discarded(usize),
     /// The replies from here on are made on this kind of device. Devices round differently, so those so far no
     /// longer count.
     Device(DeviceKind),
@@ -74,6 +76,8 @@ pub struct JournalState {
     pub calls: usize,
     /// How often a command was started again.
     pub restarts: usize,
+    /// For each time that replies were forgotten or set aside before any audit was signed, how many there were.
+    pub discarded: Vec<usize>,
     /// When each reply came, by its key.
     pub arrivals: HashMap<Digest, Arrival>,
     /// What the replies were made on, if the tool ran the model.
@@ -119,10 +123,12 @@ impl JournalState {
                 *self = Self {
                     calls: self.calls,
                     restarts: self.restarts,
+                    discarded: self.discarded_with_these(),
                     device_kind: self.device_kind.take(),
                     ..Self::default()
                 }
             }
+            Event::Discarded(replies) => self.discarded.push(replies),
             Event::Device(kind) => {
                 self.apply(time, Event::Forget);
                 self.device_kind = Some(kind);
@@ -139,6 +145,18 @@ impl JournalState {
         for arrival in self.arrivals.values_mut() {
             arrival.reuse = arrival.reuse.max(Some(reuse));
         }
+    }
+
+    /// What [`Self::discarded`] becomes if the present replies are given up. A signed audit has told of them all.
+    pub(super) fn discarded_with_these(&self) -> Vec<usize> {
+        if self.is_signed {
+            return Vec::new();
+        }
+        let mut discarded = self.discarded.clone();
+        if !self.replies.is_empty() {
+            discarded.push(self.replies.len());
+        }
+        discarded
     }
 
     /// When the last reply came.

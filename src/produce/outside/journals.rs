@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::journal::{Journal, JournalState};
+use super::journal::{Event, Journal, JournalState};
 use crate::cache::claims;
 use crate::data::suite::Suite;
 use crate::util::digest::Digest;
@@ -79,8 +79,9 @@ impl Journals {
     /// Gives the audit an empty journal. The replies of a finished run stay within reach of `--rejudge`.
     pub fn set_aside(&self) -> Result<()> {
         let lock = self.lock()?;
+        let old = JournalState::read(&self.path, self.task)?;
         if self.path.exists() {
-            let extension = if JournalState::read(&self.path, self.task)?.is_finished {
+            let extension = if old.is_finished {
                 RETIRED_FINISHED
             } else {
                 RETIRED_UNFINISHED
@@ -88,7 +89,11 @@ impl Journals {
             fs::rename(&self.path, self.path.with_extension(extension))
                 .map_err(|cause| Error::writing(&self.path, cause))?;
         }
-        Journal::open(self.path.clone(), self.task, lock).map(drop)
+        let new = Journal::open(self.path.clone(), self.task, lock)?;
+        for replies in old.discarded_with_these() {
+            new.add(Event::Discarded(replies))?;
+        }
+        Ok(())
     }
 
     /// The finished journal that `--rejudge` reads, among those that answer all these images. That is the audit's

@@ -88,6 +88,7 @@ impl History {
         let provenance = &mut self.provenance;
         provenance.calls += state.calls;
         provenance.restarts += state.restarts;
+        provenance.discarded.extend(&state.discarded);
         provenance.versions.extend(state.versions.iter().cloned());
         provenance.drift = state.drift;
     }

@@ -68,7 +68,7 @@ pub enum Ending {
 }
 
 impl EarlierAttempt {
-    /// Whether it was with a candidate of the same name, vendor or settings.
+    /// Whether it was with a candidate of the same name, vendor or model.
     pub fn is_same_candidate(&self) -> bool {
         self.begun.is_some()
     }

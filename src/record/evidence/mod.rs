@@ -39,7 +39,7 @@ pub use self::rules::{AllLow, Rules};
 pub use self::scale::{as_shares, softmax};
 pub use self::seen::{Seen, SeenReason};
 pub use self::sharing::{BaselineFlaw, Holder, Overlap, Prior, Priors, Sharing, is_over_a_tenth};
-pub use self::stored::{FORMAT, Files, ReadError, digest, file};
+pub use self::stored::{FORMAT, Files, HEADER, ReadError, digest, file};
 use crate::record::manifest::Manifest;
 use crate::record::test_set::TestSet;
 use crate::util::digest::Digest;

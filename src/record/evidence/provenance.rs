@@ -26,6 +26,9 @@ pub struct Provenance {
     pub calls: usize,
     /// How often a command had to be started again.
     pub restarts: usize,
+    /// For each earlier run of this audit whose replies were given up unsigned, how many it had.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub discarded: Vec<usize>,
     /// The model's versions, as its replies name them.
     pub versions: BTreeSet<String>,
     /// The most that the replies to the probe images moved, from 0 to 1.

@@ -21,7 +21,8 @@ pub const FORMAT: u32 = 3;
 /// The format of release 0.2.0, which holds whole manifests in place of test sets. It is read, and never written.
 const WITH_MANIFESTS: u32 = 2;
 
-const HEADER: &str = "evidence.json";
+/// The name of the [`Header`]'s file.
+pub const HEADER: &str = "evidence.json";
 const PREDICTIONS: &str = "predictions.csv";
 const BASELINES: &str = "baselines.csv";
 const REPLIES: &str = "replies.jsonl";
