@@ -14,7 +14,6 @@ use crate::produce::candidate::Candidate;
 use crate::produce::run::{CandidateFits, ReplyOptions, Runner};
 use crate::record::baseline::{Baseline, Binding};
 use crate::record::evidence::{Answers, DeviceKind, Identity, Run};
-use crate::record::protocol::Plan;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 
@@ -47,6 +46,7 @@ impl<'a> Baselines<'a> {
         let mut corpora = Vec::new();
         for (corpus, splits) in workspace.corpora.iter().zip(&workspace.parts) {
             if corpus.spec.split != Role::Test {
+                let splits = splits.for_baseline();
                 corpora.push(CorpusBaseline::load(runner, recipe, corpus, splits)?);
             }
         }
@@ -56,7 +56,7 @@ impl<'a> Baselines<'a> {
             .map(|baseline| baseline.binding.corpus.as_str());
         let missing = CandidateFits {
             candidate: recipe,
-            fits: runner.fits(&Plan::within(not_stored, recipe.file.seeds())),
+            fits: runner.baseline_fits(not_stored, recipe.file.seeds()),
         };
         Ok(Self { corpora, missing })
     }
@@ -148,7 +148,6 @@ fn training_digest(splits: &Parts, method: Digest) -> Digest {
     for fold in &splits.folds {
         digests.extend([fold.train.digest, fold.validation.digest]);
     }
-    digests.extend(splits.salt);
     Digest::of_value(&digests)
 }
 

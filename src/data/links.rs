@@ -126,7 +126,7 @@ pub struct Reach<'a> {
 
 impl Reach<'_> {
     /// The sets that have this entry of this corpus, or a copy of it.
-    pub fn by_picture(&self, corpus: usize, entry: usize) -> Sets {
+    fn by_picture(&self, corpus: usize, entry: usize) -> Sets {
         self.families[self.links.families[corpus][entry]]
     }
 

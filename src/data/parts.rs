@@ -3,6 +3,9 @@
 //! Under honest splits, training gives up the copies of the corpus's own test images. It also gives up the pictures
 //! and the people of other corpora's test images, as long as enough is left to train on. What it keeps of those is
 //! on record, as [`sharing`](super::sharing), and counts as seen.
+//!
+//! A baseline or a fold is scored on its own corpus alone, so it gives up nothing for the others. Otherwise adding a
+//! corpus to a suite could weaken a baseline, and so narrow a candidate's gap.
 
 use std::collections::HashSet;
 use std::marker::PhantomData;
@@ -52,9 +55,8 @@ pub struct Parts {
     pub test: Part<Test>,
     /// The paths of the images that are in no part, because they copy a test image or show its person.
     pub copies: Vec<String>,
-    /// The salt of another corpus, if that is sealed and images were left out for its sake. An unsalted digest of
-    /// the parts would tell which.
-    pub salt: Option<Digest>,
+    /// The parts that spare no other corpus's tests, if these spare any.
+    unspared: Option<Box<Parts>>,
     /// The folds of a cross-validated corpus. Its parts above overlap, since every image is a test image, so a fit
     /// is scored on its own corpus only through these.
     pub folds: Vec<Parts>,
@@ -66,6 +68,11 @@ impl Parts {
         !self.train.indices.is_empty()
             && !self.validation.indices.is_empty()
             && self.folds.iter().all(Self::can_be_trained_on)
+    }
+
+    /// The parts of the corpus's baseline, which keep what other corpora test on. Score it on no other corpus.
+    pub fn for_baseline(&self) -> &Self {
+        self.unspared.as_deref().unwrap_or(self)
     }
 
     /// The indices of the images that a fit is given.
@@ -109,14 +116,19 @@ impl PartsBuilder<'_> {
     /// The parts of the corpus, which is cross-validated if it has `folds`.
     pub fn build(&self, folds: Option<&Folds>) -> Parts {
         let (division, spared) = self.spare_others(folds);
-        let mut parts = self.parts(division);
-        if self.corpora[self.index].salt.is_none() {
-            let mut others = self.others().filter(|other| spared & (1 << other) != 0);
-            parts.salt = others.find_map(|other| self.corpora[other].salt);
+        let mut parts = self.with_folds(division, folds);
+        if spared != 0 {
+            let unspared = self.with_folds(self.divide_as_source(folds, 0), folds);
+            parts.unspared = Some(Box::new(unspared));
         }
+        parts
+    }
+
+    fn with_folds(&self, as_source: Division, folds: Option<&Folds>) -> Parts {
+        let mut parts = self.parts(as_source);
         if let Some(folds) = folds {
             parts.test = self.part((0..folds.of_entry.len()).collect());
-            let of_fold = |fold| self.parts(self.divide_for_fold(folds, fold, spared));
+            let of_fold = |fold| self.parts(self.divide_for_fold(folds, fold));
             parts.folds = (0..folds.count).map(of_fold).collect();
         }
         parts
@@ -186,21 +198,13 @@ impl PartsBuilder<'_> {
         self.divide(split_of, is_tested_elsewhere)
     }
 
-    /// Tests one fold, and validates on the next. Such a fit is scored on no other corpus, so it keeps other corpora's
-    /// test people, and even their test pictures if it could not be trained without them.
-    fn divide_for_fold(&self, folds: &Folds, fold: usize, spared: Sets) -> Division {
+    /// Tests one fold, and validates on the next.
+    fn divide_for_fold(&self, folds: &Folds, fold: usize) -> Division {
         let split_of = |entry: usize| match folds.of_entry[entry] {
             own if own == fold => Split::Test,
             own if own == (fold + 1) % folds.count => Split::Validation,
             _ => Split::Train,
         };
-        let division = self.divide(split_of, |entry| {
-            self.tests
-                .is_some_and(|tests| tests.by_picture(self.index, entry) & spared != 0)
-        });
-        if division.can_be_trained_on() {
-            return division;
-        }
         self.divide(split_of, |_| false)
     }
 
@@ -237,7 +241,7 @@ impl PartsBuilder<'_> {
             validation: self.part(division.validation),
             test: self.part(division.test),
             copies: left_out.map(|&entry| entries[entry].path.clone()).collect(),
-            salt: None,
+            unspared: None,
             folds: Vec::new(),
         }
     }

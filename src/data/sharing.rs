@@ -167,7 +167,7 @@ fn bits(mut sets: Sets) -> impl Iterator<Item = usize> {
 fn split_flaw(workspace: &Workspace, index: usize) -> Option<BaselineFlaw> {
     let families = &workspace.links.families[index];
     let people = &workspace.links.people[index];
-    let whole = &workspace.parts[index];
+    let whole = workspace.parts[index].for_baseline();
     let fits: &[Parts] = match whole.folds.as_slice() {
         [] => std::slice::from_ref(whole),
         folds => folds,

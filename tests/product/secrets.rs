@@ -167,24 +167,18 @@ fn criteria_that_leave_out_a_hidden_group_give_no_figure() {
 }
 
 #[test]
-fn a_baseline_is_bound_by_a_salt_where_a_sealed_corpus_took_images_from_it() {
+fn a_baseline_tells_nothing_of_what_a_sealed_corpus_shares_with_it() {
     let sandbox = Sandbox::noisy(10, &["", SEALED]);
     sandbox.candidate("recipe", &recipe("random"));
     let suite = sandbox.read("fer-audit.toml");
     sandbox.write("fer-audit.toml", format!("baseline = \"it.toml\"\n{suite}"));
-    let baselines_with_a_new_salt = || {
-        fs::remove_dir_all(sandbox.path("private")).unwrap();
-        sandbox.run("lock").exits(0);
-        sandbox.run("baseline --device cpu").exits(0);
-        sandbox.files_in("baselines").len()
-    };
     sandbox.run("baseline --device cpu").exits(0);
-    assert_eq!(baselines_with_a_new_salt(), 1);
 
     let manifest = sandbox.manifest("a");
     let trained = manifest.entries.iter().find(|it| it.split == Split::Train);
     let picture = fs::read(sandbox.path(&format!("a/{}", trained.unwrap().path))).unwrap();
     sandbox.write("b/guest_left_fear.pgm", picture);
-    assert_eq!(baselines_with_a_new_salt(), 2);
-    assert_eq!(baselines_with_a_new_salt(), 3);
+    sandbox.run("lock").exits(0);
+    sandbox.run("baseline --device cpu").exits(0);
+    assert_eq!(sandbox.files_in("baselines").len(), 1);
 }

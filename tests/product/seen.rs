@@ -209,6 +209,35 @@ fn a_corpus_that_is_listed_twice_counts_once_and_is_no_error() {
     }
 }
 
+#[test]
+fn listing_some_people_again_leaves_the_baseline_as_it_was() {
+    for (role, told) in [
+        (FOLDED, "people of their test images: "),
+        ("", "people of test images: "),
+    ] {
+        let sandbox = Sandbox::noisy(10, &[role, TARGET]);
+        let baseline = format!("name = \"base\"\nkind = \"recipe\"\n{}", recipe("random"));
+        sandbox.write("base.toml", baseline);
+        let suite = sandbox.read("fer-audit.toml");
+        sandbox.write(
+            "fer-audit.toml",
+            format!("baseline = \"base.toml\"\n{suite}"),
+        );
+        audit_declaring(&sandbox, "trained_on = []");
+        let before = sandbox.read("audits/it/baselines.csv");
+        assert!(!sandbox.read("audits/it/report.md").contains(told));
+
+        for person in [0, 2, 4, 6] {
+            let picture = noise(&format!("a/p{person:03}_left_fear.pgm"));
+            sandbox.write(&format!("b/again{person}_left_fear.pgm"), picture);
+        }
+        fs::remove_dir_all(sandbox.path("baselines")).unwrap();
+        audit_declaring(&sandbox, "trained_on = []");
+        assert!(sandbox.read("audits/it/baselines.csv") == before, "{role}");
+        assert!(sandbox.read("audits/it/report.md").contains(told), "{role}");
+    }
+}
+
 /// Puts into `a` a copy of one image of this person of `b`, who is an even number.
 pub fn plant_copy(sandbox: &Sandbox, person: usize) {
     let picture = noise(&format!("b/p{person:03}_left_fear.pgm"));

@@ -89,6 +89,20 @@ impl CandidateFits<'_> {
 impl<'a> Runner<'a> {
     /// Every fit that a plan needs. Equal sets of sources share theirs.
     pub fn fits(&self, plan: &Plan) -> Vec<Fit<'a>> {
+        self.fits_from(plan, |parts| parts)
+    }
+
+    /// The fits of these corpora's baselines. Each is scored on its own corpus alone.
+    pub fn baseline_fits<'n>(
+        &self,
+        corpora: impl Iterator<Item = &'n str>,
+        seeds: u32,
+    ) -> Vec<Fit<'a>> {
+        self.fits_from(&Plan::within(corpora, seeds), Parts::for_baseline)
+    }
+
+    /// `choose` gives the parts of a source that are learned from.
+    fn fits_from(&self, plan: &Plan, choose: fn(&Parts) -> &Parts) -> Vec<Fit<'a>> {
         let mut fits = Vec::new();
         for (sources, mut targets) in plan.source_sets() {
             // A cross-validated corpus is scored on itself by one fit for each fold.
@@ -102,7 +116,8 @@ impl<'a> Runner<'a> {
             let mut of_one_seed = Vec::new();
             if !targets.is_empty() {
                 let tests = targets.iter().map(|name| &self.splits(name).test);
-                of_one_seed.push(self.fit(sources, 0, tests.collect()));
+                let splits = Vec::from_iter(sources.iter().map(|name| choose(self.splits(name))));
+                of_one_seed.push(self.fit_on(sources, &splits, 0, tests.collect()));
             }
             for (fold, splits) in folds.iter().enumerate() {
                 let mut fit = self.fit_on(sources, &[splits], 0, vec![&splits.test]);

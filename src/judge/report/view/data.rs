@@ -57,6 +57,9 @@ struct CorpusRow {
 impl CorpusRow {
     fn new(corpus: &CorpusSummary) -> Self {
         let locked = &corpus.ledger.locked;
+        // Every image of a cross-validated corpus is used as a test image, so its ledger counts none of these.
+        let given = corpus.train.saturating_add(corpus.validation);
+        let not_given = corpus.folds.map_or(0, |_| corpus.test.saturating_sub(given));
         let left_out = [
             ("other class", locked.other_class),
             ("conflicting labels", locked.conflicting_labels),
@@ -66,6 +69,10 @@ impl CorpusRow {
             (
                 "copies or people of test images",
                 corpus.ledger.copies_of_test_images,
+            ),
+            (
+                "tested, but not trained on for other corpora, as copies or people of their test images",
+                not_given,
             ),
         ];
         Self {
