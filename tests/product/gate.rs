@@ -228,3 +228,51 @@ fn compare_counts_a_corpus_that_is_listed_twice_once() {
     sandbox.write("fer-audit.toml", sandbox.read("fer-audit.toml") + &twin);
     assert_eq!(behind(&sandbox), once);
 }
+
+#[test]
+fn a_double_or_a_corpus_of_one_person_hides_no_drop() {
+    let keys = format!("pattern = \"{{subject}}_{{side}}_{{label}}.pgm\"\n{TARGET}");
+    // One image each of so many people, from a drop that chance explains to one that it does not.
+    let outcomes = |sandbox: &Sandbox| {
+        audit(sandbox, "old", wrong_on(0));
+        [8, 12, 16, 20, 24].map(|people| {
+            audit(sandbox, "new", |_, image| {
+                let person = image.path[1..4].parse().unwrap_or(usize::MAX);
+                let is_wrong = person < people && image.label == Emotion::ALL[person % 7];
+                unless(is_wrong, image.label).to_string()
+            });
+            let json = sandbox.run("diff old new --json").judged().out;
+            serde_json::from_str::<Value>(&json).unwrap()["regressed"] == true
+        })
+    };
+    let sandbox = Sandbox::noisy(30, &[TARGET]);
+    let alone = outcomes(&sandbox);
+    assert!(!alone[0] && alone[4], "{alone:?}");
+
+    let mut suite = sandbox.read("fer-audit.toml");
+    for name in ["b", "c", "d"] {
+        let twin = format!("name = \"{name}{name}\"");
+        suite += &entry("a", "pattern", &keys).replace("name = \"a\"", &twin);
+        suite += &entry(name, "pattern", &keys);
+        sandbox.images([format!("{name}/only_left_fear.pgm").as_str()]);
+    }
+    sandbox.write("fer-audit.toml", suite);
+    assert_eq!(outcomes(&sandbox), alone);
+}
+
+#[test]
+fn a_learner_and_a_predictor_are_compared_on_the_deciding_cells_in_either_order() {
+    let sandbox = Sandbox::noisy(10, &["", ""]);
+    sandbox.candidate("recipe", &crate::seen::recipe("random"));
+    sandbox.run(&format!("{AUDIT} --out learner")).judged();
+    audit(&sandbox, "predictor", wrong_on(0));
+    for order in ["learner predictor", "predictor learner"] {
+        let ran = sandbox.run(&format!("diff {order} --json")).judged();
+        let json: Value = serde_json::from_str(&ran.out).unwrap();
+        assert_eq!(json["cells"].as_array().unwrap().len(), 2, "{order}");
+    }
+    sandbox
+        .run("diff learner predictor --conditions round-robin")
+        .exits(2)
+        .says("only leave-one-out cells");
+}

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::change::{Change, Limits};
 use super::matching::{SharedCorpus, shared_corpora};
+use super::multiplicity::count_tests;
 use super::pair::{Pair, Side};
 use super::{Audit, Outcome};
 use crate::judge::analysis::{ALPHA, Measure, Scores};
@@ -75,7 +76,8 @@ impl Diff {
     pub fn new(old: &Audit, new: &Audit, gate: &Gate) -> Result<Self> {
         let corpora = shared_corpora(&[old, new])?;
         let matched = match_cells(old, new, &corpora, &gate.experiments)?;
-        let tests: usize = matched.iter().map(|cell| cell.measures().len()).sum();
+        let measured = matched.iter().map(|cell| (cell.old, cell.measures().len()));
+        let tests = count_tests([old, new], &corpora, measured);
         let is_verdict_worse = rank(new.verdict) < rank(old.verdict);
         let limits = Limits {
             // Bonferroni's correction: each test is one more chance of a false alarm.
@@ -145,6 +147,7 @@ fn rank(verdict: Verdict) -> u8 {
 }
 
 /// The old audit's cells of these experiments, each with its counterpart. A predictor's cells are always chosen.
+/// Against a new predictor, only a learner's deciding cells are, since no other can have a counterpart.
 fn match_cells<'a>(
     old: &'a Audit,
     new: &'a Audit,
@@ -160,6 +163,9 @@ fn match_cells<'a>(
             .experiment()
             .is_some_and(|its| !experiments.contains(&its))
         {
+            continue;
+        }
+        if new.seeds().is_none() && !condition.decides() {
             continue;
         }
         let mut cell = Cell {
@@ -183,8 +189,12 @@ fn match_cells<'a>(
     }
     if matched.is_empty() {
         let folder = &old.folder;
+        let remedy = match new.seeds() {
+            Some(_) => "; choose others with `--conditions`",
+            None => " that a predictor's can be compared with; only leave-one-out cells can",
+        };
         return Err(Error::Input(format!(
-            "{folder} has no cell of these conditions; choose others with `--conditions`"
+            "{folder} has no cell of these conditions{remedy}"
         )));
     }
     Ok(matched)

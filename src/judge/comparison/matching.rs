@@ -17,6 +17,8 @@ pub(super) struct SharedCorpus {
     pub as_independent: Option<Target>,
     /// Whether people may recur among its images without being named.
     pub has_unknown_people: bool,
+    /// The number of its test people, if they are known.
+    pub people: Option<usize>,
 }
 
 /// The corpora of the first audit, in its order. Every other audit must have the same ones, and no more.
@@ -50,11 +52,13 @@ impl SharedCorpus {
                 target: None,
                 as_independent: None,
                 has_unknown_people: summary.test_people.is_none() && !is_independent,
+                people: summary.test_people,
             };
         }
         let target = Target::new(name, evidence);
         let has_unknown_people = target.has_unknown_people;
         Self {
+            people: target.people,
             target: Some(target),
             as_independent: has_unknown_people.then(|| Target::as_independent(name, evidence)),
             has_unknown_people,

@@ -8,6 +8,7 @@ mod diff;
 mod formats;
 mod junit;
 mod matching;
+mod multiplicity;
 mod pair;
 mod ranking;
 
