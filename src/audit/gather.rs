@@ -7,8 +7,8 @@ use super::baselines::Baselines;
 use super::priors;
 use super::session::Session;
 use crate::data::corpus::Corpus;
-use crate::data::sealed;
 use crate::data::workspace::Parts;
+use crate::data::{private, sealed};
 use crate::produce::outside::Outside;
 use crate::produce::prepare::{Found, Preparer};
 use crate::produce::run::ReplyOptions;
@@ -37,7 +37,7 @@ pub fn before_answers(session: &Session) -> Result<Evidence> {
     let mut test_sets = Vec::new();
     let mut salts = BTreeMap::new();
     for (index, (corpus, sharing)) in workspace.corpora.iter().zip(sharings).enumerate() {
-        records.push(corpus_record(session, index, sharing));
+        records.push(corpus_record(session, index, sharing)?);
         test_sets.push(Arc::new(workspace.test_set(index)));
         if let Some(salt) = corpus.salt {
             salts.insert(corpus.name().to_owned(), salt);
@@ -151,7 +151,7 @@ fn interpret(outside: &Outside, lines: Vec<(Run, Vec<u8>)>) -> Result<Responses>
 }
 
 /// What the evidence says of the suite's corpus at `index`, before any answer.
-fn corpus_record(session: &Session, index: usize, sharing: Sharing) -> CorpusRecord {
+fn corpus_record(session: &Session, index: usize, sharing: Sharing) -> Result<CorpusRecord> {
     let workspace = session.runner.workspace;
     let corpus = &workspace.corpora[index];
     let splits = &workspace.parts[index];
@@ -165,11 +165,14 @@ fn corpus_record(session: &Session, index: usize, sharing: Sharing) -> CorpusRec
     } else {
         None
     };
-    CorpusRecord {
+    // Unlike the salt of its manifest, this one outlasts a change of name, so that `diff` finds the corpus again.
+    let salt_of_tests = || private::salt(&workspace.suite.folder(), "tests");
+    let tests_salt = corpus.spec.sealed.then(salt_of_tests).transpose()?;
+    Ok(CorpusRecord {
         member: Member::from(&corpus.spec),
         framing: corpus.spec.framing,
         manifest: corpus.digest,
-        tests: Some(corpus.manifest.tests_digest(corpus.salt.as_ref())),
+        tests: Some(corpus.manifest.tests_digest(tests_salt.as_ref())),
         test_set: None,
         baseline_answers: None,
         preparation: Some(session.runner.preparer.method(corpus)),
@@ -181,7 +184,7 @@ fn corpus_record(session: &Session, index: usize, sharing: Sharing) -> CorpusRec
         cross_validation: cross_validation(splits),
         licence: corpus.spec.licence.clone(),
         attempts: corpus.spec.sealed.then_some(0),
-    }
+    })
 }
 
 /// The places, among the test images, of those in which no face was found.

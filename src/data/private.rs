@@ -10,6 +10,7 @@ use crate::util::{files, random};
 
 /// The folder's name.
 pub const FOLDER: &str = "private";
+const SECRET: &str = "salt.json";
 const FORMAT: u32 = 1;
 
 /// The content of `salt.json`.
@@ -24,9 +25,14 @@ pub fn folder(workspace: &Path) -> Result<PathBuf> {
     files::secret_folder(&workspace.join(FOLDER))
 }
 
+/// Whether the workspace has its secret yet. A fresh clone has none.
+pub fn has_secret(workspace: &Path) -> bool {
+    workspace.join(FOLDER).join(SECRET).exists()
+}
+
 /// A salt for one purpose, which tells nothing of those for others. The secret is made on first use.
 pub fn salt(workspace: &Path, purpose: &str) -> Result<Digest> {
-    let path = folder(workspace)?.join("salt.json");
+    let path = folder(workspace)?.join(SECRET);
     if !path.exists() {
         let secret = Secret {
             format: FORMAT,

@@ -276,3 +276,26 @@ fn a_learner_and_a_predictor_are_compared_on_the_deciding_cells_in_either_order(
         .exits(2)
         .says("only leave-one-out cells");
 }
+
+#[test]
+fn a_sealed_corpus_is_comparable_under_any_name_wherever_its_salt_is() {
+    let sandbox = Sandbox::noisy(12, &[&format!("{TARGET}\nsealed = true")]);
+    audit(&sandbox, "old", wrong_on(0));
+    crate::seen::rename(&sandbox, "a", "z");
+    audit(&sandbox, "renamed", wrong_on(0));
+    diff(&sandbox, "old renamed", 0).says("the corpus a is now called z");
+
+    let salt = sandbox.read("private/salt.json");
+    let forget = || std::fs::remove_dir_all(sandbox.path("private")).unwrap();
+    forget();
+    let refused = sandbox.run(AUDIT).exits(2);
+    refused.says("private/salt.json is missing");
+    sandbox.write("private/salt.json", salt);
+    sandbox.run(&format!("{AUDIT} --out cloned")).judged();
+    diff(&sandbox, "old cloned", 0);
+
+    forget();
+    audit(&sandbox, "relocked", wrong_on(0));
+    let refused = sandbox.run("diff old relocked").exits(2);
+    refused.says("the same private/salt.json");
+}

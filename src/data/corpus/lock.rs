@@ -22,6 +22,9 @@ pub const FILE_NAME: &str = "fer-audit.lock";
 /// The most bytes of a manifest that are read.
 pub const MAX_MANIFEST_BYTES: u64 = 4 << 30;
 const CHANGES_SHOWN: usize = 50;
+const RESTORE_PRIVATE: &str = "git ignores private/, so copy that folder from the workspace that locked the corpus. \
+    Run `fer-audit lock` only if the corpus is newly sealed or changed, or if private/salt.json is lost: under a new \
+    salt, `diff` cannot compare its audits with earlier ones";
 
 /// What to do about the differences between the images on disk and the lock file.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,7 +52,7 @@ pub fn open(suite: &Suite, mode: Mode) -> Result<Vec<Corpus>> {
     let mut corpora = Vec::new();
     let mut refusals = Vec::new();
     for spec in &suite.corpora {
-        let file = ManifestFile::locate(suite, spec, &place, &lock)?;
+        let file = ManifestFile::locate(suite, spec, &place, &lock, mode)?;
         let stored = file.read(mode)?;
         let revision = lock.rules_of(&spec.name);
         let later = revision
@@ -178,6 +181,7 @@ impl ManifestFile {
         spec: &CorpusSpec,
         place: &LockPlace,
         lock: &LockFile,
+        mode: Mode,
     ) -> Result<Self> {
         let workspace = suite.folder();
         let name = place.manifest(&spec.name);
@@ -190,6 +194,13 @@ impl ManifestFile {
             if file.path.exists() {
                 let cause = "its corpus is sealed, so delete it, and then run `fer-audit lock`";
                 return Err(Error::in_file(&file.path, cause));
+            }
+            // A secret that was made now could not be the one that the lock file's digest has.
+            if file.locked_digest.is_some() && mode != Mode::Update && !private::has_secret(&workspace) {
+                return Err(Error::Input(format!(
+                    "corpus `{}` is sealed and locked, but private/salt.json is missing; {RESTORE_PRIVATE}",
+                    spec.name
+                )));
             }
             file.path = private::folder(&workspace)?.join(&name);
             // It is the same in every suite, so that a corpus keeps its digest when a lock file is divided.
@@ -226,9 +237,11 @@ impl ManifestFile {
     fn unexplained_change(&self, digest: Digest, mode: Mode) -> Option<String> {
         if self.locked_digest.is_some_and(|locked| locked != digest) {
             let path = self.path.display();
-            Some(format!(
-                "its digest is not the locked one, and {path} is not there to say why"
-            ))
+            let change = format!("its digest is not the locked one, and {path} is not there to say why");
+            Some(match self.salt {
+                Some(_) => format!("{change}. The salt may be another: {RESTORE_PRIVATE}"),
+                None => change,
+            })
         } else if mode == Mode::Check {
             Some("it has no manifest or no entry in the lock file".into())
         } else {

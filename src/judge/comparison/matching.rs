@@ -108,9 +108,16 @@ pub(super) fn has_same_tests(one: &CorpusRecord, other: &CorpusRecord) -> bool {
 
 fn different_data(corpus: &CorpusRecord, has_it: &Audit, lacks_it: &Audit) -> Error {
     let name = &corpus.member.name;
+    let their_corpora = &lacks_it.evidence.header.corpora;
+    let of_seals = if corpus.is_sealed() || their_corpora.iter().any(CorpusRecord::is_sealed) {
+        ". A sealed corpus matches only if both audits sealed it with the same private/salt.json, and in an audit \
+         of method 2 only under the same name"
+    } else {
+        ""
+    };
     let (has_it, lacks_it) = (&has_it.folder, &lacks_it.folder);
     Error::Input(format!(
         "{has_it} and {lacks_it} are audits of different data: no corpus of {lacks_it} has the test images and \
-         labels that `{name}` has in {has_it}; audit both models on one suite"
+         labels that `{name}` has in {has_it}; audit both models on one suite{of_seals}"
     ))
 }

@@ -127,10 +127,11 @@ pub struct CorpusRecord {
     pub framing: Framing,
     /// The digest of its manifest, which is salted if the corpus is sealed.
     pub manifest: Digest,
-    /// The digest of its test pictures and their labels, salted likewise. A sealed corpus of format 2 has none.
+    /// The digest of its test pictures and their labels. A sealed corpus's has a salt that is the same under any name
+    /// in one workspace, and in format 2 it has none.
     #[serde(default)]
     pub tests: Option<Digest>,
-    /// The digest of its test set's file, salted likewise. Format 2 has none of this and the next two.
+    /// The digest of its test set's file, salted as `manifest` is. Format 2 has none of this and the next two.
     #[serde(default)]
     pub test_set: Option<Digest>,
     /// The digest of the baseline's answers on it, salted likewise.
