@@ -196,7 +196,10 @@ impl ManifestFile {
                 return Err(Error::in_file(&file.path, cause));
             }
             // A secret that was made now could not be the one that the lock file's digest has.
-            if file.locked_digest.is_some() && mode != Mode::Update && !private::has_secret(&workspace) {
+            if file.locked_digest.is_some()
+                && mode != Mode::Update
+                && !private::has_secret(&workspace)
+            {
                 return Err(Error::Input(format!(
                     "corpus `{}` is sealed and locked, but private/salt.json is missing; {RESTORE_PRIVATE}",
                     spec.name
@@ -237,7 +240,8 @@ impl ManifestFile {
     fn unexplained_change(&self, digest: Digest, mode: Mode) -> Option<String> {
         if self.locked_digest.is_some_and(|locked| locked != digest) {
             let path = self.path.display();
-            let change = format!("its digest is not the locked one, and {path} is not there to say why");
+            let change =
+                format!("its digest is not the locked one, and {path} is not there to say why");
             Some(match self.salt {
                 Some(_) => format!("{change}. The salt may be another: {RESTORE_PRIVATE}"),
                 None => change,

@@ -31,7 +31,9 @@ pub(super) fn count_tests<'a>(
         let others: BTreeSet<_> = sources.filter(|&group| group != groups[target]).collect();
         // To train on a corpus's double is to repeat its within-corpus cell.
         let condition = (!others.is_empty()).then_some(cell.condition);
-        let most = tests.entry((condition, others, groups[target])).or_default();
+        let most = tests
+            .entry((condition, others, groups[target]))
+            .or_default();
         *most = measures.max(*most);
     }
     tests.values().sum::<usize>().max(LEAST_TESTS)

@@ -59,7 +59,9 @@ impl CorpusRow {
         let locked = &corpus.ledger.locked;
         // Every image of a cross-validated corpus is used as a test image, so its ledger counts none of these.
         let given = corpus.train.saturating_add(corpus.validation);
-        let not_given = corpus.folds.map_or(0, |_| corpus.test.saturating_sub(given));
+        let not_given = corpus
+            .folds
+            .map_or(0, |_| corpus.test.saturating_sub(given));
         let left_out = [
             ("other class", locked.other_class),
             ("conflicting labels", locked.conflicting_labels),
