@@ -9,6 +9,7 @@
 //!
 //! The policy takes its estimates from [`Results`], and compares their [`interval`]s with its thresholds.
 
+mod aliases;
 mod calibration;
 mod detail;
 mod groups;

@@ -102,13 +102,18 @@ impl Sample {
     }
 
     /// The number of people of equal weight that would be as informative: Kish's count of the clusters.
+    /// Where people are unknown, it is no more than they are taken to be.
     pub fn weighted_people(&self) -> f64 {
         let mut weights = vec![0.0; self.people];
         for (&cluster, weight) in self.units.clusters.iter().zip(&self.units.weights) {
             weights[cluster] += weight;
         }
         let squares: f64 = weights.iter().map(|weight| weight * weight).sum();
-        (self.pictures as f64).powi(2) / squares
+        let count = (self.pictures as f64).powi(2) / squares;
+        match self.units.max_clusters {
+            Some(most) if count > most as f64 => most as f64,
+            _ => count,
+        }
     }
 
     /// The mean of a model's marks, with no interval.

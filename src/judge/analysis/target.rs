@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
+use super::aliases::under_aliases;
 use super::interval::{Estimate, Interval, Over};
 use super::sample::Member;
 use super::subset::{Subset, divide};
@@ -96,8 +97,8 @@ impl Target {
         } else {
             first_copies(tests)
         };
-        let originals = pictures.iter().copied().map(Some);
-        let clusters = clusters_with_copies(facts.iter().copied().zip(originals));
+        let is_independent = record.independent || reading == Reading::AsIndependent;
+        let clusters = cluster(&facts, &pictures, is_independent);
         let has_unknown_people =
             reading == Reading::Current && !record.independent && names_too_few(&facts, &pictures);
         let sample = |pictures: &[usize]| {
@@ -225,6 +226,16 @@ fn first_copies(tests: &[TestImage]) -> Vec<usize> {
         firsts.push(test.copy_of.map_or(image, |original| firsts[original]));
     }
     firsts
+}
+
+/// Each image's cluster. A copy under an alias joins its picture, and nothing else.
+fn cluster(facts: &[&Facts], pictures: &[usize], is_independent: bool) -> Vec<usize> {
+    let nobody = Facts::default();
+    let is_aliased = under_aliases(facts, pictures, is_independent);
+    clusters_with_copies((0..facts.len()).map(|image| {
+        let facts = if is_aliased[image] { &nobody } else { facts[image] };
+        (facts, Some(pictures[image]))
+    }))
 }
 
 fn names_anyone(facts: &Facts) -> bool {

@@ -66,18 +66,15 @@ impl DecidingCell<'_> {
         }
     }
 
-    /// A check of the accuracy on one class or group, unless none of its images counts.
+    /// A check of the accuracy on one class or group. If none of its images counts, it is too small to judge.
     pub fn subset_check(
         &self,
         criterion: Criterion,
         threshold: f64,
         name: String,
         subset: &Subset,
-    ) -> Option<Check> {
+    ) -> Check {
         let sample = subset.of(&self.footing.sample);
-        if sample.pictures == 0 {
-            return None;
-        }
         let mut check = self.check(criterion, threshold);
         check.is_hidden = subset.is_hidden;
         check.part = (!subset.is_hidden).then_some(name);
@@ -85,7 +82,10 @@ impl DecidingCell<'_> {
         if sample.people < MIN_PEOPLE {
             check = check.doubting(Doubt::SmallGroup);
         }
-        Some(check.measuring(self.results.estimate(Measure::Accuracy, &sample)))
+        if sample.pictures == 0 {
+            return check;
+        }
+        check.measuring(self.results.estimate(Measure::Accuracy, &sample))
     }
 
     /// The names of the corpus's attributes that divide it into groups.

@@ -66,6 +66,21 @@ impl Policy {
         checks
     }
 
+    /// The policy by which this one's tests are counted. It has the same kinds of criterion, but thresholds of its
+    /// own and every attribute, so that neither a tighter threshold nor one more attribute can lift a failure.
+    pub(super) fn for_allowance(&self) -> Self {
+        let default = Self::default();
+        Self {
+            gap: default.gap,
+            floor: default.floor,
+            coverage: default.coverage,
+            worst_class: self.worst_class.and(Some(default.coverage)),
+            worst_group: self.worst_group.and(Some(default.coverage)),
+            attributes: None,
+            author: None,
+        }
+    }
+
     /// The balanced accuracy that the floor asks for, where there are so many classes.
     pub(super) fn floor_among(&self, classes: usize) -> f64 {
         let chance = (classes as f64).recip();
@@ -240,7 +255,7 @@ const CLASS: Definition = Definition {
 fn class_checks(cell: &DecidingCell, _: &Policy, threshold: f64) -> Vec<Check> {
     let mut checks = Vec::new();
     for (class, subset) in &cell.results.target.classes {
-        checks.extend(cell.subset_check(Criterion::Class, threshold, class.to_string(), subset));
+        checks.push(cell.subset_check(Criterion::Class, threshold, class.to_string(), subset));
     }
     checks
 }
@@ -281,7 +296,7 @@ fn group_checks(cell: &DecidingCell, policy: &Policy, threshold: f64) -> Vec<Che
         let groups = cell.groups(&attribute);
         for (value, subset) in groups {
             let name = format!("{attribute}: {value}");
-            checks.extend(cell.subset_check(Criterion::Group, threshold, name, subset));
+            checks.push(cell.subset_check(Criterion::Group, threshold, name, subset));
         }
         if groups.is_empty() {
             checks.push(unassessed(Some(attribute)));

@@ -29,12 +29,15 @@ pub struct Finding {
     pub doubts: Vec<Doubt>,
     /// About how many more test people the corpus would need, if they were like those it has.
     pub more_people: Option<usize>,
-    /// On an advisory corpus, whether the estimate is good enough for a pass. The gap has none, since it is pooled.
+    /// Where only the estimate counts, whether it is good enough for a pass. A gap that is pooled has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimate_suffices: Option<bool>,
     /// Whether it was judged on figures that a sealed corpus keeps secret. It then stands for all such classes or groups.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hidden: bool,
+    /// Whether it is measured with the learned images in. It can then fail or block a pass, but not show one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub with_learned: bool,
 }
 
 impl Finding {
@@ -57,16 +60,17 @@ impl Finding {
         !self.doubts.iter().any(|doubt| doubt.is_about_baseline())
     }
 
-    /// The words, followed in brackets by its class or group.
+    /// The words, followed in brackets by its class or group, and by whether the learned images are in.
     pub fn with_part(&self, words: &str) -> String {
+        let learned = if self.with_learned { " with the learned images" } else { "" };
         let part = match (&self.part, self.criterion) {
             (Some(part), _) if !part.is_empty() => part,
             (_, Criterion::Class) if self.hidden => "a hidden class",
             (_, Criterion::Group) if self.hidden => "a hidden group",
             (_, Criterion::Group) => "by group",
-            _ => return words.to_owned(),
+            _ => return format!("{words}{learned}"),
         };
-        format!("{words} ({part})")
+        format!("{words} ({part}){learned}")
     }
 
     /// The name of what it measures, such as `recall (fear)`.
@@ -100,7 +104,8 @@ impl Finding {
         if self.result == Verdict::Fail {
             self.doubts.clear();
         }
-        self.estimate_suffices = self.estimate_suffices.min(other.estimate_suffices);
+        let estimates = [self.estimate_suffices, other.estimate_suffices];
+        self.estimate_suffices = estimates.into_iter().flatten().min();
     }
 }
 
@@ -123,6 +128,7 @@ impl Check {
             more_people: None,
             estimate_suffices: None,
             hidden: false,
+            with_learned: false,
         };
         let Some(estimate) = self.estimate.as_deref() else {
             return finding;
@@ -162,9 +168,15 @@ impl Check {
         finding
     }
 
-    /// Whether it counts as a test, which could fail by chance.
+    /// Whether it has a figure that is judged.
     pub(super) fn is_test(&self) -> bool {
         self.is_judged && self.estimate.is_some()
+    }
+
+    /// Whether it is a test whose whole interval, at this level, misses the threshold.
+    pub(super) fn fails_at(&self, alpha: f64) -> bool {
+        let estimate = self.estimate.as_deref();
+        self.is_judged && estimate.is_some_and(|estimate| self.misses(estimate.interval(alpha)))
     }
 
     /// Whether `growth` times as many people would put its interval on the good side of the threshold.

@@ -114,12 +114,13 @@ impl Standing {
         let mut reasons: Vec<_> = self.limits.iter().map(Limit::explanation).collect();
         if let Some(more) = self.more_people {
             reasons.push(format!(
-                "It would take about {more} more test people, beside its {}; cross-validation tests on all that a \
-                 corpus has.",
-                self.people
+                "It would take about {more} more test people, beside its {}{}.",
+                self.people,
+                if self.could_cross_validate { "; cross-validation tests on all that a corpus has" } else { "" }
             ));
         } else if self.limits.contains(&Limit::FewPeople) {
-            reasons.push("Add people, or cross-validate it.".into());
+            let advice = if self.could_cross_validate { "Add people, or cross-validate it." } else { "Add people." };
+            reasons.push(advice.into());
         }
         let is_stuck = self.more_people.is_none() && self.limits.contains(&Limit::TooSmall);
         if is_stuck || self.limits.contains(&Limit::UncertainGap) {
@@ -150,7 +151,7 @@ impl Standing {
                 count(self.pictures, "different picture")
             ));
         }
-        if 2 * self.weighted_people < self.people {
+        if 2 * self.weighted_people < self.people && !self.limits.contains(&Limit::UnknownPeople) {
             remarks.push(format!(
                 "A few of its {} test people hold most of the images, so they weigh as about {}, which widens its \
                  intervals.",
@@ -174,6 +175,17 @@ impl Standing {
                 let images = count(images, "test image");
                 remarks.push(format!("The criteria leave out {images} {cause}."));
             }
+        }
+        if self.classes_left_out > 0 {
+            remarks.push(format!(
+                "That leaves no image of {} of its classes, so no pass on it is about those.",
+                self.classes_left_out
+            ));
+        }
+        if self.learned > 0 {
+            remarks.push(
+                "With the learned images in, a criterion can still fail, and its estimate can still block a pass.".into(),
+            );
         }
         remarks
     }

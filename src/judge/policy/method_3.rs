@@ -7,8 +7,12 @@ use super::footing::{Footing, deciding_cell};
 use super::overlap::{Overlaps, Tests};
 use super::{Check, Criterion, Finding, Judgement, Limit, Policy, Standing, Verdict, sealed};
 use crate::judge::analysis::{Results, Target};
+use crate::record::emotion::Emotion;
 use crate::record::evidence::{Answer, Evidence, Header, Seen};
 use crate::record::protocol::Cell;
+
+/// A test counts in an allowance only if the worst candidate would fail it at this level.
+const ALPHA_OF_A_TEST: f64 = 0.01;
 
 /// What is stated of the corpora whose evidence is withheld. Each that has a deciding cell must have a standing.
 #[derive(Default)]
@@ -66,6 +70,8 @@ struct Assessment {
     hides_any: bool,
     /// Where its people are unknown: the same corpus, if no person recurred in it.
     if_independent: Option<Box<Self>>,
+    /// Where learned images are left out: the same corpus with them in.
+    with_learned: Option<Box<Self>>,
 }
 
 impl Judge<'_> {
@@ -124,6 +130,7 @@ impl Judge<'_> {
             checks: Vec::new(),
             hides_any: false,
             if_independent: None,
+            with_learned: None,
         };
         let Some(cell) = deciding_cell(header, name) else {
             return unchecked(Standing::limited_by(name, why_no_cell(header, name)));
@@ -159,40 +166,86 @@ impl Judge<'_> {
         let mut standing = Standing::new(header, &deciding(&perfect), seen, limits);
 
         let own;
-        let cell = match self.subject {
+        let judged = match self.subject {
             Subject::Perfect => deciding(&perfect),
             Subject::Candidate => {
                 own = Results::new(target, cell, self.evidence);
                 deciding(&own)
             }
         };
-        let mut checks = self.policy.checks(&cell);
+        let mut checks = self.policy.checks(&judged);
         let hides_any = target.hides_any();
         if hides_any {
-            sealed::hide_trimmed(&mut checks, &cell);
+            sealed::hide_trimmed(&mut checks, &judged);
         }
-        // Every attribute counts in the allowance, so that listing one more cannot lift a failure.
-        standing.tests = if self.policy.attributes.is_some() {
-            let unlisted = Policy {
-                attributes: None,
-                ..self.policy.clone()
+
+        let with_learned = (!seen.left_out.is_empty()).then(|| {
+            let none_left_out = Seen {
+                left_out: Vec::new(),
+                ..seen.clone()
             };
-            count_tests(&unlisted.checks(&cell))
-        } else {
-            count_tests(&checks)
+            let mut whole = self.assess(target, cell, &none_left_out);
+            // The gap of a decisive corpus is never pooled.
+            whole.standing.decisive |= standing.decisive;
+            Box::new(whole)
+        });
+        standing.tests = match &with_learned {
+            // Leaving images out must not change the allowance.
+            Some(whole) => whole.standing.tests.clone(),
+            None => self.count_tests(cell, &deciding(&perfect)),
         };
         Assessment {
             standing,
             checks,
             hides_any,
             if_independent: None,
+            with_learned,
         }
     }
 
-    /// A corpus's findings. The hidden ones of a criterion come last, as one.
-    fn decide(
+    /// Counts the tests that the worst candidate would fail. The others cannot fail by chance, so need no allowance.
+    fn count_tests(&self, cell: &Cell, perfect: &DecidingCell) -> Tests {
+        let target = perfect.results.target;
+        let worst_answer = |&label: &Emotion| match label {
+            _ if !perfect.results.always_answers => Answer::NoFace,
+            Emotion::Anger => Answer::Ok(Emotion::Fear, None),
+            _ => Answer::Ok(Emotion::Anger, None),
+        };
+        let answers: Vec<_> = target.labels.iter().map(worst_answer).collect();
+        let seeds = vec![answers.as_slice(); self.evidence.header.plan().seeds as usize];
+        let worst = DecidingCell {
+            results: &Results::of_answers(target, cell, self.evidence, seeds),
+            footing: perfect.footing,
+        };
+        let mut tests = Tests::new();
+        for check in self.policy.for_allowance().checks(&worst) {
+            if check.fails_at(ALPHA_OF_A_TEST) {
+                *tests.entry(check.criterion).or_default() += 1;
+            }
+        }
+        tests
+    }
+
+    /// A corpus's findings, and then those with its learned images in that could stand in the way of a pass.
+    fn decide(&self, assessment: &Assessment, overlaps: &Overlaps, tests: &[Tests]) -> Vec<Finding> {
+        let mut findings = self.decide_checks(assessment, false, overlaps, tests);
+        if let Some(whole) = &assessment.with_learned {
+            let matters = |it: &Finding| match it.estimate_suffices {
+                _ if it.result == Verdict::Fail => true,
+                Some(suffices) => !suffices,
+                None => it.criterion == Criterion::Gap && it.is_judged() && it.interval.is_some(),
+            };
+            let with_learned = self.decide_checks(whole, true, overlaps, tests);
+            findings.extend(with_learned.into_iter().filter(matters));
+        }
+        findings
+    }
+
+    /// The findings of an assessment's own checks. The hidden ones of a criterion come last, as one.
+    fn decide_checks(
         &self,
         assessment: &Assessment,
+        with_learned: bool,
         overlaps: &Overlaps,
         tests: &[Tests],
     ) -> Vec<Finding> {
@@ -205,6 +258,7 @@ impl Judge<'_> {
             let mut hidden = None::<Finding>;
             for check in checks {
                 let mut finding = check.decide(strict_alpha);
+                finding.with_learned = with_learned;
                 finding.estimate_suffices = self.estimate_suffices(&assessment.standing, &finding);
                 if assessment.hides_any {
                     sealed::coarsen(&mut finding);
@@ -229,7 +283,9 @@ impl Judge<'_> {
 
     /// Whether a finding's estimate is good enough, where no more is asked of it.
     pub fn estimate_suffices(&self, standing: &Standing, finding: &Finding) -> Option<bool> {
-        if standing.decisive || finding.criterion == Criterion::Gap {
+        let needs_interval = standing.decisive && !finding.with_learned;
+        let is_pooled = finding.criterion == Criterion::Gap && standing.pools_its_gap();
+        if needs_interval || is_pooled || !finding.is_judged() {
             return None;
         }
         let threshold =
@@ -237,14 +293,6 @@ impl Judge<'_> {
         let direction = finding.criterion.definition().direction;
         Some(direction.allows(threshold, finding.interval?.value))
     }
-}
-
-fn count_tests(checks: &[Check]) -> Tests {
-    let mut tests = Tests::new();
-    for check in checks.iter().filter(|check| check.is_test()) {
-        *tests.entry(check.criterion).or_default() += 1;
-    }
-    tests
 }
 
 /// Why a learner has no deciding cell on a corpus.

@@ -58,7 +58,8 @@ impl Judgement {
                      across corpora. List the corpus once."
                 )
             });
-            for explanation in double.into_iter().chain(self.obstacles_on(standing)) {
+            let others = [self.obstacles_on(standing), self.misses_with_learned(standing)].concat();
+            for explanation in double.into_iter().chain(others) {
                 match obstacles
                     .iter_mut()
                     .find(|it| it.explanation == explanation)
@@ -85,8 +86,21 @@ impl Judgement {
         obstacles
     }
 
+    fn misses_with_learned(&self, standing: &Standing) -> Vec<String> {
+        let findings = self.findings_on(standing);
+        let missed = findings.filter(|it| it.with_learned && it.estimate_suffices == Some(false));
+        let explain = |finding: &Finding| {
+            format!(
+                "Leaving images out cannot excuse a miss. So the estimate of {} must meet its threshold too, and {}.",
+                finding.measure(),
+                finding.shortfall()
+            )
+        };
+        missed.map(explain).collect()
+    }
+
     fn obstacles_on(&self, standing: &Standing) -> Vec<String> {
-        let findings: Vec<_> = self.findings_on(standing).collect();
+        let findings: Vec<_> = self.findings_on(standing).filter(|it| !it.with_learned).collect();
         if standing.decisive {
             let mut obstacles = explain_doubts(&findings, |_| true);
             obstacles.extend(shortages(standing, &findings));

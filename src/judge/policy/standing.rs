@@ -48,6 +48,10 @@ pub struct Standing {
     pub learned: usize,
     /// The test images that are left out, because the tool found no face in them.
     pub undetected: usize,
+    /// The classes that have no image left, once both are left out.
+    pub classes_left_out: usize,
+    /// Whether it has people that are not tested, and would be if it were cross-validated.
+    pub could_cross_validate: bool,
     /// The balanced accuracy that suffices in place of the default floor, on an advisory corpus where chance decides much.
     pub eased_floor: Option<f64>,
     /// The number of tests of each criterion that count in its allowance.
@@ -102,7 +106,8 @@ impl Standing {
             .is_some_and(|lead| lead >= -EASING && (lead <= EASING || has_few_people));
         let is_eased = is_chancy && !limits.is_empty() && !seen.exposure.is_seen();
         let eased_floor = || Policy::default().floor_among(sample.classes()) - EASING;
-        let missed = header.corpus(&target.name).missed_tests.as_ref();
+        let record = header.corpus(&target.name);
+        let missed = record.missed_tests.as_ref();
         Self {
             more_people,
             pictures: sample.pictures,
@@ -111,6 +116,8 @@ impl Standing {
             weighted_people: sample.weighted_people().round() as usize,
             learned: seen.left_out.len(),
             undetected: missed.map_or(0, Vec::len),
+            classes_left_out: target.classes.len() - sample.classes(),
+            could_cross_validate: !record.member.target_only && record.cross_validation.is_none(),
             eased_floor: is_eased.then(eased_floor),
             ..Self::limited_by(&target.name, limits)
         }
@@ -134,6 +141,11 @@ impl Standing {
     pub(super) fn is_seen(&self) -> bool {
         let mut limits = self.limits.iter();
         limits.any(|limit| matches!(limit, Limit::Seen(_)))
+    }
+
+    /// Whether its gap counts in the pool, and not by itself. If a seen corpus's did, a declaration could excuse it.
+    pub(super) fn pools_its_gap(&self) -> bool {
+        !self.decisive && !self.is_seen()
     }
 
     /// Whether it agrees with itself, and with the exposure of its deciding cell.

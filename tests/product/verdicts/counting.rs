@@ -116,6 +116,91 @@ fn advisory_corpora_are_held_to_their_estimates_and_their_pooled_gap() {
 }
 
 #[test]
+fn easy_pictures_of_three_people_hide_no_gap_whether_its_corpus_is_seen_or_not() {
+    let easy = |people, each| scored(Corpus::new(people, each), 100, Some(100));
+    let mut behind = scored(Corpus::new(15, 7), 78, Some(95));
+    let pooled = judged(&beside_two_good([behind.clone(), easy(3, 140)]));
+    assert_inconclusive_for(&pooled, &["Pooled over"]);
+
+    behind.is_declared = true;
+    let seen = judged(&beside_two_good([behind, easy(9, 7), easy(9, 7), easy(9, 7)]));
+    assert_inconclusive_for(&seen, &["estimate of accuracy under the baseline"]);
+}
+
+#[test]
+fn copies_under_other_ids_change_no_number_of_people() {
+    let people = |corpus: &Corpus, step: usize, id: fn(usize) -> String| {
+        let mut corpus = corpus.clone();
+        for place in (0..corpus.images.len()).step_by(step) {
+            corpus.copy(place);
+            corpus.images.last_mut().unwrap().facts.person = Some(id(place));
+        }
+        judged(&predictor(&[corpus])).standings[0].people
+    };
+    let corpus = scored(Corpus::new(30, 7), 70, None);
+    for step in [1, 7] {
+        assert_eq!(people(&corpus, step, |_| "aug".into()), 30);
+        assert_eq!(people(&corpus, step, |n| format!("aug{}", n % 7)), 30);
+        assert_eq!(people(&corpus, step, |n| format!("aug{n}")), 30);
+    }
+    let singles = scored(Corpus::new(30, 1), 70, None);
+    assert_eq!(people(&singles, 1, |_| "aug".into()), 30);
+    assert_eq!(people(&singles.independent(), 3, |_| "aug".into()), 30);
+    // Two people who each have pictures of their own are one if they share another.
+    assert_eq!(people(&corpus, 210, |_| "1".into()), 29);
+}
+
+#[test]
+fn corpora_that_cannot_fail_take_no_allowance() {
+    let corpora = [30, 1, 2].map(|people| scored(Corpus::new(people, 7), 70, Some(90)));
+    let judgement = judged(&predictor(&corpora));
+    let tests = judgement.standings.iter().map(|it| it.tests.len());
+    assert_eq!(Vec::from_iter(tests), [3, 0, 0]);
+}
+
+#[test]
+fn advice_fits_the_corpus() {
+    let said = |corpus, baseline| {
+        let judgement = judged(&predictor(&[scored(corpus, 90, baseline)]));
+        judgement.standings[0].sentences().join(" ")
+    };
+    for people in [1, 5] {
+        assert!(said(Corpus::new(people, 7), Some(90)).contains("cross-validat"));
+        assert!(!said(Corpus::new(people, 7), None).contains("cross-validat"));
+    }
+    assert!(!said(Corpus::new(60, 7).unnamed(), None).contains("weigh as"));
+}
+
+#[test]
+fn leaving_out_learned_images_excuses_no_miss_and_hides_no_class() {
+    // The only pictures of five classes are in both corpora, and the candidate gets them wrong.
+    let sandbox = Sandbox::noisy(1, &["split = \"test\""; 2]);
+    std::fs::remove_dir_all(sandbox.path("b")).unwrap();
+    let is_common = |class| matches!(class, Emotion::Anger | Emotion::Fear);
+    for class in Emotion::ALL {
+        for person in 0..if is_common(class) { 60 } else { 2 } {
+            let name = format!("p{}{person:02}_left_{class}.pgm", class.index() + 1);
+            sandbox.write(&format!("b/{name}"), noise(&name));
+            if !is_common(class) {
+                sandbox.write(&format!("a/{name}"), noise(&name));
+            }
+        }
+    }
+    sandbox.record(|_, it| unless(!is_common(it.label), it.label).to_string());
+    sandbox.edit("it.toml", "trained_on = []", "trained_on = [\"a\"]");
+    sandbox.run(AUDIT).judged();
+    sandbox.verify("audits/it").exits(0);
+
+    let report = sandbox.report();
+    assert_eq!(report["standings"][1]["classes_left_out"], 5);
+    let findings = report["criteria"].as_array().unwrap().iter();
+    let missed: Vec<_> = findings.filter(|it| it["with_learned"] == true).collect();
+    assert_eq!(missed.len(), 1);
+    assert_eq!(missed[0]["criterion"], "floor");
+    assert_eq!(missed[0]["estimate_suffices"], false);
+}
+
+#[test]
 fn the_floor_is_eased_only_where_the_baseline_could_miss_it() {
     let audit = |candidate, baseline| {
         beside_two_good([scored(Corpus::new(5, 20), candidate, Some(baseline))])

@@ -197,6 +197,7 @@ fn outcome(finding: &Finding, is_advisory: bool) -> String {
             "advisory: the estimate meets the eased floor".into()
         }
         (_, Some(true)) => "advisory: the estimate suffices".into(),
+        (_, Some(false)) if !is_advisory => "the estimate falls short".into(),
         (_, Some(false)) => "advisory: the estimate falls short".into(),
         _ if is_advisory && finding.criterion == Criterion::Gap => "advisory".into(),
         _ if is_advisory => format!("not judged: {doubt}"),
