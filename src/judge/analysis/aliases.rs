@@ -27,7 +27,11 @@ impl Id {
 /// For each image, whether its id is an alias: one whose every picture is also under an id that is none.
 ///
 /// `pictures` has the first image of each image's picture. In an independent corpus, an image with no id is a person.
-pub(super) fn under_aliases(facts: &[&Facts], pictures: &[usize], is_independent: bool) -> Vec<bool> {
+pub(super) fn under_aliases(
+    facts: &[&Facts],
+    pictures: &[usize],
+    is_independent: bool,
+) -> Vec<bool> {
     let ids: Vec<_> = facts.iter().map(|facts| Id::of(facts)).collect();
     let mut pictures_of = BTreeMap::<_, BTreeSet<_>>::new();
     // For each picture, how many ids have it.

@@ -233,7 +233,11 @@ fn cluster(facts: &[&Facts], pictures: &[usize], is_independent: bool) -> Vec<us
     let nobody = Facts::default();
     let is_aliased = under_aliases(facts, pictures, is_independent);
     clusters_with_copies((0..facts.len()).map(|image| {
-        let facts = if is_aliased[image] { &nobody } else { facts[image] };
+        let facts = if is_aliased[image] {
+            &nobody
+        } else {
+            facts[image]
+        };
         (facts, Some(pictures[image]))
     }))
 }

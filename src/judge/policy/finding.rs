@@ -62,7 +62,11 @@ impl Finding {
 
     /// The words, followed in brackets by its class or group, and by whether the learned images are in.
     pub fn with_part(&self, words: &str) -> String {
-        let learned = if self.with_learned { " with the learned images" } else { "" };
+        let learned = if self.with_learned {
+            " with the learned images"
+        } else {
+            ""
+        };
         let part = match (&self.part, self.criterion) {
             (Some(part), _) if !part.is_empty() => part,
             (_, Criterion::Class) if self.hidden => "a hidden class",

@@ -116,10 +116,18 @@ impl Standing {
             reasons.push(format!(
                 "It would take about {more} more test people, beside its {}{}.",
                 self.people,
-                if self.could_cross_validate { "; cross-validation tests on all that a corpus has" } else { "" }
+                if self.could_cross_validate {
+                    "; cross-validation tests on all that a corpus has"
+                } else {
+                    ""
+                }
             ));
         } else if self.limits.contains(&Limit::FewPeople) {
-            let advice = if self.could_cross_validate { "Add people, or cross-validate it." } else { "Add people." };
+            let advice = if self.could_cross_validate {
+                "Add people, or cross-validate it."
+            } else {
+                "Add people."
+            };
             reasons.push(advice.into());
         }
         let is_stuck = self.more_people.is_none() && self.limits.contains(&Limit::TooSmall);

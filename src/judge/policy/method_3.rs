@@ -227,7 +227,12 @@ impl Judge<'_> {
     }
 
     /// A corpus's findings, and then those with its learned images in that could stand in the way of a pass.
-    fn decide(&self, assessment: &Assessment, overlaps: &Overlaps, tests: &[Tests]) -> Vec<Finding> {
+    fn decide(
+        &self,
+        assessment: &Assessment,
+        overlaps: &Overlaps,
+        tests: &[Tests],
+    ) -> Vec<Finding> {
         let mut findings = self.decide_checks(assessment, false, overlaps, tests);
         if let Some(whole) = &assessment.with_learned {
             let matters = |it: &Finding| match it.estimate_suffices {

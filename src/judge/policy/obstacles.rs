@@ -58,7 +58,11 @@ impl Judgement {
                      across corpora. List the corpus once."
                 )
             });
-            let others = [self.obstacles_on(standing), self.misses_with_learned(standing)].concat();
+            let others = [
+                self.obstacles_on(standing),
+                self.misses_with_learned(standing),
+            ]
+            .concat();
             for explanation in double.into_iter().chain(others) {
                 match obstacles
                     .iter_mut()
@@ -100,7 +104,10 @@ impl Judgement {
     }
 
     fn obstacles_on(&self, standing: &Standing) -> Vec<String> {
-        let findings: Vec<_> = self.findings_on(standing).filter(|it| !it.with_learned).collect();
+        let findings: Vec<_> = self
+            .findings_on(standing)
+            .filter(|it| !it.with_learned)
+            .collect();
         if standing.decisive {
             let mut obstacles = explain_doubts(&findings, |_| true);
             obstacles.extend(shortages(standing, &findings));

@@ -29,8 +29,13 @@ impl PooledGap {
             let is_its_gap =
                 |it: &&Finding| it.corpus == standing.corpus && it.criterion == Criterion::Gap;
             // With learned images, it has two gaps.
-            let judged = findings.iter().filter(is_its_gap).filter(|it| it.is_judged());
-            let gap = judged.filter_map(|it| Some(it.interval?.value)).reduce(f64::max)?;
+            let judged = findings
+                .iter()
+                .filter(is_its_gap)
+                .filter(|it| it.is_judged());
+            let gap = judged
+                .filter_map(|it| Some(it.interval?.value))
+                .reduce(f64::max)?;
             // A good result on images that are counted already must not hide a bad one.
             let is_counted = overlaps.partners[place]
                 .iter()

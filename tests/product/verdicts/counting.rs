@@ -123,7 +123,12 @@ fn easy_pictures_of_three_people_hide_no_gap_whether_its_corpus_is_seen_or_not()
     assert_inconclusive_for(&pooled, &["Pooled over"]);
 
     behind.is_declared = true;
-    let seen = judged(&beside_two_good([behind, easy(9, 7), easy(9, 7), easy(9, 7)]));
+    let seen = judged(&beside_two_good([
+        behind,
+        easy(9, 7),
+        easy(9, 7),
+        easy(9, 7),
+    ]));
     assert_inconclusive_for(&seen, &["estimate of accuracy under the baseline"]);
 }
 

@@ -20,6 +20,7 @@ pub fn gaps(report: &Report) -> String {
     for finding in &report.judgement.criteria {
         if finding.criterion == Criterion::Gap
             && finding.is_judged()
+            && !finding.with_learned
             && let Some(gap) = finding.interval
         {
             let is_advisory = report.judgement.is_advisory(&finding.corpus);
