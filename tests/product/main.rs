@@ -17,6 +17,7 @@ mod decoding;
 mod false_alarms;
 mod fixtures;
 mod gate;
+mod guards;
 mod hub;
 mod hub_models;
 #[cfg(target_os = "linux")]

@@ -47,6 +47,7 @@ impl Report<'_> {
             self.paper_splits(),
             self.unconfined(),
             self.open_network(),
+            self.weak_probes(),
             self.reused_replies(),
             background.and_then(custom_template),
         ];
@@ -158,6 +159,27 @@ impl Report<'_> {
             count(discarded.iter().sum(), "answer")
         );
         caveat("Earlier answers were set aside.", text)
+    }
+
+    fn weak_probes(&self) -> Option<Caveat> {
+        let settings = &self.candidate.settings;
+        let is_service = settings["endpoint"].is_string();
+        if is_service && self.provenance?.drift.is_none() {
+            return caveat(
+                "The service was not probed.",
+                "No replies to the same images were compared, so a change of its model during the audit could have gone unseen.",
+            );
+        }
+        let keys = settings["loosened"].as_array()?.iter();
+        let values: Vec<_> = keys
+            .filter_map(|key| key.as_str())
+            .map(|key| format!("{key} is {}", settings[key]))
+            .collect();
+        let text = format!(
+            "Its {}, so a change of its model during the audit could more easily have gone unseen.",
+            values.join(", and its ")
+        );
+        caveat("The service was probed less strictly than by default.", text)
     }
 
     fn reused_replies(&self) -> Option<Caveat> {

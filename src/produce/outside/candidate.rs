@@ -159,6 +159,11 @@ impl Outside {
         self.model.predict(batch)
     }
 
+    /// Refuses a finished journal that the candidate's guards would have stopped.
+    pub fn check_guards(&self, state: &JournalState) -> Result<()> {
+        self.model.check_guards(state)
+    }
+
     /// Fails on the first label that the rules neither map nor skip.
     pub(super) fn check_labels<'a>(&self, labels: impl IntoIterator<Item = &'a str>) -> Result<()> {
         for label in labels {
@@ -217,9 +222,12 @@ impl Outside {
         Digest::of_value(&(VERSION, self.reply_settings()))
     }
 
-    /// All that bears on its answers: what bears on its replies, and the label rules.
+    /// All that bears on its answers: what bears on its replies, the guards on them, and the label rules.
     pub fn settings(&self) -> Value {
         let mut settings = self.reply_settings();
+        for (key, value) in self.model.guards() {
+            settings[key] = value;
+        }
         settings["label_rules"] = json!(format!("sha256:{}", Digest::of_value(&self.rules)));
         settings
     }

@@ -1,9 +1,10 @@
 //! The trait that each kind of outside candidate implements.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::batch::Batch;
 use super::images::{ImageInput, ImageRequest, Images};
+use super::journal::JournalState;
 use super::recorded::Recorded;
 use crate::engine::Device;
 use crate::record::evidence::{DeviceKind, HubSource, Rules};
@@ -20,6 +21,17 @@ pub trait OutsideModel: Send + Sync {
     /// A JSON object of all that bears on the replies. It is hashed into the candidate's identity and the keys of
     /// its journals, and it is published, so it must hold no secret.
     fn settings(&self) -> Value;
+
+    /// The settings that only decide whether its replies are accepted, where they are not the default. They are part
+    /// of its identity, and so of the terms, but not of its journals' keys.
+    fn guards(&self) -> Map<String, Value> {
+        Map::new()
+    }
+
+    /// Holds a journal to those guards. It may have been filled under looser ones.
+    fn check_guards(&self, _state: &JournalState) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether the settings pin the model's content, so that its replies may serve a later audit.
     fn is_hashed(&self) -> bool;

@@ -271,6 +271,7 @@ impl Runner<'_> {
                 };
                 runs.add(self.workspace, fit, target, replies);
             }
+            outside.check_guards(&state)?;
             history.add(&state, &keys);
             device_kind = outside.device_kind_of(&state);
         }

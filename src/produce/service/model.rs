@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::api::{Profile, Service};
 use super::client::Client;
@@ -16,7 +16,7 @@ use super::probes;
 use super::settings::Settings;
 use crate::data::picture::Picture;
 use crate::produce::outside::{
-    Batch, ImageInput, ImageRequest, Images, Location, OutsideModel, is_over_limit, replies,
+    Batch, ImageInput, ImageRequest, Images, JournalState, Location, OutsideModel, is_over_limit, replies,
 };
 use crate::record::evidence::Rules;
 use crate::util::error::{Error, InFile, Result};
@@ -200,7 +200,41 @@ impl OutsideModel for ServiceModel {
         let mut settings = self.service_keys.clone();
         settings["endpoint"] = json!(self.profile.endpoint);
         settings["resized_to_fit"] = json!(self.settings.size_limits == WhenOutsideLimits::Resize);
+        // Only a service with a least face is shown other pictures for it: its small crops are not enlarged at once.
+        if self.settings.size_limits == WhenOutsideLimits::Ignore && self.profile.limits.min_face > 0 {
+            settings["size_limits"] = json!("ignore");
+        }
         settings
+    }
+
+    fn guards(&self) -> Map<String, Value> {
+        let (own, default) = (&self.profile, self.service.profile());
+        let mut guards = Map::new();
+        if self.settings.size_limits == WhenOutsideLimits::Ignore {
+            guards.insert("size_limits".into(), json!("ignore"));
+        }
+        if own.probes != default.probes {
+            guards.insert("probes".into(), json!(own.probes));
+        }
+        if own.drift_tolerance != default.drift_tolerance {
+            guards.insert("drift_tolerance".into(), json!(own.drift_tolerance));
+        }
+        // Whoever reads the evidence does not know the service's defaults.
+        let mut loosened = Vec::new();
+        if own.drift_tolerance > default.drift_tolerance {
+            loosened.push("drift_tolerance");
+        }
+        if own.probes < default.probes {
+            loosened.push("probes");
+        }
+        if !loosened.is_empty() {
+            guards.insert("loosened".into(), json!(loosened));
+        }
+        guards
+    }
+
+    fn check_guards(&self, state: &JournalState) -> Result<()> {
+        probes::check_journal(self, state)
     }
 
     /// A vendor can change the model behind an address at any time.

@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use super::client::Client;
+use super::model::ServiceModel;
 use crate::produce::outside::replies::{self, Received};
-use crate::produce::outside::{self, Event, Votes, distance};
+use crate::produce::outside::{self, Event, JournalState, Votes, distance};
 use crate::record::evidence::Reply;
 use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
@@ -128,8 +129,12 @@ fn weigh_labels(client: &Client, round: &Round) -> Result<()> {
 ///
 /// Once a change has been seen it stands, even if the model changes back: the replies between are mixed.
 pub fn check_unchanged(client: &Client) -> Result<()> {
-    let state = client.batch.journal.state();
-    let tolerance = client.model.profile.drift_tolerance;
+    check_journal(client.model, &client.batch.journal.state())
+}
+
+/// As [`check_unchanged`], of any journal.
+pub fn check_journal(model: &ServiceModel, state: &JournalState) -> Result<()> {
+    let tolerance = model.profile.drift_tolerance;
     let sign = if state.versions.len() > 1 {
         let versions: Vec<_> = state.versions.iter().map(String::as_str).collect();
         format!("it has been {}", versions.join(" and "))
@@ -150,5 +155,5 @@ pub fn check_unchanged(client: &Client) -> Result<()> {
     };
     let remedy = "no verdict covers two models, so run again with --afresh";
     let cause = format!("the model changed during the audit: {sign}; {remedy}");
-    Err(Error::in_file(&client.model.path, cause))
+    Err(Error::in_file(&model.path, cause))
 }
