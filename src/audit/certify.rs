@@ -6,7 +6,7 @@ use super::cluster::PlanFile;
 use super::session::Session;
 use super::setup::Setup;
 use super::signing::Issuer;
-use super::{Certified, Options, Registered, folder, gather, outlook, supervisor};
+use super::{Certified, Options, Registered, folder, gather, outlook, program_files, supervisor};
 use crate::data::corpus::lock::Mode;
 use crate::engine::Device;
 use crate::judge::attest::{Trust, keys};
@@ -54,7 +54,7 @@ pub fn dry_run(options: &Options) -> Result<Vec<String>> {
     let session = Session::new(&setup, &workspace, &[Device::Cpu])?;
     let mut evidence = gather::before_answers(&session)?;
     if let Some(registered) = &registered {
-        registered.hold(&setup.terms(&evidence))?;
+        hold_to_terms(registered, &setup, &evidence)?;
     }
 
     let tasks = session.tasks();
@@ -134,6 +134,11 @@ fn why_unfinished(session: &Session, unfinished: Error) -> Result<Error> {
     Ok(session.begin_attempt(&terms)?.failed(error))
 }
 
+fn hold_to_terms(registered: &Registered, setup: &Setup, evidence: &Evidence) -> Result<()> {
+    program_files::tell_changes(setup, &registered.terms);
+    registered.hold(&setup.terms(evidence))
+}
+
 /// Before the candidate is asked: refuses other terms than the registered ones, and warns if none could pass on them.
 fn settle_terms(
     session: &Session,
@@ -143,7 +148,7 @@ fn settle_terms(
 ) -> Result<()> {
     let setup = session.setup;
     let hold = |evidence: &Evidence| match registered {
-        Some(registered) => registered.hold(&setup.terms(evidence)),
+        Some(registered) => hold_to_terms(registered, setup, evidence),
         None => Ok(()),
     };
     hold(evidence)?;

@@ -16,6 +16,7 @@ mod options;
 pub mod outlook;
 mod pins;
 mod priors;
+mod program_files;
 mod register;
 mod registration;
 pub mod report;

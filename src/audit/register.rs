@@ -5,7 +5,7 @@ use std::path::Path;
 use super::history::History;
 use super::session::Session;
 use super::setup::Setup;
-use super::{Options, Registered, gather, outlook};
+use super::{Options, Registered, gather, outlook, program_files};
 use crate::judge::attest::{Trust, keys};
 use crate::nn::weights::Hub;
 use crate::util::error::Result;
@@ -38,5 +38,6 @@ pub fn register(options: &Options, out: &Path) -> Result<(Registered, Vec<String
         );
     }
     let registered = Registered::create(out, &terms, &key, options.signed_by.clone())?;
+    program_files::keep_list(&setup, &terms)?;
     Ok((registered, outlook::lines(&evidence, &setup.policy)))
 }

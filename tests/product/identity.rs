@@ -209,6 +209,72 @@ fn nothing_of_the_auditors_is_read_by_a_program_or_changes_it() {
 }
 
 #[test]
+fn copies_of_labels_and_saved_outputs_are_no_part_of_a_program() {
+    let sandbox = Sandbox::targets(1);
+    let reads = "for name in deep/*; do cat $name && exit 1; done";
+    script(
+        &sandbox,
+        &format!("{reads}\neach 'say \"$happy\"'"),
+        "restarts = 0",
+    );
+    let mut texts = Vec::new();
+    for command in [
+        "lock",
+        "register --candidate it.toml --out terms",
+        "plan --candidate it.toml",
+        "plan --candidate it.toml --json",
+        "plan --candidate it.toml --out plan",
+        "status plan",
+        "status plan --json",
+        "certify --candidate it.toml --dry-run",
+        AUDIT,
+        "diff audits/it audits/it --json",
+        "compare audits/it audits/it",
+        "compare audits/it audits/it --json",
+        "analyse",
+        "analyse audits/it --json",
+    ] {
+        texts.push(sandbox.run(command).judged().out);
+    }
+    texts.push(sandbox.verify("audits/it").out);
+    for name in [
+        "report.html",
+        "report.md",
+        "report.json",
+        "evidence.json",
+        "policy.json",
+    ] {
+        texts.push(sandbox.read(&format!("audits/it/{name}")));
+    }
+    let manifest = sandbox.read("manifests/a.jsonl");
+    let labels = [
+        manifest.lines().last().unwrap().to_owned(),
+        manifest,
+        sandbox.read("audits/it/predictions.csv"),
+        sandbox.read("audits/it/images/a.jsonl"),
+    ];
+
+    let before = digest(&sandbox, "it.toml");
+    for (number, text) in labels.iter().chain(&texts).enumerate() {
+        sandbox.write(&format!("deep/{number}"), text);
+        assert_eq!(digest(&sandbox, "it.toml"), before, "{text}");
+    }
+    let on_terms = format!("{AUDIT} --terms terms");
+    sandbox.run(&on_terms).judged();
+
+    sandbox.write("deep/notes", "to do");
+    sandbox.run(&on_terms).exits(2).says("deep/notes is new");
+
+    for number in 0..labels.len() {
+        script(&sandbox, "", &format!("read = [\"deep/{number}\"]"));
+        sandbox.run(AUDIT).exits(2).says("is a secret of the audit");
+    }
+    script(&sandbox, "", "");
+    sandbox.write("node_modules/net/weights", &labels[1]);
+    sandbox.run(AUDIT).exits(2).says("tells an audit's labels");
+}
+
+#[test]
 fn a_policy_is_recognised_by_every_key_that_it_may_have() {
     let sandbox = Sandbox::targets(1);
     sandbox.edit(

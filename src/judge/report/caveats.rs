@@ -179,7 +179,10 @@ impl Report<'_> {
             "Its {}, so a change of its model during the audit could more easily have gone unseen.",
             values.join(", and its ")
         );
-        caveat("The service was probed less strictly than by default.", text)
+        caveat(
+            "The service was probed less strictly than by default.",
+            text,
+        )
     }
 
     fn reused_replies(&self) -> Option<Caveat> {

@@ -41,6 +41,8 @@ pub enum GrantError {
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("{} is a secret of the audit, or lies within one; move it", .0.display())]
     Secret(PathBuf),
+    #[error("{} tells an audit's labels, and lies where the program could read it; remove it", .0.display())]
+    Labels(PathBuf),
     #[error("over {MAX_ENTRIES} files lie beside it; move it to a folder of its own")]
     TooManyFiles,
 }
@@ -178,7 +180,8 @@ impl<'a> Search<'a> {
             } else if let Ok(content) = self.cache.get(&real, Content::read)
                 && (self.is_confined || content.foreign.is_none())
             {
-                self.found.digests.insert(plain(&name), content.digest);
+                let digest = content.digest_of_granted(&real)?;
+                self.found.digests.insert(plain(&name), digest);
             }
         }
         let OwnFiles {

@@ -38,7 +38,7 @@ impl Search<'_> {
                 if entry.kind.is_dir() {
                     folders.push((path, name));
                 } else if let Some(digest) =
-                    self.digest_of_installed(&path, entry.kind.is_symlink())
+                    self.digest_of_installed(&path, entry.kind.is_symlink())?
                 {
                     self.found.digests.insert(plain(&name), digest);
                 }
@@ -48,14 +48,18 @@ impl Search<'_> {
     }
 
     /// A file counts by its content, also through a link. A link to a folder counts by where it leads.
-    fn digest_of_installed(&mut self, path: &Path, is_link: bool) -> Option<Digest> {
+    fn digest_of_installed(
+        &mut self,
+        path: &Path,
+        is_link: bool,
+    ) -> Result<Option<Digest>, GrantError> {
         if is_link && path.is_dir() {
-            let target = path
-                .read_link()
-                .ok()
-                .filter(|target| target.is_relative())?;
-            return Some(Digest::of(plain(&target).as_bytes()));
+            let target = path.read_link().ok().filter(|target| target.is_relative());
+            return Ok(target.map(|target| Digest::of(plain(&target).as_bytes())));
         }
-        Some(self.cache.get(path, Content::read).ok()?.digest)
+        let content = self.cache.get(path, Content::read).ok();
+        content
+            .map(|content| content.digest_of_granted(path))
+            .transpose()
     }
 }

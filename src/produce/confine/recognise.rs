@@ -10,6 +10,7 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::entries::{entries, extension_of, name_of};
+use super::own::GrantError;
 use crate::cache::digests::DigestCache;
 use crate::data::suite::Suite;
 use crate::produce::candidate::CandidateFile;
@@ -17,7 +18,7 @@ use crate::util::digest::Digest;
 use crate::util::files;
 
 /// Raised whenever a file would be recognised otherwise, since [`Content`] is cached.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// How much of a file is looked at.
 const HEAD_BYTES: u64 = 64 << 10;
 /// The keys of a policy. A test holds them to those that a policy may have.
@@ -38,9 +39,57 @@ const TRANSCRIPT_EXTENSIONS: [&str; 3] = ["txt", "out", "err"];
 /// The file that marks a folder as an audit.
 const ATTESTATION_FILE: &str = "attestation.dsse.json";
 
+/// What marks a file of the tool's that tells the labels, or a baseline's answers.
+const LABELS: [&str; 4] = [
+    // An entry of a manifest, wherever it stands, so that an excerpt or a plain archive is known too.
+    r#""pixels": ?"[0-9a-f]{64}",\s*"label":"#,
+    // The first line of a manifest or of a test set.
+    r#"\A\[?\s*\{\s*("format": ?\d+,\s*)?"ledger": ?\{\s*"expected":"#,
+    r#"\A\{\s*"format": ?\d+,\s*"sha256": ?"[0-9a-f]{64}",\s*"baseline":"#,
+    r#"\A(\xEF\xBB\xBF)?"?sources\W+seed\W+corpus\W+path\W+label\W"#,
+];
+/// How the tool's other files start, and what its commands print.
+const OUTPUTS: [&str; 24] = [
+    r"corpus,path,",
+    r"# Written by `fer-audit lock`",
+    // An audit's files.
+    r"# Generalisation audit of ",
+    r"<!doctype html>\s*<html[^>]*>\s*<head>\s*(<meta [^>]*>\s*)*<title>Generalisation audit",
+    r#"\{\s*"format": ?\d+,\s*"method": ?\d+,\s*"tool": ?"fer-audit "#,
+    r#"\{\s*"format": ?\d+,\s*"suite": ?".*",\s*"splits":"#,
+    r#"\{\s*"gap": ?[0-9.]+,\s*"floor": ?[0-9.]+,\s*"coverage":"#,
+    // `diff`.
+    r#"<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite name="fer-audit"#,
+    r"## .*\n\nThe verdict was ",
+    r#"\{\s*"result": ?"[a-z-]+",\s*"regressed":"#,
+    // `compare`.
+    r"\| candidate +\| audit +\| verdict ",
+    r#"\{\s*"corpora": ?\[[^\]]*\],\s*"left_out":"#,
+    // `analyse`.
+    r"## .*\n\n\| target .*\| best single source",
+    r#"\{\s*".*": ?\{\s*"mean": ?\{[^}]*\},\s*"cells": ?\{[^}]*\},\s*"matrix":"#,
+    // `status`.
+    r".*, plan [0-9a-f]{12}: \d+ done, |no audit is unfinished\n",
+    r#"\[\s*\{\s*"candidate": ?".*",\s*"done": ?\["#,
+    // `plan`, and `certify --dry-run`.
+    r"(\d+ fixed cells?|\d+ source sets?, \d+ fits?, \d+ cells?)[;\n]",
+    r#"\{\s*"cells": ?\[\s*\{\s*"condition":"#,
+    // `register`, `verify` and `co-sign`.
+    r"terms: [0-9a-f]{64}\n",
+    r"authentic: the audit of ",
+    // `certify`, and what a command that signs says first.
+    r"([a-z-]+ +[0-9.]+% over .*\n)*verdict: [a-z]+\nreport: ",
+    r"signing with .*; its public half |made a signing key at ",
+    // `lock` and `prepare`.
+    r".*: \d+ train, \d+ validation, .*; manifest [0-9a-f]{12}",
+    r".*: \d+ images?, already cropped\n",
+];
+
 /// How each kind of file starts.
 static BEGINNINGS: LazyLock<Vec<(Regex, Foreign)>> = LazyLock::new(|| {
-    [
+    let labels = LABELS.map(|pattern| (pattern, Foreign::Labels));
+    let outputs = format!(r"\A(?:{})", OUTPUTS.join("|"));
+    let others = [
         (
             r#"\A\s*\{\s*"(payload|payloadType)"\s*:\s*"(eyJ|ew|application/vnd\.in-toto)"#,
             Foreign::Signed,
@@ -59,16 +108,12 @@ static BEGINNINGS: LazyLock<Vec<(Regex, Foreign)>> = LazyLock::new(|| {
             r#"(?s-u)\A.{8}\{"__metadata__":\{"fer-audit":"#,
             Foreign::Fit,
         ),
-        (
-            r#"\A<\?xml[^>]*>\s*<testsuites[^>]*>\s*<testsuite name="fer-audit"#,
-            Foreign::Output,
-        ),
-        (r"\A## .*\n\nThe verdict was ", Foreign::Output),
-        (r"\A(sources,seed,)?corpus,path,", Foreign::Output),
-        (r"\A# Written by `fer-audit lock`", Foreign::Output),
-    ]
-    .map(|(pattern, foreign)| (regex(pattern), foreign))
-    .into()
+        (outputs.as_str(), Foreign::Output),
+    ];
+    let patterns = labels.into_iter().chain(others);
+    patterns
+        .map(|(pattern, foreign)| (regex(pattern), foreign))
+        .collect()
 });
 static TEMPLATE: LazyLock<Regex> =
     LazyLock::new(|| regex(r"\{[{%][^}]{0,200}\b(?-u:report|view)\."));
@@ -91,6 +136,8 @@ fn regex(pattern: &str) -> Regex {
 pub enum Foreign {
     /// A DSSE envelope, such as registered terms.
     Signed,
+    /// A manifest, a test set, a baseline, or an audit's table of answers.
+    Labels,
     Plan,
     SigningKey,
     Key,
@@ -100,7 +147,7 @@ pub enum Foreign {
     Template,
     /// What `export` wrote.
     Fit,
-    /// A table or a page that the tool wrote.
+    /// A table or a page that the tool wrote, or what it printed.
     Output,
     Log,
     Hidden,
@@ -113,7 +160,7 @@ impl Foreign {
     pub(super) fn can_be_named(self) -> bool {
         !matches!(
             self,
-            Self::Signed | Self::Plan | Self::SigningKey | Self::Suite
+            Self::Signed | Self::Labels | Self::Plan | Self::SigningKey | Self::Suite
         )
     }
 
@@ -121,6 +168,7 @@ impl Foreign {
     pub fn description(self) -> &'static str {
         match self {
             Self::Signed => "a signed statement",
+            Self::Labels => "a file of labels",
             Self::Plan => "a plan",
             Self::SigningKey | Self::Key => "a key",
             Self::Suite => "a suite",
@@ -155,6 +203,14 @@ impl Content {
         };
         let foreign = by_content(path, &head);
         Ok(Self { digest, foreign })
+    }
+
+    /// The digest of a file that cannot be left out, since it is granted with all around it. It must tell no labels.
+    pub(super) fn digest_of_granted(&self, path: &Path) -> Result<Digest, GrantError> {
+        if self.foreign == Some(Foreign::Labels) {
+            return Err(GrantError::Labels(path.to_owned()));
+        }
+        Ok(self.digest)
     }
 }
 

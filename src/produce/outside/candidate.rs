@@ -4,6 +4,7 @@
 //! - Identity: replies are keyed by the model's settings and by what it was shown.
 //! - Labels: every label of a reply is known.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -188,6 +189,11 @@ impl Outside {
     /// Whether its settings pin the model's content, so that its replies may serve a later audit.
     pub fn is_hashed(&self) -> bool {
         self.model.is_hashed()
+    }
+
+    /// For a program, the digest of each of its own files, by its path from the candidate's folder.
+    pub fn own_files(&self) -> Option<&BTreeMap<String, Digest>> {
+        self.model.own_files()
     }
 
     /// Where on the hub its weights are from, if they are.

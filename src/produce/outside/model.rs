@@ -1,5 +1,7 @@
 //! The trait that each kind of outside candidate implements.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 
 use super::batch::Batch;
@@ -8,6 +10,7 @@ use super::journal::JournalState;
 use super::recorded::Recorded;
 use crate::engine::Device;
 use crate::record::evidence::{DeviceKind, HubSource, Rules};
+use crate::util::digest::Digest;
 use crate::util::error::Result;
 
 /// One kind of outside candidate.
@@ -61,6 +64,11 @@ pub trait OutsideModel: Send + Sync {
 
     /// What it would run on, given the audit's devices. The tool knows that only of a model that it runs itself.
     fn device_kind(&self, _devices: &[Device]) -> Option<DeviceKind> {
+        None
+    }
+
+    /// For a program, the digest of each of its own files, by its path from the candidate's folder.
+    fn own_files(&self) -> Option<&BTreeMap<String, Digest>> {
         None
     }
 

@@ -16,7 +16,8 @@ use super::probes;
 use super::settings::Settings;
 use crate::data::picture::Picture;
 use crate::produce::outside::{
-    Batch, ImageInput, ImageRequest, Images, JournalState, Location, OutsideModel, is_over_limit, replies,
+    Batch, ImageInput, ImageRequest, Images, JournalState, Location, OutsideModel, is_over_limit,
+    replies,
 };
 use crate::record::evidence::Rules;
 use crate::util::error::{Error, InFile, Result};
@@ -201,7 +202,9 @@ impl OutsideModel for ServiceModel {
         settings["endpoint"] = json!(self.profile.endpoint);
         settings["resized_to_fit"] = json!(self.settings.size_limits == WhenOutsideLimits::Resize);
         // Only a service with a least face is shown other pictures for it: its small crops are not enlarged at once.
-        if self.settings.size_limits == WhenOutsideLimits::Ignore && self.profile.limits.min_face > 0 {
+        if self.settings.size_limits == WhenOutsideLimits::Ignore
+            && self.profile.limits.min_face > 0
+        {
             settings["size_limits"] = json!("ignore");
         }
         settings

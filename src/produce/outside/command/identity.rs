@@ -36,7 +36,8 @@ pub(super) struct Identity {
     path: PathBuf,
     surroundings: Surroundings,
     cache: Mutex<DigestCache<Content>>,
-    digests: BTreeMap<String, Digest>,
+    /// Of each of its files.
+    pub digests: BTreeMap<String, Digest>,
     /// Covers those digests and `env` together, so that `env` cannot be guessed at by itself.
     contents: Digest,
     /// Covers the values of `pass_env`, if any is set.

@@ -12,6 +12,7 @@ mod settings;
 mod slot;
 mod training;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -24,6 +25,7 @@ use self::settings::Settings;
 use self::training::TrainingFiles;
 use super::{Batch, Event, ImageInput, Location, OutsideModel};
 use crate::produce::confine::Surroundings;
+use crate::util::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::toml_table::TomlTable;
 use crate::util::{events, text};
@@ -142,6 +144,10 @@ impl OutsideModel for Command {
             settings["network"] = json!(true);
         }
         settings
+    }
+
+    fn own_files(&self) -> Option<&BTreeMap<String, Digest>> {
+        Some(&self.identity.digests)
     }
 
     /// A program also depends on the system, the time and perhaps the network, which no digest covers.
