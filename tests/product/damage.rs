@@ -55,7 +55,7 @@ fn hostile_files_are_refused_and_not_blamed_on_the_candidate() {
     sandbox
         .run(AUDIT)
         .exits(2)
-        .says("deep.json: row 1: recursion limit");
+        .says("deep.json: it has these faults:\n  row 1: recursion limit");
     sandbox.run("status deep.json").exits(2).says("deep.json");
     sandbox.candidate("recorded", &format!("predictions = {deep}"));
     sandbox.run(AUDIT).exits(2).says("it.toml");
@@ -145,7 +145,10 @@ fn a_candidates_own_words_stay_text() {
     let sandbox = Sandbox::targets(1);
     let label = "=1+1<script>\u{1b}[31m";
     sandbox.record(|_, _| label.into());
-    let ran = sandbox.run(AUDIT).exits(2).says("unknown label");
+    let ran = sandbox
+        .run(AUDIT)
+        .exits(2)
+        .says("one of them was: =1+1<script>");
     assert!(!ran.err.contains('\u{1b}'));
 
     sandbox.write(

@@ -45,7 +45,7 @@ impl Faults {
                 unlisted += 1;
             }
         }
-        let mut faults = Vec::from_iter(self.describe_missing());
+        let mut faults = Vec::new();
         for (fault, lines) in groups {
             let noun = if lines.len() == 1 { "row" } else { "rows" };
             faults.push(format!(
@@ -56,6 +56,8 @@ impl Faults {
         if unlisted > 0 {
             faults.push(format!("and {}", text::count(unlisted, "more fault")));
         }
+        // These come last, since a faulty row may be why an image has none.
+        faults.extend(self.describe_missing());
         match &faults[..] {
             [] => Ok(()),
             [only] => Err(Error::in_file(file, only)),
