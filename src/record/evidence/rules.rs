@@ -78,7 +78,7 @@ impl Rules {
     ) -> Result<Reading<'a>, UnknownLabel> {
         Ok(match reply {
             Reply::AskedAgain(reply) | Reply::Enlarged(reply) => self.read(reply, scale)?,
-            Reply::Scores(scores) => self.read_scores(&scale.shares(scores))?,
+            Reply::Scores(scores) => self.read_scores(scores, scale.of_reply(scores))?,
             Reply::Label(label) => match self.labels.class(label)? {
                 Some(class) => Reading::class(class, None),
                 None => Reading::ONLY_SKIPPED,
@@ -93,6 +93,7 @@ impl Rules {
     fn read_scores(
         &self,
         scores: &BTreeMap<String, f64>,
+        scale: Scale,
     ) -> Result<Reading<'static>, UnknownLabel> {
         let mut kept = Vec::with_capacity(scores.len());
         for (label, &score) in scores {
@@ -106,23 +107,33 @@ impl Rules {
         let Some(&(class, best)) = highest else {
             return Ok(Reading::ONLY_SKIPPED);
         };
-        if self.least_score.is_some_and(|least| best < least) {
+        // Logits are weighed against the best that is kept, so that no skipped label can round all those to 0.
+        let weight = |score: f64| match scale {
+            Scale::Shares => score,
+            Scale::Logits => (score - best).exp(),
+        };
+        let sum_of_all: f64 = scores.values().copied().map(weight).sum();
+        let share = match scale {
+            Scale::Shares => best,
+            Scale::Logits => 1.0 / sum_of_all,
+        };
+        if self.least_score.is_some_and(|least| share < least) {
             return Ok(match self.when_all_low {
                 AllLow::Neutral => Reading::class(Emotion::Neutral, None),
                 AllLow::Abstain => Reading::no_class(Answer::Refused, "all scores low"),
             });
         }
         let ties = |&(other, score): &(Emotion, f64)| score == best && other != class;
-        if best <= 0.0 || kept.iter().any(ties) {
+        if weight(best) <= 0.0 || kept.iter().any(ties) {
             return Ok(Reading::no_class(Answer::Invalid, "a tie"));
         }
         if self.ranks {
             return Ok(Reading::class(class, None));
         }
         // Scores of a few labels that fall short of 1 are probabilities already, with the rest left unsaid.
-        let unsaid = (1.0 - scores.values().sum::<f64>()).max(0.0);
-        let total = kept.iter().map(|(_, score)| score).sum::<f64>() + unsaid;
-        let steps = ((best / total).min(1.0) * f64::from(CONFIDENCE_STEPS)).round() as f32;
+        let unsaid = (1.0 - sum_of_all).max(0.0);
+        let total = kept.iter().map(|&(_, score)| weight(score)).sum::<f64>() + unsaid;
+        let steps = ((weight(best) / total).min(1.0) * f64::from(CONFIDENCE_STEPS)).round() as f32;
         Ok(Reading::class(class, Some(steps / CONFIDENCE_STEPS)))
     }
 

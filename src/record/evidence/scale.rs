@@ -38,20 +38,24 @@ impl Scale {
         }
     }
 
-    /// One reply's scores as shares. Scores with a negative among them are logits, whatever the rest of the run has.
-    pub fn shares(self, scores: &BTreeMap<String, f64>) -> Cow<'_, BTreeMap<String, f64>> {
-        if self == Self::Shares && !has_negative(scores) {
-            return Cow::Borrowed(scores);
+    /// Scores with a negative among them are logits, whatever the rest of the run has.
+    pub fn of_reply(self, scores: &BTreeMap<String, f64>) -> Self {
+        if has_negative(scores) {
+            Self::Logits
+        } else {
+            self
         }
-        let mut values: Vec<_> = scores.values().copied().collect();
-        softmax(&mut values);
-        Cow::Owned(scores.keys().cloned().zip(values).collect())
     }
 }
 
 /// The scores of one reply by itself, as shares.
 pub fn as_shares(scores: &BTreeMap<String, f64>) -> Cow<'_, BTreeMap<String, f64>> {
-    Scale::Shares.shares(scores)
+    if !has_negative(scores) {
+        return Cow::Borrowed(scores);
+    }
+    let mut values: Vec<_> = scores.values().copied().collect();
+    softmax(&mut values);
+    Cow::Owned(scores.keys().cloned().zip(values).collect())
 }
 
 fn has_negative(scores: &BTreeMap<String, f64>) -> bool {

@@ -14,6 +14,7 @@ use self::preprocessing::Preprocessing;
 use super::{Batch, ImageInput, ImageRequest, Location, OutsideModel};
 use crate::engine::Device;
 use crate::record::evidence::{DeviceKind, HubSource, Reply, softmax};
+use crate::record::labels::Labels;
 use crate::util::error::{Error, InFile, Result};
 use crate::util::{events, lanes};
 
@@ -119,13 +120,16 @@ impl Classifier {
             }
             for (index, request) in group.iter().enumerate() {
                 let own = &outputs[index * per_picture..][..per_picture];
-                batch.record(request, self.reply(own, path)?)?;
+                batch.record(
+                    request,
+                    self.reply(own, &batch.candidate.rules.labels, path)?,
+                )?;
             }
         }
         Ok(())
     }
 
-    fn reply(&self, outputs: &[f32], path: &Path) -> Result<Reply> {
+    fn reply(&self, outputs: &[f32], labels: &Labels, path: &Path) -> Result<Reply> {
         if outputs.len() != self.classes.len() {
             let cause = format!(
                 "the model gives {} scores for {} classes",
@@ -137,12 +141,23 @@ impl Classifier {
         let mut scores: Vec<_> = outputs.iter().copied().map(f64::from).collect();
         if self.gives_logits {
             softmax(&mut scores);
+            let is_lost = |(label, share): (&String, &f64)| {
+                !share.is_normal() || matches!(labels.class(label), Ok(None))
+            };
+            // A skipped label that leads by far leaves the others no share, so their logits are kept.
+            if self.classes.iter().zip(&scores).all(is_lost) {
+                let best = f64::from(outputs.iter().copied().fold(f32::MIN, f32::max));
+                scores = outputs
+                    .iter()
+                    .map(|&logit| f64::from(logit) - best)
+                    .collect();
+            }
         } else if scores.iter().any(is_out_of_range) {
             let cause = "the model's outputs are not probabilities; set `output = \"logits\"`";
             return Err(Error::in_file(path, cause));
         }
-        let labels = self.classes.iter().cloned();
-        Ok(Reply::scores(labels.zip(scores.into_iter().map(Some))))
+        let classes = self.classes.iter().cloned();
+        Ok(Reply::scores(classes.zip(scores.into_iter().map(Some))))
     }
 }
 
