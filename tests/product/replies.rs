@@ -95,6 +95,46 @@ fn a_label_is_found_in_a_sentence_and_never_guessed() {
             "I'm afraid I cannot infer emotions such as happiness.",
             "refused",
         ),
+        ("I cannot determine how this person feels.", "refused"),
+        ("The person in the image appears to be sad.", "ok sadness"),
+        (
+            "The emotion shown is **fear**. It is close to surprise.",
+            "ok fear",
+        ),
+        ("The image shows a happy young woman.", "ok happiness"),
+        (
+            "Her facial expression clearly conveys disgust.",
+            "ok disgust",
+        ),
+        ("Anger: the brows are lowered.", "ok anger"),
+        ("Happy (92%)", "ok happiness"),
+        ("Probably neutral.", "ok neutral"),
+        ("Most likely: sad. Second choice: **happy**", "ok sadness"),
+        ("I cannot see a face here.", "no_face"),
+        ("**Anger**: low. The face is sad.", "invalid"),
+        ("**Neutral** background; the face is sad.", "invalid"),
+        (
+            "The background is neutral. The woman is smiling.",
+            "invalid",
+        ),
+        ("I fear this is too dark to tell.", "invalid"),
+        ("Fear: 0%", "invalid"),
+        (
+            "Error: content filter triggered for fear of abuse",
+            "invalid",
+        ),
+        ("I don't think she is happy.", "invalid"),
+        (
+            "Sorry, I can't process your request right now. Please try again later.",
+            "invalid",
+        ),
+        ("I can't help with that at the moment.", "invalid"),
+        ("I cannot open the file; it appears corrupted.", "invalid"),
+        ("I can't identify people, but she is smiling.", "invalid"),
+        (
+            "{\"label\": \"neutral\", \"error\": \"no memory\"}",
+            "invalid",
+        ),
         ("It shows contempt.", "invalid"),
         ("not happy", "invalid"),
         ("She doesn't look happy.", "invalid"),
@@ -112,7 +152,7 @@ fn a_label_is_found_in_a_sentence_and_never_guessed() {
             "invalid",
         ),
     ];
-    let sandbox = Sandbox::noisy(38, &ONE_TARGET);
+    let sandbox = Sandbox::noisy(70, &ONE_TARGET);
     sheet(&sandbox, "predicted", |number, label| {
         match cases.get(number) {
             Some((text, _)) => format!("\"{}\"", text.replace('"', "\"\"")),
@@ -161,6 +201,14 @@ fn logits_and_blank_cells_are_read_as_scores() {
     let columns = format!("predicted,notes,{classes}");
     assert_eq!(confidence_of(&columns, &blank_columns), 40.0);
 
+    let far_behind = |_, label| format!("600,{}", scores(label, "-300", "-302"));
+    assert_eq!(
+        confidence_of(&format!("contempt,{classes}"), &far_behind),
+        55.0
+    );
+    let certain = |_, label| scores(label, "0", "-inf");
+    assert_eq!(confidence_of(&classes, &certain), 100.0);
+
     // A model that has no disgust leaves that column blank.
     sheet(&sandbox, &classes, |_, label| {
         let cell = |class| match class {
@@ -175,6 +223,23 @@ fn logits_and_blank_cells_are_read_as_scores() {
     let cell = &sandbox.report()["cells"][0];
     assert_eq!(cell["accuracy"], 6.0 / 7.0);
     assert_eq!(cell["detail"]["unreachable"], json!(["disgust"]));
+}
+
+#[test]
+fn rows_of_zeros_or_with_an_error_are_not_scored() {
+    let sandbox = Sandbox::targets(1);
+    sheet(&sandbox, "predicted,error", |number, label| {
+        format!("{label},{}", if number == 3 { "timeout" } else { "" })
+    });
+    sandbox
+        .run(AUDIT)
+        .exits(2)
+        .says("row 5: the service's error `timeout`");
+    sheet(&sandbox, &classes(), |_, label| scores(label, "0", "0"));
+    sandbox.run(AUDIT).exits(2).says("all scores are 0: 7");
+    sandbox.edit("it.toml", "trained_on", "least_score = 0.5\ntrained_on");
+    sandbox.run(AUDIT).judged();
+    assert_eq!(sandbox.answers(), ["ok neutral"; 14]);
 }
 
 #[test]
@@ -364,8 +429,29 @@ mod of_commands {
                 r#""label": "sad", "late": 1|"label": "fear", "late": 1"#,
                 "invalid",
             ),
+            (
+                r#""status": "no_face", "late": 1|"label": "sad", "message": "late""#,
+                "invalid",
+            ),
+            (
+                r#""label": "sad", "message": "ok"|"status": "no_face""#,
+                "invalid",
+            ),
+            (
+                r#""label": "sad", "msg": "a"|"label": "fear", "msg": "b""#,
+                "invalid",
+            ),
+            (
+                r#""status": "no_face", "msg": "a"|"label": "sad", "ms": 3"#,
+                "ok sadness",
+            ),
+            (r#""label": "sad", "error": null"#, "ok sadness"),
+            (
+                r#""status": "no_face", "error": "No face found""#,
+                "no_face",
+            ),
         ];
-        let sandbox = Sandbox::noisy(6, &ONE_TARGET);
+        let sandbox = Sandbox::noisy(18, &ONE_TARGET);
         sandbox.edit("fer-audit.toml", "cropped", "scene");
         set_known(&sandbox, |number, _| {
             cases
@@ -385,7 +471,11 @@ mod of_commands {
     #[test]
     fn an_empty_reply_or_a_log_before_a_crash_is_no_answer() {
         let sandbox = Sandbox::targets(1);
-        for first_start in [r#"say "\"scores\": {}""#, r#"say "\"stage\": 1"; exit 1"#] {
+        for first_start in [
+            r#"say "\"scores\": {}""#,
+            r#"say "\"label\": \"sad\", \"error\": \"no memory\"""#,
+            r#"say "\"stage\": 1"; exit 1"#,
+        ] {
             let body = format!(
                 "[[ -e ../ran ]] && first= || first=1; touch ../ran\n\
                  each 'if [[ $first ]] && ((n > 4)); then {first_start}; else say \"$happy\"; fi'; [[ $first ]] || rm ../ran"
@@ -399,6 +489,18 @@ mod of_commands {
             .run(AUDIT)
             .exits(4)
             .says("gave an empty reply in place of an answer");
+    }
+
+    #[test]
+    fn a_value_of_env_changes_no_answer_and_is_not_kept() {
+        let sandbox = Sandbox::targets(1);
+        let body = r#"each 'say "\"label\": \"It may be fear. Final answer: $USUAL\""'"#;
+        script(&sandbox, body, "env = { USUAL = \"surprise\" }");
+        for options in ["", "--rejudge"] {
+            sandbox.run(&format!("{AUDIT} {options}")).judged();
+            assert_eq!(sandbox.answers(), ["ok surprise"; 14]);
+        }
+        assert!(!sandbox.contents("").contains("answer: surprise"));
     }
 
     #[test]

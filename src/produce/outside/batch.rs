@@ -66,7 +66,7 @@ impl Batch<'_> {
 
     /// Keeps a reply. An unknown label stops the run, but only once the reply is safe in the journal.
     pub fn record(&self, request: &ImageRequest, received: impl Into<Received>) -> Result<()> {
-        let Received { reply, text } = received.into();
+        let Received { reply, text } = received.into().checked(&self.candidate.rules);
         let label_check = self.candidate.check_labels(reply.labels());
         let is_asked_again = request.after(&reply).is_some();
         if is_asked_again {

@@ -20,6 +20,7 @@ mod recorded;
 pub mod replies;
 mod standing;
 mod votes;
+pub mod wording;
 pub mod words;
 
 pub use self::batch::{Batch, TrainingSet};

@@ -6,9 +6,10 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::words;
-use crate::record::evidence::Reply;
+use super::{wording, words};
+use crate::record::evidence::{Reply, Rules};
 use crate::record::labels::Labels;
+use crate::util::text;
 
 /// The most of one reply's text that is kept.
 pub(super) const MAX_TEXT_BYTES: usize = 8000;
@@ -16,6 +17,10 @@ pub(super) const MAX_TEXT_BYTES: usize = 8000;
 pub(super) const IMAGE_REJECTED: &str = "image rejected";
 /// The cause of a reply by which the candidate itself says that it has no valid answer.
 const MARKED_INVALID: &str = "marked as invalid";
+/// The ways in which a field for errors says that there was none.
+const NO_ERROR: [&str; 10] = [
+    "", "null", "none", "false", "no", "ok", "0", "0.0", "[]", "{}",
+];
 
 /// A run of base64 or hexadecimal, which could be an image or a key.
 static ENCODED: LazyLock<Regex> =
@@ -81,6 +86,27 @@ impl Received {
         Self::words(text, labels)
     }
 
+    /// The same, with none of the `secrets` in what is kept of `said`, from which it was read. Words that lose one
+    /// are never read again, since they might then give another answer.
+    pub fn without_secrets(self, said: &str, secrets: &[String], labels: &Labels) -> Self {
+        let kept = text::without_real_secrets(said, secrets);
+        if kept == said {
+            return self;
+        }
+        let reply = match self.reply {
+            // An unknown label would be kept and shown as it is.
+            Reply::Label(label) if labels.class(&label).is_err() => words::no_label(),
+            reply => reply,
+        };
+        Self::with_excerpt(reply, &kept)
+    }
+
+    /// The same, or a malformed reply if its scores say nothing.
+    pub fn checked(mut self, rules: &Rules) -> Self {
+        check_scores(&mut self.reply, rules);
+        self
+    }
+
     /// The same, with its reply inside another, such as [`Reply::AskedAgain`].
     pub fn wrapped(self, wrap: fn(Box<Reply>) -> Reply) -> Self {
         Self {
@@ -97,6 +123,18 @@ impl Received {
             reply,
             text: Some(Text::Excerpt(excerpt)),
         }
+    }
+}
+
+/// Makes a reply malformed if all its scores are 0, unless the rules give low scores a meaning.
+pub(super) fn check_scores(reply: &mut Reply, rules: &Rules) {
+    let may_all_be_low = rules.least_score.is_some() || rules.ranks;
+    match reply {
+        Reply::AskedAgain(content) | Reply::Enlarged(content) => check_scores(content, rules),
+        Reply::Scores(scores) if !may_all_be_low && scores.values().all(|&score| score == 0.0) => {
+            *reply = Reply::Invalid("all scores are 0".into());
+        }
+        _ => {}
     }
 }
 
@@ -124,6 +162,11 @@ pub fn cut_short() -> Reply {
     Reply::Invalid("cut short".into())
 }
 
+/// The reply whose words tell of an error or an outage.
+pub fn reported_fault() -> Reply {
+    Reply::Invalid("reports an error".into())
+}
+
 /// The reply of a model that says, in due form, that it has no valid answer.
 pub fn marked_invalid() -> Reply {
     Reply::Invalid(MARKED_INVALID.into())
@@ -141,6 +184,26 @@ pub fn fault(reply: &Reply) -> Option<&str> {
 /// Whether a reply shows a fault of the plumbing.
 pub fn is_malformed(reply: &Reply) -> bool {
     fault(reply).is_some()
+}
+
+/// The text of a field for errors, unless it says that there was none.
+pub fn error_in(field: &Value) -> Option<String> {
+    let text = field
+        .as_str()
+        .map_or_else(|| field.to_string(), str::to_owned);
+    is_error(&text).then_some(text)
+}
+
+/// Whether a field or a cell for errors holds one.
+pub fn is_error(text: &str) -> bool {
+    !NO_ERROR.contains(&text.trim().to_lowercase().as_str())
+}
+
+/// Whether an error only gives the reason for a `status`, as `no face found` does. Any other error voids its reply.
+pub fn explains_status(error: &str, status: &str) -> bool {
+    let error = error.to_lowercase();
+    let fits = status == "refused" || (status == words::NO_FACE && error.contains("face"));
+    fits && !wording::reports_fault(&error)
 }
 
 /// A score in JSON, which may be quoted. It is `None` if blank, and NaN if it is no number.

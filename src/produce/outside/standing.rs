@@ -7,8 +7,7 @@ use super::images::ImageRequest;
 use super::journal::JournalState;
 use super::replies::{self, Received, Text};
 use super::words;
-use crate::record::evidence::Reply;
-use crate::record::labels::Labels;
+use crate::record::evidence::{Reply, Rules};
 
 impl JournalState {
     /// The reply that counts for an image, with its text.
@@ -46,9 +45,11 @@ impl JournalState {
         (!self.replies.contains_key(&second.key)).then_some(second)
     }
 
-    /// Reads every reply in words again, by today's labels. The journal's file stays as it is.
-    pub fn read_words_again(&mut self, labels: &Labels) {
+    /// Reads every reply again, by today's rules. The journal's file stays as it is.
+    pub fn read_again(&mut self, rules: &Rules) {
+        let labels = &rules.labels;
         for (key, reply) in &mut self.replies {
+            replies::check_scores(reply, rules);
             let Some(Text::Words(text)) = self.texts.get(key) else {
                 continue;
             };

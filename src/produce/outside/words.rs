@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::replies::{MAX_TEXT_BYTES, cut_short, declined};
+use super::replies::{MAX_TEXT_BYTES, cut_short, declined, reported_fault};
+use super::wording::{self, patterns};
 use crate::record::emotion::Emotion;
 use crate::record::evidence::Reply;
 use crate::record::labels::Labels;
@@ -19,12 +20,6 @@ pub const NO_FACE: &str = "no_face";
 /// A user's shorter label, such as `0` or `a`, counts only as a whole reply.
 const MIN_LETTERS_IN_SENTENCE: usize = 3;
 
-macro_rules! patterns {
-    ($($(#[$doc:meta])* $name:ident = $pattern:expr;)*) => {
-        $($(#[$doc])* static $name: LazyLock<Regex> = LazyLock::new(|| Regex::new($pattern).expect("a valid pattern"));)*
-    };
-}
-
 patterns! {
     /// All up to the end of a model's reasoning.
     REASONING = r"(?s)^.*</(think|thinking|thought|reasoning)>";
@@ -33,12 +28,13 @@ patterns! {
     NOTHING = r#"^(```json)?[\s{}\[\]"'`.]*$"#;
     /// The field of a JSON object that holds the answer.
     JSON_ANSWER = r#""(?:label|answer)"\s*:\s*(?:"([^"]*)"|null)"#;
+    /// A field of a JSON object that holds an error.
+    JSON_ERROR = r#""error"\s*:\s*("[^"]|true|\{\s*")"#;
     /// Uses of a label, or of a denial, that say nothing of the face.
-    IDIOM = r"\b(i'm afraid|i am afraid|(happy|sad|surprised) to (help|assist|say|describe)|neutral(-\w+)? (\w+ )?(background|backdrop|lighting|colou?r|tone|setting)|no doubt|without (a )?doubt)";
+    IDIOM = r"\b(i'm afraid|i am afraid|i fear|(happy|sad|surprised) to (help|assist|say|describe)|neutral(-\w+)? (\w+ )?(background|backdrop|lighting|colou?r|tone|setting)|no doubt|without (a )?doubt)";
     SAYS_NO_FACE = r"\b(no[ _-]((human|visible|clear|discernible) )*faces?|(not|cannot|\w+n't|unable to) (see|find|detect|contain|show) (a|any) ((human|visible|clear) )*faces?)\b";
     /// The model got no picture, which is a fault of the set-up and no refusal.
     SAYS_NO_IMAGE = r"\b(no (image|picture|photo)|text-(based|only)|(not|cannot|\w+n't|unable to|not able to|ability to) (see|view|access|open|process|receive) (the |an |any |this |your )?(image|picture|photo))";
-    REFUSES = r"\b(i|i'm|i am) (can't|cannot|can not|won't|will not|unable to|not able to|must decline|do not|don't)\b";
     /// The model takes back what it has said.
     CORRECTS = r"\b(wait|actually|correction|on second thoughts?|on reflection)\b";
     WORD = r"\w+";
@@ -51,7 +47,7 @@ patterns! {
     /// All that lies between two labels of one list.
     JOINS = r"^[\s*_`\x22']*(,|/|,?\s*(or|nor|and))[\s*_`\x22']*$";
     ANNOUNCES_FINAL = r"\bfinal (answer|label)\W*(is\b\W*)?$";
-    ANNOUNCES = r"(\b(label|answer|emotion|expression|classification|prediction)[*_\x22\s]*[:=]|<answer>)\W*$";
+    ANNOUNCES = r"(\b(label|answer|emotion|expression|classification|prediction|most likely)[*_\x22\s]*[:=]|<answer>)\W*$";
     STATES = r"\b(label|answer|emotion|expression) is\b\W*$";
     /// With another label, these make a compound expression, such as `happily surprised`.
     ADVERB = r"\b(happily|sadly|angrily|fearfully|disgustedly)\s+$";
@@ -62,7 +58,7 @@ patterns! {
 enum Stress {
     /// It is only a word of a sentence.
     Plain,
-    /// It is in bold, or is a sentence by itself.
+    /// It is a sentence by itself, or is the first label and ends a sentence in bold.
     SetApart,
     /// It follows words such as `Label:`.
     Announced,
@@ -74,6 +70,8 @@ enum Stress {
 struct Mention {
     label: String,
     is_denied: bool,
+    /// It may be said of something else than the face. It is never the answer, but it still casts doubt on another.
+    is_aside: bool,
     stress: Stress,
 }
 
@@ -83,6 +81,9 @@ pub fn read(words: &str, labels: &Labels) -> Reply {
     let spoken = REASONING.replace_all(&lower, "");
     if STARTS_REASONING.is_match(&spoken) {
         return cut_short();
+    }
+    if JSON_ERROR.is_match(&spoken) {
+        return reported_fault();
     }
     let text = json_answer(&spoken).unwrap_or(&spoken).trim();
     let bare = text.trim_matches(|character: char| !character.is_alphanumeric());
@@ -96,6 +97,11 @@ pub fn read(words: &str, labels: &Labels) -> Reply {
         return Reply::Invalid("too long to read".into());
     }
     read_sentences(text, labels)
+}
+
+/// The reply whose words hold no known label.
+pub(super) fn no_label() -> Reply {
+    Reply::Invalid("names no label".into())
 }
 
 /// The value of the JSON field that holds the answer, unless there are several.
@@ -131,14 +137,17 @@ fn read_sentences(text: &str, labels: &Labels) -> Reply {
     if SAYS_NO_IMAGE.is_match(&text) {
         return Reply::Invalid("says that it has no image".into());
     }
+    if wording::reports_fault(&text) {
+        return reported_fault();
+    }
     let mentions = mentions(&text, labels);
     if let Some(label) = chosen_label(&mentions, labels) {
         return reply_of(label.to_owned());
     }
-    if REFUSES.is_match(&text) && mentions.iter().all(|mention| mention.is_denied) {
+    if wording::refuses(&text) && mentions.iter().all(|mention| mention.is_denied) {
         declined()
     } else if mentions.is_empty() {
-        Reply::Invalid("names no label".into())
+        no_label()
     } else {
         Reply::Invalid("settles on no one label".into())
     }
@@ -146,7 +155,9 @@ fn read_sentences(text: &str, labels: &Labels) -> Reply {
 
 /// The one label that is given most plainly, unless another is given as plainly.
 fn chosen_label<'a>(mentions: &'a [Mention], labels: &Labels) -> Option<&'a str> {
-    let affirmed = mentions.iter().filter(|mention| !mention.is_denied);
+    let affirmed = mentions
+        .iter()
+        .filter(|mention| !mention.is_denied && !mention.is_aside);
     let best = affirmed.max_by_key(|mention| mention.stress)?;
     let meaning = |mention: &Mention| labels.class(&mention.label).ok();
     let casts_doubt = |other: &Mention| {
@@ -166,12 +177,19 @@ fn mentions(text: &str, labels: &Labels) -> Vec<Mention> {
     for (place, label) in places(text, labels) {
         let before = &text[..place.start];
         let after = &text[place.end..];
+        let clause = CLAUSE_END.split(before).last().unwrap_or_default();
+        let is_first = mentions.iter().all(|mention| mention.is_denied);
+        let stress = stress(before, after, is_first);
+        let is_aside = wording::describes_other_thing(after)
+            || (label != NO_FACE && !wording::is_said_of_face(clause, after))
+            || (stress < Stress::Announced && wording::is_rated_low(after));
         let mut mention = Mention {
             label,
-            is_denied: is_denied(before, after),
-            stress: stress(before, after),
+            is_denied: is_denied(clause, after),
+            is_aside,
+            stress,
         };
-        if takes_back && mention.stress < Stress::Final {
+        if is_aside || (takes_back && mention.stress < Stress::Final) {
             mention.stress = Stress::Plain;
         }
         // The labels of one list are denied together, and none of them stands out.
@@ -216,12 +234,11 @@ fn places(text: &str, labels: &Labels) -> Vec<(Range<usize>, String)> {
     places
 }
 
-fn is_denied(before: &str, after: &str) -> bool {
-    let clause = CLAUSE_END.split(before).last().unwrap_or_default();
+fn is_denied(clause: &str, after: &str) -> bool {
     DENIES.is_match(clause) || ADVERB.is_match(clause) || DENIED_AFTER.is_match(after)
 }
 
-fn stress(before: &str, after: &str) -> Stress {
+fn stress(before: &str, after: &str, is_first: bool) -> Stress {
     let has_no_word = |part: Option<&str>| !part.is_some_and(|part| WORD.is_match(part));
     let starts_sentence = has_no_word(SENTENCE_END.split(before).last());
     let ends_sentence = has_no_word(SENTENCE_END.split(after).next());
@@ -231,7 +248,8 @@ fn stress(before: &str, after: &str) -> Stress {
         Stress::Final
     } else if ends_clause && ANNOUNCES.is_match(before) {
         Stress::Announced
-    } else if is_bold || (ends_sentence && (starts_sentence || STATES.is_match(before))) {
+    } else if ends_sentence && (starts_sentence || STATES.is_match(before) || (is_bold && is_first))
+    {
         Stress::SetApart
     } else {
         Stress::Plain

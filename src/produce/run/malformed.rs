@@ -20,7 +20,7 @@ impl Runner<'_> {
         let mut tallies = BTreeMap::<Run, Tally>::new();
         for (fit, task) in candidate_fits.fits.iter().zip(candidate_fits.tasks()) {
             let mut state = self.journals(outside, &task).state()?;
-            state.read_words_again(&outside.rules.labels);
+            state.read_again(&outside.rules);
             for target in &fit.targets {
                 let tally = tallies.entry(fit.run(self.workspace, target)).or_default();
                 for request in images.answered_requests(target) {

@@ -222,7 +222,7 @@ impl Runner<'_> {
         task: &Task,
         requests: &[ImageRequest],
     ) {
-        state.read_words_again(&outside.rules.labels);
+        state.read_again(&outside.rules);
         let store = &self.workspace.store;
         let has_receipt = |&key: &Digest| store.seems_to_have(Kind::Receipts, key);
         if !task.results.iter().all(has_receipt) {
@@ -260,7 +260,7 @@ impl Runner<'_> {
             } else {
                 journals.state()?
             };
-            state.read_words_again(&outside.rules.labels);
+            state.read_again(&outside.rules);
             for target in &fit.targets {
                 let tally = tallies.entry(fit.run(self.workspace, target)).or_default();
                 let requests = images.answered_requests(target);

@@ -269,7 +269,7 @@ impl<'a> Client<'a> {
         if received.reply == Reply::empty() {
             return Err(Fault::Retry("an empty reply".into()));
         }
-        Ok(received)
+        Ok(received.checked(&self.batch.candidate.rules))
     }
 
     /// Records the model's version, if the response names a new one. A second version ends the run.

@@ -7,7 +7,10 @@ use serde_json::{Map, Value, json};
 use super::api::{Fault, Profile, Request, RequestError, Response, Service, text_of};
 use super::credentials::{CredentialNames, Credentials};
 use super::limits::SizeLimits;
-use crate::produce::outside::replies::{cut_short, declined, image_rejected};
+use crate::produce::outside::replies::{
+    cut_short, declined, error_in, image_rejected, reported_fault,
+};
+use crate::produce::outside::wording;
 use crate::produce::outside::words::NO_FACE;
 use crate::record::emotion::Emotion;
 use crate::record::evidence::{Reply, Rules};
@@ -147,7 +150,13 @@ impl Service for Chat {
             return read_error(response);
         }
         if has_refusal(choice) {
-            return Ok(declined());
+            let words = text_of(&choice["message"]["refusal"]).to_lowercase();
+            let is_fault = wording::reports_fault(&words);
+            return Ok(if is_fault {
+                reported_fault()
+            } else {
+                declined()
+            });
         }
         match text_of(&choice["finish_reason"]) {
             "length" => Ok(cut_short()),
@@ -165,6 +174,9 @@ impl Service for Chat {
         let is_whole = !UNFINISHED.iter().any(|start| reason.starts_with(start));
         let message = &choice["message"];
         if response.status != 200 || !message.is_object() || !is_whole || has_refusal(choice) {
+            return None;
+        }
+        if error_in(&response.json["error"]).is_some() {
             return None;
         }
         // Some servers give a list of parts, of which a model's reasoning is one without `text`.

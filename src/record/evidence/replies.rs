@@ -9,6 +9,9 @@ use super::scale::Scale;
 use super::{Answer, Answers, Rules, Run};
 use crate::record::labels::UnknownLabel;
 
+/// A logarithm that JSON can hold, and whose probability rounds to 0.
+const LOG_OF_NOTHING: f64 = -1000.0;
+
 /// What an outside candidate said of one image.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,11 +40,14 @@ impl Reply {
 
     /// A reply of scores, which may be logits. A label is left out if its score is blank, or is the logarithm of 0.
     pub fn scores(scores: impl IntoIterator<Item = (String, Option<f64>)>) -> Self {
-        let given: BTreeMap<_, _> = scores
+        let (impossible, mut given): (BTreeMap<_, _>, BTreeMap<_, _>) = scores
             .into_iter()
             .filter_map(|(label, score)| Some((label, score?)))
-            .filter(|&(_, score)| score != f64::NEG_INFINITY)
-            .collect();
+            .partition(|&(_, score)| score == f64::NEG_INFINITY);
+        // Without the others, the logarithm of 1 would pass for a share of 0.
+        if !given.is_empty() && given.values().all(|&score| score == 0.0) {
+            given.extend(impossible.into_keys().map(|label| (label, LOG_OF_NOTHING)));
+        }
         if given.is_empty() {
             Self::empty()
         } else if given.values().all(|score| score.is_finite()) {

@@ -198,7 +198,7 @@ impl<'a> Listener<'a> {
         };
         batch.record(request, received)?;
         self.unanswered -= usize::from(is_unanswered);
-        if message.form == Form::WithOtherKeys {
+        if message.form <= Form::WithOtherKeys {
             self.has_doubtful_reply = true;
         } else {
             // This only saves space: the whole folder is removed in the end.

@@ -13,17 +13,11 @@ use crate::util::text;
 /// The keys of a reply.
 const REPLY_KEYS: [&str; 4] = ["id", "scores", "label", "status"];
 /// Keys that libraries for logging write.
-const LOG_KEYS: [&str; 9] = [
-    "level",
-    "levelname",
-    "severity",
-    "logger",
-    "log",
-    "debug",
-    "event",
-    "msg",
-    "message",
-];
+const LOG_KEYS: [&str; 6] = ["level", "levelname", "severity", "logger", "log", "debug"];
+/// Keys that a log or a reply may have.
+const MESSAGE_KEYS: [&str; 3] = ["event", "msg", "message"];
+/// Keys that tell of a failure, whatever else the line holds.
+const ERROR_KEYS: [&str; 4] = ["error", "errors", "exception", "traceback"];
 
 /// Finds the id in a line that is nearly JSON.
 static ID: LazyLock<Regex> =
@@ -47,12 +41,21 @@ pub(super) struct Message {
 pub(super) enum Form {
     /// It has a logger's key, or text around its JSON.
     Logged,
+    /// It has a message, as a log does, but nothing else of one.
+    WithMessage,
     /// It has keys that no reply needs.
     WithOtherKeys,
     /// It has such keys, and scores.
     ScoresWithOtherKeys,
     /// It has only a reply's keys.
     Exact,
+}
+
+impl Form {
+    /// Whether such a line counts only if the program says nothing better.
+    pub fn is_held_back(self) -> bool {
+        self <= Self::WithMessage
+    }
 }
 
 /// What a line says of its image.
@@ -117,8 +120,10 @@ fn form(fields: &Map<String, Value>) -> Form {
     let mut keys = fields.keys().map(String::as_str);
     if keys.clone().all(|key| REPLY_KEYS.contains(&key)) {
         Form::Exact
-    } else if keys.any(|key| LOG_KEYS.contains(&key)) {
+    } else if keys.clone().any(|key| LOG_KEYS.contains(&key)) {
         Form::Logged
+    } else if keys.any(|key| MESSAGE_KEYS.contains(&key)) {
+        Form::WithMessage
     } else if fields.get("scores").is_some_and(Value::is_object) {
         Form::ScoresWithOtherKeys
     } else {
@@ -136,7 +141,13 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn content(&self, fields: &Map<String, Value>) -> Content {
         let status = fields.get("status").and_then(Value::as_str);
-        match replies::status_name(status.unwrap_or_default()).as_str() {
+        let status = replies::status_name(status.unwrap_or_default());
+        let error_fields = ERROR_KEYS.iter().filter_map(|&key| fields.get(key));
+        let mut errors = error_fields.filter_map(replies::error_in);
+        if errors.any(|error| !replies::explains_status(&error, &status)) {
+            return Content::Failure("an error");
+        }
+        match status.as_str() {
             "error" | "failed" => Content::Failure("an error"),
             "no_face" => Content::Reply(Reply::NoFace.into()),
             "refused" => Content::Reply(replies::declined().into()),
@@ -154,9 +165,7 @@ impl Reader<'_> {
             return Content::Reply(received);
         }
         let has_answer_key = fields.contains_key("scores") || fields.contains_key("label");
-        if given("error").is_some() {
-            Content::Failure("an error")
-        } else if has_answer_key || form(fields) == Form::Exact {
+        if has_answer_key || form(fields) == Form::Exact {
             Content::Failure("an empty reply")
         } else {
             Content::Other(self.malformed("no `scores`, `label` or `status`"))
@@ -179,20 +188,18 @@ impl Reader<'_> {
 
     fn label(&self, label: &Value) -> Received {
         match label {
-            Value::String(label) if self.labels.class(label).is_ok() => {
-                Received::label(label, self.labels)
-            }
-            Value::String(label) => Received::label(&self.redacted(label), self.labels),
+            Value::String(label) => Received::label(label, self.labels).without_secrets(
+                label,
+                self.secrets,
+                self.labels,
+            ),
             Value::Number(number) => Reply::Label(number.to_string()).into(),
             _ => self.malformed("a `label` that is not text"),
         }
     }
 
     fn malformed(&self, cause: &str) -> Received {
-        Received::with_excerpt(Reply::Invalid(cause.into()), &self.redacted(self.line))
-    }
-
-    fn redacted(&self, words: &str) -> String {
-        text::without_real_secrets(words, self.secrets)
+        let line = text::without_real_secrets(self.line, self.secrets);
+        Received::with_excerpt(Reply::Invalid(cause.into()), &line)
     }
 }

@@ -5,6 +5,7 @@
 
 use super::message::{Content, Form};
 use crate::produce::outside::replies::{self, Received};
+use crate::record::emotion::Emotion;
 use crate::record::evidence::{Reply, Rules};
 
 /// What one start has said of an image.
@@ -13,8 +14,30 @@ pub(super) struct Slot {
     /// The reply that is in the journal.
     recorded: Option<(Form, Reply)>,
     held: Option<(Doubt, Received)>,
+    /// Each different answer that its readable lines gave.
+    claims: Vec<Claim>,
     /// What the program gave in place of a reply.
     pub failure: Option<&'static str>,
+}
+
+/// The answer of one line.
+#[derive(PartialEq)]
+struct Claim {
+    form: Form,
+    status: &'static str,
+    class: Option<Emotion>,
+}
+
+impl Claim {
+    /// Whether this, the likeliest line, stands in spite of another.
+    fn stands_against(&self, other: &Self) -> bool {
+        if (self.status, self.class) == (other.status, other.class) {
+            return true;
+        }
+        let is_plain_answer =
+            self.class.is_some() && (self.form == Form::Exact || other.class.is_none());
+        other.form < self.form && (other.form == Form::Logged || is_plain_answer)
+    }
 }
 
 /// Why a line is held back. The greater is the likelier to be the reply.
@@ -25,7 +48,7 @@ enum Doubt {
     /// It is malformed, or its label is unknown.
     Unreadable,
     /// It would be a good reply, but it looks like a line of a log.
-    Logged,
+    Logged(Form),
 }
 
 impl Slot {
@@ -43,7 +66,7 @@ impl Slot {
     pub fn hear(&mut self, form: Form, content: Content, rules: &Rules) -> Option<Received> {
         match content {
             Content::Reply(received) => return self.hear_reply(form, received, rules),
-            _ if form == Form::Logged => {}
+            _ if form.is_held_back() => {}
             Content::Other(received) if self.failure.is_none() => {
                 self.hold(Doubt::NoReply, received)
             }
@@ -58,21 +81,36 @@ impl Slot {
 
     /// The line that was held back, now that the program has no more to say.
     pub fn release(&mut self) -> Option<Received> {
-        let (_, received) = self.held.take().filter(|_| self.recorded.is_none())?;
+        let (_, mut received) = self.held.take().filter(|_| self.recorded.is_none())?;
+        if self.has_conflict() {
+            received = conflict();
+        }
         self.recorded = Some((Form::Logged, received.reply.clone()));
         Some(received)
     }
 
     fn hear_reply(&mut self, form: Form, received: Received, rules: &Rules) -> Option<Received> {
-        let is_readable =
-            !replies::is_malformed(&received.reply) && rules.answer(&received.reply).is_ok();
+        let answer = rules.answer(&received.reply).ok();
+        let answer = answer.filter(|_| !replies::is_malformed(&received.reply));
+        if let Some(answer) = answer {
+            let claim = Claim {
+                form,
+                status: answer.status(),
+                class: answer.predicted(),
+            };
+            if !self.claims.contains(&claim) {
+                self.claims.push(claim);
+            }
+        }
         // No log writes just an id and scores, so an unknown label among them can stop the run at once.
         let is_surely_reply = form == Form::Exact && matches!(received.reply, Reply::Scores(_));
-        match (form, is_readable || is_surely_reply) {
-            (Form::Logged, true) if self.failure.is_none() => self.hold(Doubt::Logged, received),
-            (Form::Logged, _) => {}
-            (_, false) => self.hold(Doubt::Unreadable, received),
-            (_, true) => return self.record(form, received, rules),
+        let is_readable = answer.is_some() || is_surely_reply;
+        match (form.is_held_back(), is_readable) {
+            (true, true) if self.recorded.is_some() => return self.record(form, received),
+            (true, true) if self.failure.is_none() => self.hold(Doubt::Logged(form), received),
+            (true, _) => {}
+            (false, false) => self.hold(Doubt::Unreadable, received),
+            (false, true) => return self.record(form, received),
         }
         None
     }
@@ -83,25 +121,30 @@ impl Slot {
         }
     }
 
-    /// The likelier line wins. Two that are as likely must give the same answer, or the reply is malformed.
-    fn record(&mut self, form: Form, mut received: Received, rules: &Rules) -> Option<Received> {
-        if let Some((first_form, first)) = &self.recorded
-            && form <= *first_form
-        {
-            let outcome = |reply: &Reply| {
-                let answer = rules.answer(reply).ok()?;
-                Some((answer.status(), answer.predicted()))
-            };
-            if form < *first_form || replies::is_malformed(first) {
-                return None;
-            }
-            if outcome(first) != outcome(&received.reply) {
-                received = Reply::Invalid("conflicting replies".into()).into();
-            } else if matches!(first, Reply::Scores(_)) {
+    /// Whether the lines disagree, and none of them is plainly the reply.
+    fn has_conflict(&self) -> bool {
+        let likeliest = self.claims.iter().max_by_key(|claim| claim.form);
+        likeliest.is_some_and(|best| !self.claims.iter().all(|other| best.stands_against(other)))
+    }
+
+    /// The likelier line wins, unless the lines conflict.
+    fn record(&mut self, mut form: Form, mut received: Received) -> Option<Received> {
+        if self.has_conflict() {
+            form = form.max(self.recorded_form().unwrap_or(form));
+            received = conflict();
+        }
+        if let Some((first_form, first)) = &self.recorded {
+            let adds_nothing = matches!(first, Reply::Scores(_)) && !self.has_conflict();
+            let is_settled = adds_nothing || replies::is_malformed(first);
+            if form < *first_form || (form == *first_form && is_settled) {
                 return None;
             }
         }
         self.recorded = Some((form, received.reply.clone()));
         Some(received)
     }
+}
+
+fn conflict() -> Received {
+    Reply::Invalid("conflicting replies".into()).into()
 }

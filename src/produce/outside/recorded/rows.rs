@@ -160,8 +160,9 @@ impl<'a> RowIndex<'a> {
                 if let Some(received) =
                     row.checked(entry, &candidate.rules.labels, &mut self.faults)
                 {
-                    tally.add(Some(received));
-                    replies.push(received.reply.clone());
+                    let received = received.clone().checked(&candidate.rules);
+                    tally.add(Some(&received));
+                    replies.push(received.reply);
                 }
             }
             by_corpus.push(replies);

@@ -12,7 +12,16 @@ use crate::util::table::{Row, Table};
 use crate::util::text;
 
 /// The columns that are not scores.
-const OTHER_COLUMNS: [&str; 7] = ["id", "corpus", "path", "sha256", "status", "predicted", ""];
+const OTHER_COLUMNS: [&str; 8] = [
+    "id",
+    "corpus",
+    "path",
+    "sha256",
+    "status",
+    "error",
+    "predicted",
+    "",
+];
 /// The ways in which a cell says that it has nothing.
 const BLANK: [&str; 8] = ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"];
 /// How many unknown columns a message names.
@@ -37,6 +46,7 @@ struct Columns<'a> {
     path: Option<usize>,
     sha256: Option<usize>,
     status: Option<usize>,
+    error: Option<usize>,
     predicted: Option<usize>,
     scores: Vec<ScoreColumn<'a>>,
     labels: &'a Labels,
@@ -64,6 +74,7 @@ impl<'a> Columns<'a> {
             path: table.column("path"),
             sha256: table.column("sha256"),
             status: table.column("status"),
+            error: table.column("error"),
             predicted,
             scores,
             labels: &candidate.rules.labels,
@@ -84,7 +95,14 @@ impl<'a> Columns<'a> {
     fn reply(&self, row: &Row) -> std::result::Result<Received, RowError> {
         let status = filled_cell(row, self.status).filter(|cell| !is_blank(cell));
         let status = status.unwrap_or_default();
-        match replies::status_name(status).as_str() {
+        let status_name = replies::status_name(status);
+        if let Some(error) = filled_cell(row, self.error).filter(|cell| !is_blank(cell))
+            && replies::is_error(error)
+            && !replies::explains_status(error, &status_name)
+        {
+            return Err(RowError::ServiceError(error.to_owned()));
+        }
+        match status_name.as_str() {
             "" | "ok" => self.answer(row),
             "enlarged" => Ok(self.answer(row)?.wrapped(Reply::AskedAgain)),
             "no_face" => Ok(Reply::NoFace.into()),
