@@ -496,8 +496,8 @@ mod of_commands {
         let sandbox = Sandbox::targets(1);
         let body = r#"each 'say "\"label\": \"It may be fear. Final answer: $USUAL\""'"#;
         script(&sandbox, body, "env = { USUAL = \"surprise\" }");
-        for options in ["", "--rejudge"] {
-            sandbox.run(&format!("{AUDIT} {options}")).judged();
+        for options in ["", " --rejudge"] {
+            sandbox.run(&format!("{AUDIT}{options}")).judged();
             assert_eq!(sandbox.answers(), ["ok surprise"; 14]);
         }
         assert!(!sandbox.contents("").contains("answer: surprise"));
