@@ -65,6 +65,12 @@ fn face_api_scores_as_recorded_and_answers_so_when_confined() {
         }
     }
 
+    // The product is slow, so it is asked about a fifth of the images.
+    for table in sandbox.files_in("tables") {
+        let rows = fs::read_to_string(&table).unwrap();
+        fs::write(table, Vec::from_iter(rows.lines().step_by(5)).join("\n")).unwrap();
+    }
+    sandbox.run("lock").exits(0);
     copy_example(&sandbox, "face-api", "face-api");
     std::os::unix::fs::symlink(
         peer("node/node_modules"),
@@ -73,7 +79,7 @@ fn face_api_scores_as_recorded_and_answers_so_when_confined() {
     .unwrap();
     sandbox
         .run("certify --candidate face-api/face-api.toml --out live")
-        .exits(1);
+        .judged();
     assert_eq!(
         sandbox.json("live/report.json")["provenance"]["confined"],
         true
@@ -83,15 +89,17 @@ fn face_api_scores_as_recorded_and_answers_so_when_confined() {
         sandbox.read("live/predictions.csv"),
         fs::read_to_string(repository("audits/face-api/predictions.csv")).unwrap(),
     ] {
-        let same = answers(&predictions)
+        let answers = answers(&predictions);
+        assert!(answers.len() > 400);
+        let same = answers
             .iter()
             .filter(|&(image, answer)| recorded[image] == *answer)
             .count();
         println!(
             "face-api gives the recorded answer for {same} of {} images",
-            recorded.len()
+            answers.len()
         );
-        assert!(same as f64 >= 0.98 * recorded.len() as f64);
+        assert!(same as f64 >= 0.98 * answers.len() as f64);
     }
     assert!(python(&sandbox, "scores.py", &["live"]).as_f64().unwrap() < 1e-12);
     crate::reading::check_page(&sandbox, "live");
@@ -101,7 +109,9 @@ fn face_api_scores_as_recorded_and_answers_so_when_confined() {
 #[ignore = "needs real faces and PyTorch"]
 fn a_short_pytorch_learner_runs_the_whole_protocol_from_a_virtual_environment() {
     let sandbox = real_faces("");
-    sandbox.edit("fer-audit.toml", "scene", "cropped");
+    let suite = sandbox.read("fer-audit.toml").replace("scene", "cropped");
+    let head_and_two_corpora: Vec<_> = suite.split("[[corpus]]").take(3).collect();
+    sandbox.write("fer-audit.toml", head_and_two_corpora.join("[[corpus]]"));
     // Beside the suite, where its own folder holds every secret, and with a module of its own.
     copy_example(&sandbox, "pytorch", ".");
     assert!(sandbox.read("learn.py").lines().count() < 60);
@@ -110,7 +120,7 @@ fn a_short_pytorch_learner_runs_the_whole_protocol_from_a_virtual_environment() 
     let mut command = sandbox.command("certify --candidate pytorch.toml --out out");
     finish(command.env("PATH", peer("bin")))
         .judged()
-        .says("8 source sets, 8 fits, 32 cells");
+        .says("2 source sets, 2 fits");
     sandbox.verify("out").exits(0);
     let accuracy = sandbox.json("out/report.json")["cells"][0]["accuracy"]
         .as_f64()

@@ -132,7 +132,7 @@ fn init_makes_a_usable_suite_of_the_real_folders() {
     sandbox.run("--suite found.toml lock").exits(0);
     // Each must agree with the table that was derived from the corpus's own names and label files.
     for name in ["facial_expressions", "cmu-faces", "london"] {
-        let manifest = sandbox.read(&format!("manifests/{name}.jsonl"));
+        let manifest = sandbox.read(&format!("manifests/found.toml/{name}.jsonl"));
         let mut found = BTreeSet::new();
         for entry in Manifest::parse(manifest.as_bytes()).unwrap().entries {
             let person = entry.facts.person.as_ref().unwrap();

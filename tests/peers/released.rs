@@ -50,10 +50,13 @@ fn each_released_workspace_verifies_and_gives_the_same_results_again() {
             sandbox.run(&certify).judged();
             sandbox.verify(&format!("again/{name}")).exits(0);
             let diff = sandbox.run(&format!("diff audits/{name} again/{name}"));
-            assert!(
-                diff.exits(0).out.ends_with("\n\n- method was 2 and is 3\n"),
-                "{name} has other terms"
-            );
+            // A command's identity now covers its files.
+            let out = diff.exits(0).out;
+            let terms = out.lines().filter(|line| line.starts_with("- "));
+            let terms: Vec<_> = terms
+                .filter(|line| !line.contains("files_and_env"))
+                .collect();
+            assert_eq!(terms, ["- method was 2 and is 3"], "{name}");
             let predictions =
                 |folder: &str| sandbox.read(&format!("{folder}/{name}/predictions.csv"));
             assert!(
