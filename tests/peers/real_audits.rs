@@ -96,7 +96,8 @@ fn check_keys_go_both_ways(sandbox: &Sandbox) {
 #[test]
 #[ignore = "needs real faces and the hub"]
 fn all_layers_learn_as_in_pytorch() {
-    let sandbox = real_faces("");
+    // PyTorch's figures are of all the training images. Without the copies, each epoch would end in a batch of two.
+    let sandbox = real_faces("splits = \"paper\"");
     let suite = sandbox.read("fer-audit.toml");
     let head_and_first_corpus: Vec<_> = suite.split("[[corpus]]").take(2).collect();
     sandbox.write("fer-audit.toml", head_and_first_corpus.join("[[corpus]]"));
