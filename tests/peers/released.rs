@@ -54,7 +54,7 @@ fn each_released_workspace_verifies_and_gives_the_same_results_again() {
             let out = diff.exits(0).out;
             let terms = out.lines().filter(|line| line.starts_with("- "));
             let terms: Vec<_> = terms
-                .filter(|line| !line.contains("files_and_env"))
+                .filter(|line| !line.contains("settings.files"))
                 .collect();
             assert_eq!(terms, ["- method was 2 and is 3"], "{name}");
             let predictions =
