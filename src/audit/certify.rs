@@ -130,8 +130,7 @@ fn why_unfinished(session: &Session, unfinished: Error) -> Result<Error> {
     let Err(error) = session.runner.check_replies_so_far(&session.own) else {
         return Ok(unfinished);
     };
-    let terms = session.setup.terms(&gather::before_answers(session)?);
-    Ok(session.begin_attempt(&terms)?.failed(error))
+    Ok(session.begin_own_attempt()?.failed(error))
 }
 
 fn hold_to_terms(registered: &Registered, setup: &Setup, evidence: &Evidence) -> Result<()> {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::baselines::Baselines;
+use super::gather;
 use super::history::{Attempt, History};
 use super::setup::Setup;
 use crate::cache::tasks::{Task, results_of};
@@ -80,6 +81,11 @@ impl<'a> Session<'a> {
     /// Records in the workspace's history that an attempt on these terms has begun.
     pub fn begin_attempt(&self, terms: &Terms) -> Result<Attempt> {
         History::of(&self.setup.suite.folder()).begin(terms, &self.setup.candidate)
+    }
+
+    /// As [`Self::begin_attempt`], for a caller that has gathered no evidence.
+    pub fn begin_own_attempt(&self) -> Result<Attempt> {
+        self.begin_attempt(&self.setup.terms(&gather::before_answers(self)?))
     }
 
     /// Every task, longest first. A baseline's fit that is also the candidate's is listed once.

@@ -1,7 +1,6 @@
 //! Runs one task of a plan, on any machine that shares the workspace.
 
 use super::PlanFile;
-use crate::audit::gather;
 use crate::audit::session::Session;
 use crate::audit::setup::Setup;
 use crate::cache::store::Store;
@@ -28,8 +27,7 @@ pub fn work(plan_file: &PlanFile, index: Option<usize>, device: &DeviceChoice) -
     }
     let reply_options = plan_file.options().reply_options();
     let result = in_session(plan_file, device, |session| {
-        let terms = session.setup.terms(&gather::before_answers(session)?);
-        let attempt = session.begin_attempt(&terms)?;
+        let attempt = session.begin_own_attempt()?;
         run(session, task, &reply_options).map_err(|error| attempt.failed(error))
     });
     if let Err(error) = &result {
